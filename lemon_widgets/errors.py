@@ -1,0 +1,100 @@
+"""The errors that the library raises on purpose.
+
+LemonError
+├── PresetError            a preset or a preset file is not valid (also a ValueError)
+│   └── IncompatiblePreset
+├── NotFound               an unknown model, preset or tool
+├── ServerError
+│   ├── Unreachable
+│   ├── Overflow           the prompt is larger than the window
+│   └── ToolsRefused
+├── SessionFileError
+├── PromptTooLarge
+└── ReplayMiss
+"""
+
+import difflib
+from collections.abc import Iterable
+from typing import ClassVar
+
+
+class LemonError(Exception):
+    """The root of every error that the library raises on purpose."""
+
+    code: ClassVar[str] = "error"
+
+
+class LemonWarning(UserWarning):
+    """Part of a preset file could not be carried over."""
+
+
+class PresetError(LemonError, ValueError):
+    code = "invalid_preset"
+
+
+class IncompatiblePreset(PresetError):
+    code = "incompatible_preset"
+
+
+class NotFound(LemonError):
+    code = "not_found"
+
+
+class ServerError(LemonError):
+    code = "server_error"
+
+    def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Unreachable(ServerError):
+    pass
+
+
+class Overflow(ServerError):
+    def __init__(self, message: str, *, window: int | None = None, prompt_tokens: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+        self.prompt_tokens = prompt_tokens
+
+
+class ToolsRefused(ServerError):
+    pass
+
+
+class SessionFileError(LemonError):
+    pass
+
+
+class PromptTooLarge(LemonError):
+    """A message or system prompt cannot fit the window by itself. `text` is the message."""
+
+    def __init__(self, message: str, *, text: str = "", needed: int = 0) -> None:
+        super().__init__(message)
+        self.text = text
+        self.needed = needed
+
+
+class ReplayMiss(LemonError):
+    """`replay="only"` is set and the session file has no reply for this call."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known names nearest to `name`, or else the first few."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    wanted = name.casefold()
+    near = difflib.get_close_matches(wanted, folded, n=3) or [key for key in folded if wanted in key][:3]
+    if near:
+        return f"Did you mean {' or '.join(repr(folded[key]) for key in near)}?"
+    if not folded:
+        return "There are none."
+    more = ", …" if len(folded) > 8 else "."
+    return f"Choose from {', '.join(map(repr, list(folded.values())[:8]))}{more}"
+
+
+def missing_extra(extra: str, purpose: str) -> LemonError:
+    return LemonError(
+        f'{purpose} needs the "{extra}" extra. In a clone of lemon-widgets, run: pip install ".[{extra}]"'
+    )

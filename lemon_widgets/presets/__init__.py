@@ -1,0 +1,1 @@
+"""Presets as values: their fields, differences, starters and files."""
