@@ -1,0 +1,127 @@
+"""Presets from the files of Lemonade, LM Studio, Ollama and llama.cpp."""
+
+import os
+import re
+import warnings
+from pathlib import Path, PureWindowsPath
+
+from lemon_widgets.errors import LemonWarning, PresetError
+from lemon_widgets.presets.importers import (
+    json_entries,
+    lemonade,
+    llamacpp,
+    lmstudio,
+    lmstudio_legacy,
+    modelfile,
+)
+from lemon_widgets.presets.importers.draft import Findings
+from lemon_widgets.presets.importers.entry import BadLine, Entry
+from lemon_widgets.presets.preset import Preset
+
+__all__ = ["parse_presets", "read_presets"]
+
+_MAX_MEGABYTES = 2
+_MAX_BYTES = _MAX_MEGABYTES * 2**20
+_MAX_LINES = 50_000
+_FORMATS = "a Lemonade or LM Studio preset (JSON), an Ollama Modelfile or a llama.cpp preset (INI)"
+_FIRST_STATEMENT = re.compile(r"^[^\S\n]*+([^\s#;])", re.MULTILINE)
+_FORMAT_IN_NAME = re.compile(
+    r"^modelfile(\.txt$|[-_. ]|$)|([-_. ]modelfile|\.(preset|json|ini|txt))+$", re.IGNORECASE
+)
+
+
+def read_presets(path: str | os.PathLike[str]) -> list[Preset]:
+    """The presets in a file from Lemonade, LM Studio, Ollama or llama.cpp.
+
+        [preset] = read_presets("~/models/reviewer.Modelfile")
+
+    One `LemonWarning` lists whatever could not be carried over. Raises `PresetError`, with the line
+    where there is one, if the file cannot be read.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise PresetError(f"Give the path of a preset file, not {type(path).__name__}.")
+    filename = os.fsdecode(path)
+    presets, left_out = parse_presets(_read(filename), filename)
+    if left_out:
+        heading = f"Not everything in {_printable(filename)} could be carried over:"
+        warnings.warn("\n- ".join([heading, *left_out]), LemonWarning, stacklevel=2)
+    return presets
+
+
+def parse_presets(data: bytes, filename: str) -> tuple[list[Preset], list[str]]:
+    """The presets in a file's bytes, and one sentence for each thing that was left out.
+
+    The content decides the format. `filename` appears in errors, and names a preset that has no name.
+    Raises `PresetError`.
+    """
+    filename = _printable(filename)
+    found = Findings(default_name=_FORMAT_IN_NAME.sub("", PureWindowsPath(filename).name).strip())
+    try:
+        _read_text(_decode(data), found)
+    except BadLine as error:
+        where = f"{filename}, line {error.line}" if error.line else filename
+        raise PresetError(f"{where}: {error.cause}") from None
+    return list(found.presets.values()), found.sentences()
+
+
+def _printable(filename: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in filename)
+
+
+def _read(filename: str) -> bytes:
+    try:
+        path = Path(filename).expanduser()
+        # Opening a pipe would wait for ever.
+        if path.exists() and not path.is_file():
+            raise ValueError("it is a folder; name a file in it" if path.is_dir() else "it is not a file")
+        with path.open("rb") as file:
+            return file.read(_MAX_BYTES + 1)
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise PresetError(f"{_printable(filename)} cannot be read: {cause}.") from None
+
+
+def _decode(data: bytes) -> str:
+    if len(data) > _MAX_BYTES:
+        raise BadLine(None, f"it is larger than {_MAX_MEGABYTES} MB, the limit for a preset file.")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.start + 1].splitlines())
+        raise BadLine(line, "this is not UTF-8 text. If it is a preset file, save it as UTF-8.") from None
+    text = re.sub(r"\r\n?", "\n", text)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise BadLine(line, "this is binary data, not UTF-8 text. If it is a preset file, save it as UTF-8.")
+    if text.count("\n") > _MAX_LINES:
+        raise BadLine(None, f"it has more than {_MAX_LINES:,} lines, the limit for a preset file.")
+    return text
+
+
+def _read_text(text: str, found: Findings) -> None:
+    first = _FIRST_STATEMENT.search(text)
+    if first is None:
+        raise BadLine(None, f"it is empty, or holds only comments. Choose {_FORMATS}.")
+    start = first.start(1)
+    if json_entries.START.match(text, start):
+        _read_json(json_entries.parse(text), found)
+    elif llamacpp.START.match(text, start):
+        llamacpp.read(text, found)
+    elif modelfile.START.match(text, start):
+        modelfile.read(text, found)
+    else:
+        raise BadLine(text.count("\n", 0, start) + 1, f"this is not the start of {_FORMATS}.")
+
+
+def _read_json(document: Entry, found: Findings) -> None:
+    if isinstance(document.value, dict) and "presets" in document.members():
+        document = lemonade.stored_presets(document, found)
+    entries = document.items() if isinstance(document.value, list) else [document]
+    if not entries:
+        raise document.error("the list of presets is empty.")
+    for entry in entries:
+        members = entry.members()
+        reader = next((each for each in (lmstudio_legacy, lmstudio, lemonade) if each.fits(members)), None)
+        if reader is None:
+            raise entry.error("this JSON object is neither a Lemonade preset nor an LM Studio preset.")
+        reader.read(entry, found)
