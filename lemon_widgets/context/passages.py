@@ -1,10 +1,9 @@
-"""Cut messages into passages, and quote them back verbatim."""
+"""Cut messages into passages, and quote them back verbatim within a budget."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-_WHOLE = 480
 _LONGEST = 360
 # Best first: paragraph or record, line or sentence, clause or field, word.
 _BREAKS = [
@@ -14,17 +13,19 @@ _BREAKS = [
 
 
 class Passage(NamedTuple):
+    """A span of a message, with the terms of its statements and of its questions joined by spaces."""
+
     speaker: str
     message: str
     start: int
     end: int
-    terms: str
-    asks: float
-    """The share of the passage that is a question."""
+    stated: str
+    asked: str
+    personal: bool
 
     @property
-    def text(self) -> str:
-        return self.message[self.start : self.end]
+    def terms(self) -> str:
+        return f"{self.stated} {self.asked}"
 
 
 def spans(message: str) -> Iterator[tuple[int, int]]:
@@ -32,7 +33,8 @@ def spans(message: str) -> Iterator[tuple[int, int]]:
     # Other scripts take several times more tokens per character, roughly as they take more bytes.
     width = len(message.encode("utf-8", "surrogatepass")) / max(len(message), 1)
     start, longest = 0, int(_LONGEST / max(width, 1) ** 1.3)
-    while len(message) - start > longest * _WHOLE // _LONGEST:
+    # The slack keeps a message whole rather than leave a scrap at its end.
+    while len(message) - start > longest * 4 // 3:
         found = (mark.match(message, start + longest // 3, start + longest) for mark in _BREAKS)
         end = next((match.end() for match in found if match), start + longest)
         yield start, end
@@ -40,19 +42,46 @@ def spans(message: str) -> Iterator[tuple[int, int]]:
     yield start, len(message)
 
 
-def quote(first: Passage, last: Passage) -> str:
-    """The line for a run of passages of one message, with an ellipsis where it is cut."""
+class Quotes:
+    """Lines within a budget. Adjacent passages of a message join into one line."""
+
+    def __init__(self, passages: list[Passage], budget: int, count: Callable[[str], int]) -> None:
+        self._passages, self._left, self._count = passages, budget, count
+        self._runs: dict[tuple[int, int], tuple[str, int]] = {}
+        self._taken: set[int] = set()
+
+    def take(self, row: int) -> bool:
+        """Quote a passage unless the same line is there already; False if it does not fit."""
+        if row in self._taken:
+            return True
+        joined = [run for run in self._runs if self._touches(row, run)]
+        ends = [row, *(end for run in joined for end in run)]
+        first, last = min(ends), max(ends)
+        line = _quote(self._passages[first], self._passages[last])
+        if any(line == other for other, _ in self._runs.values()):
+            return True
+        cost = self._count(line) + 1
+        left = self._left - cost + sum(self._runs[run][1] for run in joined)
+        if left < 0:
+            return False
+        for run in joined:
+            del self._runs[run]
+        self._runs[first, last], self._left = (line, cost), left
+        self._taken.add(row)
+        return True
+
+    def lines(self) -> list[str]:
+        return [self._runs[run][0] for run in sorted(self._runs)]
+
+    def _touches(self, row: int, run: tuple[int, int]) -> bool:
+        if run[1] != row - 1 and run[0] != row + 1:
+            return False
+        later = max(row, run[0])
+        before, after = self._passages[later - 1], self._passages[later]
+        return before.message is after.message and before.end == after.start
+
+
+def _quote(first: Passage, last: Passage) -> str:
     before = "…" if first.start else ""
     after = "…" if last.end < len(last.message) else ""
     return f"{first.speaker}: {before}{first.message[first.start : last.end]}{after}"
-
-
-def question_share(text: str) -> float:
-    """How much of `text`, from 0 to 1, is in sentences that end with a question mark."""
-    if not _QUESTION_MARK.search(text):
-        return 0.0
-    return sum(len(part) for part in _SENTENCE_END.split(text) if part.endswith(("?", "？", "؟"))) / len(text)
-
-
-_QUESTION_MARK = re.compile("[?？؟]")
-_SENTENCE_END = re.compile(r"(?<=[.!?؟])\s|(?<=[。！？\n])")

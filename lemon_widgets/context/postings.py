@@ -18,16 +18,17 @@ class Postings:
             "CREATE VIRTUAL TABLE passage USING fts5"
             "(terms, content='', columnsize=0, detail=none, tokenize=\"ascii tokenchars '_'\")"
         )
+        # Small pages make it cheap to reach the end of a long list of rows, or to skip through it.
+        self._db.execute("INSERT INTO passage(passage, rank) VALUES ('pgsz', 500)")
         self._rows = 0
         self._last = 0
 
-    def add(self, rows: list[tuple[int, str]]) -> None:
+    def add(self, rows: Iterable[tuple[int, str]]) -> None:
         """Index (row number, terms) pairs, in rising order."""
         with self._db:
-            self._db.executemany("INSERT INTO passage(rowid, terms) VALUES (?, ?)", rows)
-        if rows:
-            self._rows += len(rows)
-            self._last = rows[-1][0]
+            for row in rows:
+                self._db.execute("INSERT INTO passage(rowid, terms) VALUES (?, ?)", row)
+                self._rows, self._last = self._rows + 1, row[0]
 
     def search(self, terms: Iterable[str], most: int) -> dict[str, tuple[float, set[int]]]:
         """The `most` rarest terms that occur, each with its rarity and rows that hold it.

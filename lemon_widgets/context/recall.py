@@ -1,24 +1,27 @@
 """Find the earlier messages that bear on a new one, to be quoted beside it."""
 
-import heapq
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
-from lemon_widgets.context.passages import Passage, question_share, quote, spans
+from lemon_widgets.context.passages import Passage, Quotes, spans
 from lemon_widgets.context.postings import Postings
+from lemon_widgets.context.ranking import Ranking
 from lemon_widgets.context.terms import PARTIAL, Vocabulary
 
 _LONGEST_SPEAKER = 160
 _QUERY_EDGE = 1000
 _TERMS_LOOKED_UP = 48
 _TERMS_SCORED = 20
-_SEEDS = 32
+_PARTIAL_WEIGHT = 0.4
 _REPEATS = 3
 _MISFITS = 6
-_WEAKEST = 0.15
-_PARTIAL_WEIGHT = 0.4
-_ABOUT_ASSISTANT = re.compile(r"\byour?\b(?! (?:remember|recall|remind|know|tell))", re.IGNORECASE)
+
+_ABOUT_ASSISTANT = re.compile(r"\b(?:your|did you|you (?:\w+ed|said|told|gave|wrote))\b", re.IGNORECASE)
+_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
+_NAME = re.compile(r"\b[A-Z]\w+")
+_QUESTION_MARKS = ("?", "？", "؟")
+_SENTENCE_END = re.compile(r"(?<=[.!?؟])\s|(?<=[。！？\n])")
 
 
 class RecallIndex:
@@ -34,43 +37,41 @@ class RecallIndex:
         self._vocabulary = Vocabulary()
         self._postings = Postings()
         self._passages: list[Passage] = []
-        self._first_row: dict[str, int] = {}
+        self._first_row: dict[int, int] = {}
         self._repeats: dict[int, tuple[int, ...]] = {}
-        self._total_length = 0
+        self._written: Counter[str] = Counter()
+        self._stated_length = 0
 
     def add(self, messages: Iterable[tuple[str, str]]) -> None:
-        """Append (speaker, text) pairs, in conversation order."""
-        passages = [passage for speaker, text in messages for passage in self._cut(speaker, text)]
-        rows = []
-        for row, passage in enumerate(passages, len(self._passages)):
-            self._total_length += len(passage.terms)
-            # Indexed once, a much repeated question neither makes its words common nor buries its answer.
-            first = self._first_row.setdefault(passage.terms, row)
-            if first == row:
-                rows.append((row, passage.terms))
-            else:
-                self._repeats[first] = (*self._repeats.get(first, ()), row)[-_REPEATS:]
-        self._passages += passages
-        self._postings.add(rows)
+        """Append (speaker, text) pairs, in conversation order.
+
+        A speaker is "user", "assistant", or a label such as 'tool get_user({"id": 1})'.
+        """
+        start = len(self._passages)
+        self._passages += [passage for speaker, text in messages for passage in self._cut(speaker, text)]
+        self._postings.add(self._register(start))
 
     def find(self, query: str, budget: int, count: Callable[[str], int]) -> list[str]:
         """Lines "speaker: text" in conversation order, with `sum(count(line) + 1) <= budget`."""
-        if len(query) > 2 * _QUERY_EDGE:
-            # What is asked about a pasted document stands before or after it.
-            query = f"{query[:_QUERY_EDGE]} {query[-_QUERY_EDGE:]}"
-        terms = self._vocabulary.query_terms(query)
-        if len(terms) > _TERMS_LOOKED_UP:
-            terms = terms[: _TERMS_LOOKED_UP // 2] + terms[-_TERMS_LOOKED_UP // 2 :]
-        found = self._postings.search(terms, _TERMS_SCORED)
+        found = self._postings.search(self._query_terms(query), _TERMS_SCORED)
         if not found:
             return []
         weights = {
             term: rarity * (_PARTIAL_WEIGHT if term.startswith(PARTIAL) else 1)
             for term, (rarity, _) in found.items()
         }
-        assistant = 1.0 if _ABOUT_ASSISTANT.search(query) else 0.8
-        seeds = self._seeds([(weights[term], rows) for term, (_, rows) in found.items()], assistant)
-        return self._pack(self._score(seeds, weights, assistant), set(terms), budget, count)
+        usual_length = 1 + self._stated_length / len(self._passages)
+        names = frozenset(_NAME.findall(query[-_QUERY_EDGE:]))
+        ranking = Ranking(self._passages, weights, self._assistant_weight(query), usual_length, names)
+        seeds = ranking.seeds({term: rows for term, (_, rows) in found.items()})
+        # The latest repeats of a passage have neighbours of their own, such as a newer answer.
+        seeds += [row for seed in seeds[:8] for row in self._repeats.get(seed, ())]
+        quotes, misfits = Quotes(self._passages, budget, count), 0
+        for row in ranking.best_first(seeds):
+            misfits += not quotes.take(row)
+            if misfits == _MISFITS:
+                break
+        return quotes.lines()
 
     def close(self) -> None:
         """Free the index. It cannot be used afterwards."""
@@ -78,115 +79,53 @@ class RecallIndex:
         self._postings.close()
         self._passages, self._first_row, self._repeats = [], {}, {}
 
-    def _cut(self, speaker: str, message: str) -> list[Passage]:
+    def _cut(self, speaker: str, message: str) -> Iterator[Passage]:
         if len(speaker) > _LONGEST_SPEAKER:
             speaker = speaker[: _LONGEST_SPEAKER - 1] + "…"
         # A tool's name and arguments say what every part of its result is about.
         label = "" if speaker in ("user", "assistant") else speaker.removeprefix("tool ")
-        return [
-            Passage(speaker, message, start, end, self._terms(f"{label} {text}"), question_share(text))
-            for start, end in spans(message)
-            if (text := message[start:end].strip())
-        ]
+        for start, end in spans(message):
+            if text := message[start:end].strip():
+                statements, questions = (f"{label} {text}", "") if label else _split_questions(text)
+                stated = self._vocabulary.terms(statements, speaker)
+                asked = [term for term in self._vocabulary.terms(questions, speaker) if term not in stated]
+                personal = bool(_FIRST_PERSON.search(statements))
+                yield Passage(speaker, message, start, end, " ".join(stated), " ".join(asked), personal)
 
-    def _terms(self, text: str) -> str:
-        return " ".join(self._vocabulary.terms(text))
-
-    def _seeds(self, postings: list[tuple[float, set[int]]], assistant: float) -> list[int]:
-        """The rows around which it is worth scoring in full."""
-        own: defaultdict[int, float] = defaultdict(float)
-        for weight, rows in postings:
-            for row in rows:
-                own[row] += weight
-        get = own.get
-        rough = {row: score + 0.3 * (get(row - 1, 0) + get(row + 1, 0)) for row, score in own.items()}
-        best = sorted(rough, key=rough.__getitem__, reverse=True)[: 4 * _SEEDS]
-        best.sort(key=lambda row: -rough[row] * _prior(self._passages[row], assistant))
-        seeds = best[:_SEEDS]
-        return seeds + [row for seed in seeds[: _SEEDS // 4] for row in self._repeats.get(seed, ())]
-
-    def _score(self, seeds: list[int], weights: dict[str, float], assistant: float) -> dict[int, float]:
-        """Score the seeds and their neighbours, each lending its matches to the passages around it."""
-        passages = self._passages
-        near = {row for seed in seeds for row in range(max(seed - 1, 0), min(seed + 2, len(passages)))}
-        usual = self._total_length / len(passages)
-        matches = {row: weights.keys() & passages[row].terms.split() for row in near}
-        scores: defaultdict[int, float] = defaultdict(float)
-        for row in sorted(near):
-            if not (held := matches[row]):
-                continue
-            passage = passages[row]
-            dilution = 0.8 + 0.2 * len(passage.terms) / usual
-            whole = sum(map(weights.__getitem__, held)) / dilution
-            scores[row] += whole
-            reply = 0.75 if passage.asks else 0.45
-            for other, share in ((row - 2, 0.2), (row - 1, 0.35), (row + 1, reply), (row + 2, 0.25)):
-                # A word that the neighbour has itself tells little more about it.
-                both = sum(map(weights.__getitem__, held.intersection(matches.get(other, ()))))
-                scores[other] += share * (whole - 0.7 * both / dilution)
-        return {
-            row: score * _prior(passages[row], assistant)
-            for row, score in scores.items()
-            if 0 <= row < len(passages)
-        }
-
-    def _pack(
-        self, scores: dict[int, float], known: set[str], budget: int, count: Callable[[str], int]
-    ) -> list[str]:
-        """Quote the best passages that fit, putting off those that add no word to the `known` ones."""
-        weakest = _WEAKEST * max(scores.values())
-        queue = [(-score, -row, False) for row, score in scores.items() if score >= weakest]
-        heapq.heapify(queue)
-        quotes, misfits = _Quotes(self._passages, budget, count), 0
-        while queue and misfits < _MISFITS:
-            score, row, put_off = heapq.heappop(queue)
-            terms = self._passages[-row].terms.split()
-            if not put_off and terms and known.issuperset(terms):
-                heapq.heappush(queue, (score * 0.4, row, True))
-            elif quotes.take(-row):
-                known.update(terms)
+    def _register(self, start: int) -> Iterator[tuple[int, str]]:
+        """Take note of the passages from `start` on, and give the rows to index."""
+        for row, passage in enumerate(self._passages[start:], start):
+            self._stated_length += len(passage.stated)
+            if passage.speaker in ("user", "assistant"):
+                self._written[passage.speaker] += passage.end - passage.start
+            # Indexed once, a much repeated question neither makes its words common nor buries its answer.
+            terms = passage.terms
+            first = self._first_row.setdefault(hash(terms), row)
+            if first == row:
+                yield row, terms
             else:
-                misfits += 1
-        return quotes.lines()
+                self._repeats[first] = (*self._repeats.get(first, ()), row)[-_REPEATS:]
+
+    def _query_terms(self, query: str) -> list[str]:
+        # What is asked about a pasted document stands before or after it.
+        if len(query) > 2 * _QUERY_EDGE:
+            query = f"{query[:_QUERY_EDGE]} {query[-_QUERY_EDGE:]}"
+        terms, half = self._vocabulary.query_terms(query), _TERMS_LOOKED_UP // 2
+        return terms if len(terms) <= _TERMS_LOOKED_UP else terms[:half] + terms[-half:]
+
+    def _assistant_weight(self, query: str) -> float:
+        """A wordy assistant matches more by chance; one that writes no more than the user is an equal."""
+        if _ABOUT_ASSISTANT.search(query[-_QUERY_EDGE:]):
+            return 1
+        share = (self._written["user"] + 1) / (self._written["assistant"] + 1)
+        return min(max(float(share**0.3), 0.65), 1)
 
 
-def _prior(passage: Passage, assistant: float) -> float:
-    """Facts come from statements more than questions, and from users and tools more than long replies."""
-    prior = 1 - 0.45 * passage.asks
-    if passage.speaker != "assistant":
-        return prior
-    return prior * assistant * (assistant if passage.end - passage.start < len(passage.message) else 1)
-
-
-class _Quotes:
-    """Lines within a budget. Adjacent passages of a message join into one line."""
-
-    def __init__(self, passages: list[Passage], budget: int, count: Callable[[str], int]) -> None:
-        self._passages, self._left, self._count = passages, budget, count
-        self._runs: dict[tuple[int, int], tuple[str, int]] = {}
-
-    def take(self, row: int) -> bool:
-        """Quote a passage unless it is there already; False if it does not fit."""
-        passage, joined = self._passages[row], []
-        first = last = row
-        for run in self._runs:
-            if run[1] == row - 1 and passage.start:
-                first = run[0]
-                joined.append(run)
-            elif run[0] == row + 1 and self._passages[row + 1].start:
-                last = run[1]
-                joined.append(run)
-        line = quote(self._passages[first], self._passages[last])
-        if any(line == other for other, _ in self._runs.values()):
-            return True
-        cost = self._count(line) + 1
-        left = self._left - cost + sum(self._runs[run][1] for run in joined)
-        if left < 0:
-            return False
-        for run in joined:
-            del self._runs[run]
-        self._runs[first, last], self._left = (line, cost), left
-        return True
-
-    def lines(self) -> list[str]:
-        return [self._runs[run][0] for run in sorted(self._runs)]
+def _split_questions(text: str) -> tuple[str, str]:
+    """The statements of `text`, and its questions."""
+    if not any(mark in text for mark in _QUESTION_MARKS):
+        return text, ""
+    sentences = _SENTENCE_END.split(text)
+    statements = (sentence for sentence in sentences if not sentence.endswith(_QUESTION_MARKS))
+    questions = (sentence for sentence in sentences if sentence.endswith(_QUESTION_MARKS))
+    return " ".join(statements), " ".join(questions)

@@ -6,7 +6,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import chain, pairwise
 
-# Marks a term that is only a part of a word, and so is weaker evidence than a whole one.
+# Marks a term that is not a whole word, and so is weaker evidence.
 PARTIAL = "_"
 
 _STOP_WORDS = """
@@ -56,6 +56,8 @@ _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _LONE_WORD = re.compile(f"[{_HAN}]|^[\uac00-\ud7a3]")
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u200c\u200d]")
 _IDENTIFIER_PART = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])|\d+")
+_MINE = re.compile(r"\b(?:[Mm]y|[Oo]ur) ([a-z]+)\b")
+_YOURS = re.compile(r"\b[Yy]our ([a-z]+)\b")
 _AFFIX = re.compile(r"^(?:[وبفك]?ال|لل)(?=..)|(?<=...)(?:[аеиоуыьэюя]+[мх]?|ами|[ةيه]|[ािीुूेों]+)$")
 _UNSPACED_FILLER = re.compile(
     "谢谢|謝謝|好的|什么|什麼|[的了吗嗎呢吧是我你]|ありがとう|ございま(?:す|した)|はい|ですか?|"
@@ -74,16 +76,19 @@ class Vocabulary:
         )
         self._word_terms = lru_cache(maxsize=30_000)(self._analyse)
 
-    def terms(self, text: str) -> list[str]:
+    def terms(self, text: str, speaker: str) -> list[str]:
         """The distinct terms of `text`, in order. None holds a space or a quote."""
-        return self._terms(_words(text))
+        return self._terms(_words(text)) + self._belongings(text, speaker)
 
     def query_terms(self, query: str) -> list[str]:
         """The terms worth searching for: none if the query is only small talk."""
         words = _words(query)
         if all(word.lower() in _FILLER for word in words):
             return []
-        return self._terms([word for word in words if word.lower() not in _FRAMING]) or self._terms(words)
+        terms = self._terms([word for word in words if word.lower() not in _FRAMING]) or self._terms(words)
+        owned = self._belongings(query, "user")
+        # "How long did the trip take me?" is about "my trip".
+        return terms + (_as_owned(terms) if not owned and {"I", "me"} & set(words) else owned)
 
     def close(self) -> None:
         self._word_terms.cache_clear()
@@ -91,6 +96,10 @@ class Vocabulary:
 
     def _terms(self, words: list[str]) -> list[str]:
         return list(dict.fromkeys(chain.from_iterable(map(self._word_terms, words))))
+
+    def _belongings(self, text: str, speaker: str) -> list[str]:
+        """Terms for what is the user's, which tell "my dog" from other dogs."""
+        return _as_owned(self._terms((_YOURS if speaker == "assistant" else _MINE).findall(text)))
 
     def _analyse(self, word: str) -> tuple[str, ...]:
         if _IS_UNSPACED.match(word):
@@ -119,6 +128,10 @@ def _words(text: str) -> list[str]:
         return _ASCII_WORD.findall(text)
     bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text))
     return _WORD.findall(_UNSPACED_FILLER.sub(" ", unicodedata.normalize("NFC", bare)))
+
+
+def _as_owned(terms: list[str]) -> list[str]:
+    return [f"my_{term}" for term in terms if not term.startswith(PARTIAL)]
 
 
 def _with_prefix(stem: str) -> tuple[str, ...]:
