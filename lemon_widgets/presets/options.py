@@ -72,15 +72,15 @@ class Sampling(_Options):
 
     _reserved = frozenset({"model", "messages", "stream", "stream_options", "tools", "n", "num_ctx"})
 
-    temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, ge=0, le=1)
-    top_k: int | None = Field(None, ge=0)
-    min_p: float | None = Field(None, ge=0, le=1)
-    repeat_penalty: float | None = Field(None, ge=0)
-    presence_penalty: float | None = Field(None, ge=-2, le=2)
-    frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    top_p: float | None = Field(default=None, ge=0, le=1)
+    top_k: int | None = Field(default=None, ge=0)
+    min_p: float | None = Field(default=None, ge=0, le=1)
+    repeat_penalty: float | None = Field(default=None, ge=0)
+    presence_penalty: float | None = Field(default=None, ge=-2, le=2)
+    frequency_penalty: float | None = Field(default=None, ge=-2, le=2)
     seed: int | None = None
-    max_tokens: int | None = Field(None, ge=1)
+    max_tokens: int | None = Field(default=None, ge=1)
     stop: tuple[Annotated[str, Field(min_length=1)], ...] | None = None
 
     @field_validator("stop", mode="before")
@@ -94,7 +94,7 @@ class RecipeOptions(_Options):
 
     _reserved = frozenset({"model_name", "save_options", "pinned", "dry_run", "num_ctx"})
 
-    ctx_size: int | None = Field(None, ge=-1)
+    ctx_size: int | None = Field(default=None, ge=-1)
     llamacpp_backend: str | None = None
     llamacpp_device: str | None = None
     llamacpp_args: str | None = None
@@ -102,15 +102,15 @@ class RecipeOptions(_Options):
     flm_args: str | None = None
     vllm_backend: str | None = None
     vllm_args: str | None = None
-    steps: int | None = Field(None, ge=1)
-    cfg_scale: float | None = Field(None, ge=0)
-    width: int | None = Field(None, ge=1)
-    height: int | None = Field(None, ge=1)
+    steps: int | None = Field(default=None, ge=1)
+    cfg_scale: float | None = Field(default=None, ge=0)
+    width: int | None = Field(default=None, ge=1)
+    height: int | None = Field(default=None, ge=1)
     sampling_method: str | None = None
     flow_shift: float | None = None
     sdcpp_args: str | None = None
     voice: str | None = None
-    speed: float | None = Field(None, gt=0)
+    speed: float | None = Field(default=None, gt=0)
     whispercpp_backend: str | None = None
     whispercpp_args: str | None = None
 

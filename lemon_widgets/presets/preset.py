@@ -42,7 +42,7 @@ class Preset(Frozen):
     id: str = Field(min_length=1)
     name: str = Field(min_length=1)
     description: str = ""
-    applies_to: tuple[Capability, ...] = Field(("all",), min_length=1)
+    applies_to: tuple[Capability, ...] = Field(default=("all",), min_length=1)
     recipe_options: RecipeOptions = Field(default_factory=RecipeOptions)
     sampling: Sampling = Field(default_factory=Sampling)
     engine_hint: Engine = "auto"
@@ -62,7 +62,9 @@ class Preset(Frozen):
     def _read(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        data = {key: value for key, value in data.items() if value is not None and key not in _APP_BOOKKEEPING}
+        data = {
+            key: value for key, value in data.items() if value is not None and key not in _APP_BOOKKEEPING
+        }
         if data.pop("tools_enabled", False):
             data.setdefault("mcp_server_ids", ["lemonade"])
         if "system_prompt" in data:
@@ -103,7 +105,9 @@ class Preset(Frozen):
         """
         data = self.model_dump()
         loose = {key: changes.pop(key) for key in list(changes) if key not in type(self).model_fields}
-        data |= {key: value.model_dump() if isinstance(value, Frozen) else value for key, value in changes.items()}
+        data |= {
+            key: value.model_dump() if isinstance(value, Frozen) else value for key, value in changes.items()
+        }
         if "system_prompt" in loose:
             data["system_prompt"] = loose.pop("system_prompt") or ""
         for key, value in loose.items():

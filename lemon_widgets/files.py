@@ -1,0 +1,45 @@
+"""File operations that two kernels can do at once."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
+
+from lemon_widgets.messages import fingerprint
+
+_LOCK_SECONDS = 30
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("LEMON_CACHE_DIR") or platformdirs.user_cache_path("lemon-widgets"))
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the lock for `path`. It lives in the cache, to keep the user's folder clean.
+
+    Raises `OSError`, also when the wait is too long.
+    """
+    import filelock
+
+    folder = cache_folder() / "locks"
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / fingerprint(str(path.resolve())), timeout=_LOCK_SECONDS):
+        yield
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file in one step, so that a reader or a crash never finds half of it."""
+    path = path.resolve()
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,123 @@
+"""What differs between two presets, and what the difference costs."""
+
+import difflib
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from lemon_widgets.markdown import plain
+from lemon_widgets.presets.preset import Preset
+
+Kind = Literal["none", "live", "reload"]
+Effect = Literal["live", "reload", "unsupported"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One row of a diff. `None` stands for the server's default."""
+
+    field: str
+    running: Any
+    next: Any
+    effect: Effect
+    note: str = ""
+
+    def _sides(self) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]]:
+        """The running and the next value as runs of text, each flagged if its words are on that side only."""
+        if self.field != "system_prompt" or not (self.running and self.next):
+            return [(show(self.field, self.running), False)], [(show(self.field, self.next), False)]
+        old, new = (re.findall(r"\s+|\S+", text) for text in (self.running, self.next))
+        edits = difflib.SequenceMatcher(None, old, new).get_opcodes()
+        return (
+            [("".join(old[start:end]), tag != "equal") for tag, start, end, _, _ in edits if end > start],
+            [("".join(new[start:end]), tag != "equal") for tag, _, _, start, end in edits if end > start],
+        )
+
+
+@dataclass(frozen=True)
+class Diff:
+    """How a preset differs from what is running. It displays as a table."""
+
+    kind: Kind
+    changes: tuple[Change, ...] = ()
+    notes: tuple[str, ...] = ()
+    message: str = ""
+
+    def __repr__(self) -> str:
+        rows = [
+            f"  {c.field}: {show(c.field, c.running)} -> {show(c.field, c.next)} ({_effect(c)})"
+            for c in self.changes
+        ]
+        return "\n".join([self.message, *rows, *self.notes])
+
+    def _repr_markdown_(self) -> str:
+        rows = ["| field | running | next | effect |", "|:--|:--|:--|:--|"] if self.changes else []
+        for change in self.changes:
+            old, new = change._sides()
+            cells = plain(change.field), _marked(old, "del"), _marked(new, "ins"), plain(_effect(change))
+            rows.append(f"| {' | '.join(cells)} |")
+        return "\n\n".join(filter(None, [plain(self.message), "\n".join(rows), *map(plain, self.notes)]))
+
+
+def _effect(change: Change) -> str:
+    return f"{change.effect}: {change.note}" if change.note else change.effect
+
+
+def _marked(runs: list[tuple[str, bool]], tag: str) -> str:
+    return " ".join(f"<{tag}>{plain(text)}</{tag}>" if differs else plain(text) for text, differs in runs)
+
+
+def show(field: str, value: Any) -> str:
+    if value is None:
+        return "none" if field in ("system_prompt", "system_prompts", "mcp_server_ids") else "default"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def load_fields(preset: Preset) -> dict[str, Any]:
+    hint = {} if preset.engine_hint == "auto" else {"engine_hint": preset.engine_hint}
+    return preset.recipe_options.flat() | hint
+
+
+def live_fields(preset: Preset) -> dict[str, Any]:
+    others = {"system_prompt": preset.system_prompt, "mcp_server_ids": list(preset.mcp_server_ids)}
+    return preset.sampling.flat() | {key: value for key, value in others.items() if value}
+
+
+def _prompt_list(preset: Preset) -> dict[str, Any]:
+    prompts = sorted(preset.system_prompts, key=lambda entry: entry.id)
+    return {
+        "system_prompt_id": preset.system_prompt_id,
+        "system_prompts": [entry.model_dump() for entry in prompts] or None,
+    }
+
+
+def differences(running: dict[str, Any], following: dict[str, Any], effect: Effect) -> list[Change]:
+    return [
+        Change(key, running.get(key), following.get(key), effect)
+        for key in running | following
+        if running.get(key) != following.get(key)
+    ]
+
+
+def changes_between(running: Preset, following: Preset) -> list[Change]:
+    changes = differences(load_fields(running), load_fields(following), "reload")
+    changes += differences(live_fields(running), live_fields(following), "live")
+    if running.system_prompt == following.system_prompt:
+        changes += differences(_prompt_list(running), _prompt_list(following), "live")
+    return changes
+
+
+def kind_of(changes: list[Change]) -> Kind:
+    effects = {change.effect for change in changes}
+    return "reload" if "reload" in effects else "live" if "live" in effects else "none"
+
+
+def classify_preset_change(running: Preset, next: Preset) -> Kind:
+    """What it takes to go from one preset to another: "none", "live" or "reload".
+
+        classify_preset_change(preset, preset.replace(top_k=20))  # "live"
+
+    The id, name, description and `applies_to` never matter.
+    """
+    return kind_of(changes_between(running, next))

@@ -1,0 +1,131 @@
+"""`lemon-presets.json`: a folder's own presets, and the preset that each model last ran with."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lemon_widgets.errors import NotFound, PresetError, suggest
+from lemon_widgets.files import locked, write_whole
+from lemon_widgets.messages import encode
+from lemon_widgets.presets.preset import Preset, as_data, id_for
+from lemon_widgets.presets.starters import starters
+
+T = TypeVar("T")
+
+FILE_NAME = "lemon-presets.json"
+VERSION = 1
+
+
+@dataclass
+class Contents:
+    presets: dict[str, Preset] = field(default_factory=dict)
+    # A link is a whole preset, not an id: one that was made in a cell is saved nowhere else.
+    links: dict[str, Preset] = field(default_factory=dict)
+
+
+class PresetStore:
+    def __init__(self, directory: Path) -> None:
+        self.path = directory / FILE_NAME
+        self._parsed: tuple[bytes | None, Contents] = (None, Contents())
+
+    def read(self) -> Contents:
+        """What the file holds now. Raises `PresetError` if it is broken."""
+        try:
+            data = self.path.read_bytes()
+            if data != self._parsed[0]:
+                self._parsed = data, _parse(json.loads(data))
+        except FileNotFoundError:
+            return Contents()
+        except (OSError, ValueError, RecursionError) as error:
+            raise PresetError(
+                f"{self.path.name} cannot be read: {error}. It is unchanged; mend it or move it away."
+            ) from None
+        return self._parsed[1]
+
+    def presets(self) -> list[Preset]:
+        """The starters, then the user's own. A saved preset with a starter's id takes its place."""
+        return list(({preset.id: preset for preset in starters()} | self.read().presets).values())
+
+    def find(self, wanted: Preset | str, also: Iterable[Preset] = ()) -> Preset:
+        """A preset by id, else by name in any letter case."""
+        if isinstance(wanted, Preset):
+            return wanted
+        if not isinstance(wanted, str):
+            raise PresetError(f"Give a Preset, an id or a name, not {type(wanted).__name__}.")
+        contents = self.read()
+        known = [*contents.presets.values(), *starters(), *also, *contents.links.values()]
+        matches = [preset for preset in known if preset.id == wanted] or [
+            preset for preset in known if preset.name.casefold() == wanted.strip().casefold()
+        ]
+        if not matches:
+            raise NotFound(f"There is no preset {wanted!r}. {suggest(wanted, (p.name for p in known))}")
+        return matches[0]
+
+    def save(self, preset: Preset) -> Preset:
+        def edit(contents: Contents) -> Preset:
+            contents.presets[preset.id] = preset
+            contents.links |= {model: preset for model, old in contents.links.items() if old.id == preset.id}
+            return preset
+
+        return self._edit(edit)
+
+    def save_as_new(self, preset: Preset) -> Preset:
+        """Save under an id and a name that no other preset has."""
+
+        def edit(contents: Contents) -> Preset:
+            taken = {
+                key for old in (*starters(), *contents.presets.values()) for key in (old.id, id_for(old.name))
+            }
+            names = itertools.chain(
+                [preset.name], (f"{preset.name} {number}" for number in itertools.count(2))
+            )
+            name = next(name for name in names if id_for(name) not in taken)
+            return contents.presets.setdefault(id_for(name), preset.replace(id=id_for(name), name=name))
+
+        return self._edit(edit)
+
+    def delete(self, preset: Preset) -> None:
+        def edit(contents: Contents) -> None:
+            if contents.presets.pop(preset.id, None) is None:
+                raise PresetError(f"{preset.name!r} is not in {self.path.name}; only saved presets can go.")
+            contents.links = {model: old for model, old in contents.links.items() if old.id != preset.id}
+
+        self._edit(edit)
+
+    def link(self, model: str, preset: Preset) -> None:
+        if self.read().links.get(model) != preset:
+            self._edit(lambda contents: contents.links.update({model: preset}))
+
+    def _edit(self, edit: Callable[[Contents], T]) -> T:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with locked(self.path):
+                current = self.read()
+                contents = Contents(dict(current.presets), dict(current.links))
+                result = edit(contents)
+                document = {
+                    "version": VERSION,
+                    "presets": [as_data(preset) for _, preset in sorted(contents.presets.items())],
+                    "links": {model: as_data(preset) for model, preset in contents.links.items()},
+                }
+                write_whole(self.path, encode(document, indent=2, sort_keys=True) + b"\n")
+                return result
+        except OSError as error:
+            raise PresetError(f"{self.path.name} could not be saved: {error.strerror or error}.") from None
+
+
+def _parse(document: Any) -> Contents:
+    match document:
+        case {"version": int(version)} if version > VERSION:
+            raise ValueError(f"it has version {version}, which needs a newer lemon-widgets")
+        case {"version": 1, "presets": list(presets), "links": dict(links), **others} if not others:
+            if not all(isinstance(entry, dict) for entry in [*presets, *links.values()]):
+                raise ValueError("a preset in it is not a JSON object")
+            by_id = {preset.id: preset for preset in (Preset(**entry) for entry in presets)}
+            if len(by_id) < len(presets):
+                raise ValueError("two of its presets have the same id")
+            return Contents(by_id, {model: Preset(**entry) for model, entry in links.items()})
+    raise ValueError('it must hold just "version": 1, a list "presets" and an object "links"')
