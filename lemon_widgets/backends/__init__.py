@@ -1,0 +1,1 @@
+"""One interface over Lemonade, Ollama, OpenAI-compatible servers and the embedded engine."""

@@ -1,0 +1,45 @@
+"""Server addresses as people type them."""
+
+import ipaddress
+import re
+from urllib.parse import urlsplit
+
+from lemon_widgets.errors import LemonError
+
+EMBEDDED = "embedded"
+
+_API_SUFFIX = re.compile(r"(/api)?(/v[01])?(/chat/completions)?/*$")
+
+
+def clean_url(url: str) -> str:
+    """The address with a scheme and no trailing slash, or "embedded"."""
+    text = str(url).strip()
+    if text.casefold() == EMBEDDED:
+        return EMBEDDED
+    try:
+        parts = urlsplit(text if "://" in text else f"http://{text}")
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"\s", text):
+        raise LemonError(f'{text!r} is not a server address. Give one like "localhost:13305", or "embedded".')
+    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+
+
+def root_of(url: str) -> str:
+    """The address without `/v1` or `/api/v1`."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}{_API_SUFFIX.sub('', parts.path, count=1)}"
+
+
+def without_login(url: str) -> str:
+    return re.sub(r"//[^/]*@", "//", url)
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified

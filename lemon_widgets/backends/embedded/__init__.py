@@ -1,0 +1,1 @@
+"""A private Ollama for people who have no server."""

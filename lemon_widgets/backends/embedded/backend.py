@@ -1,0 +1,63 @@
+"""The embedded engine as a backend. Looking at it starts nothing and downloads nothing."""
+
+from dataclasses import replace
+
+from lemon_widgets.backends.embedded import starter
+from lemon_widgets.backends.embedded.engine import ENGINE, models_folder
+from lemon_widgets.backends.http import Http
+from lemon_widgets.backends.ollama import Ollama
+from lemon_widgets.backends.protocol import Loaded, Model
+from lemon_widgets.events import Events, Progress, Report
+from lemon_widgets.presets.settings import short_name
+
+DEFAULT_MODEL = "qwen3:4b-instruct"
+
+
+class Embedded(Ollama):
+    label = "Embedded engine"
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self.default_models = (DEFAULT_MODEL, starter.NAME)
+        ENGINE.users.add(self)
+
+    async def _server(self) -> Http:
+        return await ENGINE.server(self._events)
+
+    async def close(self) -> None:
+        ENGINE.users.discard(self)
+        if not ENGINE.users:
+            await ENGINE.stop()
+
+    async def models(self) -> list[Model]:
+        offered = {
+            DEFAULT_MODEL: Model(DEFAULT_MODEL, downloaded=False, size=2_500_000_000, calls_tools=True),
+            starter.NAME: Model(starter.NAME, downloaded=False, size=starter.SIZE, trained_window=8192),
+        }
+        for name in _on_disk():
+            offered[name] = replace(offered.get(name, Model(name)), downloaded=True)
+        return list(offered.values())
+
+    async def describe(self, model: Model) -> Model:
+        # The starter's template can carry tools, but the model rarely calls one without examples.
+        return await super().describe(model) if ENGINE.running and model.name != starter.NAME else model
+
+    async def loaded(self) -> list[Loaded]:
+        return await super().loaded() if ENGINE.running else []
+
+    async def pull(self, model: str, report: Report) -> None:
+        if model != starter.NAME:
+            return await super().pull(model, report)
+        recipe = await starter.upload(await self._server(), report)
+        report(Progress(f"Converting {model}"))
+        return await self._follow("/api/create", recipe, f"Converting {model}", report)
+
+
+def _on_disk() -> list[str]:
+    """The names in Ollama's store, whose manifests lie at registry/namespace/model/tag."""
+    names = []
+    for manifest in sorted(models_folder().glob("manifests/*/*/*/*")):
+        *path, tag = manifest.parts[-4:]
+        name = "/".join(path).removeprefix("registry.ollama.ai/").removeprefix("library/")
+        names.append(short_name(f"{name}:{tag}"))
+    return names

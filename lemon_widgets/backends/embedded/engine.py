@@ -1,0 +1,110 @@
+"""The engine's process, which the sessions of one kernel share."""
+
+import asyncio
+import atexit
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import IO
+
+from lemon_widgets.backends.embedded import watchdog
+from lemon_widgets.backends.embedded.install import find_program, install_program
+from lemon_widgets.backends.http import Http
+from lemon_widgets.errors import LemonError, Unreachable
+from lemon_widgets.events import Events
+from lemon_widgets.files import cache_folder
+
+_START_POLLS = 1200
+
+
+def models_folder() -> Path:
+    return cache_folder() / "models"
+
+
+class Engine:
+    def __init__(self) -> None:
+        self.users: set[object] = set()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._http: Http | None = None
+        self._lock = asyncio.Lock()
+        atexit.register(self._end_process)
+
+    @property
+    def running(self) -> bool:
+        return self._http is not None and self._process is not None and self._process.poll() is None
+
+    async def server(self, events: Events) -> Http:
+        """The running engine. It is installed and started if need be, also after it has died."""
+        async with self._lock:
+            if self._http is None or not self.running:
+                await self.stop()
+                with events.working("Starting the embedded engine") as report:
+                    self._http = await self._start(find_program() or await install_program(report))
+            return self._http
+
+    async def stop(self) -> None:
+        self._end_process()
+        http, self._http = self._http, None
+        if http:
+            await http.close()
+
+    def _end_process(self) -> None:
+        process, self._process = self._process, None
+        if process and process.stdin:
+            process.stdin.close()
+            if sys.platform != "win32":
+                process.terminate()  # a forked child of the kernel may hold the pipe open
+            process.wait()
+
+    async def _start(self, program: str) -> Http:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        http = Http(f"http://{address}")
+        with tempfile.TemporaryFile("a+b") as log:
+            try:
+                self._process = process = _spawn(program, address, log)
+                for _ in range(_START_POLLS):
+                    if process.poll() is not None:
+                        break
+                    with contextlib.suppress(Unreachable):
+                        await http.probe("/api/version")
+                        return http
+                    await asyncio.sleep(0.05)
+                log.seek(0)
+                tail = log.read()[-600:].decode(errors="replace")
+                raise LemonError(f"The embedded engine ({program}) did not start. Its log ends:\n{tail}")
+            except BaseException:
+                self._end_process()
+                await http.close()
+                raise
+
+
+def _spawn(program: str, address: str, log: IO[bytes]) -> "subprocess.Popen[bytes]":
+    settings = {
+        "OLLAMA_HOST": address,
+        "OLLAMA_MODELS": str(models_folder()),
+        "OLLAMA_KEEP_ALIVE": "-1",
+        "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_NOPRUNE": "1",  # another kernel's engine may be downloading into the same folder
+        "HOME": str(cache_folder()),  # it writes a key there
+    }
+    try:
+        models_folder().mkdir(parents=True, exist_ok=True)
+        return subprocess.Popen(
+            [sys.executable, "-I", watchdog.__file__, program, "serve"],
+            env=os.environ | settings,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # Jupyter interrupts the kernel's whole process group
+        )
+    except OSError as error:
+        raise LemonError(f"The embedded engine could not be started: {error}") from None
+
+
+ENGINE = Engine()

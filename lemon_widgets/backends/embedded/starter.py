@@ -1,0 +1,80 @@
+"""The starter model: small enough for any machine, and fetched from Hugging Face.
+
+The files go straight from the hub into the engine's store. `huggingface_hub` would keep a second
+copy, and its downloads cannot be stopped.
+"""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from typing import IO
+
+import httpx
+
+from lemon_widgets.backends.http import Http
+from lemon_widgets.errors import LemonError
+from lemon_widgets.events import Progress, Report
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SIZE = 271_000_000
+
+_FILES = (
+    "config.json",
+    "generation_config.json",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "model.safetensors",
+)
+# ChatML, plus tools. The template that Ollama detects has none, and it would refuse every tool.
+_TEMPLATE = """\
+{{- if or .System .Tools }}<|im_start|>system
+{{ .System }}{{ if .Tools }}
+To use a tool, reply with <tool_call>{"name": ..., "arguments": ...}</tool_call>. The tools:
+{{- range .Tools }}
+{{ .Function }}
+{{- end }}{{ end }}<|im_end|>
+{{ end }}
+{{- range .Messages }}{{ if ne .Role "system" }}<|im_start|>{{ .Role }}
+{{ .Content }}{{ if .ToolCalls }}<tool_call>
+{{- range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end -}}
+</tool_call>{{ end }}<|im_end|>
+{{ end }}{{ end }}<|im_start|>assistant
+"""
+
+
+async def upload(engine: Http, report: Report) -> dict[str, object]:
+    """Put the model's files into the engine, and return the request that makes a model of them."""
+    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+    digests = {}
+    try:
+        async with httpx.AsyncClient(follow_redirects=True, timeout=300) as client:
+            for name in _FILES:
+                with tempfile.TemporaryFile() as file:
+                    digests[name] = await _download(client, f"{hub}/{NAME}/resolve/main/{name}", file, report)
+                    await engine.upload(f"/api/blobs/{digests[name]}", _pieces(file))
+    except (httpx.HTTPError, OSError) as error:
+        raise LemonError(
+            f"{NAME} could not be downloaded from {hub}: {str(error) or type(error).__name__}. "
+            "Check the network and the free disk space, or give base_url a server that has a model."
+        ) from None
+    stop = ["<|im_start|>", "<|im_end|>"]
+    return {"model": NAME, "files": digests, "template": _TEMPLATE, "parameters": {"stop": stop}}
+
+
+async def _download(client: httpx.AsyncClient, url: str, file: IO[bytes], report: Report) -> str:
+    digest = hashlib.sha256()
+    async with client.stream("GET", url) as response:
+        response.raise_for_status()
+        async for data in response.aiter_bytes(1 << 20):
+            digest.update(data)
+            file.write(data)
+            report(Progress(f"Downloading {NAME}", min(file.tell(), SIZE), SIZE))
+    return f"sha256:{digest.hexdigest()}"
+
+
+async def _pieces(file: IO[bytes]) -> AsyncIterator[bytes]:
+    file.seek(0)
+    while data := file.read(1 << 20):
+        yield data

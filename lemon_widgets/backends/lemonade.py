@@ -1,0 +1,202 @@
+"""AMD's Lemonade Server."""
+
+import contextlib
+import json
+import shlex
+from typing import Any
+from urllib.parse import quote
+
+from httpx_sse import EventSource
+
+from lemon_widgets.backends.completion import Completion
+from lemon_widgets.backends.http import PATIENT, Http, expecting, server_error
+from lemon_widgets.backends.openai import stream_chat, tokenize
+from lemon_widgets.backends.protocol import Backend, Loaded, Model, Request
+from lemon_widgets.errors import PresetError, ServerError
+from lemon_widgets.events import Progress, Report
+from lemon_widgets.presets.preset import Preset
+
+API = "/api/v1"
+
+_CAPABILITIES = {
+    **dict.fromkeys(["chat", "reasoning", "tool-calling", "llm"], "chat"),
+    **dict.fromkeys(["audio", "transcription", "whispercpp", "moonshine"], "transcription"),
+    **dict.fromkeys(["embeddings", "embedding"], "embedding"),
+    **dict.fromkeys(["image", "sd-cpp"], "image"),
+    **dict.fromkeys(["tts", "kokoro"], "tts"),
+    "coding": "code",
+    "vision": "vision",
+    "omni": "omni",
+    "reranking": "reranking",
+}
+_RECIPE_OPTIONS = {
+    "llamacpp": {"ctx_size", "llamacpp_backend", "llamacpp_device", "llamacpp_args"},
+    "flm": {"ctx_size", "flm_args"},
+    "ryzenai-llm": {"ctx_size"},
+    "vllm": {"ctx_size", "vllm_backend", "vllm_args"},
+    "sd-cpp": {"steps", "cfg_scale", "width", "height", "sampling_method", "flow_shift", "sdcpp_args"},
+    "whispercpp": {"whispercpp_backend", "whispercpp_args"},
+    "kokoro": {"voice", "speed"},
+}
+_RECIPE_BOUND = set().union(*_RECIPE_OPTIONS.values())
+_OLLAMA_ONLY = {"num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread", "draft_num_predict"}
+_RESERVED_FLAGS = {
+    *(
+        "-c",
+        "--ctx-size",
+        "-dev",
+        "--device",
+        "-m",
+        "--model",
+        "--port",
+        "--jinja",
+        "--no-jinja",
+        "--metrics",
+    ),
+    *("--embedding", "--embeddings", "--rerank", "--reranking", "-md", "--model-draft", "--spec-draft-model"),
+    *("-mm", "-mmu", "--mmproj", "--mmproj-auto", "--mmproj-url", "--no-mmproj", "--no-mmproj-auto"),
+}
+
+
+class Lemonade(Backend):
+    loads_models = True
+    has_tokenizer = True
+
+    def __init__(self, http: Http, version: str) -> None:
+        self._http = http
+        self.label = f"Lemonade {version}"
+        self._health: dict[str, Any] = {}
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def models(self) -> list[Model]:
+        listing = await self._http.json(f"{API}/models?show_all=true")
+        with expecting("/models"):
+            return sorted(map(_model, listing["data"]), key=lambda model: not model.downloaded)
+
+    async def loaded(self) -> list[Loaded]:
+        self._health = await self._http.json(f"{API}/health")
+        with expecting("/health"):
+            entries = sorted(self._health["all_models_loaded"], key=lambda entry: -entry.get("last_use", 0))
+            return [_loaded(entry) for entry in entries]
+
+    async def window(self, loaded: Loaded) -> int | None:
+        # Health repeats what was asked for; rounding and `-np` show only in the slots.
+        with contextlib.suppress(ServerError), expecting("/slots"):
+            await self._make_most_recent(loaded.name)
+            return int((await self._http.json(f"{API}/slots"))[0]["n_ctx"])
+        return loaded.window
+
+    async def count(self, model: str, texts: list[str]) -> list[int] | None:
+        await self._make_most_recent(model)
+        return await tokenize(self._http, f"{API}/tokenize", [{"content": text} for text in texts])
+
+    async def _make_most_recent(self, model: str) -> None:
+        """`tokenize` and `slots` serve the model that was used last, whichever one is named."""
+        if self._health.get("model_loaded") != model:
+            for loaded in await self.loaded():
+                if loaded.name == model:
+                    await self.load(model, loaded.options, pinned=loaded.pinned)  # restarts nothing
+                    self._health["model_loaded"] = model
+
+    def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
+        options = preset.recipe_options.flat()
+        fields = dict.fromkeys(_OLLAMA_ONLY & set(options), "only Ollama has this option")
+        if "repetition_penalty" in preset.sampling.extra:
+            fields["repetition_penalty"] = "Lemonade ignores it; use repeat_penalty"
+        if model and model.recipe in _RECIPE_OPTIONS:
+            foreign = (_RECIPE_BOUND - _RECIPE_OPTIONS[model.recipe]) & set(options)
+            fields |= dict.fromkeys(foreign, f"not an option of {model.recipe} models")
+        if model and preset.engine_hint not in ("auto", model.recipe):
+            fields["engine_hint"] = f"this model runs on {model.recipe}"
+        return fields
+
+    async def check(self, model: Model, options: dict[str, Any]) -> None:
+        # A load that fails unloads every model on the server, pinned ones too.
+        _check_flags(options.get("llamacpp_args", ""))
+        for key in (key for key in options if key.endswith("_backend") and options[key] != "auto"):
+            await self._check_backend(key, options[key])
+        try:
+            path = f"{API}/models/{quote(model.name, safe='')}/options"
+            await self._http.json(path, options | {"dry_run": True})
+        except ServerError as error:
+            if error.status not in (404, 405):  # an older server has no such route
+                raise
+
+    async def _check_backend(self, key: str, wanted: str) -> None:
+        info = await self._http.probe(f"{API}/system-info")
+        with expecting("/system-info"):
+            backends = info.get("recipes", {}).get(key.removesuffix("_backend"), {}).get("backends", {})
+            usable = [name for name, backend in backends.items() if backend.get("state") != "unsupported"]
+        if backends and wanted not in usable:
+            raise PresetError(f"This server cannot use {key} {wanted!r}. It has: {', '.join(usable)}.")
+
+    async def load(self, model: str, options: dict[str, Any], *, pinned: bool = False) -> None:
+        pin = {"pinned": True} if pinned else {}
+        await self._http.json(f"{API}/load", options | pin | {"model_name": model}, PATIENT)
+
+    async def unload(self, model: str) -> None:
+        if not model:
+            raise ValueError("Lemonade reads an empty name as every model")
+        try:
+            await self._http.json(f"{API}/unload", {"model_name": model}, PATIENT)
+        except ServerError as error:
+            if error.status != 404:  # it was not loaded
+                raise
+
+    async def pull(self, model: str, report: Report) -> None:
+        files: dict[Any, int] = {}
+        async with (
+            self._http.stream(f"{API}/pull", {"model_name": model, "stream": True}) as response,
+            contextlib.aclosing(EventSource(response).aiter_sse()) as events,
+        ):
+            async for event in events:
+                if event.event == "complete":
+                    return
+                if event.event == "error":
+                    raise server_error(json.loads(event.data) if event.data.startswith("{") else event.data)
+                if event.event == "progress":
+                    data = json.loads(event.data)
+                    files[data.get("file")] = data.get("bytes_downloaded") or 0
+                    total = data.get("total_download_size") or data.get("bytes_total") or 0
+                    report(Progress(f"Downloading {model}", min(sum(files.values()), total), total))
+        raise ServerError(f"The download of {model} broke off. Start it again.")
+
+    async def chat(self, request: Request, completion: Completion) -> None:
+        await stream_chat(self._http, API, request, completion)
+
+
+def _model(entry: dict[str, Any]) -> Model:
+    labels = entry.get("labels") or []
+    marks = [entry.get("recipe"), *labels]
+    return Model(
+        name=entry["id"],
+        downloaded=entry.get("downloaded", True),
+        size=int(entry["size"] * 1e9) if entry.get("size") else None,
+        trained_window=entry.get("max_context_window"),
+        capabilities=tuple(sorted({_CAPABILITIES[mark] for mark in marks if mark in _CAPABILITIES}))
+        or ("chat",),
+        calls_tools="tool-calling" in labels or None,  # a local file has no labels of its own
+        recipe=entry.get("recipe"),
+    )
+
+
+def _loaded(entry: dict[str, Any]) -> Loaded:
+    options = {key: value for key, value in entry.get("recipe_options", {}).items() if key != "pinned"}
+    limits = [
+        size for size in (options.get("ctx_size"), entry.get("max_context_window")) if size and size > 0
+    ]
+    return Loaded(entry["model_name"], options, min(limits, default=None), bool(entry.get("pinned")))
+
+
+def _check_flags(arguments: str) -> None:
+    try:
+        words = shlex.split(arguments, posix=False)
+    except ValueError as error:
+        raise PresetError(f"llamacpp_args cannot be read: {error}.") from None
+    if reserved := _RESERVED_FLAGS.intersection(word.partition("=")[0] for word in words):
+        raise PresetError(
+            f"Lemonade sets {', '.join(sorted(reserved))} itself. Remove it from llamacpp_args; "
+            "ctx_size and llamacpp_device are fields of their own."
+        )

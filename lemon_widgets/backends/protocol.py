@@ -1,0 +1,110 @@
+"""What every kind of server provides, and the values that cross that line."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from lemon_widgets.backends.completion import Completion
+from lemon_widgets.errors import LemonError
+from lemon_widgets.events import Report
+from lemon_widgets.messages import Message
+from lemon_widgets.presets.preset import Preset
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model that the server has, or can download. `None` means that the server does not say."""
+
+    name: str
+    downloaded: bool = True
+    size: int | None = None
+    trained_window: int | None = None
+    capabilities: tuple[str, ...] = ("chat",)
+    calls_tools: bool | None = None
+    recipe: str | None = None
+
+    @property
+    def chats(self) -> bool:
+        return not {"chat", "code", "vision", "omni"}.isdisjoint(self.capabilities)
+
+    def suits(self, preset: Preset) -> bool:
+        return not {"all", *self.capabilities}.isdisjoint(preset.applies_to)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A model in memory, as the server reports it."""
+
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+    window: int | None = None
+    pinned: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    messages: list[Message]
+    sampling: dict[str, Any]
+    options: dict[str, Any] = field(default_factory=dict)
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    schema: dict[str, Any] | None = None
+    may_think: bool = True
+
+
+class Backend(ABC):
+    """The defaults suit a server that only chats."""
+
+    label: str
+    loads_models = False
+    has_tokenizer = False
+    # Every request names its load options, and restarts a model that runs with others.
+    options_travel = False
+    # Models to fetch, best first, for a user who has chosen none.
+    default_models: tuple[str, ...] = ()
+
+    @abstractmethod
+    async def models(self) -> list[Model]: ...
+
+    @abstractmethod
+    async def loaded(self) -> list[Loaded]:
+        """The models in memory, the most recently used first."""
+
+    @abstractmethod
+    async def chat(self, request: Request, completion: Completion) -> None:
+        """Stream a reply into `completion`, which keeps what has arrived if this fails or is cancelled."""
+
+    @abstractmethod
+    def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
+        """The preset's fields that this server cannot honour, each with the reason."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def describe(self, model: Model) -> Model:
+        """The model, with the details that the listing leaves out."""
+        return model
+
+    async def window(self, loaded: Loaded) -> int | None:
+        """The tokens that one request can really use."""
+        return loaded.window
+
+    async def count(self, model: str, texts: list[str]) -> list[int] | None:
+        """Exact token counts, where the server has a tokenizer."""
+        return None
+
+    async def check(self, model: Model, options: dict[str, Any]) -> None:
+        """Raise if a load with these options is known to fail."""
+        return
+
+    async def load(self, model: str, options: dict[str, Any], *, pinned: bool = False) -> None:
+        raise self._cannot("load")
+
+    async def unload(self, model: str) -> None:
+        raise self._cannot("unload")
+
+    async def pull(self, model: str, report: Report) -> None:
+        raise self._cannot("download")
+
+    def _cannot(self, verb: str) -> LemonError:
+        return LemonError(f"This server cannot be told to {verb} a model. Use the server's own tools.")

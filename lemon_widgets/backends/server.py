@@ -1,0 +1,145 @@
+"""A session's server: the connection, made on first use, and the last that was read from it."""
+
+import asyncio
+from urllib.parse import urlsplit
+
+from lemon_widgets.backends.address import clean_url
+from lemon_widgets.backends.protocol import Backend, Loaded, Model
+from lemon_widgets.errors import LemonError, NotFound, suggest
+from lemon_widgets.events import Events
+from lemon_widgets.presets.settings import same_model
+
+
+class Server:
+    def __init__(self, url: str | None, api_key: str | None, events: Events) -> None:
+        self.url = clean_url(url) if url else None
+        self.backend: Backend | None = None
+        self.models: list[Model] = []
+        self.loaded: list[Loaded] = []
+        self.problem: str | None = None
+        self._api_key = api_key.strip() if api_key else None
+        self._events = events
+        self._described: dict[str, Model] = {}
+        self._windows: dict[str, tuple[Loaded, int | None]] = {}
+        self._connecting = asyncio.Lock()
+
+    def elsewhere(self, url: str | None, api_key: str | None) -> "Server":
+        """A server at another address. The key follows only to the same host."""
+        hosts = {urlsplit(clean_url(address or "127.0.0.1")).hostname for address in (url, self.url)}
+        return Server(url, api_key or (self._api_key if len(hosts) == 1 else None), self._events)
+
+    async def connect(self) -> Backend:
+        from lemon_widgets.backends.discovery import connect  # httpx is slow to import
+
+        async with self._connecting:
+            self.backend = self.backend or await connect(self.url, self._api_key, self._events)
+        return self.backend
+
+    async def close(self) -> None:
+        if self.backend:
+            await self.backend.close()
+
+    async def refresh(self) -> None:
+        """Read the models and what is loaded. A failure is also kept in `problem`."""
+        try:
+            self.models = await (await self.connect()).models()
+            await self.read_loaded()
+        except LemonError as error:
+            self.problem = str(error)
+            raise
+
+    async def read_loaded(self) -> None:
+        self.loaded = await (await self.connect()).loaded()
+        self.problem = None
+
+    def known(self, name: str | None) -> Model | None:
+        listed = next((model for model in self.models if model.name == name), None)
+        listed = listed or next((model for model in self.models if same_model(model.name, name)), None)
+        return listed and self._described.get(listed.name, listed)
+
+    def in_memory(self, name: str | None) -> Loaded | None:
+        return next((loaded for loaded in self.loaded if same_model(loaded.name, name)), None)
+
+    async def find(self, name: str) -> Model:
+        """The named model with its details. Raises `NotFound`, with near names."""
+        backend = await self.connect()
+        if not (model := self.known(name)) or not model.downloaded:
+            await self.refresh()
+            model = self.known(name)
+        if model is None:
+            hint = f" To fetch it, call download_model({name!r})." if backend.loads_models else ""
+            near = suggest(name, (model.name for model in self.models))
+            raise NotFound(f"{backend.label} has no model {name!r}. {near}{hint}")
+        if model.downloaded and model.name not in self._described:
+            described = await backend.describe(model)
+            if described is not model:
+                model = self._described[model.name] = described
+        return model
+
+    async def download(self, name: str) -> Model:
+        backend = await self.connect()
+        known = self.known(name)
+        size = f" ({known.size / 1e6:,.0f} MB)" if known and known.size else ""
+        with self._events.working(f"Downloading {name}{size}") as report:
+            await backend.pull(known.name if known else name, report)
+        self._described.clear()
+        await self.refresh()
+        return await self.find(name)
+
+    def window(self, name: str | None) -> int | None:
+        """The real window of a loaded model, as last read."""
+        if not (loaded := self.in_memory(name)):
+            return None
+        measured, window = self._windows.get(loaded.name, (None, None))
+        return window if measured == loaded else loaded.window
+
+    async def measure_window(self, name: str) -> None:
+        loaded = self.in_memory(name)
+        if loaded and self._windows.get(loaded.name, (None,))[0] != loaded:
+            self._windows[loaded.name] = loaded, await (await self.connect()).window(loaded)
+
+    async def reload_model(self, model: Model, options: dict[str, object]) -> None:
+        """Unload `model` if it is loaded, and load it with `options`. A failure puts back what ran."""
+        backend = await self.connect()
+        await backend.check(model, options)
+        await self.read_loaded()
+        before, own = self.loaded, self.in_memory(model.name)
+        with self._events.working(f"{'Reloading' if own else 'Loading'} {model.name}"):
+            try:
+                if own:
+                    await backend.unload(model.name)
+                await backend.load(model.name, options, pinned=bool(own and own.pinned))
+            except LemonError as error:
+                outcome = " ".join([*await self._bring_back(before), "The preset is unchanged."])
+                raise type(error)(f"{model.name} did not load. {str(error).rstrip('.')}. {outcome}") from None
+        await self.read_loaded()
+        await self.measure_window(model.name)
+        if evicted := [loaded.name for loaded in before if not self.in_memory(loaded.name)]:
+            self._events.notice(f"The server unloaded {', '.join(evicted)} to make room.")
+
+    async def restore(self, before: list[Loaded]) -> str | None:
+        """Have just these models loaded again. Returns what went wrong, if anything did."""
+        backend = await self.connect()
+        try:
+            await self.read_loaded()
+            for loaded in self.loaded if backend.loads_models else ():
+                if loaded not in before:
+                    await backend.unload(loaded.name)
+            await self.read_loaded()
+        except LemonError as error:
+            return f"The server could not be put back as it was: {error}"
+        outcomes = await self._bring_back(before) if backend.loads_models else []
+        return " ".join(outcomes) if any(loaded not in self.loaded for loaded in before) else None
+
+    async def _bring_back(self, before: list[Loaded]) -> list[str]:
+        outcomes = []
+        for loaded in reversed(before):
+            try:
+                await self.read_loaded()
+                if self.in_memory(loaded.name) != loaded:
+                    await (await self.connect()).load(loaded.name, loaded.options, pinned=loaded.pinned)
+                    await self.read_loaded()
+                    outcomes.append(f"{loaded.name} is loaded again as it was.")
+            except LemonError as error:
+                outcomes.append(f"{loaded.name} could not be brought back: {error}")
+        return outcomes
