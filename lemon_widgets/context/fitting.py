@@ -1,0 +1,228 @@
+"""Fitting a conversation into the window: eviction first, then compaction, then recall."""
+
+from lemon_widgets.context.budget import NOMINAL_WINDOW, Budget, Compaction
+from lemon_widgets.context.prompt import Frame, Parts, Prompt, schema_cost, schema_text
+from lemon_widgets.context.recall import RecallIndex
+from lemon_widgets.context.render import said
+from lemon_widgets.context.summariser import Ask, Summariser
+from lemon_widgets.context.tokens import Counter, pieces
+from lemon_widgets.context.view import Block, View, cost
+from lemon_widgets.errors import LemonError, PromptTooLarge
+from lemon_widgets.events import Events
+from lemon_widgets.history.journal import Journal
+from lemon_widgets.history.records import Record, new_id
+from lemon_widgets.history.tree import Node
+
+# Turns sent to the tokenizer before a request: a few while there is plenty of room, else many.
+_FEW_TURNS, _MANY_TURNS = 2, 400
+
+
+class Context:
+    def __init__(self, journal: Journal, events: Events, settings: Compaction) -> None:
+        self.settings = settings
+        self.counter = Counter()
+        self._journal, self._events = journal, events
+        self._blocks: dict[Node, Block] = {}
+        self._index: tuple[RecallIndex, Node] | None = None
+
+    def close(self) -> None:
+        if self._index:
+            self._index[0].close()
+        self._index = None
+
+    def view(self, window: int | None) -> View:
+        return View.current(self._journal, window or 0, self._blocks)
+
+    def budget(self, frame: Frame) -> Budget:
+        window = frame.squeeze or frame.window or NOMINAL_WINDOW
+        return Budget(window, self.settings, Parts(frame, self.counter).fixed, frame.max_tokens)
+
+    async def prepare(self, frame: Frame, ask: Ask) -> Prompt:
+        """The prompt for a model call, after whatever it takes to make it fit."""
+        view, parts = self.view(frame.window), Parts(frame, self.counter)
+        blocks = view.blocks()
+        limited = bool(frame.window or frame.squeeze)
+        near = (
+            limited
+            and parts.without_turn(view.summary, blocks) + parts.turn() > self.budget(frame).trigger / 2
+        )
+        await self._learn(frame, view, blocks[-(_MANY_TURNS if near else _FEW_TURNS) :])
+        budget = self.budget(frame)
+        if limited:
+            self._refuse_oversize(frame, parts)
+            if parts.without_turn(view.summary, blocks) + parts.turn() > budget.trigger:
+                view = await self._shrink(frame, view, ask)
+                blocks = view.blocks()
+        if frame.recalled is None:
+            frame.recalled = self._recall(frame, view, blocks)
+            await self.counter.learn(frame.recalled)
+        return parts.assemble(view.summary, blocks, budget.ceiling if limited else None)
+
+    def preview(self, frame: Frame) -> tuple[Prompt, bool]:
+        """The prompt as it stands, with no call to the server, and whether it must shrink first."""
+        view, parts, budget = self.view(frame.window), Parts(frame, self.counter), self.budget(frame)
+        blocks, used = [], 0
+        for block in view.newest_first():
+            blocks.append(block)
+            if (used := used + cost([block], self.counter)) > (frame.window or 8 * NOMINAL_WINDOW):
+                break
+        blocks.reverse()
+        frame.recalled = self._recall(frame, view, blocks)
+        prompt = parts.assemble(view.summary, blocks, None)
+        return prompt, bool(frame.window) and prompt.tokens - prompt.parts["recalled"] > budget.trigger
+
+    async def compact(self, frame: Frame, ask: Ask) -> int:
+        """Summarise all but the recent turns now. Returns how many more turns the summary covers."""
+        view = self.view(frame.window)
+        blocks = view.blocks()
+        await self._learn(frame, view, blocks[-_MANY_TURNS:])
+        keep = self.settings.keep_turns if len(blocks) > self.settings.keep_turns else len(blocks) // 2
+        if not blocks:
+            return 0
+        room = self.budget(frame).target_history_tokens if frame.window else 10**9
+        return (await self._summarise(frame, view, keep, room, ask, manual=True)).summarised - view.summarised
+
+    def correct(self, window: int | None, text: str) -> None:
+        view = self.view(window)
+        if not (view.compaction and view.summaries):
+            raise LemonError("There is no summary to correct yet.")
+        span = {"first": view.summaries[0]["first"], "last": view.summaries[-1]["last"]}
+        summary = {"type": "summary", "id": new_id(), **span, "by": "user", "text": text}
+        self._journal.write(summary, view.compaction | {"id": new_id(), "summaries": [summary["id"]]})
+
+    def undo(self, window: int | None) -> None:
+        if not (compaction := self.view(window).compaction):
+            raise LemonError("There is no compaction to undo.")
+        self._journal.write({"type": "undo", "id": new_id(), "compaction": compaction["id"]})
+
+    async def _learn(self, frame: Frame, view: View, blocks: list[Block]) -> None:
+        texts = [frame.system, frame.hint, *map(schema_text, frame.schemas), *pieces(frame.current)[0]]
+        texts += [summary["text"] for summary in view.summaries]
+        await self.counter.learn([*texts, *(text for block in blocks for text in block.texts)])
+
+    def _refuse_oversize(self, frame: Frame, parts: Parts) -> None:
+        needed = parts.fixed + parts.question
+        if frame.window and needed > Budget(frame.window, self.settings, 0, frame.max_tokens).largest_prompt:
+            raise too_large(frame, parts)
+
+    async def _shrink(self, frame: Frame, view: View, ask: Ask) -> View:
+        parts, budget = Parts(frame, self.counter), self.budget(frame)
+        if budget.crowded and not frame.squeeze:
+            self._events.notice(
+                f"The system prompt and the tool list are a fixed overhead of about {round(budget.fixed, -1):,} of "
+                f"the window's {budget.window:,} tokens, which leaves little for the conversation.",
+                once=True,
+            )
+
+        def total(view: View) -> int:
+            return parts.without_turn(view.summary, view.blocks()) + parts.turn()
+
+        stale, fresh = frame.tools.eviction_order() if frame.tools else ([], [])
+        excess = self._evict(frame, stale, total(view) - budget.target)
+        # This turn's tools go only if that is enough, or when all else has been tried.
+        if excess > 0 and sum(self._schema_sizes(frame, fresh[:-1]).values()) >= excess:
+            excess = self._evict(frame, fresh[:-1], excess)
+        if excess <= 0:
+            return view
+        if blocks := view.blocks():
+            view = await self._compact(frame, view, blocks, excess, ask)
+        self._evict(frame, fresh[:-1], total(view) - budget.trigger)
+        if fresh and parts.without_turn("", view.blocks()) + parts.question > budget.ceiling - 64:
+            self._evict(frame, fresh, budget.window)
+            self._events.notice(
+                f"The tool {fresh[-1]} is too large for a window of {budget.window:,}.", once=True
+            )
+        return view
+
+    def _schema_sizes(self, frame: Frame, names: list[str]) -> dict[str, int]:
+        schemas = frame.tools.enabled_schemas() if frame.tools else {}
+        return {name: schema_cost(schemas[name], self.counter) for name in names if name in schemas}
+
+    def _evict(self, frame: Frame, names: list[str], excess: int) -> int:
+        """Evict tools in order until `excess` tokens are freed. Returns what is left of it."""
+        for name, size in self._schema_sizes(frame, names).items():
+            if excess > 0 and frame.tools:
+                frame.tools.evict(name)
+                excess -= size
+        return excess
+
+    async def _compact(self, frame: Frame, view: View, blocks: list[Block], excess: int, ask: Ask) -> View:
+        keep = self.settings.keep_turns
+        record = self._record(frame, view.through, view.summaries, manual=False)
+        record["stubs_through"] = blocks[-keep - 1].node.id if len(blocks) > keep else None
+        trimmed = View(self._journal, record, self._blocks)
+        size = cost(blocks, self.counter)
+        if size - cost(trimmed.blocks(), self.counter) >= excess:
+            self._journal.write(record)
+            return trimmed
+        room = size + Parts(frame, self.counter).summary(view.summary) - excess
+        return await self._summarise(frame, trimmed, keep, room, ask, manual=False)
+
+    async def _summarise(
+        self, frame: Frame, view: View, keep: int, room: int, ask: Ask, *, manual: bool
+    ) -> View:
+        """Summarise all but `keep` turns, and as many of those as `room` cannot hold."""
+        blocks, share = view.blocks(), self.budget(frame).summary
+        recent = blocks[max(len(blocks) - keep, 0) :]
+        while recent and cost(recent, self.counter) > room - share:
+            recent.pop(0)
+        nodes = [block.node for block in blocks[: len(blocks) - len(recent)]]
+        tree = self._journal.tree
+        summariser = Summariser(
+            self._journal, self.counter, self._events, ask, frame.window or NOMINAL_WINDOW
+        )
+        summaries = await summariser.summarise(view.summaries, nodes, share)
+        if self._journal.tree is tree:
+            self._journal.write(
+                self._record(frame, nodes[-1] if nodes else view.through, summaries, manual=manual)
+            )
+        return self.view(frame.window)
+
+    def _record(self, frame: Frame, through: Node, summaries: list[Record], *, manual: bool) -> Record:
+        return {
+            "type": "compaction",
+            "id": new_id(),
+            "at": self._journal.head.id,
+            "through": through.id,
+            "stubs_through": None,
+            "window": frame.window or NOMINAL_WINDOW,
+            "summaries": [summary["id"] for summary in summaries],
+            "manual": manual,
+        }
+
+    def _recall(self, frame: Frame, view: View, blocks: list[Block]) -> list[str]:
+        if not (view.summarised and frame.question):
+            return []
+        parts, budget = Parts(frame, self.counter), self.budget(frame)
+        room = budget.ceiling - parts.without_turn(view.summary, blocks) - parts.turn() - parts.recalled([""])
+        return self._indexed(view.through).find(
+            frame.question, min(room, budget.recall), self.counter.passing
+        )
+
+    def _indexed(self, through: Node) -> RecallIndex:
+        """The index of the turns up to `through`. It is extended where it can be, else built again."""
+        branch = self._journal.branch
+        index, last = self._index or (None, through.start)
+        if (
+            index is None
+            or last not in branch
+            or last.start is not through.start
+            or last.depth > through.depth
+        ):
+            self.close()
+            index, last = RecallIndex(), through.start
+        index.add(
+            line for node in branch.path[last.depth + 1 : through.depth + 1] for line in said(node.messages)
+        )
+        self._index = index, through
+        return index
+
+
+def too_large(frame: Frame, parts: Parts) -> PromptTooLarge:
+    fixed = "the system prompt and tool list" if frame.tools else "the system prompt"
+    return PromptTooLarge(
+        f"This cannot fit the window of {frame.window:,} tokens and leave room for a reply: "
+        f"the message takes about {parts.question:,} tokens, and {fixed} {parts.fixed:,}.",
+        text=frame.question,
+        needed=parts.fixed + parts.question,
+    )

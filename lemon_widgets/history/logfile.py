@@ -1,0 +1,136 @@
+"""The bytes of a session file: reading its lines, noticing other writers, and appending."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from lemon_widgets.errors import SessionFileError
+from lemon_widgets.history import records
+from lemon_widgets.history.records import Damage, Record
+
+_TAIL = 256
+_CONFLICT = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+_HEADER_START = b'{"type": "lemon-session"'
+
+
+class LogFile:
+    """A position in a file. Reading never changes the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.line = 0
+        self.torn = b""
+        self.has_header = False
+        self._offset = 0
+        self._tail = b""
+        self._stamp: tuple[int, int, int] | None = None
+
+    def damaged(self, cause: object) -> SessionFileError:
+        return SessionFileError(
+            f"{self.path.name}, line {self.line}: {cause}. The file is untouched; mend it or move it away."
+        )
+
+    def _look(self) -> tuple[int, int, int] | None:
+        try:
+            status = self.path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def changed(self) -> bool:
+        return self._look() != self._stamp
+
+    def only_grew(self) -> bool:
+        """Whether what was read is still there, with more after it."""
+        now = self._look()
+        if not (now and self._stamp and now[0] == self._stamp[0] and now[1] > self._stamp[1]):
+            return False
+        with self.path.open("rb") as file:
+            file.seek(self._offset - len(self._tail))
+            return file.read(len(self._tail)) == self._tail
+
+    def read_on(self) -> Iterator[Record]:
+        """The records after the position, checked. `line` is the number of the one just yielded."""
+        stamp, self.torn = self._look(), b""
+        if stamp and stamp[1] > records.MAX_FILE_BYTES:
+            limit = records.MAX_FILE_BYTES >> 20
+            raise SessionFileError(
+                f"{self.path.name} is larger than the limit of {limit:,} MiB for a session."
+            )
+        if stamp:
+            with self.path.open("rb") as file:
+                yield from self._records(file)
+                file.seek(max(0, self._offset - _TAIL))
+                self._tail = file.read(min(self._offset, _TAIL))
+        self._stamp = stamp
+
+    def _records(self, file: BinaryIO) -> Iterator[Record]:
+        file.seek(self._offset)
+        while whole := file.readline(records.MAX_RECORD_BYTES + 1):
+            self.line += 1
+            line = whole if self._offset else whole.removeprefix(codecs.BOM_UTF8)
+            try:
+                if line.strip() and (record := self._record(line)):
+                    yield record
+            except Damage as damage:
+                raise self.damaged(damage) from None
+            except ValueError as error:
+                self._set_aside(line, file, error)
+                return
+            self._offset += len(whole)
+
+    def _record(self, line: bytes) -> Record | None:
+        record: Record = records.parse(line)
+        if not self.has_header:
+            records.check_header(record)
+            self.has_header = True
+            return None
+        records.check(record)
+        return record
+
+    def _set_aside(self, line: bytes, file: BinaryIO, error: ValueError) -> None:
+        """Take a line that is not JSON as one that a dying process left half written, if it can be."""
+        if line.startswith(_CONFLICT):
+            raise self.damaged("this is a merge-conflict mark from git")
+        start = line.strip().rstrip(b"\0")
+        ours = (
+            start[:1] in (b"{", b"")
+            if self.has_header
+            else _HEADER_START.startswith(start[: len(_HEADER_START)])
+        )
+        rest = file.read(records.MAX_RECORD_BYTES)
+        if not ours or rest.strip():
+            kind = "UTF-8 text" if isinstance(error, UnicodeError) else "a JSON record"
+            raise self.damaged(f"this is not {kind} ({getattr(error, 'msg', None) or error})")
+        self.torn = line + rest
+        self.line -= 1
+
+    def append(self, data: bytes) -> None:
+        """Add whole lines, or nothing. The caller holds the lock, and has read to the end."""
+        if self._offset + len(data) > records.MAX_FILE_BYTES:
+            raise OSError(f"it has reached the limit of {records.MAX_FILE_BYTES >> 20:,} MiB")
+        if self._tail.removeprefix(codecs.BOM_UTF8) and not self._tail.endswith(b"\n"):
+            data = b"\n" + data
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("ab", buffering=0) as file:
+            if self.torn:
+                with self.path.with_name(self.path.name + ".torn").open("ab") as aside:
+                    aside.write(self.torn + b"\n")
+                file.truncate(self._offset)
+                self.torn = b""
+            try:
+                left = memoryview(data)
+                while left:
+                    left = left[file.write(left) :]
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(self._offset)
+                raise
+            finally:
+                self._stamp = self._look()
+        self._offset += len(data)
+        self.line += data.count(b"\n")
+        self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
+        self.has_header = True

@@ -1,0 +1,122 @@
+"""Running one round of tool calls. Whatever happens, each call gets a result."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from lemon_widgets.errors import LemonError
+from lemon_widgets.history.records import MAX_RECORD_BYTES, Damage, check_nesting
+from lemon_widgets.loop import in_thread
+from lemon_widgets.messages import Message, parse_arguments
+from lemon_widgets.tools.tool import ToolFailure, run
+from lemon_widgets.tools.toolbox import BUILT_IN, META_TOOLS, Entry, Toolbox
+
+Answer = Literal["once", "always", "deny"]
+Policy = Literal["ask", "always", "deny"] | Callable[[str, dict[str, Any]], bool | Awaitable[bool]]
+AskUser = Callable[[str, dict[str, Any]], Awaitable[Answer]]
+
+# The toolbox whose tool is running in this context. Its session is busy until that tool returns.
+calling: contextvars.ContextVar[Toolbox | None] = contextvars.ContextVar("calling", default=None)
+
+_UNFINISHED = "Error: the call was stopped before it finished."
+_MAX_RESULT = MAX_RECORD_BYTES // 8
+
+
+@dataclass
+class ToolLimits:
+    approve: Policy = "ask"
+    timeout: float | None = 120
+    max_rounds: int = 10
+
+    def __post_init__(self) -> None:
+        if not callable(self.approve) and self.approve not in ("ask", "always", "deny"):
+            raise LemonError(f'approve is "ask", "always", "deny" or a function, not {self.approve!r}.')
+        if self.max_rounds < 1 or (self.timeout is not None and self.timeout <= 0):
+            raise LemonError("max_tool_rounds and tool_timeout must be above zero.")
+
+
+class Caller:
+    def __init__(self, toolbox: Toolbox, limits: ToolLimits) -> None:
+        self.limits = limits
+        self._toolbox = toolbox
+        self._trusted: set[tuple[str | None, str]] = set()
+        self._asking = asyncio.Lock()
+
+    async def round(self, calls: list[dict[str, Any]], messages: list[Message], ask: AskUser) -> None:
+        """Run the calls and append their results to `messages`, where they stand even after a Stop."""
+        jobs = []
+        for call in calls:
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": _UNFINISHED})
+            function = call["function"]
+            jobs.append((function["name"], function["arguments"], messages[-1]))
+            if parse_arguments(function["arguments"]) is None or not function["arguments"].strip():
+                function["arguments"] = "{}"  # broken JSON in a history fails every later request
+        # Calls that change the session go first, one at a time; the rest run side by side.
+        for job in filter(self._changes_session, jobs):
+            await self._answer(*job, ask)
+        await asyncio.gather(*(self._answer(*job, ask) for job in jobs if not self._changes_session(job)))
+
+    def _changes_session(self, job: tuple[str, str, Message]) -> bool:
+        entry = self._toolbox.catalogue.get(job[0])
+        return job[0] in META_TOOLS or bool(entry and entry.server == BUILT_IN)
+
+    async def _answer(self, name: str, arguments: str, result: Message, ask: AskUser) -> None:
+        token = calling.set(self._toolbox)
+        try:
+            result["content"] = await self._call(name, arguments, ask)
+        except ToolFailure as failure:
+            result["content"] = f"Error: {failure}"
+        except (Exception, SystemExit) as error:  # a tool's own exception is for the model to read
+            result["content"] = f"Error: {type(error).__name__}: {error}"
+        finally:
+            calling.reset(token)
+
+    async def _call(self, name: str, raw: str, ask: AskUser) -> str:
+        entry = self._toolbox.entry(name)
+        if name not in (*META_TOOLS, *self._toolbox.enabled):
+            raise ToolFailure(f'{name} is not enabled. Call enable_tool with {{"tools": ["{name}"]}} first.')
+        arguments = _arguments(raw)
+        if name not in META_TOOLS:
+            self._toolbox.touch(name)
+        checked = entry.tool._checked(arguments)
+        if entry.needs_approval and not await self._approved(name, entry, arguments, ask):
+            raise ToolFailure("The user denied this call. Do not try it again unless they ask.")
+        # A load or a download takes as long as it takes.
+        seconds = None if entry.server == BUILT_IN else self.limits.timeout
+        limit = asyncio.timeout(seconds)
+        try:
+            async with limit:
+                result = await run(entry.tool, checked)
+        except TimeoutError:
+            if limit.expired():
+                raise ToolFailure(f"{name} timed out after {seconds:g} seconds.") from None
+            raise
+        if len(result) > _MAX_RESULT:
+            raise ToolFailure(f"The result has {len(result):,} characters; the limit is {_MAX_RESULT:,}.")
+        return result
+
+    async def _approved(self, name: str, entry: Entry, arguments: dict[str, Any], ask: AskUser) -> bool:
+        policy, key = self.limits.approve, (entry.server, entry.tool.name)
+        async with self._asking:
+            if callable(policy):
+                verdict = await in_thread(lambda: policy(name, arguments))
+                return (await verdict if inspect.isawaitable(verdict) else verdict) is True
+            if policy != "ask" or key in self._trusted:
+                return policy != "deny"
+            answer = await ask(name, arguments)
+            if answer == "always":
+                self._trusted.add(key)
+            return answer != "deny"
+
+
+def _arguments(raw: str) -> dict[str, Any]:
+    if (arguments := parse_arguments(raw)) is None:
+        raise ToolFailure(f"The arguments are not a valid JSON object, so the tool did not run: {raw:.200}")
+    try:
+        check_nesting(arguments)
+    except Damage as damage:
+        raise ToolFailure(f"Invalid arguments: {damage}") from None
+    return arguments

@@ -1,0 +1,158 @@
+"""One MCP server, through the official SDK. The SDK's classes and exceptions stay in this module."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import tempfile
+from typing import TYPE_CHECKING, Any, TextIO
+
+from lemon_widgets.backends.address import is_loopback
+from lemon_widgets.errors import LemonError, missing_extra
+from lemon_widgets.events import Events
+from lemon_widgets.tools.mcp_config import McpConfig
+from lemon_widgets.tools.tool import Tool, ToolFailure
+from lemon_widgets.tools.toolbox import Entry, safe_name
+
+if TYPE_CHECKING:
+    from mcp import Client
+    from mcp.types import CallToolResult
+
+_START_SECONDS = 60
+_LOG_TAIL = 800
+_CONNECTION_CLOSED = -32000
+
+
+class McpServer:
+    """The SDK must enter and leave a connection in one task, so each server has a task of its own."""
+
+    def __init__(self, server_id: str, config: McpConfig, events: Events) -> None:
+        self.id, self.config = server_id, config
+        self.state = "not started"
+        self._events = events
+        self._task: asyncio.Task[None] | None = None
+        self._client: Client | None = None
+        self._entries: list[Entry] = []
+        self._settled, self._ended = asyncio.Event(), asyncio.Event()
+        self._failure = ""
+
+    async def entries(self) -> list[Entry]:
+        # One that died while running gets a new start. One that never started would only stall each turn.
+        if self._task is None or (self._task.done() and self._entries):
+            self._entries, self._failure, self.state = [], "", "starting"
+            self._settled, self._ended = asyncio.Event(), asyncio.Event()
+            self._task = asyncio.create_task(self._own())
+        if not self._settled.is_set():
+            with self._events.working(f"Starting the MCP server {self.id}"):
+                await self._settled.wait()
+        if self._failure:
+            raise LemonError(self._failure)
+        return self._entries
+
+    async def close(self) -> None:
+        task, self._task = self._task, None
+        if task:
+            self._ended.set() if self._client else task.cancel()
+            await asyncio.wait([task])
+        self.state = "not started"
+
+    async def _own(self) -> None:
+        # A kernel's stderr has no file number to hand to a child.
+        with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
+            cause = ""
+            try:
+                await self._serve(log)
+            except ImportError:
+                cause = str(missing_extra("mcp", "It"))
+            except Exception as error:
+                cause = _cause(error)
+            finally:
+                self._client = None
+                if cause:
+                    log.seek(0)
+                    tail = log.read()[-_LOG_TAIL:].strip()
+                    self._failure = f"The MCP server {self.id!r} is not running: {cause}"
+                    self._failure += f"\nIts log ends:\n{tail}" if tail else ""
+                    self.state = f"failed: {cause}"
+                    self._events.notice(self._failure, once=True)
+                self._settled.set()
+
+    async def _serve(self, log: TextIO) -> None:
+        from mcp import Client
+
+        async with asyncio.timeout(_START_SECONDS) as limit, contextlib.AsyncExitStack() as stack:
+            client = await stack.enter_async_context(Client(await self._transport(stack, log)))
+            self._entries = await self._list(client)
+            limit.reschedule(None)
+            self._client, self.state = client, "running"
+            self._settled.set()
+            await self._ended.wait()
+            if self._task:  # a call found it dead; `close` would have let go of the task
+                raise ConnectionError("it closed the connection")
+
+    async def _transport(self, stack: contextlib.AsyncExitStack, log: TextIO) -> Any:
+        import httpx2
+        from mcp import StdioServerParameters, stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        config = self.config
+        if config.url:
+            timeout = httpx2.Timeout(None, connect=10)
+            http = httpx2.AsyncClient(
+                headers=config.headers, timeout=timeout, trust_env=not is_loopback(config.url)
+            )
+            return streamable_http_client(config.url, http_client=await stack.enter_async_context(http))
+        program = StdioServerParameters(
+            command=config.command or "", args=list(config.args), env=config.env, cwd=config.cwd
+        )
+        return stdio_client(program, errlog=log)
+
+    async def _list(self, client: "Client") -> list[Entry]:
+        entries: list[Entry] = []
+        cursor = None
+        while True:
+            page = await client.list_tools(cursor=cursor)
+            for listed in page.tools:
+                tool = Tool(
+                    name=safe_name(listed.name),
+                    description=listed.description or "",
+                    parameters=listed.input_schema,
+                    function=functools.partial(self._call, listed.name),
+                )
+                read_only = bool(listed.annotations and listed.annotations.read_only_hint)
+                entries.append(Entry(tool, self.id, needs_approval=not read_only))
+            if not (cursor := page.next_cursor):
+                return entries
+
+    async def _call(self, name: str, /, **arguments: Any) -> str:
+        from mcp import MCPError
+
+        if not (self._client and self._task):
+            raise ToolFailure(self._failure or f"The MCP server {self.id!r} is not running.")
+        try:
+            result = await self._client.call_tool(name, arguments)
+        except MCPError as error:
+            if error.code == _CONNECTION_CLOSED and self._task:
+                self._ended.set()
+                await asyncio.wait([self._task])
+            raise ToolFailure(self._failure or str(error)) from None
+        if result.is_error:
+            raise ToolFailure(_text(result))
+        return _text(result)
+
+
+def _text(result: "CallToolResult") -> str:
+    blocks = [getattr(block, "resource", block) for block in result.content]
+    texts = [
+        getattr(block, "text", None) or f"[{getattr(block, 'mime_type', None) or 'no text'}]"
+        for block in blocks
+    ]
+    return "\n".join(texts) or json.dumps(result.structured_content, ensure_ascii=False)
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, TimeoutError):
+        return f"it did not answer within {_START_SECONDS} seconds"
+    return str(error) or type(error).__name__

@@ -1,0 +1,130 @@
+"""A tool: its schema, the check of its arguments, and its call."""
+
+import functools
+import inspect
+import json
+import re
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pydantic
+import pydantic_core
+
+from lemon_widgets.errors import LemonError
+from lemon_widgets.loop import in_thread
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_SECTION = re.compile(r"^(?:(?:Args|Arguments|Returns|Raises|Examples?):|\w+\n-{3,}|:param )", re.MULTILINE)
+
+
+class ToolFailure(LemonError):
+    """A call went wrong in a way that the model should hear of."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    """A tool with a JSON schema of its own. A typed function needs none: `add_tool` takes it as it is.
+
+        Tool(name="echo", description="Repeat a text.", parameters=schema, function=lambda text: text)
+
+    `function` is called with keyword arguments, and may be async. Raises `LemonError` for a name that
+    servers do not accept.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise LemonError(f"A tool's name has 1 to 64 of A-Z, a-z, 0-9, _ and -; {self.name!r} does not.")
+        if not callable(self.function) or not isinstance(self.parameters, dict):
+            raise LemonError(f"The tool {self.name} needs a function, and a JSON schema as a dict.")
+
+    def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        from jsonschema import validators
+        from referencing import Registry
+
+        # The empty registry keeps a `$ref` from being fetched.
+        validator = validators.validator_for(self.parameters)(self.parameters, registry=Registry())
+        if problems := [f"{e.json_path}: {e.message:.200}" for e in validator.iter_errors(arguments)]:
+            raise ToolFailure(f"Invalid arguments: {'; '.join(problems[:5])}")
+        return arguments
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TypedTool(Tool):
+    arguments: type[pydantic.BaseModel]
+
+    def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            values = self.arguments.model_validate(arguments)
+        except pydantic.ValidationError as error:
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
+            raise ToolFailure(f"Invalid arguments: {'; '.join(problems)}") from None
+        return {str(info.alias): getattr(values, key) for key, info in self.arguments.model_fields.items()}
+
+
+def tool_of(function: Callable[..., Any]) -> Tool:
+    """The tool for a typed function: the schema is its signature, and the words are its docstring's."""
+    if not callable(function):
+        raise LemonError(f"A tool is a function or a Tool, not {type(function).__name__}.")
+    inner = function.func if isinstance(function, functools.partial) else function
+    name, doc = getattr(inner, "__name__", type(inner).__name__), inspect.getdoc(inner) or ""
+    try:
+        fields = _fields(function, typing.get_type_hints(inner, include_extras=True), doc)
+        model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
+        schema = _without_titles(model.model_json_schema())
+    except (pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
+        cause = str(error).splitlines()[0].partition(". Set `arbitrary")[0]
+        raise LemonError(f"{name} cannot be a tool, whose arguments must be JSON values: {cause}") from None
+    del schema["additionalProperties"]
+    summary = _SECTION.split(doc)[0].strip()
+    return _TypedTool(name=name, description=summary, parameters=schema, function=function, arguments=model)
+
+
+def _fields(function: Callable[..., Any], hints: dict[str, Any], doc: str) -> dict[str, Any]:
+    fields = {}
+    for index, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            raise TypeError(f"{name} is positional-only")
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            words = re.search(
+                rf"^\s*(?::param )?{name}(?: \(.*\))?: *(.+)|^{name} :.*\n +(.+)", doc, re.MULTILINE
+            )
+            described = [pydantic.Field(description=words[1] or words[2])] if words else []
+            # The alias lets a parameter be called `schema`, `json` or `_x`, which a field cannot.
+            annotation = typing.Annotated[hints.get(name, Any), *described, pydantic.Field(alias=name)]  # type: ignore[valid-type]
+            fields[f"f{index}"] = (
+                annotation,
+                ... if parameter.default is parameter.empty else parameter.default,
+            )
+    return fields
+
+
+def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
+    """Titles repeat the names, and every token of a schema is paid for in each request."""
+    for part in (schema, *schema.get("$defs", {}).values()):
+        for titled in (part, *part.get("properties", {}).values()):
+            titled.pop("title", None)
+    return schema
+
+
+def schema_of(tool: Tool, name: str) -> dict[str, Any]:
+    function = {"name": name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+async def run(tool: Tool, arguments: dict[str, Any]) -> str:
+    """Call a tool with checked arguments. A plain function gets a thread, so it may block."""
+    call = functools.partial(tool.function, **arguments)
+    result = call() if inspect.iscoroutinefunction(tool.function) else await in_thread(call)
+    if inspect.isawaitable(result):
+        result = await result
+    if isinstance(result, str):
+        return result
+    plain = pydantic_core.to_jsonable_python(result, fallback=str, bytes_mode="base64")
+    return json.dumps(plain, ensure_ascii=False)

@@ -1,0 +1,193 @@
+"""The catalogue of tools, the set of them that is enabled, and the meta tools that change that set."""
+
+import asyncio
+import functools
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol
+
+from pydantic import BeforeValidator
+
+from lemon_widgets.errors import LemonError, suggest
+from lemon_widgets.events import Events
+from lemon_widgets.messages import fingerprint
+from lemon_widgets.tools.listing import best_matches, listing
+from lemon_widgets.tools.tool import Tool, ToolFailure, schema_of, tool_of
+
+META_TOOLS = ("enable_tool", "disable_tool", "get_tool_schema")
+BUILT_IN = "lemonade"
+
+# Small models often send one name where a list is due.
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+@dataclass(frozen=True)
+class Entry:
+    tool: Tool
+    server: str | None = None
+    needs_approval: bool = False
+
+
+class Source(Protocol):
+    """A server of tools."""
+
+    state: str
+
+    async def entries(self) -> list[Entry]:
+        """Start if need be. Raises `LemonError` if the server is dead."""
+
+    async def close(self) -> None: ...
+
+
+class Toolbox:
+    def __init__(self, events: Events) -> None:
+        self.functions: dict[str, Entry] = {}
+        self.sources: dict[str, Source] = {}
+        self.evicted: set[str] = set()
+        self.opened: tuple[str, ...] = ()
+        self._events = events
+        self._enabled: dict[str, None] = {}  # least recently used first
+        self._this_turn: set[str] = set()
+        self._served: list[Entry] = []
+        self._complete = False
+        self._listing = ""
+        self._window: int | None = None
+
+    @property
+    def enabled(self) -> list[str]:
+        return sorted(self._enabled)
+
+    def set_enabled(self, names: Iterable[str]) -> None:
+        wanted = dict.fromkeys(sorted(names))
+        self._enabled = {name: None for name in self._enabled if name in wanted} | wanted
+        self.evicted.clear()
+
+    def add(self, tool: Tool) -> None:
+        if tool.name in META_TOOLS:
+            raise LemonError(f"{tool.name} is the name of a built-in tool. Choose another.")
+        self.functions[tool.name] = Entry(tool)
+        self.__dict__.pop("catalogue", None)
+
+    @functools.cached_property
+    def catalogue(self) -> dict[str, Entry]:
+        """The tools by name. A server's tool takes its server's name too where another has its own."""
+        taken = Counter([*META_TOOLS, *self.functions, *(entry.tool.name for entry in self._served)])
+        named = dict(self.functions)
+        for entry in self._served:
+            name, long = entry.tool.name, safe_name(f"{entry.server}__{entry.tool.name}")
+            clash = name in self.functions if entry.server == BUILT_IN else taken[name] > 1
+            # A long name stays while it is enabled, even when the tool that it clashed with is away.
+            name = long if clash or long in self._enabled else name
+            named[safe_name(f"{name}.{entry.server}") if name in named else name] = entry
+        return dict(sorted(named.items()))
+
+    async def open(self, server_ids: tuple[str, ...]) -> None:
+        """Learn the tools of these servers. One that fails is reported, and the rest go on."""
+        served = await asyncio.gather(*map(self._entries, server_ids))
+        self._served = [entry for entries in served for entry in entries or ()]
+        self.opened, self._complete = server_ids, None not in served
+        self.__dict__.pop("catalogue", None)
+
+    async def _entries(self, server_id: str) -> list[Entry] | None:
+        try:
+            if server_id not in self.sources:
+                raise LemonError(
+                    f"The preset names the MCP server {server_id!r}. Add it with add_mcp_server()."
+                )
+            return await self.sources[server_id].entries()
+        except LemonError as error:
+            self._events.notice(str(error), once=True)
+            return None
+
+    async def close(self) -> None:
+        """Stop the servers and forget their tools. The enabled set stays."""
+        await asyncio.gather(*(source.close() for source in self.sources.values()))
+        self.opened, self._served, self._complete = (), [], False
+        self.__dict__.pop("catalogue", None)
+
+    def begin_turn(self) -> None:
+        """Prune the enabled names that the catalogue lacks, if the whole of it is known."""
+        self._this_turn.clear()
+        missing = sorted(set(self._enabled) - set(self.catalogue))
+        if missing and self.catalogue and self._complete:
+            self._enabled = {name: None for name in self._enabled if name not in missing}
+            self._events.notice(f"No longer enabled, because the catalogue lacks them: {', '.join(missing)}.")
+
+    def touch(self, name: str) -> None:
+        """Enable a tool, bring it back if it was evicted, and make it the last to go."""
+        self._enabled.pop(name, None)
+        self._enabled[name] = None
+        self._this_turn.add(name)
+        self.evicted.discard(name)
+
+    def introduce(self, request: str, window: int | None, budget: int) -> str:
+        """Prepare the listing. Returns what must go beside the request, because it changes with it."""
+        if window != self._window:
+            self._window, self.evicted = window, set()
+        descriptions = {name: entry.tool.description for name, entry in self.catalogue.items()}
+        whole = listing(descriptions, budget)
+        self._listing = f" The tools:\n{whole}" if whole else f" There are {len(descriptions)} tools."
+        return "" if whole else best_matches(descriptions, request, budget)
+
+    def meta_schemas(self) -> list[dict[str, Any]]:
+        schemas = [schema_of(tool, name) for name, tool in self.meta_tools.items()]
+        schemas[0]["function"]["description"] += self._listing
+        return schemas
+
+    def enabled_schemas(self) -> dict[str, dict[str, Any]]:
+        sent = [name for name in self.enabled if name in self.catalogue and name not in self.evicted]
+        return {name: schema_of(self.catalogue[name].tool, name) for name in sent}
+
+    def eviction_order(self) -> tuple[list[str], list[str]]:
+        sent = [name for name in self._enabled if name in self.catalogue and name not in self.evicted]
+        return [n for n in sent if n not in self._this_turn], [n for n in sent if n in self._this_turn]
+
+    def evict(self, name: str) -> None:
+        self.evicted.add(name)
+
+    def entry(self, name: str) -> Entry:
+        if name in self.meta_tools:
+            return Entry(self.meta_tools[name])
+        if name not in self.catalogue:
+            raise ToolFailure(f"There is no tool {name!r}. {suggest(name, self.catalogue)}")
+        return self.catalogue[name]
+
+    @functools.cached_property
+    def meta_tools(self) -> dict[str, Tool]:
+        async def enable_tool(tools: Names) -> str:
+            """Enable tools by name, so that you can call them."""
+            return self._each(tools, self.touch, "enabled")
+
+        async def disable_tool(tools: Names) -> str:
+            """Disable tools that you no longer need."""
+            return self._each(tools, lambda name: self._enabled.pop(name, None), "disabled")
+
+        async def get_tool_schema(tool_name: str) -> str:
+            """Show a tool's parameters."""
+            return json.dumps(
+                schema_of(self.entry(tool_name).tool, tool_name)["function"], ensure_ascii=False
+            )
+
+        return {t.name: t for t in (tool_of(enable_tool), tool_of(disable_tool), tool_of(get_tool_schema))}
+
+    def _each(self, names: list[str], change: Callable[[str], object], outcome: str) -> str:
+        lines = []
+        for name in names:
+            try:
+                self.entry(name)
+            except ToolFailure as unknown:
+                lines.append(str(unknown))
+                continue
+            if name not in META_TOOLS:
+                change(name)
+            lines.append(f"{name} is {'always available' if name in META_TOOLS else outcome}.")
+        return "\n".join(lines) or "No tool was named."
+
+
+def safe_name(name: str) -> str:
+    """A name that servers accept. One that had to change ends in a digest, which keeps it distinct."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return name if plain == name and 0 < len(name) <= 64 else f"{plain[:57]}_{fingerprint(name)[:6]}"
