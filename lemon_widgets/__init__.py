@@ -1,9 +1,91 @@
 """Jupyter widgets for local language models.
 
-The names in `__all__` are the public API; every submodule is private.
+    import lemon_widgets as lw
+
+    session = lw.Session()
+    session.chat("Why is the sky blue?")
+
+The names in `__all__` are the public API. Every submodule is private.
 """
 
-from lemon_widgets.errors import LemonError, LemonWarning
-from lemon_widgets.presets.preset import Preset
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["LemonError", "LemonWarning", "Preset"]
+from lemon_widgets.context.budget import Compaction
+from lemon_widgets.errors import LemonError, LemonWarning, PromptTooLarge, ReplayMiss
+from lemon_widgets.history.records import SCHEMA_VERSION
+from lemon_widgets.messages import Usage
+from lemon_widgets.presets.diff import Change, Diff, classify_preset_change
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.session.facade import Session
+from lemon_widgets.session.reply import Reply
+from lemon_widgets.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from lemon_widgets.experiments.comparison import Comparison, Row
+    from lemon_widgets.presets.importers import read_presets
+    from lemon_widgets.widgets.chat import ChatPanel
+    from lemon_widgets.widgets.context import ContextPanel
+    from lemon_widgets.widgets.model import ModelPanel
+    from lemon_widgets.widgets.presets import PresetPanel
+    from lemon_widgets.widgets.session import SessionPanel
+    from lemon_widgets.widgets.tools import ToolsPanel
+    from lemon_widgets.widgets.workbench import Workbench
+
+__all__ = [
+    "SCHEMA_VERSION",
+    "Change",
+    "ChatPanel",
+    "Compaction",
+    "Comparison",
+    "ContextPanel",
+    "Diff",
+    "LemonError",
+    "LemonWarning",
+    "ModelPanel",
+    "Preset",
+    "PresetPanel",
+    "PromptTooLarge",
+    "ReplayMiss",
+    "Reply",
+    "Row",
+    "Session",
+    "SessionPanel",
+    "Tool",
+    "ToolsPanel",
+    "Usage",
+    "Workbench",
+    "classify_preset_change",
+    "read_presets",
+]
+
+_ON_FIRST_USE = {
+    "ChatPanel": "widgets.chat",
+    "Comparison": "experiments.comparison",
+    "ContextPanel": "widgets.context",
+    "ModelPanel": "widgets.model",
+    "PresetPanel": "widgets.presets",
+    "Row": "experiments.comparison",
+    "SessionPanel": "widgets.session",
+    "ToolsPanel": "widgets.tools",
+    "Workbench": "widgets.workbench",
+    "read_presets": "presets.importers",
+}
+
+if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext lemon_widgets` adds the `%%lemon` cell magic."""
+    from lemon_widgets.magics import register
+
+    register(shell)

@@ -1,0 +1,1 @@
+"""Comparisons: the same prompts under several presets."""

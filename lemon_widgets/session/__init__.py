@@ -1,0 +1,1 @@
+"""The session: its facade, its turn loop, and replay."""
