@@ -9,8 +9,7 @@ from tests.samples import SAMPLES
 @pytest.fixture(scope="module")
 def ratio(tokenizer):
     """Real tokens divided by estimated ones."""
-    encoder = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-    return lambda text: len(encoder.encode(text).ids) / estimate_tokens(text)
+    return lambda text: len(tokenizer.encode(text).ids) / estimate_tokens(text)
 
 
 @pytest.mark.parametrize("kind", SAMPLES)

@@ -13,9 +13,6 @@ from lemon_widgets.history.journal import Journal
 from lemon_widgets.history.records import Record, new_id
 from lemon_widgets.history.tree import Node
 
-# Turns sent to the tokenizer before a request: a few while there is plenty of room, else many.
-_FEW_TURNS, _MANY_TURNS = 2, 400
-
 
 class Context:
     def __init__(self, journal: Journal, events: Events, settings: Compaction) -> None:
@@ -42,11 +39,9 @@ class Context:
         view, parts = self.view(frame.window), Parts(frame, self.counter)
         blocks = view.blocks()
         limited = bool(frame.window or frame.squeeze)
-        near = (
-            limited
-            and parts.without_turn(view.summary, blocks) + parts.turn() > self.budget(frame).trigger / 2
-        )
-        await self._learn(frame, view, blocks[-(_MANY_TURNS if near else _FEW_TURNS) :])
+        size, trigger = parts.without_turn(view.summary, blocks) + parts.turn(), self.budget(frame).trigger
+        # Far from the trigger on either side, exact counts of the older turns would decide nothing.
+        await self._learn(frame, view, blocks, everything=limited and trigger / 2 < size < trigger * 3)
         budget = self.budget(frame)
         if limited:
             self._refuse_oversize(frame, parts)
@@ -75,7 +70,7 @@ class Context:
         """Summarise all but the recent turns now. Returns how many more turns the summary covers."""
         view = self.view(frame.window)
         blocks = view.blocks()
-        await self._learn(frame, view, blocks[-_MANY_TURNS:])
+        await self._learn(frame, view, blocks, everything=False)
         keep = self.settings.keep_turns if len(blocks) > self.settings.keep_turns else len(blocks) // 2
         if not blocks:
             return 0
@@ -95,7 +90,8 @@ class Context:
             raise LemonError("There is no compaction to undo.")
         self._journal.write({"type": "undo", "id": new_id(), "compaction": compaction["id"]})
 
-    async def _learn(self, frame: Frame, view: View, blocks: list[Block]) -> None:
+    async def _learn(self, frame: Frame, view: View, blocks: list[Block], *, everything: bool) -> None:
+        blocks = blocks if everything else blocks[-self.settings.keep_turns - 1 :]
         texts = [frame.system, frame.hint, *map(schema_text, frame.schemas), *pieces(frame.current)[0]]
         texts += [summary["text"] for summary in view.summaries]
         await self.counter.learn([*texts, *(text for block in blocks for text in block.texts)])

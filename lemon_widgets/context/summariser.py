@@ -113,19 +113,19 @@ class Summariser:
 
     async def _map(self, nodes: list[Node]) -> list[Record]:
         lines = [line for node in nodes for line in said(node.messages)]
-        await self._counter.learn(text for _, text in lines)
+        await self._counter.learn([source := _written(lines)])
         span = {"first": nodes[0].id, "last": nodes[-1].id}
-        if self._size(lines) <= self._room(self._note_tokens):
+        if self._counter.at_most(source) <= self._room(self._note_tokens):
             return [self._save(span, *await self._condense(_MAP, lines, self._note_tokens))]
         if len(nodes) > 1:  # the tokenizer found more than the estimate did
             return await self._map(nodes[: len(nodes) // 2]) + await self._map(nodes[len(nodes) // 2 :])
-        parts = await self._map_parts(lines, span)
+        parts = await self._map_parts(source, span)
         merged = await self._reduce(parts, self._note_tokens * 2)
         return [self._save(span, _by(merged), "\n".join(note["text"] for note in merged))]
 
-    async def _map_parts(self, lines: list[Line], span: Record) -> list[Record]:
+    async def _map_parts(self, text: str, span: Record) -> list[Record]:
         """Summaries of one turn that is larger than a chunk, cut by characters."""
-        text, room = _written(lines), self._room(self._note_tokens) - _PER_LINE
+        room = self._room(self._note_tokens)
         saved = {s["part"]: s for s in self._journal.tree.summaries.get(span["first"], ()) if "part" in s}
         notes: list[Record] = []
         while text and len(notes) < MAX_CHUNKS:

@@ -95,7 +95,7 @@ class _Runner:
         before, baseline = runtime.server.loaded, runtime.baseline
         groups = await self._groups()
         loads = sum(needs_load for needs_load, _ in groups)
-        plan = f"{len(self.missing):,} runs need {loads} reload{'s' * (loads != 1)}"
+        plan = f"Runs to make: {len(self.missing):,}. They need {loads} reload{'s' * (loads != 1)}"
         self._core.events.notice(f"{plan}{', and one to restore what is loaded' * bool(loads and before)}.")
         try:
             with self._core.events.working("Comparing") as report:

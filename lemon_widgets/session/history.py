@@ -84,7 +84,7 @@ async def load(core: Core, path: Path, site: Site | None = None) -> None:
             core.replay.show(head, stop_there=True)
         journal.branch.move(head)
         core.state.restore(tree)
-        core.replay.forget_choice()
+        core.replay.loaded()
         core.drop_draft()
         if not replayed:
             core.state.save(call)

@@ -67,10 +67,11 @@ class Replay:
         if by_code:
             self._code_choice = replace(self._code_choice, **given)
 
-    def forget_choice(self) -> None:
-        """A loaded file brings its own settings."""
+    def loaded(self) -> None:
+        """A loaded file brings its own settings, and its turns can be replayed from the top."""
         self.choice = self._code_choice = Choice()
         self._choices_made += 1
+        self.cursor, self._asked = self._journal.tree.root, False
 
     def origin(self, site: Site | None) -> Record | None:
         """How a call is recorded. Each call of this counts as one more call of the running cell."""
@@ -196,4 +197,4 @@ class Replay:
             and origin["line"] == recorded.get("line")
             and origin["source"] != recorded.get("source")
         )
-        return "cell" not in origin and (self.cursor.depth > 0 or rewritten)
+        return "cell" not in origin and not self._asked and (self.cursor.depth > 0 or rewritten)

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: lab test check js bench
+
+lab: .venv/lab.done
+	$(BIN)/jupyter lab notebooks/quickstart.ipynb $(ARGS)
+
+test: .venv/test.done
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+# These two need Node.
+check: .venv/dev.done js/node_modules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd js && npm run --silent check
+
+js: js/node_modules
+	cd js && npm run --silent format && npm run --silent build
+
+bench: .venv/bench.done
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.context $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.PRECIOUS: .venv/%.done
+.venv/%.done: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable ".[$*]"
+	touch $@
+
+js/node_modules: js/package-lock.json
+	cd js && npm ci
+	touch $@

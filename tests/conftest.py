@@ -1,0 +1,127 @@
+import contextlib
+import os
+import socket
+import time
+
+import pytest
+
+import lemon_widgets as lw
+from tests.fakes import FakeLemonade, FakeOllama, FakeOpenAI
+
+STARTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that run the model take turns on one worker, since it uses every core."""
+    for item in items:
+        if item.get_closest_marker("engine"):
+            item.add_marker(pytest.mark.xdist_group("engine"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a skip is a failure, but for the suite that needs someone's own Lemonade."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and "contract" not in item.nodeid:
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def nowhere():
+    """An address on loopback that this process holds, and that refuses every connection."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(nowhere):
+    """No test reaches the default ports, or takes the developer's own server."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("LEMON_BASE_URL", "LEMON_API_KEY", "LEMON_MODEL", "JPY_SESSION_NAME"):
+            patch.delenv(name, raising=False)
+        patch.setenv("LEMONADE_HOST", "127.0.0.1")
+        patch.setenv("LEMONADE_PORT", nowhere.rpartition(":")[2])
+        patch.setenv("OLLAMA_HOST", nowhere)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def lemonade():
+    with FakeLemonade() as fake:
+        yield fake
+
+
+@pytest.fixture
+def ollama():
+    with FakeOllama() as fake:
+        yield fake
+
+
+@pytest.fixture
+def openai():
+    with FakeOpenAI() as fake:
+        yield fake
+
+
+@pytest.fixture
+def open_session(lemonade, tmp_path):
+    """Makes sessions on the fake Lemonade. A second one with the same name is a restarted kernel."""
+    with contextlib.ExitStack() as stack:
+
+        def make(name="test", **options):
+            options = {"base_url": lemonade.url, "directory": tmp_path} | options
+            return stack.enter_context(lw.Session(name, **options))
+
+        yield make
+
+
+@pytest.fixture
+def session(open_session):
+    return open_session()
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    return Tokenizer.from_file(hf_hub_download(STARTER, "tokenizer.json")).compile()
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+def texts(messages):
+    return [message["content"] for message in messages]
+
+
+def turns(count, words=1, start=0):
+    """A made-up history, in which each message has a number of its own."""
+    filler = " and so on" * (words // 3)
+    pairs = ((f"question {n}{filler}", f"answer {n}{filler}") for n in range(start, start + count))
+    return [
+        {"role": r, "content": t} for pair in pairs for r, t in zip(("user", "assistant"), pair, strict=True)
+    ]
+
+
+def noticed(session, words):
+    return any(words in notice for notice in session.notices)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -1,0 +1,7 @@
+"""Model servers on loopback, for tests. test_fakes.py checks them against recordings of real ones."""
+
+from tests.fakes.base import Raw, Say, call, recording
+from tests.fakes.lemonade import FakeLemonade
+from tests.fakes.others import FakeOllama, FakeOpenAI
+
+__all__ = ["FakeLemonade", "FakeOllama", "FakeOpenAI", "Raw", "Say", "call", "recording"]

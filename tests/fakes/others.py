@@ -1,0 +1,85 @@
+"""A stateful Ollama, and a plain OpenAI-compatible server."""
+
+import json
+
+from tests.fakes.base import Fake, Raw, overflow, words
+
+
+class FakeOllama(Fake):
+    def __init__(self):
+        super().__init__()
+        self.models = {"smol:latest": ["completion"], "smolt:latest": ["completion", "tools"]}
+        self.loaded = {}
+        self.starts = 0
+
+    def route(self, path, body):
+        if path == "/api/version":
+            return {"version": "0.24.0"}
+        if path == "/api/tags":
+            return {"models": [{"name": name, "size": 271082910} for name in self.models]}
+        if path == "/api/ps":
+            return {"models": [{"name": n, "context_length": size} for n, size in list(self.loaded.items())]}
+        if path not in ("/api/show", "/api/chat"):
+            return Raw("404 page not found", 404, "text/plain")
+        if (name := body["model"].removesuffix(":latest") + ":latest") not in self.models:
+            return Raw({"error": f"model '{body['model']}' not found"}, 404)
+        if path == "/api/show":
+            info = {"general.architecture": "llama", "llama.context_length": 8192}
+            return {"model_info": info, "capabilities": self.models[name]}
+        return self._chat(name, body)
+
+    def _chat(self, name, body):
+        if body.get("keep_alive") == 0:
+            self.loaded.pop(name, None)
+            return {"done": True, "done_reason": "unload"}
+        if body.get("tools") and "tools" not in self.models[name]:
+            return Raw({"error": f"registry.ollama.ai/library/{name} does not support tools"}, 400)
+        window = min(body.get("options", {}).get("num_ctx", 4096), 8192)
+        self.starts += self.loaded.get(name) != window
+        self.loaded[name] = window
+        if not body["messages"]:
+            return {"done": True, "done_reason": "load"}
+        if (size := self.size(body)) > window:
+            self.overflows.append(body)
+            if body.get("truncate") is False:
+                return Raw({"error": "the input length exceeds the context length"}, 400)
+            self.faults.append("a prompt was cut silently")
+        say = self.next_reply(body)
+        return (
+            say if isinstance(say, Raw) else Raw(self._lines(say, size), content_type="application/x-ndjson")
+        )
+
+    def _lines(self, say, size):
+        def line(done=False, **message):
+            more = {"done_reason": say.finish, "eval_count": len(messages)} if done else {}
+            more |= {"prompt_eval_count": size} if done and self.reports_usage else {}
+            whole = {"message": {"role": "assistant", "content": ""} | message, "done": done} | more
+            return json.dumps(whole, ensure_ascii=False) + "\n"
+
+        messages = [{"thinking": word} for word in words(say.reasoning)] + [
+            {"content": w} for w in words(say.text)
+        ]
+        for made in say.calls:
+            function = made["function"] | {"arguments": json.loads(made["function"]["arguments"])}
+            messages.append({"tool_calls": [{"id": made["id"], "function": function}]})
+        yield from self.paced(say, (line(**message) for message in messages), "\n")
+        if say.finish:
+            yield line(done=True)
+
+
+class FakeOpenAI(Fake):
+    """It has a window, and does not tell it."""
+
+    def __init__(self, window=100_000):
+        super().__init__()
+        self.window = window
+
+    def route(self, path, body):
+        if path == "/v1/models":
+            return {"data": [{"id": "plain", "object": "model"}]}
+        if path != "/v1/chat/completions":
+            return Raw({"detail": "Not Found"}, 404)
+        if (size := self.size(body)) > self.window:
+            self.overflows.append(body)
+            return Raw({"error": overflow(size, self.window)}, 400)
+        return self.openai_stream(body, size)

@@ -1,0 +1,326 @@
+"""Eviction, compaction and recall, as seen on the wire."""
+
+import itertools
+import json
+import random
+import threading
+
+import pytest
+
+import lemon_widgets as lw
+from lemon_widgets import loop
+from lemon_widgets.context.summariser import MAX_CHUNKS
+from lemon_widgets.session import history
+from tests.conftest import eventually, noticed, texts, turns
+from tests.fakes import Raw, Say, call
+from tests.samples import SAMPLES
+from tests.test_tools import META, sent
+
+
+def window(size, **fields):
+    return lw.Preset(name=f"W{size}", recipe_options={"ctx_size": size}, **fields)
+
+
+def is_summary(request):
+    return request["messages"][0]["content"].startswith("Summarise")
+
+
+def summaries(fake):
+    return list(filter(is_summary, fake.chats))
+
+
+def whole(request):
+    return "\n".join(texts(request["messages"]))
+
+
+def tool_turn(number, arguments, result):
+    return [
+        {"role": "user", "content": f"look {number}"},
+        {"role": "assistant", "content": None, "tool_calls": [call("look", arguments)]},
+        {"role": "tool", "tool_call_id": "call_1", "content": result},
+        {"role": "assistant", "content": f"seen {number}"},
+    ]
+
+
+@pytest.fixture
+def small(open_session, lemonade):
+    lemonade.responder = lambda body: f"Note {len(lemonade.chats)}." if is_summary(body) else "Fine."
+    return open_session(preset=window(1024, system_prompt="Be kind."))
+
+
+def test_a_thousand_turns_on_2048_tokens_still_find_the_first(open_session, ollama):
+    ollama.responder = lambda body: "They chatted." if is_summary(body) else "I see, do go on."
+    session = open_session(base_url=ollama.url, preset=window(2048))
+    session.chat("My grandmother's ferret is named Quillon.")
+    for number in range(1000):
+        session.chat(f"On day {number} the weather was mild and the bus was late.")
+    session.chat("What did my grandmother name her ferret?")
+    assert "ferret is named Quillon" in ollama.chats[-1]["messages"][-1]["content"]
+    assert (len(session.get_history()), ollama.overflows) == (2004, [])
+    # Between compactions, all before the last exchange is what the previous request had.
+    pairs = [pair for pair in itertools.pairwise(ollama.chats) if not any(map(is_summary, pair))]
+    assert len(pairs) > 900
+    assert all(new["messages"][:-3] == old["messages"][:-1] for old, new in pairs)
+
+
+def test_each_turn_is_summarised_once_and_counted_once(small, lemonade, open_session):
+    small.set_history(turns(40, 60))
+    for number in range(12):
+        small.chat(f"new {number}" + " and so on" * 20)
+    mapped = "\n".join(whole(request) for request in summaries(lemonade))
+    assert [mapped.count(f"question {number} ") for number in range(40)] == [1] * 40
+    assert all(lemonade.size(request) + request["max_tokens"] <= 512 for request in summaries(lemonade))
+    counted = [request["content"] for request in lemonade.posted("/tokenize")]
+    assert len(counted) == len(set(counted)) > 0
+    system = lemonade.chats[-1]["messages"][0]["content"]
+    assert system.startswith("Be kind.\n\nSummary")
+    assert small.get_history()[:80] == turns(40, 60)
+    small.compact()
+    calls = len(lemonade.chats)
+    open_session().chat("After a restart")
+    assert len(lemonade.chats) == calls + 1
+
+
+def test_a_larger_window_brings_the_turns_back(small, lemonade):
+    small.set_history(turns(20, 60))
+    small.chat("One")
+    assert len(lemonade.chats[-1]["messages"]) < 12
+    small.change_preset(window(8192))
+    small.chat("Two")
+    assert lemonade.chats[-1]["messages"][:40] == turns(20, 60)
+
+
+def test_tools_are_evicted_first_and_return_when_asked_for(open_session, lemonade):
+    session = open_session(preset=window(2048))
+    for name in "abcd":
+        session.add_tool(
+            lw.Tool(name=name, description="Short. " + "word " * 200, function=str), enabled=True
+        )
+    lemonade.say(Say(calls=[call("a")]))
+    session.chat("Use a")
+    assert sent(lemonade.chats[-1]) == [*META, *"abcd"]
+    session.chat("word " * 300)
+    assert (sent(lemonade.chats[-1]), session.get_enabled_tools()) == ([*META, "a"], list("abcd"))
+    lemonade.say(Say(calls=[call("enable_tool", {"tools": ["b"]})]))
+    session.chat("Bring b back")
+    assert (sent(lemonade.chats[-1]), summaries(lemonade)) == ([*META, *"ab"], [])
+
+
+def test_superseded_calls_go_and_old_results_become_stubs(small, lemonade):
+    given = [
+        *tool_turn(1, {"x": 1, "y": 2}, "stale " * 300),
+        *tool_turn(2, {"x": 9}, "unique " * 400),
+        *turns(3),
+        *tool_turn(3, {"y": 2, "x": 1}, "current"),
+    ]
+    small.set_history(given)
+    small.chat("Go on")
+    (request,) = lemonade.chats
+    old, new = (m["content"] for m in request["messages"] if m["role"] == "tool")
+    assert (old.startswith("unique"), "left out" in old, new) == (True, True, "current")
+    assert small.get_history()[: len(given)] == given
+
+
+def test_summaries_read_tool_arguments_and_whole_results(small, lemonade):
+    small.set_history([*tool_turn(1, {"part": "R7"}, "x " * 250 + "TAIL"), *turns(12, 60)])
+    small.chat("Go on")
+    read = "\n".join(map(whole, summaries(lemonade)))
+    assert ('"part": "R7"' in read, "TAIL" in read) == (True, True)
+
+
+def test_one_huge_turn_is_split_and_absorbed(small, lemonade):
+    small.set_history(turns(1, 1500))
+    small.chat("Go on")
+    assert len(summaries(lemonade)) > 6
+    assert (len(lemonade.chats[-1]["messages"]), lemonade.overflows) == (2, [])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Say(""),
+        Say("Error: out of memory"),
+        Say("and then " * 900),
+        Say("Cut of", finish="length"),
+        Raw({"error": "down"}, 500),
+    ],
+)
+def test_a_bad_summariser_gives_way_to_extracts(small, lemonade, answer):
+    lemonade.responder = lambda body: answer if is_summary(body) else "Fine."
+    small.set_history(turns(30, 60))
+    assert small.chat("Go on").text == "Fine."
+    assert "question" in lemonade.chats[-1]["messages"][0]["content"]
+    assert (noticed(small, "extracts"), len(summaries(lemonade))) == (True, 3)
+
+
+def test_a_huge_result_is_clipped_in_the_prompt_and_whole_in_the_log(small, lemonade, open_session):
+    small.add_tool(lw.Tool(name="dump", function=lambda: "row 1, " * 20_000), enabled=True)
+    lemonade.say(Say(calls=[call("dump")]))
+    small.chat("Dump it")
+    assert "clipped to fit" in lemonade.chats[-1]["messages"][-1]["content"]
+    small.chat("And now?")
+    assert (open_session().get_history()[2]["content"], lemonade.overflows) == ("row 1, " * 20_000, [])
+
+
+def test_only_a_message_that_cannot_fit_alone_is_refused(small, lemonade):
+    small.set_history(turns(10, 60))
+    assert small.chat("word " * 850).text == "Fine."
+    with pytest.raises(
+        lw.PromptTooLarge, match=r"window of 1,024.*about 2,0\d\d tokens.*'Quick Chat'"
+    ) as error:
+        small.chat("word " * 2000)
+    assert (error.value.text, len(small.get_history())) == ("word " * 2000, 22)
+
+
+def test_a_system_prompt_over_the_target_is_named_and_starts_no_loop(open_session, lemonade):
+    session = open_session(preset=window(1024, system_prompt="rule " * 600))
+    for number in range(30):
+        session.chat(f"Short question {number}")
+    assert (noticed(session, "fixed overhead"), len(summaries(lemonade)) <= 6) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        Raw.recorded("lemonade/overflow"),
+        Raw.recorded("lemonade/overflow-stream"),
+        Raw.recorded("llama-server/overflow"),
+        Raw.recorded("ollama/overflow-truncate-false"),
+        Raw({"error": {"message": "Context size has been exceeded."}}, 500),
+    ],
+)
+def test_an_overflow_is_known_by_its_body_and_retried_smaller(small, lemonade, error):
+    small.set_history(turns(5, 45))
+    lemonade.say(error)
+    assert small.chat("Go on").text == "Fine."
+    assert lemonade.size(lemonade.chats[-1]) < lemonade.size(lemonade.chats[0]) * 0.8
+
+
+def test_retries_are_bounded(small, lemonade):
+    lemonade.responder = lambda body: Raw({"error": "Context size has been exceeded."}, 500)
+    with pytest.raises(lw.LemonError, match="exceeded"):
+        small.chat("Hi")
+    assert len(lemonade.chats) == 4
+
+
+@pytest.mark.parametrize(("stated", "overflows"), [(None, 1), (1024, 0)])
+def test_a_server_that_tells_neither_window_nor_usage(open_session, openai, stated, overflows):
+    openai.window, openai.reports_usage = 1024, False
+    session = open_session(base_url=openai.url, context_window=stated)
+    for number in range(30):
+        session.chat(f"question {number}" + " and so on" * 30)
+    assert len(openai.overflows) == overflows
+
+
+def test_the_estimate_learns_from_usage(open_session, ollama):
+    ollama.count = lambda text: len(text) // 2
+    session = open_session(base_url=ollama.url, preset=window(2048))
+    for number in range(40):
+        session.chat(f"question {number}" + " and so on" * 30)
+    assert ollama.overflows == []
+
+
+def test_a_backlog_is_capped_and_resumes_after_a_stop(small, lemonade):
+    small.set_history(
+        [
+            {"role": "user", "content": "The vault code is 7731."},
+            {"role": "assistant", "content": "OK"},
+            *turns(400, 60),
+        ]
+    )
+    lemonade.say("One.", "Two.", Say("Thr", hold=threading.Event()))
+    seen = []
+
+    def stop():
+        eventually(lambda: len(lemonade.chats) == 3)
+        seen.append(str(small._core.events.progress))
+        loop.soon(small._core.stop)
+
+    threading.Thread(target=stop).start()
+    with pytest.raises(lw.LemonError, match="Stopped"):
+        small.chat("What is the vault code?")
+    small.chat("What is the vault code?")
+    maps = [whole(request) for request in summaries(lemonade) if "this part" in whole(request)]
+    assert (seen, len(maps), len(set(maps))) == (
+        [f"Summarising earlier turns: 2 of {MAX_CHUNKS} chunks"],
+        MAX_CHUNKS + 1,
+        MAX_CHUNKS,
+    )
+    assert "7731" in lemonade.chats[-1]["messages"][-1]["content"]
+
+
+def test_compact_correct_and_undo(small, lemonade):
+    small.set_history(turns(6))
+    small.compact()
+    loop.Job(history.correct_summary(small._core, "My own words.")).wait()
+    preview = loop.call(
+        lambda: small._core.context.preview(small._core.frame([{"role": "user", "content": "question 0?"}]))
+    )[0]
+    small.chat("question 0?")
+    assert lemonade.chats[-1]["messages"] == preview.messages
+    assert (preview.messages[0]["content"].endswith("My own words."), preview.messages[1:9]) == (
+        True,
+        turns(4, start=2),
+    )
+    for _ in range(2):
+        loop.Job(history.undo_compaction(small._core)).wait()
+    small.chat("Two")
+    assert lemonade.chats[-1]["messages"][1:13] == turns(6)
+
+
+def test_an_untidy_history_is_sent_valid(session, lemonade):
+    session.set_history(
+        [
+            {"role": "assistant", "content": "Welcome"},
+            {"role": "user", "content": "One"},
+            {"role": "user", "content": [{"type": "text", "text": "Two"}]},
+            {"role": "tool", "tool_call_id": "orphan", "content": "lost"},
+            {"role": "assistant", "tool_calls": [call("a", "{broken"), call("b")]},
+            {"role": "tool", "tool_call_id": "call_1", "content": "first"},
+            {"role": "user", "content": "Unanswered"},
+        ]
+    )
+    session.chat("New")
+    assert "".join(message["role"][0] for message in lemonade.chats[0]["messages"]) == "uauattauau"
+
+
+def test_bad_settings():
+    with pytest.raises(lw.LemonError, match="target < trigger"):
+        lw.Compaction(trigger=0.4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_conversations_judged_by_a_real_tokenizer(request, open_session, tokenizer, seed):
+    chance = random.Random(seed)
+    fake, size = (
+        request.getfixturevalue(["lemonade", "ollama"][seed % 2]),
+        [1024, 1024, 1536, 2048, 2048, 4096][seed // 2],
+    )
+    fake.count = lambda text: len(tokenizer.encode(text).ids)
+
+    def text(tokens):
+        sample = SAMPLES[chance.choice(sorted(SAMPLES))]
+        return (sample * 50)[: max(1, len(sample) * tokens // fake.count(sample))].strip() or "x"
+
+    def respond(body):
+        if is_summary(body):
+            return chance.choice([text(15), text(30), "", text(size)])
+        if body.get("tools") and chance.random() < 0.35:
+            return Say(calls=[call("fetch", {"n": chance.randrange(3)}) for _ in range(chance.randint(1, 3))])
+        return Say(text(chance.randint(1, size // 8)), finish=chance.choice(["stop"] * 9 + [None]))
+
+    fake.responder = respond
+    session = open_session(
+        base_url=fake.url, model=["smol-a", "smolt"][seed % 2], preset=window(size, system_prompt=text(40))
+    )
+    session.add_tool(
+        lw.Tool(name="fetch", function=lambda n: text(chance.choice([20, 20, 200, size * 2]))), enabled=True
+    )
+    for _ in range(25):
+        session.chat(text(chance.randint(1, size // 4)))
+    assert summaries(fake)
+    for body in summaries(fake):
+        assert fake.size(body) + (body.get("max_tokens") or body["options"]["num_predict"]) <= size / 2, (
+            json.dumps(body)
+        )
+    assert len(fake.overflows) <= seed % 2
