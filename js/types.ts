@@ -18,6 +18,8 @@ export interface Button {
   /** Copied on a click, or downloaded if `file` names it. */
   text?: string;
   file?: string;
+  /** Asks for a file, and sends its name and its bytes in base 64. */
+  upload?: boolean;
 }
 
 export interface Block {

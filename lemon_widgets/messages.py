@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic_core import from_json
+
 from lemon_widgets.errors import LemonError
 
 Message = dict[str, Any]
@@ -28,6 +30,14 @@ class Usage:
 def encode(value: Any, **options: Any) -> bytes:
     """Readable UTF-8 JSON. Half a surrogate pair, which UTF-8 cannot hold, becomes a JSON escape."""
     return json.dumps(value, ensure_ascii=False, **options).encode("utf-8", "backslashreplace")
+
+
+def decode(data: str | bytes) -> Any:
+    """Parse JSON where speed matters. pydantic's parser is faster, and shares keys between calls."""
+    try:
+        return from_json(data)
+    except (ValueError, TypeError):  # it refuses half a surrogate pair, and its messages are less clear
+        return json.loads(data.decode() if isinstance(data, bytes) else data)
 
 
 def fingerprint(value: Any) -> str:

@@ -227,6 +227,8 @@ class Runtime:
         if not model.chats:
             raise LemonError(f"{model.name} is a model for {model.capabilities[0]}; choose one that chats.")
         backend, preset = await self.server.connect(), self.preset
+        if not self.bound and preset.id != default().id:
+            self._events.notice(f"{model.name} is linked to the preset {preset.name}, so that is used.")
         self.assume(model.name, preset)
         await self.server.read_loaded()
         if backend.loads_models:

@@ -15,7 +15,7 @@ STARTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def pytest_collection_modifyitems(items):
     """Tests that run the model take turns on one worker, since it uses every core."""
     for item in items:
-        if item.get_closest_marker("engine"):
+        if item.get_closest_marker("engine") and not item.get_closest_marker("browser"):
             item.add_marker(pytest.mark.xdist_group("engine"))
 
 

@@ -45,13 +45,16 @@ def test_runs_are_ordered_for_the_fewest_reloads(running, lemonade, tmp_path):
 
 
 def test_several_models_and_the_current_history(running, lemonade):
-    rows = running.compare("p", BASE, models=["smol-b", "smol-a", "nope"], history=True).rows
-    assert [row.model for row in rows] == ["smol-b", "smol-a", "nope"]
+    rows = running.compare("p", BASE, models=["smol-b", "smol-a"], history=True).rows
+    assert [row.model for row in rows] == ["smol-b", "smol-a"]
     assert [(body["model"], len(body["messages"])) for body in lemonade.chats[1:]] == [
         ("smol-a", 3),
         ("smol-b", 3),
     ]
-    assert ("no model 'nope'" in rows[2].error, as_it_was(running, lemonade)) == (True, True)
+    assert as_it_was(running, lemonade)
+    with pytest.raises(lw.LemonError, match="no model 'nope'"):
+        running.compare("q", BASE, models=["smol-a", "nope"])
+    assert len(lemonade.chats) == 3
 
 
 def test_failures_are_rows_and_only_they_run_again(running, lemonade):

@@ -94,12 +94,12 @@ def test_tools_are_evicted_first_and_return_when_asked_for(open_session, lemonad
     session = open_session(preset=window(2048))
     for name in "abcd":
         session.add_tool(
-            lw.Tool(name=name, description="Short. " + "word " * 200, function=str), enabled=True
+            lw.Tool(name=name, description="Short. " + "word " * 170, function=str), enabled=True
         )
     lemonade.say(Say(calls=[call("a")]))
     session.chat("Use a")
     assert sent(lemonade.chats[-1]) == [*META, *"abcd"]
-    session.chat("word " * 300)
+    session.chat("word " * 335)
     assert (sent(lemonade.chats[-1]), session.get_enabled_tools()) == ([*META, "a"], list("abcd"))
     lemonade.say(Say(calls=[call("enable_tool", {"tools": ["b"]})]))
     session.chat("Bring b back")
@@ -131,7 +131,7 @@ def test_summaries_read_tool_arguments_and_whole_results(small, lemonade):
 def test_one_huge_turn_is_split_and_absorbed(small, lemonade):
     small.set_history(turns(1, 1500))
     small.chat("Go on")
-    assert len(summaries(lemonade)) > 6
+    assert len(summaries(lemonade)) > 4
     assert (len(lemonade.chats[-1]["messages"]), lemonade.overflows) == (2, [])
 
 

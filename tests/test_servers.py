@@ -91,7 +91,7 @@ def test_another_server_without_the_model_says_which_one_answers(session, ollama
 
 
 def test_an_unknown_model_gets_near_names(open_session):
-    with pytest.raises(lw.LemonError, match="no model 'smol-aa'. Did you mean 'smol-a'"):
+    with pytest.raises(lw.LemonError, match=r"no model 'smol-aa'\. Did you mean 'smol-a'"):
         open_session(model="smol-aa").chat("Hi")
 
 

@@ -1,6 +1,7 @@
 """Replies as they arrive: recorded, odd and broken."""
 
 import contextlib
+import itertools
 import json
 
 import pydantic
@@ -101,7 +102,7 @@ def test_unusual_characters_survive_the_wire_and_the_file(open_session, ollama):
 
 def pieces(data, cuts):
     edges = sorted({0, len(data), *(cut % (len(data) + 1) for cut in cuts)})
-    return iter([data[start:end] for start, end in zip(edges, edges[1:], strict=False)])
+    return iter([data[start:end] for start, end in itertools.pairwise(edges)])
 
 
 JSON = st.recursive(

@@ -214,10 +214,12 @@ def test_recorded_calls(open_session, lemonade, ollama):
         (ollama, "ollama/chat-stream-tool-call", "smolt"),
     ]:
         session = open_session(model, base_url=fake.url, model=model, replay=False)
-        session.add_tool(lw.Tool(name="get_weather", function=lambda city: cities.append(city)), enabled=True)
+        session.add_tool(
+            lw.Tool(name="get_weather", function=lambda **given: cities.append(given["city"])), enabled=True
+        )
         fake.say(Raw.recorded(name))
         session.chat("Weather?")
-    assert cities == ["Paris", "Paris"]
+    assert cities == ["Rome", "Paris"]
     assert ollama.chats[-1]["messages"][-1] == {"role": "tool", "content": "null", "tool_name": "get_weather"}
 
 

@@ -12,7 +12,7 @@ import httpx
 
 from lemon_widgets.backends.address import is_loopback, without_login
 from lemon_widgets.errors import LemonError, Overflow, ServerError, ToolsRefused, Unreachable
-from lemon_widgets.messages import encode
+from lemon_widgets.messages import decode, encode
 
 # A load, or a long prompt on a CPU, can be silent for many minutes. The user can stop those.
 PATIENT = httpx.Timeout(None, connect=10)
@@ -152,6 +152,6 @@ async def json_lines(response: httpx.Response) -> AsyncIterator[Any]:
         *lines, rest = (rest + data).split(b"\n")
         for line in lines:
             if line.strip():
-                yield json.loads(line.decode())
+                yield decode(line)
     if rest.strip():
-        yield json.loads(rest.decode())
+        yield decode(rest)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
@@ -13,7 +12,7 @@ from lemon_widgets.backends.completion import Completion
 from lemon_widgets.backends.http import Http, expecting, server_error
 from lemon_widgets.backends.protocol import Backend, Loaded, Model, Request
 from lemon_widgets.errors import ServerError, Unreachable
-from lemon_widgets.messages import Usage
+from lemon_widgets.messages import Usage, decode
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
 
@@ -116,7 +115,7 @@ async def stream_chat(http: Http, prefix: str, request: Request, completion: Com
         async with contextlib.aclosing(EventSource(response).aiter_sse()) as events:
             async for event in events:
                 if (data := event.data) and data != "[DONE]":
-                    _read_chunk(json.loads(data), completion)
+                    _read_chunk(decode(data), completion)
 
 
 def _read_chunk(chunk: dict[str, Any], completion: Completion) -> None:

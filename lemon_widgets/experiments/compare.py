@@ -36,9 +36,9 @@ class Experiment:
     fresh: bool = False
 
 
-def _listed(what: str, value: Any) -> list[Any]:
+def _listed(what: str, value: Any, *kinds: type) -> list[Any]:
     values = [value] if isinstance(value, str | Preset) or not isinstance(value, Iterable) else list(value)
-    if not values or not all(isinstance(item, str | Preset) and item for item in values):
+    if not values or not all(isinstance(item, (str, *kinds)) and item for item in values):
         raise LemonError(f"compare() needs one or more {what}, not {value!r:.80}.")
     return values
 
@@ -64,7 +64,7 @@ class _Runner:
         self._core, self._experiment = core, experiment
         self._after = core.journal.head if experiment.history else core.journal.tree.root
         prompts = _listed("prompts", experiment.prompts)
-        presets = [core.find_preset(preset) for preset in _listed("presets", experiment.presets)]
+        presets = [core.find_preset(preset) for preset in _listed("presets", experiment.presets, Preset)]
         models = _listed("models", experiment.models) if experiment.models is not None else [""]
         grid = itertools.product(prompts, models, presets, range(experiment.repeats))
         planned = [Row(prompt=p, model=m, preset=preset, repeat=r) for p, m, preset, r in grid]

@@ -42,7 +42,9 @@ def side_by_side(rows: list[Row]) -> str:
     lines.append(_chart("score", [[row.score for row in column] for column in grouped], "--jp-accent-color1"))
     for prompt in dict.fromkeys(row.prompt for row in rows):
         cells = ["".join(_reply(row) for row in column if row.prompt == prompt) for column in grouped]
-        lines.append(f'<tr><th colspan="{len(cells)}" style="{_CELL};{_RULE}">{_text(prompt)}</th></tr>')
+        lines.append(
+            f'<tr><th scope="rowgroup" colspan="{len(cells)}" style="{_CELL};{_RULE}">{_text(prompt)}</th></tr>'
+        )
         lines.append(_line(cells))
     return (
         '<div class="lw-comparison tex2jax_ignore mathjax_ignore" style="overflow-x:auto" tabindex="0" '

@@ -1,6 +1,7 @@
 """Opening any session file: a log, or a single JSON document of schema 1, 2 or 3."""
 
 import codecs
+import gc
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,11 +30,17 @@ def read_session(path: Path) -> tuple[Tree, LogFile]:
 
 
 def read_into(tree: Tree, file: LogFile) -> None:
+    # All that is read is kept, so collections in between would only walk it again and again.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         for record in file.read_on():
             tree.apply(record)
     except Damage as damage:
         raise file.damaged(damage) from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def given_history(messages: list[Message], parent: str | None, first_id: str) -> list[Record]:

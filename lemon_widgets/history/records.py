@@ -1,7 +1,6 @@
 """The records of a session file, and how a line becomes one. docs/session-format.md describes them."""
 
 import functools
-import json
 import uuid
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NotRequired
@@ -9,7 +8,7 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from lemon_widgets.messages import encode, fault_in
+from lemon_widgets.messages import decode, encode, fault_in
 
 SCHEMA_VERSION = 3
 SUFFIX = ".lemon.jsonl"
@@ -159,7 +158,7 @@ def parse(line: bytes) -> Any:
     """A line's JSON. Raises `Damage` past the limits, and `ValueError` if it is not JSON."""
     check_size(line)
     try:
-        value = json.loads(line.decode())
+        value = decode(line)
     except RecursionError:
         raise Damage(f"it nests deeper than the limit of {MAX_NESTING} levels") from None
     if line.count(b"[") + line.count(b"{") > MAX_NESTING:

@@ -84,8 +84,8 @@ class Session:
     def _choose(self, model: str | None, preset: Preset | None) -> None:
         runtime = self._core.runtime
         if model:
-            restored = runtime.bound if same_model(model, runtime.model) else None
-            runtime.assume(model, restored or runtime.link_of(model) or runtime.bound, chosen=True)
+            own_link = runtime.link_of(model) and not same_model(model, runtime.model)
+            runtime.assume(model, None if own_link else runtime.bound, chosen=True)
         runtime.assume(runtime.model, preset or runtime.bound)
         self._core.replay.choose(model=model, effect=effect_of(preset) if preset else None, by_code=True)
 

@@ -19,7 +19,7 @@ _BOXED = (*_SAMPLING, *_TEXT_OPTIONS, *_IMAGE_OPTIONS)
 
 class Editor:
     def __init__(self) -> None:
-        hints = {"name": "", "stop": 'text, or ["a", "b"]', **dict.fromkeys(_OTHERS, "JSON object")}
+        hints = {"name": "", "stop": 'a, or ["a", "b"]', **dict.fromkeys(_OTHERS, "JSON object")}
         self.boxes = {
             key: ipywidgets.Text(description=key, placeholder=hints.get(key, "default"))
             for key in ("name", *_BOXED, *_OTHERS)

@@ -1,5 +1,6 @@
 """Picking, editing, saving and applying presets."""
 
+import base64
 import contextlib
 from typing import Any
 
@@ -23,11 +24,14 @@ class PresetPanel(Panel):
 
     def _build(self) -> list[Any]:
         self._picker = ipywidgets.Dropdown(description="Preset")
-        self._upload = ipywidgets.FileUpload(description="Import", icon="", tooltip="Import a preset file")
         self._editor, self._applying = Editor(), Applying(self._core, self._act)
         self._about, self._invalid, self._code = View("text"), View("text"), View("text")
         self._trial = ipywidgets.HTML()
-        self._top = Buttons(edit=self._toggle_editor, trial=lambda: self._act(self._try_both()))
+        self._top = Buttons(
+            edit=self._toggle_editor,
+            trial=lambda: self._act(self._try_both()),
+            upload=lambda name, data: self._act(self._import(name, base64.b64decode(data))),
+        )
         self._keeping = Buttons(
             save=lambda: self._act(self._save(as_new=False)),
             save_as=lambda: self._act(self._save(as_new=True)),
@@ -38,10 +42,9 @@ class PresetPanel(Panel):
         self._editing, self._fault = False, ""
         self._in_editor: Preset | None = None
         self._on_edit(self._picker, self._pick)
-        self._on_edit(self._upload, self._import)
         for box in self._editor.boxes.values():
             self._on_edit(box, self._edit)
-        heading = row(self._picker, self._top, self._upload)
+        heading = row(self._picker, self._top)
         editing = [self._editor.widget, self._invalid]
         return [
             heading,
@@ -83,6 +86,7 @@ class PresetPanel(Panel):
         can_try = self._core.journal.branch.head.messages and self._core.runtime.diff(preset).kind != "none"
         self._top.offer(
             button("edit", "Edit", expanded=self._editing),
+            button("upload", "Import", hint="From Lemonade, LM Studio, Ollama or llama.cpp", upload=True),
             button(
                 "trial",
                 "Try both",
@@ -140,18 +144,14 @@ class PresetPanel(Panel):
         self._set_draft(preset)
         self._core.events.say(f"Deleted {preset.name}. Save brings it back.")
 
-    def _import(self, files: tuple[Any, ...]) -> None:
-        self._upload.value = ()
-        for file in files:
-            presets, warnings = parse_presets(bytes(file["content"]), file["name"])
-            known = self._core.store.presets()
-            saved = [
-                preset if preset in known else self._core.store.save_as_new(preset) for preset in presets
-            ]
-            suited = [preset for preset in saved if preset.id in self._offered()]
-            self._set_draft(suited[0] if suited else self._next)
-            lost = f" Not carried over: {' '.join(warnings)}" if warnings else ""
-            self._core.events.say(f"Imported {', '.join(preset.name for preset in saved)}.{lost}")
+    async def _import(self, name: str, data: bytes) -> None:
+        presets, warnings = parse_presets(data, name)
+        known = self._core.store.presets()
+        saved = [preset if preset in known else self._core.store.save_as_new(preset) for preset in presets]
+        offered = self._offered()
+        self._set_draft(next((preset for preset in saved if preset.id in offered), self._next))
+        lost = f" Not carried over: {' '.join(warnings)}" if warnings else ""
+        self._core.events.say(f"Imported {', '.join(preset.name for preset in saved)}.{lost}")
 
     async def _try_both(self) -> None:
         core = self._core

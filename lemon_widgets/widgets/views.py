@@ -53,9 +53,9 @@ class ChatView(View):
 class Buttons(View):
     """A row of native buttons: the stock ones have no accessible name of their own, and lose the focus."""
 
-    def __init__(self, **handlers: Callable[[], object]) -> None:
+    def __init__(self, **handlers: Callable[..., object]) -> None:
         def press(action: Action) -> None:
-            handlers[action["id"]]()
+            handlers[action["id"]](**action.get("details", {}))
 
         super().__init__("buttons", press)
 

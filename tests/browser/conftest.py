@@ -1,0 +1,161 @@
+"""Real JupyterLab in Chromium. Set LEMON_TEST_SCREENSHOTS to a folder to keep pictures of each state."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import httpx
+import nbformat
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import eventually, free_port
+
+AXE = Path(__file__).parents[2] / "js" / "node_modules" / "axe-core" / "axe.min.js"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+SETTINGS = {
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
+}
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    names = [os.environ.get("LEMON_TEST_BROWSER", "chromium"), "chromium-browser", "google-chrome"]
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("No Chromium on PATH: install it, or name a browser in LEMON_TEST_BROWSER")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture(scope="package")
+def jupyter(browser, tmp_path_factory):
+    root, home, port = tmp_path_factory.mktemp("root"), tmp_path_factory.mktemp("jupyter"), free_port()
+    for name, values in SETTINGS.items():
+        (file := home / "settings" / f"{name}.jupyterlab-settings").parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(values))
+    folders = {
+        "JUPYTERLAB_SETTINGS_DIR": "settings",
+        "JUPYTERLAB_WORKSPACES_DIR": "spaces",
+        "JUPYTER_CONFIG_DIR": "config",
+    }
+    options = f"--no-browser --allow-root --ip=127.0.0.1 --port={port} --IdentityProvider.token=t --expose-app-in-browser"
+    command = [
+        sys.executable,
+        "-m",
+        "jupyterlab",
+        *options.split(),
+        "--LabApp.extension_manager=readonly",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
+    ]
+    env = os.environ | {name: str(home / folder) for name, folder in folders.items()}
+    with (
+        (home / "log").open("w") as log,
+        subprocess.Popen(command, cwd=root, env=env, stdout=log, stderr=log) as server,
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", params={"token": "t"}, trust_env=False, timeout=60
+        ) as api,
+    ):
+        try:
+            eventually(lambda: "is running at" in (home / "log").read_text(), 90)
+            yield api, root
+        finally:
+            server.terminate()
+
+
+class Lab:
+    def __init__(self, page, api, root):
+        self.page, self._api, self.folder = page, api, root / uuid.uuid4().hex[:8]
+        self.folder.mkdir()
+        self.panel = page.locator(".lw-workbench")
+        self.status = self.panel.get_by_role("status")
+        self.log = page.get_by_role("region", name="Conversation")
+
+    def open(self, *cells, app="lab"):
+        spec = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+        notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=spec)
+        nbformat.write(notebook, self.folder / "demo.ipynb")
+        self.visit("demo.ipynb", app)
+        self.command("notebook:run-all-cells")
+
+    def visit(self, name, app="lab"):
+        route = f"lab/workspaces/{self.folder.name}/tree" if app == "lab" else "notebooks"
+        self.page.goto(f"{self._api.base_url}/{route}/{self.folder.name}/{name}?token=t")
+        self.wait_for_kernel()
+        if app == "lab":
+            self.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def wait_for_kernel(self):
+        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+        self.page.wait_for_function(
+            f"{kernel}?.status === 'idle' && {kernel}.connectionStatus === 'connected'"
+        )
+
+    def restart_and_run_all(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        self.command("notebook:clear-all-cell-outputs")
+        self.wait_for_kernel()
+        self.command("notebook:run-all-cells")
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments]
+        )
+
+    def dark(self):
+        self.command("apputils:change-theme", theme="JupyterLab Dark")
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def button(self, name):
+        return self.page.locator(".lw-panel").get_by_role("button", name=name, exact=True)
+
+    def field(self, label):
+        return self.panel.get_by_label(label, exact=True)
+
+    def tab(self, name):
+        self.panel.get_by_role("tab", name=name).click()
+
+    def send(self, text):
+        expect(self.button("Send")).to_be_visible()
+        self.field("Message").fill(text)
+        self.field("Message").press("Enter")
+
+    def inspect(self, state, selector=".lw-workbench"):
+        """Nothing is cut off, and axe-core finds nothing serious. It comes with `npm ci` in js/."""
+        self.page.wait_for_timeout(300)
+        if folder := os.environ.get("LEMON_TEST_SCREENSHOTS"):
+            self.page.locator(selector).last.screenshot(path=Path(folder) / f"{state}.png")
+        assert self.page.locator(selector).last.evaluate("box => box.scrollWidth <= box.clientWidth + 1")
+        if AXE.exists():
+            self.page.evaluate(AXE.read_text("utf-8"))
+            found = self.page.evaluate("async (selector) => (await axe.run(selector)).violations", selector)
+            serious = [v for v in found if v["impact"] in ("serious", "critical")]
+            assert [
+                (v["id"], node["html"], node["failureSummary"]) for v in serious for node in v["nodes"]
+            ] == []
+
+
+@pytest.fixture
+def lab(browser, jupyter):
+    api, root = jupyter
+    page = browser.new_page(
+        viewport={"width": 1200, "height": 950}, permissions=["clipboard-read", "clipboard-write"]
+    )
+    page.set_default_timeout(60_000)
+    yield Lab(page, api, root)
+    page.close()
+    for session in api.get("/api/sessions").json():
+        api.delete(f"/api/sessions/{session['id']}")
+    for theme in root.parent.glob("jupyter*/settings/*/apputils-extension/themes*"):
+        theme.unlink()
+
+
+def connect(url, more=""):
+    return f"import lemon_widgets as lw\nsession = lw.Session(base_url='{url}'{more})"
