@@ -6,8 +6,10 @@ BIN := .venv/bin
 lab: .venv/lab.done
 	$(BIN)/jupyter lab notebooks/quickstart.ipynb $(ARGS)
 
+# The model uses every core, so its tests run alone.
 test: .venv/test.done
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -m "not engine" -n 2 --dist loadgroup
+	$(BIN)/pytest -m engine
 
 # These two need Node.
 check: .venv/dev.done js/node_modules

@@ -41,6 +41,12 @@ export const prompt: Component<{ messages?: [string, string][]; parts?: Parts }>
   root.append(legend, list);
   return ({ messages = [], parts = {} }) => {
     fill(legend, ...ordered(parts).map(({ text, swatch }) => h("span", {}, h("i", { class: swatch }), text)));
-    fill(list, ...messages.map(([role, text]) => h("div", {}, h("b", {}, role), h("pre", {}, text || "…"))));
+    fill(list, ...messages.map(message));
   };
 };
+
+function message([role, text]: [string, string]) {
+  const body = h("pre", {}, text || "…");
+  if (role === "tools") return h("details", {}, h("summary", {}, "tool schemas"), body);
+  return h("div", {}, h("b", {}, role), body);
+}

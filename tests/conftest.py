@@ -11,14 +11,6 @@ from tests.fakes import FakeLemonade, FakeOllama, FakeOpenAI
 STARTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Tests that run the model take turns on one worker, since it uses every core."""
-    for item in items:
-        if item.get_closest_marker("engine") and not item.get_closest_marker("browser"):
-            item.add_marker(pytest.mark.xdist_group("engine"))
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """In CI a skip is a failure, but for the suite that needs someone's own Lemonade."""

@@ -7,8 +7,8 @@ from statistics import fmean
 from lemon_widgets.experiments.comparison import Row
 from lemon_widgets.presets.diff import show
 
-_CELL = "text-align:left;vertical-align:top;min-width:11em;padding:.5em .7em"
-_QUIET = "color:var(--jp-content-font-color2,#555);font-weight:normal"
+_CELL = "text-align:left;vertical-align:top;min-width:11em;padding:.5em .7em;line-height:1.4"
+_QUIET = "opacity:.8;font-size:.92em;font-weight:normal"
 _RULE = "border-top:1px solid var(--jp-border-color2,#ddd)"
 
 
@@ -80,7 +80,7 @@ def _chart(label: str, samples: list[list[float | None]], colour: str) -> str:
     bar = f"height:6px;border-radius:3px;min-width:2px;background:var({colour},#1976d2)"
     return _line(
         [
-            f'{mean:,.4g} {label}<div style="{bar};width:{100 * (mean - low) / (high - low or 1):.0f}%"></div>'
+            f'{label} {mean:,.4g}<div style="{bar};width:{100 * (mean - low) / (high - low or 1):.0f}%"></div>'
             if mean is not None
             else f"no {label}"
             for mean in means

@@ -71,6 +71,8 @@ def _marked(runs: list[tuple[str, bool]], tag: str) -> str:
 def show(field: str, value: Any) -> str:
     if value is None:
         return "none" if field in ("system_prompt", "system_prompts", "mcp_server_ids") else "default"
+    if field == "mcp_server_ids":
+        return ", ".join(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

@@ -43,7 +43,7 @@ class ModelPanel(Panel):
             text="No server" if offline else label,
             tone="bad" if offline else "good" if server.backend else "",
         )
-        self._problem.show(text=server.problem or "", tone="bad")
+        self._problem.show(text=server.problem if server.problem != core.events.status else "", tone="bad")
         options = [(self._label(listed), listed.name) for listed in server.models]
         if not model:
             options.insert(0, (runtime.model or "No model", ""))
