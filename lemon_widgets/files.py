@@ -25,9 +25,13 @@ def locked(path: Path) -> Iterator[None]:
     """
     import filelock
 
-    folder = cache_folder() / "locks"
-    folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / fingerprint(str(path.resolve())), timeout=_LOCK_SECONDS):
+    lock = cache_folder() / "locks" / fingerprint(str(path.resolve()))
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+    except OSError:  # a container with no home folder
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = path.with_name(f".{path.name}.lock")
+    with filelock.FileLock(lock, timeout=_LOCK_SECONDS):
         yield
 
 

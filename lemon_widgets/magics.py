@@ -27,6 +27,8 @@ def register(shell: Any) -> None:
         """
         options = _options(line)
         text = _PLACEHOLDER.sub(lambda found: _value(found, shell.user_ns), cell.strip())
+        if (unread := re.search(r"(?<!\\)\{\{\s*(\w+)[.\[(][^{}]*\}\}", cell)) and unread[1] in shell.user_ns:
+            raise LemonError(f"{unread[0]} is not a plain name. Put its value in a variable first.")
         session = _session(options.session, shell.user_ns, own)
         reply = session.chat(text, fresh=options.fresh, preset=options.preset)
         if options.out:

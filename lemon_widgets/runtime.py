@@ -36,6 +36,7 @@ class Runtime:
         self.stated_window: int | None = None
         self.learnt_window: int | None = None
         self.baseline: Baseline | None = None
+        self._link_is_due = False  # a live change was made before any model was known
         # A copy, so that another notebook's Apply is offered here and never imposed.
         self.links: dict[str, Preset] = {}
         try:
@@ -182,9 +183,10 @@ class Runtime:
                 outcome = f"{preset.name} applied with no reload."
             else:
                 outcome = (
-                    f"No change: {self.name or 'the session'} already runs with {preset.name}'s settings."
+                    diff.message
+                    if diff.changes
+                    else f"No change: {preset.name}'s settings are in effect already."
                 )
-                outcome = diff.message if diff.changes else outcome
             self.assume(self.name, preset)
         self._link()
         return replace(diff, message=outcome)
@@ -230,6 +232,8 @@ class Runtime:
         if not self.bound and preset.id != default().id:
             self._events.notice(f"{model.name} is linked to the preset {preset.name}, so that is used.")
         self.assume(model.name, preset)
+        if self._link_is_due:
+            self._link()
         await self.server.read_loaded()
         if backend.loads_models:
             await self._load_if_needed(model, insist=backend.options_travel)
@@ -256,6 +260,15 @@ class Runtime:
                 f"Another client reloaded {model.name} with {now}; Reload undoes that.", once=True
             )
         else:
+            others = [
+                f"{key} {loaded.options[key]!r}"
+                for key in ("llamacpp_args", "llamacpp_device")
+                if key in loaded.options and key not in asked
+            ]
+            if others and not settled:
+                self._events.notice(
+                    f"{model.name} was already running with {' and '.join(others)}. Unload it to start afresh."
+                )
             self.baseline = Baseline(model.name, asked, loaded.options)
 
     async def _load(self, model: Model, preset: Preset) -> None:
@@ -329,6 +342,7 @@ class Runtime:
             )
 
     def _link(self) -> None:
+        self._link_is_due = not self.model
         if self.model and self.bound:
             try:
                 self.store.link(self.model, self.bound)

@@ -99,11 +99,17 @@ def test_tools_are_evicted_first_and_return_when_asked_for(open_session, lemonad
     lemonade.say(Say(calls=[call("a")]))
     session.chat("Use a")
     assert sent(lemonade.chats[-1]) == [*META, *"abcd"]
-    session.chat("word " * 335)
+    session.chat("word " * 200)
     assert (sent(lemonade.chats[-1]), session.get_enabled_tools()) == ([*META, "a"], list("abcd"))
     lemonade.say(Say(calls=[call("enable_tool", {"tools": ["b"]})]))
     session.chat("Bring b back")
     assert (sent(lemonade.chats[-1]), summaries(lemonade)) == ([*META, *"ab"], [])
+    lemonade.say(Say(calls=[call("enable_tool", {"tools": ["b", "c", "d"]})]))
+    session.chat("All that this turn asks for is sent")
+    assert (sent(lemonade.chats[-1]), summaries(lemonade)) == ([*META, *"bcd"], [])
+    session.set_history([])
+    session.chat("A new conversation has room")
+    assert sent(lemonade.chats[-1]) == [*META, *"abcd"]
 
 
 def test_superseded_calls_go_and_old_results_become_stubs(small, lemonade):
@@ -324,3 +330,39 @@ def test_random_conversations_judged_by_a_real_tokenizer(request, open_session, 
             json.dumps(body)
         )
     assert len(fake.overflows) <= seed % 2
+
+
+def test_a_generous_max_tokens_gives_way(open_session, lemonade):
+    session = open_session(preset=window(4096, sampling={"max_tokens": 4096}))
+    session.add_tool(lw.Tool(name="look", function=lambda: "found " * 50), enabled=True)
+    lemonade.say(Say(calls=[call("look")]))
+    session.chat("word " * 1800)
+    request = lemonade.chats[-1]
+    assert (sent(request)[-1], request["messages"][-1]["content"]) == ("look", "found " * 50)
+    assert lemonade.size(request) + request["max_tokens"] <= 4096
+
+
+def test_tools_never_get_a_message_refused(open_session, lemonade, openai):
+    openai.window = 2048
+    for fake, text in [(lemonade, "word " * 1800), (openai, "Hi")]:
+        session = open_session(text[:2], base_url=fake.url, preset=window(2048))
+        for number in range(20):
+            session.add_tool(
+                lw.Tool(name=f"t{number}", description="A. " + "word " * 200, function=str), enabled=True
+            )
+        assert session.chat(text).finish_reason == "stop"
+
+
+def test_a_turn_goes_on_after_the_model_shrinks_its_own_window(open_session, lemonade):
+    session = open_session(preset="Assistant")
+    session.save_preset(window(1024))
+    session.set_enabled_tools(["change_preset"])
+    lemonade.say(Say(calls=[call("change_preset", {"model_name": None, "preset": "W1024"})]), "Done")
+    assert (session.chat("word " * 1500).text, lemonade.overflows) == ("Done", [])
+
+
+def test_a_comparison_leaves_no_compaction_behind(small, lemonade):
+    small.set_history(turns(5, 45))
+    small.compare("q", small.preset.replace(max_tokens=500), history=True)
+    small.chat("Go on")
+    assert (bool(summaries(lemonade)), lemonade.chats[-1]["messages"][1:11]) == (True, turns(5, 45))

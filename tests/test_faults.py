@@ -188,3 +188,27 @@ def test_saving_a_turn_neither_reads_nor_rewrites_the_file(session):
     before = moved()
     session.chat("Measured")
     assert moved() - before < session.path.stat().st_size / 20
+
+
+def test_a_turn_that_finishes_during_anothers_reply_stays_in_the_conversation(open_session, lemonade):
+    slow, quick = open_session(preset="Code"), open_session()
+    lemonade.responder = lambda body: "Quick" if len(lemonade.chats) > 1 else quick.chat("b").text
+    slow.chat("a")
+    assert texts(open_session().get_history())[::2] == ["b", "a"]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-2] + b",}\n", lambda data: data.replace(b"\n", b"\r")]
+)
+def test_a_mistake_in_the_last_line_is_not_taken_for_a_crash(session, open_session, damage):
+    session.chat("One")
+    session.path.write_bytes(damage(session.path.read_bytes()))
+    with pytest.raises(lw.LemonError, match="not a JSON record"):
+        open_session()
+
+
+def test_saving_needs_no_cache_folder(open_session, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("LEMON_CACHE_DIR", str(tmp_path / "file"))
+    open_session().chat("One")
+    assert len(open_session().get_history()) == 2

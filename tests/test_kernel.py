@@ -182,3 +182,28 @@ def test_the_magic(kernel, lemonade):
     )
     assert "Did you mean 'city'" in kernel.finish(kernel.start("%%lemon\n{{ctiy}}", "typo")).error
     assert "Usage: %%lemon" in kernel.finish(kernel.start("%%lemon --what\nHi", "typo")).error
+
+
+def test_an_old_call_in_a_new_cell_is_real(kernel, lemonade):
+    for cell, name in [("one", "Thorough"), ("two", "Quick Chat")]:
+        kernel.run(f"session.change_preset('{name}')\nsession.chat('{cell}')", cell)
+    kernel.run(SETUP, "setup")
+    kernel.run("session.change_preset('Thorough')", "three")
+    kernel.run(SETUP, "setup")
+    assert (kernel.value("session.preset.name"), lemonade.options()["ctx_size"]) == ("Thorough", 8192)
+
+
+def test_a_cell_that_replaces_the_history_is_inserted(kernel, lemonade):
+    cells = {
+        "setup": SETUP,
+        "a": "session.chat('a')",
+        "clear": "session.set_history([])",
+        "b": "session.chat('b')",
+    }
+    for cell in ["a", "b", *cells, *cells]:
+        kernel.run(cells[cell], cell)
+    assert (kernel.value(ASKED), len(lemonade.chats)) == (["b"], 3)
+    kernel.run("session.load(session.save_copy('copy'))", "load")
+    kernel.run("other = lw.Session('other'); other.chat('c'); session.load(other.path)", "load again")
+    kernel.run(cells["b"], "b")
+    assert (kernel.value(ASKED), len(lemonade.chats)) == (["c"], 4)

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy
 import pytest
 
 import lemon_widgets as lw
@@ -85,7 +86,7 @@ def test_python_source_makes_the_same_preset(session):
 
 
 def test_sweep_makes_a_grid():
-    grid = BASE.sweep(temperature=[0, 1], ctx_size=range(512, 1025, 512))
+    grid = BASE.sweep(temperature=[0, 1], ctx_size=numpy.arange(512, 1025, 512))
     assert [(p.sampling.temperature, p.recipe_options.ctx_size) for p in grid] == [
         (0, 512),
         (0, 1024),

@@ -195,3 +195,33 @@ def test_a_load_in_a_script_replays(open_session, nowhere):
         assert asked(again) == ["old"]
         assert run(again, "after") == [True]
     assert (asked(again), again.path.read_bytes()) == (["old", "after"], saved)
+
+
+def test_code_that_builds_on_the_history_replays_and_can_be_edited(open_session, lemonade):
+    def script(keep):
+        session = open_session()
+        session.chat("a")
+        session.chat(f"Critique: {session.get_history()[-1]['content']}")
+        session.set_history(session.get_history()[:keep])
+        session.chat("b")
+        return asked(session), len(lemonade.chats)
+
+    assert [script(2), script(2), script(4)] == [
+        (["a", "b"], 3),
+        (["a", "b"], 3),
+        (["a", "Critique: reply 1", "b"], 4),
+    ]
+
+
+def test_an_edited_tool_set_stays_edited(open_session):
+    for name in "fgg":
+        session = open_session()
+        session.set_enabled_tools([name])
+        session.chat("a")
+        assert session.get_enabled_tools() == [name]
+
+
+def test_a_preset_for_one_message_does_not_stick(open_session):
+    open_session().chat("a", preset=HOT)
+    reply = (session := open_session()).chat("a")
+    assert (reply.replayed, reply.preset_name, session.preset.name) == (False, "Default", "Default")

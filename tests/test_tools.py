@@ -2,10 +2,12 @@
 
 import asyncio
 import datetime
+import functools
 import json
 import threading
 from typing import Literal
 
+import numpy
 import pytest
 
 import lemon_widgets as lw
@@ -314,3 +316,34 @@ def test_loading_an_image_model_leaves_the_conversation_where_it_is(assistant, l
         "Assistant",
         4,
     )
+
+
+def test_a_partial_hides_what_it_binds_and_arrays_arrive_whole(session, lemonade):
+    def search(count: int, key: threading.Event):
+        """Search.
+
+        Args:
+            count: How many,
+                at most.
+            key: Not for the model.
+        """
+        return numpy.arange(count)
+
+    session.add_tool(functools.partial(search, key="sesame"), enabled=True)
+    assert json.loads(use(session, lemonade, call("search", {"count": 1100}))[0]) == list(range(1100))
+    assert lemonade.chats[0]["tools"][3]["function"]["parameters"]["properties"] == {
+        "count": {"type": "integer", "description": "How many, at most."}
+    }
+
+
+def test_a_call_that_is_cut_off_gets_one_more_try(session, lemonade):
+    session.add_tool(add, enabled=True)
+    lemonade.responder = lambda body: Say(calls=[call("add", '{"a": 1')], finish="length")
+    assert (session.chat("Go").finish_reason, len(lemonade.chats)) == ("length", 2)
+    assert "cut off" in results(session)[0]
+
+
+def test_a_preset_for_one_message_prunes_nothing(assistant):
+    assistant.add_tool(add)
+    assistant.chat("Once", preset="Default")
+    assert assistant.get_enabled_tools() == ["change_preset", "load_model"]

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 import lemon_widgets as lw
+from lemon_widgets import loop
 from tests.conftest import eventually, noticed
 from tests.fakes import Say
 
@@ -213,3 +214,32 @@ def test_a_preset_for_one_message_leaves_the_running_one(running, lemonade):
     assert (lemonade.options()["ctx_size"], running.preset) == (4096, SMALL)
     running.chat("Back")
     assert (lemonade.options()["ctx_size"], lemonade.chats[-1]["temperature"]) == (1024, 0.2)
+
+
+def test_a_stopped_reload_brings_the_model_back(running, lemonade):
+    load, stopped = lemonade.load_route, threading.Event()
+
+    def stop_meanwhile(body):
+        if body["ctx_size"] == 1024:
+            return load(body)
+        loop.soon(running._core.stop)
+        stopped.wait(20)
+        return {}
+
+    lemonade.load_route = stop_meanwhile
+    with pytest.raises(lw.LemonError, match="Stopped"):
+        running.change_preset("Code")
+    stopped.set()
+    assert (running.preset, lemonade.options()["ctx_size"]) == (SMALL, 1024)
+
+
+def test_a_live_change_before_any_request_is_linked_later(session, open_session):
+    session.change_preset(live := SMALL.replace(ctx_size=None))
+    session.chat("Hello")
+    assert open_session("other", model="smol-a").preset == live
+
+
+def test_options_left_by_another_client_are_named(open_session, lemonade):
+    lemonade.load_route({"model_name": "smol-a", "ctx_size": 1024, "llamacpp_args": "-np 2"})
+    (session := open_session(preset=SMALL)).chat("Hello")
+    assert noticed(session, "llamacpp_args '-np 2'")

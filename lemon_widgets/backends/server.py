@@ -109,6 +109,9 @@ class Server:
                 if own:
                     await backend.unload(model.name)
                 await backend.load(model.name, options, pinned=bool(own and own.pinned))
+            except asyncio.CancelledError:
+                self._events.notice(" ".join(["The load was stopped.", *await self._bring_back(before)]))
+                raise
             except LemonError as error:
                 outcome = " ".join([*await self._bring_back(before), "The preset is unchanged."])
                 raise type(error)(f"{model.name} did not load. {str(error).rstrip('.')}. {outcome}") from None

@@ -49,6 +49,11 @@ class Budget:
         return self.window - self.reserve
 
     @property
+    def turn_ceiling(self) -> int:
+        """A generous `max_tokens` gives way to the tools and results of the turn in progress."""
+        return max(self.ceiling, int(self.window * 0.85))
+
+    @property
     def largest_prompt(self) -> int:
         """What a message that cannot be shortened may take, at the cost of a shorter reply."""
         return self.window - min(self.reserve, max(self.window // 16, 32))

@@ -5,7 +5,7 @@ from lemon_widgets.context.prompt import Frame, Parts, Prompt, schema_cost, sche
 from lemon_widgets.context.recall import RecallIndex
 from lemon_widgets.context.render import said
 from lemon_widgets.context.summariser import Ask, Summariser
-from lemon_widgets.context.tokens import Counter, pieces
+from lemon_widgets.context.tokens import Counter, clip, pieces
 from lemon_widgets.context.view import Block, View, cost
 from lemon_widgets.errors import LemonError, PromptTooLarge
 from lemon_widgets.events import Events
@@ -42,16 +42,15 @@ class Context:
         size, trigger = parts.without_turn(view.summary, blocks) + parts.turn(), self.budget(frame).trigger
         # Far from the trigger on either side, exact counts of the older turns would decide nothing.
         await self._learn(frame, view, blocks, everything=limited and trigger / 2 < size < trigger * 3)
+        self._refuse_oversize(frame, parts)
         budget = self.budget(frame)
-        if limited:
-            self._refuse_oversize(frame, parts)
-            if parts.without_turn(view.summary, blocks) + parts.turn() > budget.trigger:
-                view = await self._shrink(frame, view, ask)
-                blocks = view.blocks()
+        if limited and parts.without_turn(view.summary, blocks) + parts.turn() > budget.trigger:
+            view = await self._shrink(frame, view, ask)
+            blocks = view.blocks()
         if frame.recalled is None:
             frame.recalled = self._recall(frame, view, blocks)
             await self.counter.learn(frame.recalled)
-        return parts.assemble(view.summary, blocks, budget.ceiling if limited else None)
+        return parts.assemble(view.summary, blocks, budget.turn_ceiling if limited else None)
 
     def preview(self, frame: Frame) -> tuple[Prompt, bool]:
         """The prompt as it stands, with no call to the server, and whether it must shrink first."""
@@ -97,8 +96,20 @@ class Context:
         await self.counter.learn([*texts, *(text for block in blocks for text in block.texts)])
 
     def _refuse_oversize(self, frame: Frame, parts: Parts) -> None:
-        needed = parts.fixed + parts.question
-        if frame.window and needed > Budget(frame.window, self.settings, 0, frame.max_tokens).largest_prompt:
+        largest = Budget(frame.window or 0, self.settings, 0, frame.max_tokens).largest_prompt
+        if not frame.window or parts.fixed + parts.question <= largest:
+            return
+        if len(frame.current) > 1:  # the model has reloaded itself with a smaller window
+            frame.current = [
+                {"role": "user", "content": clip(frame.question, frame.window // 3, self.counter.at_most)},
+                *frame.current[1:],
+            ]
+            self._events.notice("The message no longer fits the window, so the model now sees it clipped.")
+        elif parts.system + parts.question <= largest:
+            frame.tools, frame.hint = None, ""
+            self._events.notice("This message leaves no room for tools, so it is sent without them.")
+        else:
+            frame.tools = None
             raise too_large(frame, parts)
 
     async def _shrink(self, frame: Frame, view: View, ask: Ask) -> View:
@@ -115,18 +126,23 @@ class Context:
 
         stale, fresh = frame.tools.eviction_order() if frame.tools else ([], [])
         excess = self._evict(frame, stale, total(view) - budget.target)
-        # This turn's tools go only if that is enough, or when all else has been tried.
-        if excess > 0 and sum(self._schema_sizes(frame, fresh[:-1]).values()) >= excess:
-            excess = self._evict(frame, fresh[:-1], excess)
-        if excess <= 0:
-            return view
-        if blocks := view.blocks():
+        # This turn's tools may stand above the target: the model has only just asked for them.
+        if excess > sum(self._schema_sizes(frame, fresh).values()) and (blocks := view.blocks()):
             view = await self._compact(frame, view, blocks, excess, ask)
-        self._evict(frame, fresh[:-1], total(view) - budget.trigger)
-        if fresh and parts.without_turn("", view.blocks()) + parts.question > budget.ceiling - 64:
+        if self._evict(frame, fresh[:-1], total(view) - budget.turn_ceiling) > 0 and (
+            blocks := view.blocks()
+        ):
+            view = await self._compact(frame, view, blocks, total(view) - budget.target, ask)
+        if parts.without_turn("", view.blocks()) + parts.question > budget.turn_ceiling - 64:
             self._evict(frame, fresh, budget.window)
+        sent = self._schema_sizes(frame, stale + fresh)
+        if gone := [name for name in stale + fresh if name not in sent]:
             self._events.notice(
-                f"The tool {fresh[-1]} is too large for a window of {budget.window:,}.", once=True
+                f"Evicted to fit the window, until the model asks for them: {', '.join(gone)}."
+            )
+        if unsent := ", ".join(name for name in fresh if name not in sent):
+            frame.hint += (
+                f"\nThere is no room for the schemas of {unsent}. They are enabled: do not enable them again."
             )
         return view
 
@@ -215,10 +231,9 @@ class Context:
 
 
 def too_large(frame: Frame, parts: Parts) -> PromptTooLarge:
-    fixed = "the system prompt and tool list" if frame.tools else "the system prompt"
     return PromptTooLarge(
         f"This cannot fit the window of {frame.window:,} tokens and leave room for a reply: "
-        f"the message takes about {parts.question:,} tokens, and {fixed} {parts.fixed:,}.",
+        f"the message takes about {parts.question:,} tokens, and the system prompt {parts.fixed:,}.",
         text=frame.question,
         needed=parts.fixed + parts.question,
     )

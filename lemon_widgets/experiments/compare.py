@@ -70,6 +70,8 @@ class _Runner:
         planned = [Row(prompt=p, model=m, preset=preset, repeat=r) for p, m, preset, r in grid]
         self.rows = [self._recorded(row) or row for row in planned]
         self.missing = [index for index, row in enumerate(self.rows) if not row.replayed]
+        if self.missing and any(preset.mcp_server_ids for preset in presets):
+            core.events.notice("A comparison runs without tools, whatever mcp_server_ids says.", once=True)
         self._done = len(self.rows) - len(self.missing)
 
     def _key(self, row: Row) -> str:
@@ -93,7 +95,7 @@ class _Runner:
         runtime = self._core.runtime
         await runtime.server.refresh()
         before, baseline = runtime.server.loaded, runtime.baseline
-        groups = await self._groups()
+        groups, compactions = await self._groups(), len(self._core.journal.tree.compactions)
         loads = sum(needs_load for needs_load, _ in groups)
         plan = f"Runs to make: {len(self.missing):,}. They need {loads} reload{'s' * (loads != 1)}"
         self._core.events.notice(f"{plan}{', and one to restore what is loaded' * bool(loads and before)}.")
@@ -102,6 +104,8 @@ class _Runner:
                 for _, group in groups:
                     await self._run_group(group, report)
         finally:
+            for made in self._core.journal.tree.compactions[compactions:]:
+                self._core.journal.write({"type": "undo", "id": new_id(), "compaction": made["id"]})
             await self._put_back(before)
             runtime.baseline = baseline
 

@@ -108,7 +108,8 @@ class Journal:
     def _catch_up(self) -> None:
         if not self._file.changed():
             return
-        following, count = self.head is self.tree.head and not self._unsaved, len(self.tree.nodes)
+        ahead = any(record["type"] == "turn" or "head" in record for record in self._unsaved)
+        following, count = self.head is self.tree.head and not ahead, len(self.tree.nodes)
         if not self.path.exists():
             self._events.notice(f"{self.path.name} is gone. It is written again at the next change.")
             self._file, self._unsaved = LogFile(self.path), list(self.tree.records)

@@ -101,7 +101,9 @@ class LogFile:
             else _HEADER_START.startswith(start[: len(_HEADER_START)])
         )
         rest = file.read(records.MAX_RECORD_BYTES)
-        if not ours or rest.strip():
+        # A whole line with a typing mistake, or one that more follows, was not cut short.
+        whole = line.endswith((b"}\n", b"}\r\n")) or getattr(error, "msg", "") == "Extra data"
+        if not ours or whole or rest.strip():
             kind = "UTF-8 text" if isinstance(error, UnicodeError) else "a JSON record"
             raise self.damaged(f"this is not {kind} ({getattr(error, 'msg', None) or error})")
         self.torn = line + rest

@@ -29,6 +29,7 @@ class _Origin(TypedDict, total=False):
     line: str
     source: str
     choice: str
+    read: dict[str, str | None]
 
 
 class _Measures(TypedDict):
@@ -46,6 +47,7 @@ class _Reply(_Measures):
     tools: list[str]
     schema: NotRequired[str]
     next_settings: NotRequired[str]
+    one_off: NotRequired[bool]
 
 
 class _Settings(TypedDict):

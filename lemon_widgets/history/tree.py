@@ -93,6 +93,8 @@ class Tree:
         self.runs: dict[str, list[Record]] = defaultdict(list)
         # Calls in code that changed the state, the latest last.
         self.calls: dict[str, None] = {}
+        # For the turns that enabled or disabled tools.
+        self.tools_before: dict[Node, list[str]] = {}
         # The state as the records leave it.
         self.head = self.root
         self.settings_id: str | None = None
@@ -101,7 +103,8 @@ class Tree:
     def apply(self, record: Record) -> bool:
         """Add a checked record, unless it is here already. Raises `Damage` if it refers to nothing."""
         if record["type"] != "state" and (known := self.by_id.get(record["id"])):
-            if known != record and record["type"] != "settings":
+            # A shared copy begins at its last `history` record, which then has no parent.
+            if known != record and record["type"] not in ("settings", "history"):
                 raise Damage(f"another record has the id {record['id']!r:.40}")
             return False
         try:
@@ -127,6 +130,8 @@ class Tree:
         node = self._on_history(record)
         if reply:
             self.head = node
+            if reply["tools"] != self.tools:
+                self.tools_before[node] = self.tools
 
     def _on_settings(self, record: Record) -> None:
         try:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from lemon_widgets.errors import PresetError
 from lemon_widgets.markdown import plain
 from lemon_widgets.presets.preset import Preset
 
@@ -122,4 +123,6 @@ def classify_preset_change(running: Preset, next: Preset) -> Kind:
 
     The id, name, description and `applies_to` never matter.
     """
+    if not (isinstance(running, Preset) and isinstance(next, Preset)):
+        raise PresetError("classify_preset_change takes two Presets. session.diff also takes a name.")
     return kind_of(changes_between(running, next))

@@ -46,6 +46,8 @@ class _Options(Frozen):
         if not isinstance(data, dict):
             return data
         cls._check_keys(data)
+        # A sweep's values often come from NumPy.
+        data = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in data.items()}
         for key, value in data.items():
             if isinstance(value, bool) and key != "merge_args":
                 raise ValueError(f"{key} cannot be {value}")

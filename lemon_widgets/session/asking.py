@@ -6,20 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import pydantic
-
 from lemon_widgets.errors import LemonError, PresetError, PromptTooLarge, ReplayMiss
 from lemon_widgets.history import records
 from lemon_widgets.history.records import Damage, Record
 from lemon_widgets.history.tree import UNFINISHED, Node
-from lemon_widgets.markdown import unfenced
-from lemon_widgets.messages import fingerprint, text_of
+from lemon_widgets.messages import text_of
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import effect_of
 from lemon_widgets.session.core import Core
 from lemon_widgets.session.notebook import Site
 from lemon_widgets.session.replay import Choice, Place
 from lemon_widgets.session.reply import Reply, reply_of
+from lemon_widgets.session.structure import Structure
 from lemon_widgets.session.turn import Turn
 
 
@@ -37,43 +35,10 @@ class Question:
     node: Node | None = None
 
 
-class _Structure:
-    """The type that a reply must be JSON for."""
-
-    def __init__(self, schema: Any) -> None:
-        try:
-            self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(schema)
-            self.schema = self._adapter.json_schema()
-        except (
-            pydantic.PydanticUserError,
-            pydantic.PydanticUndefinedAnnotation,
-            KeyError,
-            TypeError,
-            ValueError,
-        ):
-            raise LemonError(
-                f"schema= takes a pydantic model or a type like list[str], not {schema!r:.60}."
-            ) from None
-        if isinstance(schema, dict):
-            raise LemonError("schema= takes a pydantic model or a type like list[str], not a dict.")
-        self.digest = fingerprint(self.schema)
-
-    def parse(self, text: str) -> Any:
-        try:
-            return self._adapter.validate_json(unfenced(text))
-        except pydantic.ValidationError as error:
-            problems = "; ".join(
-                f"{'.'.join(map(str, e['loc']))} {e['msg']}".strip() for e in error.errors()[:3]
-            )
-            raise LemonError(
-                f"The reply does not match the schema ({problems}). It was: {text:.500}"
-            ) from None
-
-
 async def ask(core: Core, question: Question) -> Reply:
     if not isinstance(question.text, str) or not question.text.strip():
         raise LemonError(f"A message is text that is not empty, not {question.text!r:.60}.")
-    structure = _Structure(question.schema) if question.schema is not None else None
+    structure = Structure(question.schema) if question.schema is not None else None
     async with core.exclusive():
         preset = core.find_preset(question.preset) if question.preset is not None else None
         origin = core.replay.origin(question.site)
@@ -99,7 +64,7 @@ async def ask(core: Core, question: Question) -> Reply:
 
 
 def _place(
-    core: Core, question: Question, origin: Record | None, preset: Preset | None, structure: _Structure | None
+    core: Core, question: Question, origin: Record | None, preset: Preset | None, structure: Structure | None
 ) -> Place:
     tree, head = core.journal.tree, core.journal.head
 
@@ -113,7 +78,7 @@ def _place(
         if reply.get("schema") != (structure and structure.digest):
             return False
         if preset is None:
-            return core.replay.fits(node)
+            return not reply.get("one_off") and core.replay.fits(node)
         key = reply["settings"]
         return Choice(core.replay.choice.model, effect_of(preset)).allows(
             tree.settings[key].model, tree.effects[key]
@@ -158,13 +123,13 @@ async def _ask_model(
     origin: Record | None,
     earlier: Node | None,
     preset: Preset | None,
-    structure: _Structure | None,
+    structure: Structure | None,
 ) -> Node:
     journal, runtime = core.journal, core.runtime
     tree, shown = journal.tree, journal.head
     parent = earlier.parent if earlier else shown
     turn = core.turn = question.turn = Turn(core, question.text, structure.schema if structure else None)
-    turn.in_cell = question.site is not None
+    turn.in_cell, turn.one_off = question.site is not None, preset is not None
     journal.branch.move(parent)
     own_preset = runtime.bound
     runtime.bound = preset or own_preset
@@ -191,7 +156,7 @@ async def _ask_model(
     return question.node
 
 
-async def _run(core: Core, turn: Turn, structure: _Structure | None) -> None:
+async def _run(core: Core, turn: Turn, structure: Structure | None) -> None:
     try:
         await turn.run()
         if structure and turn.finish_reason not in UNFINISHED:
@@ -207,13 +172,15 @@ async def _run(core: Core, turn: Turn, structure: _Structure | None) -> None:
 
 
 def _record(
-    core: Core, turn: Turn, origin: Record | None, structure: _Structure | None, *, changed: bool
+    core: Core, turn: Turn, origin: Record | None, structure: Structure | None, *, changed: bool
 ) -> Record:
     journal, runtime = core.journal, core.runtime
     settings = turn.settings or runtime.settings
     reply = {"settings": journal.settings_id(settings), **turn.facts(), "tools": core.toolbox.enabled}
     if structure:
         reply["schema"] = structure.digest
+    if turn.one_off:
+        reply["one_off"] = True
     if changed or runtime.model != settings.model:
         reply["next_settings"] = journal.settings_id(runtime.settings)
     record = {"type": "turn", "id": turn.id, "parent": None, "messages": turn.messages, "reply": reply}

@@ -71,6 +71,8 @@ def _assume(core: Core, preset: Preset | None, model: str | None) -> Diff:
             model, runtime.bound if same_model(model, runtime.model) else runtime.link_of(model), chosen=True
         )
     outcome = runtime.diff(preset := preset or runtime.preset)
+    if runtime.diff(runtime.preset).kind == "reload":
+        runtime.baseline = None  # so that the next request undoes another client's options
     runtime.assume(runtime.model, preset)
     later = " The model is loaded with it at the next real request." if outcome.kind == "reload" else ""
     return replace(outcome, message=f"↻ Replayed: {preset.name} is the preset.{later}")
@@ -90,6 +92,8 @@ async def unload_model(core: Core, model: str | None = None) -> None:
 
 
 async def download_model(core: Core, model: str) -> None:
+    if not (isinstance(model, str) and model.strip()):
+        raise LemonError(f"Name the model to download, not {model!r}.")
     async with core.exclusive():
         core.events.say(f"{(await core.runtime.server.download(model)).name} is downloaded.")
 

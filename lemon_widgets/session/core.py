@@ -44,7 +44,7 @@ class Core:
         self.caller = Caller(self.toolbox, limits)
         self.context = Context(journal, events, compaction)
         self.replay = Replay(journal)
-        self.state = SavedState(journal, self.runtime, self.toolbox, events)
+        self.state = SavedState(journal, self.runtime, self.toolbox, self.replay, events)
         self.mode: ReplayMode = True
         self.turn: Turn | None = None
         self.last_prompt: Prompt | None = None
@@ -52,7 +52,6 @@ class Core:
         self.draft: Preset | None = None
         self.replayed: set[str | None] = set()
         self.tools_refused_by: set[str | None] = set()
-        self.history_was_read = False
         self.closed = False
         self._counters: dict[tuple[Backend, str], Counter] = {}
         self._lock = asyncio.Lock()
@@ -143,7 +142,8 @@ class Core:
         frame = Frame(preset.system_prompt, current, window, preset.sampling.max_tokens)
         if with_tools and self.toolbox.catalogue and self._calls_tools is not False:
             frame.tools = self.toolbox
-            frame.hint = self.toolbox.introduce(frame.question, window, listing_budget(window))
+            scope = window, self.journal.head.start
+            frame.hint = self.toolbox.introduce(frame.question, scope, listing_budget(window))
         return frame
 
     async def summarise(self, messages: list[Message], max_tokens: int) -> Completion:

@@ -172,7 +172,8 @@ class Session:
 
     def get_history(self) -> list[Message]:
         """A copy of the whole active conversation, without the system prompt."""
-        return self._call(lambda: history.get_history(self._core))
+        site = current_site()
+        return self._call(lambda: history.get_history(self._core, site))
 
     def set_history(self, messages: Iterable[Mapping[str, Any]] | None) -> None:
         """Replace the conversation with a copy of `messages`. The old one stays in the file."""
@@ -269,6 +270,8 @@ class Session:
         from lemon_widgets.experiments.compare import Experiment, compare
         from lemon_widgets.experiments.comparison import Comparison, scored
 
+        if score is not None and not callable(score):
+            raise LemonError(f"score is a function of a reply's text, not {score!r:.60}.")
         experiment = Experiment(prompts, presets, models, repeats, history, concurrency, fresh)
         return Comparison([scored(row, score) for row in self._wait(compare(self._core, experiment))], self)
 

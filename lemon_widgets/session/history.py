@@ -1,9 +1,10 @@
 """Reading, replacing, loading and compacting a session's conversation."""
 
 import json
+import os
 from pathlib import Path
 
-from lemon_widgets.errors import LemonError, SessionFileError, suggest
+from lemon_widgets.errors import LemonError, ReplayMiss, SessionFileError, suggest
 from lemon_widgets.history import records
 from lemon_widgets.history.reading import given_history, read_session
 from lemon_widgets.history.records import SUFFIX, Damage
@@ -14,32 +15,36 @@ from lemon_widgets.session.notebook import Site
 from lemon_widgets.session.state import call_of
 
 
-def get_history(core: Core) -> list[Message]:
+def get_history(core: Core, site: Site | None) -> list[Message]:
     core.journal.refresh()
-    core.history_was_read = True
-    messages = [message for node in core.journal.branch.turns() for message in node.messages]
+    head = core.replay.read(site) if core.mode else core.journal.head
+    branch = core.journal.branch if head is core.journal.head else Branch(head)
+    messages = [message for node in branch.turns() for message in node.messages]
     return json.loads(json.dumps(messages))  # type: ignore[no-any-return]
 
 
 async def set_history(core: Core, messages: list[Message], site: Site | None) -> None:
     async with core.exclusive():
         journal, origin = core.journal, core.replay.origin(site)
-        digest, derived = fingerprint(messages), core.history_was_read
-        core.history_was_read = False
+        digest = fingerprint(messages)
 
         def same(node: Node) -> bool:
-            if node.record["type"] != "history" or node.record["end"] not in journal.tree.nodes:
-                return False
-            # Mid-replay `get_history` returns turns that came later, so an unchanged line that
-            # builds on it arrives with other messages than it had then.
-            unchanged = (node.origin or {}).get("source") == (origin or {}).get("source")
-            return node.record["digest"] == digest or (derived and unchanged and core.replay.is_next(node))
+            record = node.record
+            return (
+                record["type"] == "history"
+                and record["digest"] == digest
+                and record["end"] in journal.tree.nodes
+            )
 
         place = core.replay.locate(origin, same, lambda _: True) if origin is not None and core.mode else None
         if place and place.hit:
             core.replay.claim(place.hit, origin, asked=False)
             core.replay.show(journal.tree.nodes[place.hit.record["end"]], stop_there=True)
             return
+        if core.mode == "only":
+            raise ReplayMiss(
+                f'replay="only" is set, and {journal.path.name} has no such history at this point.'
+            )
         parent = place.earlier.parent if place and place.earlier else journal.head
         try:
             start, *turns = given_history(messages, parent.id, records.new_id())
@@ -67,7 +72,7 @@ async def load(core: Core, path: Path, site: Site | None = None) -> None:
     """Copy another file's conversation into this session's own file."""
     async with core.exclusive():
         journal = core.journal
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 (this one never raises)
             near = suggest(path.name, (file.name for file in path.parent.glob(f"*{SUFFIX}")))
             raise SessionFileError(f"There is no session file {str(path)!r}. {near}")
         tree, file = read_session(path)
@@ -79,12 +84,12 @@ async def load(core: Core, path: Path, site: Site | None = None) -> None:
             journal.merge(tree.records)
         except Damage as damage:
             raise SessionFileError(f"{path.name} conflicts with {journal.path.name}: {damage}.") from None
-        head = journal.tree.nodes[tree.head.id]
+        head, left = journal.tree.nodes[tree.head.id], journal.head
         if replayed:
             core.replay.show(head, stop_there=True)
         journal.branch.move(head)
         core.state.restore(tree)
-        core.replay.loaded()
+        core.replay.loaded(left)
         core.drop_draft()
         if not replayed:
             core.state.save(call)

@@ -63,8 +63,14 @@ def _script_site() -> Site:
     while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("lemon_widgets."):
         frame = frame.f_back
     file, number = (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
-    text = linecache.getline(file, number).strip()
-    return Site(fingerprint(text)[:8], line=f"{Path(file).name}:{number}" if text else None)
+    script = _script_digest(file)
+    return Site(script or "", line=f"{Path(file).name}:{number}" if script else None)
+
+
+@functools.cache
+def _script_digest(file: str) -> str | None:
+    lines = linecache.getlines(file)
+    return fingerprint(lines)[:8] if lines else None
 
 
 def _cells(notebook: Path) -> list[tuple[str | None, str]]:

@@ -57,6 +57,10 @@ class Replay:
         self._claimed: dict[Node, int] = {}
         self._aliases: dict[tuple[str, int], Node] = {}
         self._asked = False
+        # Where this kernel last replaced the history, and the branch that it last left for a loaded one.
+        self._replaced_at = 0
+        self._before_load: Branch | None = None
+        self._reads: dict[str, str | None] = {}
         # While the head stands at a replayed `set_history`: that head, and the branch that went on from it.
         self._detour: tuple[Node, Branch] | None = None
 
@@ -67,11 +71,28 @@ class Replay:
         if by_code:
             self._code_choice = replace(self._code_choice, **given)
 
-    def loaded(self) -> None:
+    def loaded(self, left: Node) -> None:
         """A loaded file brings its own settings, and its turns can be replayed from the top."""
         self.choice = self._code_choice = Choice()
         self._choices_made += 1
         self.cursor, self._asked = self._journal.tree.root, False
+        self._before_load, self._replaced_at = Branch(left), 0
+
+    def read(self, site: Site | None) -> Node:
+        """The head that `get_history` shows. Code that is being replayed sees what it saw then.
+
+        A read leaves no record of its own, so it is noted in the origin of the next call.
+        """
+        head = self._journal.head
+        if site is None:
+            return head
+        key = fingerprint([site.source, site.line])[:8]
+        upcoming = self._own({"cell": site.cell, "n": self._ordinals[site.run]}) if site.cell else None
+        upcoming = upcoming or (self._following() if self.cursor.depth else None)
+        reads = (upcoming.origin or {}).get("read", {}) if upcoming else {}
+        head = self._journal.tree.nodes.get(reads[key], head) if key in reads else head
+        self._reads[key] = head.id
+        return head
 
     def origin(self, site: Site | None) -> Record | None:
         """How a call is recorded. Each call of this counts as one more call of the running cell."""
@@ -82,7 +103,8 @@ class Replay:
             origin |= {"cell": site.cell, "n": self._ordinals[site.run]}
             self._ordinals[site.run] += 1
         chosen = {"choice": self._code_choice.digest} if self._code_choice != Choice() else {}
-        return origin | {"source": site.source} | chosen
+        reads, self._reads = {"read": self._reads} if self._reads else {}, {}
+        return origin | {"source": site.source} | chosen | reads
 
     def fits(self, node: Node) -> bool:
         """Whether the kernel's choices leave a turn's recorded settings standing."""
@@ -119,7 +141,8 @@ class Replay:
         """The settings that this cell last ran with, on whichever branch."""
         tree = self._journal.tree
         nodes = [earlier] if earlier else tree.by_cell.get((origin.get("cell", ""), origin.get("n", 0)), [])
-        return tree.settings[nodes[-1].reply["settings"]] if nodes and nodes[-1].reply else None
+        reply = nodes[-1].reply if nodes else {}
+        return tree.settings[reply["settings"]] if reply and not reply.get("one_off") else None
 
     def claim(self, node: Node, origin: Record | None, *, asked: bool) -> bool:
         """Note that a call has made or replayed `node`. Returns whether the node is new to this kernel."""
@@ -128,6 +151,8 @@ class Replay:
         if origin is not None:
             self.cursor = node
             self._asked |= asked
+            if asked and node.start is node:
+                self._replaced_at = node.depth
             if "cell" in origin:
                 self._aliases[origin["cell"], origin["n"]] = node
         return is_new
@@ -135,6 +160,8 @@ class Replay:
     def show(self, node: Node, *, stop_there: bool = False) -> None:
         """Show the branch that a replayed node is on: to its end, or only up to the node."""
         guide, tree = self._guide(), self._journal.tree
+        if self._before_load and node in self._before_load and node not in guide and not stop_there:
+            return
         end = guide.head if node in guide else tree.head if node in Branch(tree.head) else node.latest_leaf()
         self._detour = (node, Branch(end)) if stop_there and end is not node else None
         self._journal.branch.move(node if stop_there else end)
@@ -147,9 +174,6 @@ class Replay:
 
     def has_pending(self) -> bool:
         return self._following() is not None
-
-    def is_next(self, node: Node) -> bool:
-        return self.cursor.depth > 0 and node is self._following()
 
     def _guide(self) -> Branch:
         return (
@@ -176,7 +200,11 @@ class Replay:
             return None
         key, guide = (origin["cell"], origin["n"]), self._guide()
         made = [self._aliases.get(key), *reversed(self._journal.tree.by_cell.get(key, ()))]
-        return next((node for node in made if node in guide), None)
+        for node in filter(None, made):
+            # A `set_history` that is new in this run comes before the cells that have yet to run.
+            if node in guide and (node.depth >= self._replaced_at or node in self._claimed):
+                return node
+        return next((node for node in made if self._before_load and node in self._before_load), None)
 
     def _pending(self, origin: Record, same: Test) -> Node | None:
         """For a call that its cell does not place: the record of it that the run has still to reach."""

@@ -12,6 +12,7 @@ from lemon_widgets.messages import fingerprint
 from lemon_widgets.presets.settings import Settings, effect_of
 from lemon_widgets.runtime import Runtime
 from lemon_widgets.session.notebook import Site
+from lemon_widgets.session.replay import Replay
 from lemon_widgets.tools.toolbox import Toolbox
 
 Part = Literal["settings", "tools", "head"]
@@ -19,12 +20,16 @@ Part = Literal["settings", "tools", "head"]
 
 def call_of(part: Part, site: Site | None, *arguments: Any) -> str | None:
     """The mark by which a call in code is known again. A click has none."""
-    return f"{part}:{fingerprint(arguments)[:10]}" if site else None
+    return f"{part}:{fingerprint(arguments)[:10]}@{site.cell or ''}" if site else None
 
 
 class SavedState:
-    def __init__(self, journal: Journal, runtime: Runtime, toolbox: Toolbox, events: Events) -> None:
+    def __init__(
+        self, journal: Journal, runtime: Runtime, toolbox: Toolbox, replay: Replay, events: Events
+    ) -> None:
         self._journal, self._runtime, self._toolbox, self._events = journal, runtime, toolbox, events
+        self._replay = replay
+        self._tools_rewound = False
         # Replayed calls, whose effect is in memory only, by the part of the state that they changed.
         self._held: dict[str, str] = {}
         self._made: dict[tuple[str, str], tuple[str | None, int]] = {}
@@ -62,19 +67,34 @@ class SavedState:
         now = site.run, len(self._journal.tree.nodes)
         run, nodes = self._made.setdefault((site.cell, call), now) if site.cell else now
         again = run != site.run and nodes < now[1]
-        if call in self._journal.tree.calls and (again or not self._journal.has_written):
-            self._held[part] = call
-            return True
-        return False
+        if not ((again or not self._journal.has_written) and self._was_recorded(call)):
+            return False
+        self._held[part] = call
+        self._tools_rewound |= part == "tools"
+        return True
+
+    def _was_recorded(self, call: str) -> bool:
+        """The same call in another cell is a new one, unless the run is on its way through recorded turns."""
+        what, _, cell = call.partition("@")
+        cells = {
+            there
+            for that, _, there in (key.partition("@") for key in self._journal.tree.calls)
+            if that == what
+        }
+        midway = self._replay.cursor.depth and self._replay.has_pending()
+        return bool(cells and (not cell or midway or cells & {cell, ""}))
 
     def is_held(self, call: str | None) -> bool:
         return call in self._held.values()
 
     def caught_up(self, span: list[Node]) -> None:
         """After a replayed turn: take what its tools did, as they are not run again."""
-        replies = [node.reply for node in span if node.reply]
-        if "tools" in self._held:
-            self._toolbox.set_enabled(replies[-1]["tools"])
+        for node in span if self._tools_rewound else ():
+            if (before := self._journal.tree.tools_before.get(node)) is not None:
+                after = set(node.reply["tools"])
+                self._toolbox.set_enabled(
+                    set(self._toolbox.enabled) - (set(before) - after) | (after - set(before))
+                )
         self._held.clear()
 
     def changes(self, call: str | None = None) -> list[Record]:
@@ -91,6 +111,7 @@ class SavedState:
         if call and (changes or call not in journal.tree.calls):
             changes["call"] = call
         self._held.clear()
+        self._tools_rewound = False
         return [{"type": "state", **changes}] if changes else []
 
     def save(self, call: str | None = None) -> None:
@@ -109,7 +130,9 @@ class SavedState:
         """On closing: a run that replayed only some of the recorded calls has changed the state after all."""
         journal = self._journal
         last = {call.partition(":")[0]: call for call in journal.tree.calls}
-        partial = any(last[part] != call for part, call in self._held.items())
+        partial = any(
+            last[part].partition("@")[0] != call.partition("@")[0] for part, call in self._held.items()
+        )
         if partial or journal.problem or journal.head is not journal.tree.head:
             journal.write(*self.changes())
         if journal.problem:

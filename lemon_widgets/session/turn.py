@@ -45,10 +45,12 @@ class Turn:
         self.completion: Completion | None = None
         self.approval: Approval | None = None
         self.in_cell = False
+        self.one_off = False  # whether its preset is for this message alone
         self.settings: Settings | None = None
         self.finish_reason = "error"
         self._core, self._schema = core, schema
         self._usage = Usage()
+        self._cut_calls = 0
         self._started = time.perf_counter()
         self._first_token: float | None = None
         self._speed: float | None = None
@@ -70,20 +72,27 @@ class Turn:
             await core.get_ready()
             if not round_number:
                 self.settings = core.runtime.settings
-                core.toolbox.begin_turn()
+                core.toolbox.begin_turn(prune=not self.one_off)
             completion = await self._complete(with_tools=round_number < limit)
             self.finish_reason = completion.finish_reason or "incomplete"
             if round_number == limit:
                 self.finish_reason = "max_tool_rounds"
                 core.events.notice(
-                    f"The model was still calling tools after {limit} rounds, and was stopped."
+                    f"After {limit} rounds of tool calls, the model had to answer without tools."
                 )
             elif completion.calls and completion.finish_reason:
-                self.messages[-1]["tool_calls"] = _with_unique_ids(completion.calls)
+                calls = self.messages[-1]["tool_calls"] = _with_unique_ids(completion.calls)
                 core.events.changed()
-                await core.caller.round(self.messages[-1]["tool_calls"], self.messages, self._ask_user)
-                continue
+                await core.caller.round(calls, self.messages, self._ask_user)
+                if self.finish_reason != "length" or self._may_retry_cut_call():
+                    continue
             return
+
+    def _may_retry_cut_call(self) -> bool:
+        self.messages[-1]["content"] += "\nYour output was cut off by the token limit. Keep the call shorter."
+        self._core.events.notice("A tool call was cut off by max_tokens or the end of the window.", once=True)
+        self._cut_calls += 1
+        return self._cut_calls < 2
 
     def facts(self) -> Record:
         return {
@@ -112,7 +121,7 @@ class Turn:
                 core.tools_refused_by.add(core.runtime.model)
                 core.note_tool_support()
             except Overflow as overflow:
-                bare = len(prompt.messages) <= 2 and not prompt.parts["summary"]
+                bare = len(prompt.messages) <= 2 and not (prompt.parts["summary"] or prompt.tools)
                 squeeze = self._after_overflow(overflow, frame, prompt)
                 if bare and frame.window and prompt.tokens > frame.window / 3:
                     raise too_large(frame, Parts(frame, core.context.counter)) from None
@@ -134,6 +143,10 @@ class Turn:
     async def _stream(self, prompt: Prompt) -> Completion:
         core = self._core
         request = core.runtime.request(prompt.messages, tools=prompt.tools, schema=self._schema)
+        # vLLM refuses a request whose prompt and `max_tokens` together pass the window.
+        window, limit = core.runtime.window, request.sampling.get("max_tokens", 0)
+        if window and limit > window - prompt.tokens:
+            request.sampling["max_tokens"] = max(window - int(prompt.tokens * 1.05), 16)
         completion = self.completion = Completion()
         core.events.changed()
         try:

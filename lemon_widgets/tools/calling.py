@@ -69,6 +69,10 @@ class Caller:
             result["content"] = await self._call(name, arguments, ask)
         except ToolFailure as failure:
             result["content"] = f"Error: {failure}"
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            result["content"] = "Error: the tool's own work was cancelled."
         except (Exception, SystemExit) as error:  # a tool's own exception is for the model to read
             result["content"] = f"Error: {type(error).__name__}: {error}"
         finally:

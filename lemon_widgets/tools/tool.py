@@ -41,8 +41,18 @@ class Tool:
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
             raise LemonError(f"A tool's name has 1 to 64 of A-Z, a-z, 0-9, _ and -; {self.name!r} does not.")
-        if not callable(self.function) or not isinstance(self.parameters, dict):
-            raise LemonError(f"The tool {self.name} needs a function, and a JSON schema as a dict.")
+        if not (
+            callable(self.function)
+            and isinstance(self.parameters, dict)
+            and isinstance(self.description, str)
+        ):
+            raise LemonError(
+                f"The tool {self.name} needs a function, a text as description and a dict as schema."
+            )
+        try:
+            json.dumps(self.parameters, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise LemonError(f"The schema of the tool {self.name} is not JSON: {error}.") from None
 
     def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         from jsonschema import validators
@@ -60,8 +70,17 @@ class _TypedTool(Tool):
     arguments: type[pydantic.BaseModel]
 
     def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        # Models write null for an optional argument that they mean to leave out.
+        fields = self.arguments.model_fields.values()
+        unset = {
+            info.alias
+            for info in fields
+            if info.annotation in (str, int, float, bool) and not info.is_required()
+        }
         try:
-            values = self.arguments.model_validate(arguments)
+            values = self.arguments.model_validate(
+                {k: v for k, v in arguments.items() if v is not None or k not in unset}
+            )
         except pydantic.ValidationError as error:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
             raise ToolFailure(f"Invalid arguments: {'; '.join(problems)}") from None
@@ -75,7 +94,8 @@ def tool_of(function: Callable[..., Any]) -> Tool:
     inner = function.func if isinstance(function, functools.partial) else function
     name, doc = getattr(inner, "__name__", type(inner).__name__), inspect.getdoc(inner) or ""
     try:
-        fields = _fields(function, typing.get_type_hints(inner, include_extras=True), doc)
+        body = inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner).__call__
+        fields = _fields(function, typing.get_type_hints(body, include_extras=True), doc)
         model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
         schema = _without_titles(model.model_json_schema())
     except (pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
@@ -88,14 +108,12 @@ def tool_of(function: Callable[..., Any]) -> Tool:
 
 def _fields(function: Callable[..., Any], hints: dict[str, Any], doc: str) -> dict[str, Any]:
     fields = {}
+    bound = getattr(function, "keywords", {})  # what a partial has fixed is not the model's to see
     for index, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise TypeError(f"{name} is positional-only")
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            words = re.search(
-                rf"^\s*(?::param )?{name}(?: \(.*\))?: *(.+)|^{name} :.*\n +(.+)", doc, re.MULTILINE
-            )
-            described = [pydantic.Field(description=words[1] or words[2])] if words else []
+        if name not in bound and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            described = [pydantic.Field(description=words)] if (words := _words_on(name, doc)) else []
             # The alias lets a parameter be called `schema`, `json` or `_x`, which a field cannot.
             annotation = typing.Annotated[hints.get(name, Any), *described, pydantic.Field(alias=name)]  # type: ignore[valid-type]
             fields[f"f{index}"] = (
@@ -103,6 +121,12 @@ def _fields(function: Callable[..., Any], hints: dict[str, Any], doc: str) -> di
                 ... if parameter.default is parameter.empty else parameter.default,
             )
     return fields
+
+
+def _words_on(name: str, doc: str) -> str:
+    """A parameter's entry in a Google, Sphinx or NumPy docstring, with its indented further lines."""
+    entry = rf"^( *)(?:(?::param )?{name}(?: \(.*\))?:|{name} :.*)(.*(?:\n\1 +\S.*)*)"
+    return " ".join(found[2].split()) if (found := re.search(entry, doc, re.MULTILINE)) else ""
 
 
 def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
@@ -126,5 +150,10 @@ async def run(tool: Tool, arguments: dict[str, Any]) -> str:
         result = await result
     if isinstance(result, str):
         return result
-    plain = pydantic_core.to_jsonable_python(result, fallback=str, bytes_mode="base64")
+    plain = pydantic_core.to_jsonable_python(result, fallback=_plain, bytes_mode="base64")
     return json.dumps(plain, ensure_ascii=False)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's text for an array leaves out its middle."""
+    return value.tolist() if type(value).__module__ == "numpy" and hasattr(value, "tolist") else str(value)

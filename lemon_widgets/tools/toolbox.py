@@ -54,7 +54,7 @@ class Toolbox:
         self._served: list[Entry] = []
         self._complete = False
         self._listing = ""
-        self._window: int | None = None
+        self._scope: object = None
 
     @property
     def enabled(self) -> list[str]:
@@ -108,11 +108,14 @@ class Toolbox:
         self.opened, self._served, self._complete = (), [], False
         self.__dict__.pop("catalogue", None)
 
-    def begin_turn(self) -> None:
+    def begin_turn(self, *, prune: bool) -> None:
         """Prune the enabled names that the catalogue lacks, if the whole of it is known."""
         self._this_turn.clear()
         missing = sorted(set(self._enabled) - set(self.catalogue))
-        if missing and self.catalogue and self._complete:
+        idle = [key for key in self.sources if key not in (BUILT_IN, *self.opened)]
+        if missing and idle:
+            self._events.notice(f"The preset's mcp_server_ids leave out {', '.join(idle)}.", once=True)
+        if prune and missing and self.catalogue and self._complete:
             self._enabled = {name: None for name in self._enabled if name not in missing}
             self._events.notice(f"No longer enabled, because the catalogue lacks them: {', '.join(missing)}.")
 
@@ -123,10 +126,13 @@ class Toolbox:
         self._this_turn.add(name)
         self.evicted.discard(name)
 
-    def introduce(self, request: str, window: int | None, budget: int) -> str:
-        """Prepare the listing. Returns what must go beside the request, because it changes with it."""
-        if window != self._window:
-            self._window, self.evicted = window, set()
+    def introduce(self, request: str, scope: object, budget: int) -> str:
+        """Prepare the listing. Returns what must go beside the request, because it changes with it.
+
+        Evicted tools come back when `scope`, the window and the conversation, is another.
+        """
+        if scope != self._scope:
+            self._scope, self.evicted = scope, set()
         descriptions = {name: entry.tool.description for name, entry in self.catalogue.items()}
         whole = listing(descriptions, budget)
         self._listing = f" The tools:\n{whole}" if whole else f" There are {len(descriptions)} tools."
