@@ -6,14 +6,14 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-import platformdirs
-
 from lemon_widgets.messages import fingerprint
 
 _LOCK_SECONDS = 30
 
 
 def cache_folder() -> Path:
+    import platformdirs  # like filelock, it is not needed to open a session
+
     return Path(os.environ.get("LEMON_CACHE_DIR") or platformdirs.user_cache_path("lemon-widgets"))
 
 

@@ -1,9 +1,8 @@
 """Fitting a conversation into the window: eviction first, then compaction, then recall."""
 
 from lemon_widgets.context.budget import NOMINAL_WINDOW, Budget, Compaction
+from lemon_widgets.context.past import Past
 from lemon_widgets.context.prompt import Frame, Parts, Prompt, schema_cost, schema_text
-from lemon_widgets.context.recall import RecallIndex
-from lemon_widgets.context.render import said
 from lemon_widgets.context.summariser import Ask, Summariser
 from lemon_widgets.context.tokens import Counter, clip, pieces
 from lemon_widgets.context.view import Block, View, cost
@@ -20,12 +19,10 @@ class Context:
         self.counter = Counter()
         self._journal, self._events = journal, events
         self._blocks: dict[Node, Block] = {}
-        self._index: tuple[RecallIndex, Node] | None = None
+        self._past = Past()
 
     def close(self) -> None:
-        if self._index:
-            self._index[0].close()
-        self._index = None
+        self._past.close()
 
     def view(self, window: int | None) -> View:
         return View.current(self._journal, window or 0, self._blocks)
@@ -184,6 +181,7 @@ class Context:
             self._journal, self.counter, self._events, ask, frame.window or NOMINAL_WINDOW
         )
         summaries = await summariser.summarise(view.summaries, nodes, share)
+        self._blocks.clear()  # a backlog's turns will not be sent again
         if self._journal.tree is tree:
             self._journal.write(
                 self._record(frame, nodes[-1] if nodes else view.through, summaries, manual=manual)
@@ -207,27 +205,8 @@ class Context:
             return []
         parts, budget = Parts(frame, self.counter), self.budget(frame)
         room = budget.ceiling - parts.without_turn(view.summary, blocks) - parts.turn() - parts.recalled([""])
-        return self._indexed(view.through).find(
-            frame.question, min(room, budget.recall), self.counter.passing
-        )
-
-    def _indexed(self, through: Node) -> RecallIndex:
-        """The index of the turns up to `through`. It is extended where it can be, else built again."""
-        branch = self._journal.branch
-        index, last = self._index or (None, through.start)
-        if (
-            index is None
-            or last not in branch
-            or last.start is not through.start
-            or last.depth > through.depth
-        ):
-            self.close()
-            index, last = RecallIndex(), through.start
-        index.add(
-            line for node in branch.path[last.depth + 1 : through.depth + 1] for line in said(node.messages)
-        )
-        self._index = index, through
-        return index
+        index = self._past.up_to(view.through, self._journal.branch)
+        return index.find(frame.question, min(room, budget.recall), self.counter.passing)
 
 
 def too_large(frame: Frame, parts: Parts) -> PromptTooLarge:
