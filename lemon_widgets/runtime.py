@@ -152,7 +152,7 @@ class Runtime:
 
     async def select(self, name: str) -> None:
         """Switch to a model, under its linked preset. It loads at the next request."""
-        model = await self._find(name)
+        model = await self.server.find_or_fetch(name)
         if model.name != self.name:
             kept = self.bound if self.bound and model.suits(self.bound) else None
             self.assume(model.name, self.link_of(model.name) or kept)
@@ -234,7 +234,10 @@ class Runtime:
         self.assume(model.name, preset)
         if self._link_is_due:
             self._link()
+        before = self.server.in_memory(model.name)
         await self.server.read_loaded()
+        if before != self.server.in_memory(model.name):
+            self.learnt_window = None
         if backend.loads_models:
             await self._load_if_needed(model, insist=backend.options_travel)
         await self.server.measure_window(model.name)
@@ -283,19 +286,6 @@ class Runtime:
             if reported.get(key) is not None:
                 self._events.notice(f"{key} was asked as {asked[key]}; the server runs {reported[key]}.")
 
-    async def _find(self, name: str) -> Model:
-        try:
-            return await self.server.find(name)
-        except NotFound as unknown:
-            if not (await self.server.connect()).default_models:
-                raise
-            try:  # the embedded engine cannot list the library that it fetches from
-                return await self.server.download(name)
-            except LemonError as error:
-                raise NotFound(
-                    f"{str(unknown).partition(' To fetch')[0]} Fetching it failed. {error}"
-                ) from None
-
     async def _resolve(self, preset: Preset | None) -> Model:
         """Settle on a model that is on the server's disk, and that the preset suits."""
         backend = await self.server.connect()
@@ -303,36 +293,17 @@ class Runtime:
             await self.server.refresh()
         if not (name := self.name if self.model_was_chosen else self.info and self.info.name):
             raise NotFound(f"{backend.label} has no chat model yet. Fetch one with download_model(name).")
-        model = await self._find(name)
+        await backend.start()
+        model = await self.server.find_or_fetch(name)
         self._refuse_unsuited(model, preset or self.preset)
         if not model.downloaded:
-            model = await self._download(model, backend.default_models)
-        if self.model and not same_model(self.model, model.name):
+            model = await self.server.obtain(model, or_starter=not self.model_was_chosen)
+        elif self.model and not same_model(self.model, model.name):
             self._events.notice(
                 f"{backend.label} does not have {self.model}, so {model.name} answers.", once=True
             )
         self.assume(model.name, self.bound)
         return model
-
-    async def _download(self, model: Model, defaults: tuple[str, ...]) -> Model:
-        if not defaults:
-            size = f" ({model.size / 1e9:.1f} GB)" if model.size else ""
-            raise LemonError(
-                f"{model.name}{size} is not downloaded. Press Download, or call download_model({model.name!r})."
-            )
-        try:
-            return await self.server.download(model.name)
-        except LemonError as error:
-            if self.model_was_chosen or model.name != defaults[0] or not self.server.backend:
-                raise
-            starter = await self.server.find(defaults[-1])
-            starter = starter if starter.downloaded else await self.server.download(starter.name)
-            self._events.notice(
-                f"{model.name} could not be fetched, so the starter {starter.name} answers instead. "
-                f"It is tiny: expect weak answers. ({str(error).split(': ')[-1].rstrip('.')})"
-            )
-            self.model = starter.name
-            return starter
 
     def _refuse_unsuited(self, model: Model | None, preset: Preset) -> None:
         if model and not model.suits(preset):

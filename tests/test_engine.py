@@ -75,7 +75,7 @@ def test_the_default_model_falls_back_to_the_starter(open_session, monkeypatch):
         monkeypatch.setattr(backend, "DEFAULT_MODEL", f"{registry.url[7:]}/library/absent:4b")
         session = open_session(base_url=None, preset=QUICK)
         assert session.chat("Hello").model == STARTER
-    assert noticed(session, f"could not be fetched, so the starter {STARTER} answers")
+    assert noticed(session, f"so the starter {STARTER} answers")
 
 
 @pytest.mark.parametrize("moment", ["reply", "reload", "compaction"])

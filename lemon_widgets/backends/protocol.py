@@ -81,6 +81,10 @@ class Backend(ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
+    async def start(self) -> None:
+        """Called before real use, as opposed to a look."""
+        return
+
     async def describe(self, model: Model) -> Model:
         """The model, with the details that the listing leaves out."""
         return model

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from lemon_widgets.backends.address import clean_url
 from lemon_widgets.backends.protocol import Backend, Loaded, Model
-from lemon_widgets.errors import LemonError, NotFound, suggest
+from lemon_widgets.errors import LemonError, NotFound, ServerError, suggest
 from lemon_widgets.events import Events
 from lemon_widgets.presets.settings import same_model
 
@@ -85,6 +85,40 @@ class Server:
         self._described.clear()
         await self.refresh()
         return await self.find(name)
+
+    async def find_or_fetch(self, name: str) -> Model:
+        """`find`, but the embedded engine, which cannot list the library that it fetches from, tries the name."""
+        try:
+            return await self.find(name)
+        except NotFound:
+            if not (await self.connect()).default_models:
+                raise
+        try:
+            return await self.download(name)
+        except LemonError as error:
+            near = suggest(name, (model.name for model in self.models))
+            raise NotFound(f"The model {name!r} could not be fetched. {near} {error}") from None
+
+    async def obtain(self, model: Model, *, or_starter: bool) -> Model:
+        """A model that a request needs and that is not downloaded. Only the embedded engine fetches it unasked."""
+        if not (defaults := (await self.connect()).default_models):
+            size = f" ({model.size / 1e9:.1f} GB)" if model.size else ""
+            raise LemonError(
+                f"{model.name}{size} is not downloaded. Press Download, or call download_model({model.name!r})."
+            )
+        try:
+            return await self.download(model.name)
+        except ServerError as error:
+            if not or_starter or model.name != defaults[0]:
+                raise
+            cause = str(error).split(": ")[-1].rstrip(".")
+        starter = await self.find(defaults[-1])
+        starter = starter if starter.downloaded else await self.download(starter.name)
+        self._events.notice(
+            f"{model.name} could not be fetched ({cause}), so the starter {starter.name} answers instead. "
+            "It is tiny: expect weak answers."
+        )
+        return starter
 
     def window(self, name: str | None) -> int | None:
         """The real window of a loaded model, as last read."""

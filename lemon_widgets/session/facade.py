@@ -65,6 +65,7 @@ class Session:
             raise LemonError(f'replay is True, False or "only", not {replay!r}.')
         if context_window is not None and (not isinstance(context_window, int) or context_window < 256):
             raise LemonError(f"context_window is a number of tokens, 256 or more, not {context_window!r}.")
+        self._workbench: Any = None  # one for all the times that the session is displayed
         events, env = Events(), os.environ
         limits = ToolLimits(approve, tool_timeout, max_tool_rounds)
         server = Server(base_url or env.get("LEMON_BASE_URL"), api_key or env.get("LEMON_API_KEY"), events)
@@ -293,7 +294,9 @@ class Session:
 
         from lemon_widgets.widgets.workbench import Workbench
 
-        display(Workbench(self))
+        if self._workbench is None or self._workbench.comm is None:
+            self._workbench = Workbench(self)
+        display(self._workbench)
 
     def _beside(self, path: PathLike) -> Path:
         """A relative path is in the session's folder, unless only the working directory has it."""

@@ -24,6 +24,9 @@ class Embedded(Ollama):
     async def _server(self) -> Http:
         return await ENGINE.server(self._events)
 
+    async def start(self) -> None:
+        await self._server()
+
     async def close(self) -> None:
         ENGINE.users.discard(self)
         if not ENGINE.users:
