@@ -83,7 +83,7 @@ def _beside_floor(work: str, seconds: Figures, target: str = "", met: bool = Fal
 
 def _streaming(bench: _Bench) -> Iterator[Row]:
     progress("Streaming")
-    found = bench.rounds(bench.each_client("streaming"), 3, statistics.median)
+    found = bench.rounds(bench.each_client("streaming"), 5, statistics.median)
     for key, pace in (("burst", "at full speed"), ("paced", f"at {PACED_RATE} a second")):
         met = found[key][OURS] <= 1.5 * found[key][FLOOR]
         yield _beside_floor(f"A streamed chunk, {pace}", found[key], "at most 1.5× the floor", met)
@@ -91,7 +91,7 @@ def _streaming(bench: _Bench) -> Iterator[Row]:
 
 def _history(bench: _Bench, file: str) -> Iterator[Row]:
     progress("Long histories")
-    found = bench.rounds(bench.each_client("history"), 1)
+    found = bench.rounds(bench.each_client("history"), 3)
     turn, given = found["turn"], found["restore"]
     ahead = turn[OURS] < min(turn[name] for name in PEERS)
     yield _beside_floor(f"A turn that sends {STORED:,} messages", turn, "ahead of every peer", ahead)
