@@ -1,4 +1,4 @@
-"""File operations that two kernels can do at once."""
+"""Reading and writing files, also by two kernels at once."""
 
 import contextlib
 import os
@@ -33,6 +33,13 @@ def locked(path: Path) -> Iterator[None]:
         lock = path.with_name(f".{path.name}.lock")
     with filelock.FileLock(lock, timeout=_LOCK_SECONDS):
         yield
+
+
+def filled(data: bytes) -> bytes:
+    """Refuse an empty file by name, where a JSON parser would only expect a value on line 1."""
+    if not data.strip():
+        raise ValueError("it is empty")
+    return data
 
 
 def write_whole(path: Path, data: bytes) -> None:

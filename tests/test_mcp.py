@@ -94,6 +94,7 @@ def test_clashing_names_stay_distinct_when_a_server_is_dead(open_session, lemona
         ('{"mcpServers": {"a": {}}}', "command or a url"),
         ("{\n,", "line 2"),
         ("[]", "mcpServers"),
+        ("", "is empty"),
         ('{"servers": {"a": {"url": "${UNSET_X}"}}}', "UNSET_X"),
     ],
 )

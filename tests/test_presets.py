@@ -130,7 +130,7 @@ def test_the_preset_file_may_have_a_bom_and_crlf(session, tmp_path):
         ('{"version": 1,\n"presets": [,', "line 2"),
         ('{"version": 2}', "newer"),
         ("[]", "must hold"),
-        ("", "line 1"),
+        ("", "is empty"),
     ],
 )
 def test_a_broken_preset_file_is_never_overwritten(open_session, lemonade, tmp_path, content, cause):

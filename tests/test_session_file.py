@@ -74,6 +74,7 @@ def test_single_documents(session, open_session, lemonade, tmp_path, version, to
     [
         ('{"version": 4, "llm_history": []}', "newer"),
         ("[]", "llm_history"),
+        ("\n", "is empty"),
         ('{"version":\n}', "line 2"),
         (None, "no session file"),
     ],

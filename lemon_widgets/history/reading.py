@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lemon_widgets.errors import LemonError, SessionFileError
+from lemon_widgets.files import filled
 from lemon_widgets.history import records
 from lemon_widgets.history.logfile import LogFile
 from lemon_widgets.history.records import SUFFIX, Damage, Record
@@ -71,7 +72,7 @@ def _document(path: Path) -> Any:
     if b'"lemon-session"' in data[:200]:
         return None
     try:
-        return records.parse(data) or {}
+        return records.parse(filled(data)) or {}
     except (ValueError, Damage) as error:
         raise SessionFileError(f"{path.name} is not a session file: {error}.") from None
 

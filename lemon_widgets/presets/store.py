@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lemon_widgets.errors import NotFound, PresetError, suggest
-from lemon_widgets.files import locked, write_whole
+from lemon_widgets.files import filled, locked, write_whole
 from lemon_widgets.messages import encode
 from lemon_widgets.presets.preset import Preset, as_data, id_for
 from lemon_widgets.presets.starters import starters
@@ -36,7 +36,7 @@ class PresetStore:
         try:
             data = self.path.read_bytes()
             if data != self._parsed[0]:
-                self._parsed = data, _parse(json.loads(data))
+                self._parsed = data, _parse(json.loads(filled(data)))
         except FileNotFoundError:
             return Contents()
         except (OSError, ValueError, RecursionError) as error:

@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from lemon_widgets.errors import LemonError
+from lemon_widgets.files import filled
 from lemon_widgets.tools.toolbox import BUILT_IN
 
 
@@ -50,7 +51,7 @@ def mcp_config(server_id: str, fields: Any) -> McpConfig:
 def read_mcp_servers(path: Path) -> dict[str, McpConfig]:
     """The servers in a file that are not marked `disabled`, with `${NAME}` taken from the environment."""
     try:
-        match json.loads(path.read_bytes()):
+        match json.loads(filled(path.read_bytes())):
             case {"mcpServers": dict(servers)} | {"servers": dict(servers)}:
                 wanted = {k: v for k, v in servers.items() if not (isinstance(v, dict) and v.get("disabled"))}
                 return {key: mcp_config(key, _expanded(fields)) for key, fields in wanted.items()}
