@@ -290,6 +290,20 @@ def test_an_untidy_history_is_sent_valid(session, lemonade):
     assert "".join(message["role"][0] for message in lemonade.chats[0]["messages"]) == "uauattauau"
 
 
+def test_recalled_lines_are_counted_in_one_request(open_session, lemonade):
+    session = open_session(preset=window(4096))
+    session.set_history(turns(400, 9))
+    session.chat("Hello")
+    before = len(lemonade.posted("/tokenize"))
+    session.chat("What was answer 7, and so on?")
+    lines = lemonade.chats[-1]["messages"][-1]["content"].split("\n")[1:-3]
+    counted = [request["content"] for request in lemonade.posted("/tokenize")[before:]]
+    assert len(lines) > 3
+    assert [text for text in counted if text.startswith(("user:", "assistant:"))] == ["\n".join(lines)]
+    counter = session._core.context.counter
+    assert sum(map(counter._counts.get, lines)) + len(lines) - 1 == lemonade.count(counted[-1])
+
+
 def test_bad_settings():
     with pytest.raises(lw.LemonError, match="target < trigger"):
         lw.Compaction(trigger=0.4)

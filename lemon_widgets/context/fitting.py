@@ -46,7 +46,7 @@ class Context:
             blocks = view.blocks()
         if frame.recalled is None:
             frame.recalled = self._recall(frame, view, blocks)
-            await self.counter.learn(frame.recalled)
+            await self.counter.learn_lines(frame.recalled)
         return parts.assemble(view.summary, blocks, budget.turn_ceiling if limited else None)
 
     def preview(self, frame: Frame) -> tuple[Prompt, bool]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Iterable
+from itertools import accumulate, pairwise
 
 from lemon_widgets.context.estimate import estimate_tokens
 from lemon_widgets.messages import Message, calls_of, text_of
@@ -74,6 +75,17 @@ class Counter:
             else:
                 self._counts.update(zip(unknown, counts, strict=True))
                 self._exact.update(unknown)
+
+    async def learn_lines(self, lines: list[str]) -> None:
+        """Count lines that are sent together in one request. Their sum is exact, and each share estimated."""
+        await self.learn([text := "\n".join(lines)])
+        if lines and text in self._exact:
+            estimates = list(accumulate((estimate_tokens(line) or 1 for line in lines), initial=0))
+            total = self._counts[text] - (len(lines) - 1)
+            ends = [total * end // estimates[-1] for end in estimates]
+            for line, (start, end) in zip(lines, pairwise(ends), strict=True):
+                if line not in self._exact:
+                    self._counts[line] = end - start
 
     def observe(self, predicted: int, reported: int) -> None:
         """Learn from the size that the server reported for a prompt."""
