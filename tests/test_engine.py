@@ -111,6 +111,24 @@ def test_the_session_outlives_a_killed_engine(real, open_session, moment):
     assert (kept[: len(before)], "Write a long story." in texts(kept)) == (before, moment == "reply")
 
 
+@pytest.mark.parametrize("action", ["chat", "load_model"])
+def test_a_dead_engine_is_replaced_before_its_watchdog_has_ended(real, action):
+    real.chat("Hello")
+    watchdog = psutil.Process(ENGINE._process.pid)
+    (engine,) = watchdog.children()
+    watchdog.suspend()
+    waking = threading.Timer(1, watchdog.resume)
+    waking.start()
+    engine.kill()
+    eventually(lambda: not alive([engine]) and engine.num_threads() == 1)
+    try:
+        getattr(real, action)(STARTER)
+    finally:
+        waking.join()
+    assert ENGINE._process.pid != watchdog.pid
+    assert real._core.runtime.server.in_memory(STARTER)
+
+
 def test_the_engine_does_not_outlive_a_killed_kernel(real):
     real.chat("Have the model downloaded")
     script = f"import lemon_widgets as lw\nlw.Session(base_url='embedded').load_model('{STARTER}')\nprint(flush=True)\ninput()"
@@ -131,7 +149,7 @@ def test_the_workbench_downloads_nothing(open_session, tmp_path, monkeypatch):
     eventually(lambda: session.model == "qwen3:4b-instruct")
     assert session.diff("Code").kind == "reload"
     workbench.close()
-    assert (cache.exists(), ENGINE.running) == (False, False)
+    assert (cache.exists(), ENGINE._process) == (False, None)
 
 
 def test_a_first_download_shows_its_size_and_can_be_stopped(real, tmp_path, monkeypatch, openai):

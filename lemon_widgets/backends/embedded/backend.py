@@ -43,10 +43,12 @@ class Embedded(Ollama):
 
     async def describe(self, model: Model) -> Model:
         # The starter's template can carry tools, but the model rarely calls one without examples.
-        return await super().describe(model) if ENGINE.running and model.name != starter.NAME else model
+        if model.name == starter.NAME or not await ENGINE.is_running():
+            return model
+        return await super().describe(model)
 
     async def loaded(self) -> list[Loaded]:
-        return await super().loaded() if ENGINE.running else []
+        return await super().loaded() if await ENGINE.is_running() else []
 
     async def pull(self, model: str, report: Report) -> None:
         if model != starter.NAME:

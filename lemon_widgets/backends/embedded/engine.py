@@ -18,6 +18,7 @@ from lemon_widgets.errors import LemonError, Unreachable
 from lemon_widgets.events import Events
 from lemon_widgets.files import cache_folder
 
+_HOST = "127.0.0.1"
 _START_POLLS = 1200
 
 
@@ -30,17 +31,25 @@ class Engine:
         self.users: set[object] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._http: Http | None = None
+        self._port = 0
         self._lock = asyncio.Lock()
         atexit.register(self._end_process)
 
-    @property
-    def running(self) -> bool:
-        return self._http is not None and self._process is not None and self._process.poll() is None
+    async def is_running(self) -> bool:
+        if self._http is None or self._process is None or self._process.poll() is not None:
+            return False
+        # The process is the watchdog, which outlives a killed engine by a moment. The port does not.
+        try:
+            _, connection = await asyncio.open_connection(_HOST, self._port)
+        except ConnectionError:
+            return False
+        connection.close()
+        return True
 
     async def server(self, events: Events) -> Http:
         """The running engine. It is installed and started if need be, also after it has died."""
         async with self._lock:
-            if self._http is None or not self.running:
+            if self._http is None or not await self.is_running():
                 await self.stop()
                 with events.working("Starting the embedded engine") as report:
                     self._http = await self._start(find_program() or await install_program(report))
@@ -62,8 +71,9 @@ class Engine:
 
     async def _start(self, program: str) -> Http:
         with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
+            probe.bind((_HOST, 0))
+            self._port = probe.getsockname()[1]
+        address = f"{_HOST}:{self._port}"
         http = Http(f"http://{address}")
         with tempfile.TemporaryFile("a+b") as log:
             try:
