@@ -11,7 +11,7 @@ import pytest
 
 import lemon_widgets as lw
 from lemon_widgets import cli
-from lemon_widgets.files import cache_folder
+from lemon_widgets.backends.embedded.engine import models_folder
 from tests.conftest import STARTER, eventually, free_port, turns
 
 pytestmark = pytest.mark.engine
@@ -27,7 +27,7 @@ def llama(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("llama"), free_port()
     with lw.Session("fetch", directory=folder, base_url="embedded") as engine:
         engine.load_model(STARTER)
-    store = cache_folder() / "models"
+    store = models_folder()
     manifest = json.loads(next(store.glob(f"manifests/*/{STARTER}/*")).read_bytes())
     digest = next(layer["digest"] for layer in manifest["layers"] if layer["mediaType"].endswith(".model"))
     options = f"--host 127.0.0.1 --port {port} --ctx-size {WINDOW} --parallel 1 --alias smol --api-key {KEY}"

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import IO
+from urllib.parse import urlsplit
 
 from lemon_widgets.backends.embedded import watchdog
 from lemon_widgets.backends.embedded.install import find_program, install_program
@@ -18,7 +19,6 @@ from lemon_widgets.errors import LemonError, Unreachable
 from lemon_widgets.events import Events
 from lemon_widgets.files import cache_folder
 
-_HOST = "127.0.0.1"
 _START_POLLS = 1200
 
 
@@ -31,7 +31,6 @@ class Engine:
         self.users: set[object] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._http: Http | None = None
-        self._port = 0
         self._lock = asyncio.Lock()
         atexit.register(self._end_process)
 
@@ -39,8 +38,9 @@ class Engine:
         if self._http is None or self._process is None or self._process.poll() is not None:
             return False
         # The process is the watchdog, which outlives a killed engine by a moment. The port does not.
+        address = urlsplit(self._http.root)
         try:
-            _, connection = await asyncio.open_connection(_HOST, self._port)
+            _, connection = await asyncio.open_connection(address.hostname, address.port)
         except ConnectionError:
             return False
         connection.close()
@@ -71,9 +71,8 @@ class Engine:
 
     async def _start(self, program: str) -> Http:
         with socket.socket() as probe:
-            probe.bind((_HOST, 0))
-            self._port = probe.getsockname()[1]
-        address = f"{_HOST}:{self._port}"
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
         http = Http(f"http://{address}")
         with tempfile.TemporaryFile("a+b") as log:
             try:
