@@ -1,0 +1,44 @@
+"""Programs and their session files as 83daf46 recorded them. Never regenerate these."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from tests.kernel import Kernel
+
+DATA = Path(__file__).parent / "data"
+PROGRAMS = DATA / "released-programs"
+
+
+@pytest.fixture
+def env(lemonade, tmp_path):
+    shutil.copytree(PROGRAMS, tmp_path, dirs_exist_ok=True)
+    shutil.copy(DATA / "legacy-sessions" / "v3.json", tmp_path)
+    yield os.environ | {"LEMON_BASE_URL": lemonade.url}
+    assert lemonade.chats == []
+    for recorded in PROGRAMS.glob("*.lemon.jsonl"):
+        assert (tmp_path / recorded.name).read_bytes() == recorded.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "replay"), [("every-call", "only"), ("every-call", None), ("out-of-order", "only")]
+)
+def test_a_notebook_prints_what_it_printed(env, tmp_path, name, replay):
+    path = tmp_path / f"{name}.ipynb"
+    cells = nbformat.read(path, 4).cells
+    with Kernel(
+        tmp_path, env | {"JPY_SESSION_NAME": str(path)} | ({"REPLAY": replay} if replay else {})
+    ) as kernel:
+        printed = {cell.id: kernel.run(cell.source, cell.id).printed for cell in cells}
+    assert printed == {cell.id: "".join(output.text for output in cell.outputs) for cell in cells}
+
+
+@pytest.mark.parametrize("mode", [{"REPLAY": "only"}, {}])
+def test_a_script_prints_what_it_printed(env, mode):
+    printed = subprocess.check_output([sys.executable, "script.py"], env=env | mode, text=True)
+    assert printed == (PROGRAMS / "script.txt").read_text()
