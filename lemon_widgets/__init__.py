@@ -12,7 +12,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lemon_widgets.context.budget import Compaction
-from lemon_widgets.errors import LemonError, LemonWarning, PromptTooLarge, ReplayMiss
+from lemon_widgets.errors import (
+    LemonError,
+    LemonWarning,
+    PresetError,
+    PromptTooLarge,
+    ReplayMiss,
+    ServerError,
+)
+from lemon_widgets.history.conversations import Conversation
 from lemon_widgets.history.records import SCHEMA_VERSION
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.diff import Change, Diff, classify_preset_change
@@ -22,7 +30,8 @@ from lemon_widgets.session.reply import Reply
 from lemon_widgets.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from lemon_widgets.experiments.comparison import Comparison, Row
+    from lemon_widgets.batch.comparison import Comparison
+    from lemon_widgets.batch.row import Row
     from lemon_widgets.presets.importers import read_presets
     from lemon_widgets.widgets.chat import ChatPanel
     from lemon_widgets.widgets.context import ContextPanel
@@ -39,16 +48,19 @@ __all__ = [
     "Compaction",
     "Comparison",
     "ContextPanel",
+    "Conversation",
     "Diff",
     "LemonError",
     "LemonWarning",
     "ModelPanel",
     "Preset",
+    "PresetError",
     "PresetPanel",
     "PromptTooLarge",
     "ReplayMiss",
     "Reply",
     "Row",
+    "ServerError",
     "Session",
     "SessionPanel",
     "Tool",
@@ -61,11 +73,11 @@ __all__ = [
 
 _ON_FIRST_USE = {
     "ChatPanel": "widgets.chat",
-    "Comparison": "experiments.comparison",
+    "Comparison": "batch.comparison",
     "ContextPanel": "widgets.context",
     "ModelPanel": "widgets.model",
     "PresetPanel": "widgets.presets",
-    "Row": "experiments.comparison",
+    "Row": "batch.row",
     "SessionPanel": "widgets.session",
     "ToolsPanel": "widgets.tools",
     "Workbench": "widgets.workbench",

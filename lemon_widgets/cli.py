@@ -9,7 +9,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lemon_widgets import loop
 from lemon_widgets.errors import LemonError, missing_extra
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.session.facade import Session
@@ -77,13 +76,12 @@ def _check(base_url: str | None, model: str | None) -> None:
         tempfile.TemporaryDirectory() as scratch,
         Session("check", directory=scratch, base_url=base_url, model=model, preset=preset) as session,
     ):
-        runtime = session._core.runtime
-        print(f"server  {loop.Job(runtime.server.connect()).wait().label}", flush=True)
+        session.list_models()
+        print(f"server  {session.snapshot().server.label}", flush=True)
         reply = session.chat("Say hello in one sentence.")
+        window = session.snapshot().window
         print(f"model   {reply.model}")
-        print(
-            f"window  {f'{runtime.window:,} tokens' if runtime.window else 'not reported; pass context_window='}"
-        )
+        print(f"window  {f'{window:,} tokens' if window else 'not reported; pass context_window='}")
         print(
             f"speed   {f'{reply.tokens_per_second:,.0f} tokens/s' if reply.tokens_per_second else 'not measured'}"
         )

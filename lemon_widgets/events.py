@@ -1,80 +1,44 @@
-"""How the core tells cells and widgets what is happening."""
+"""What a model's reply arrives as: a stream of typed events."""
 
-import contextlib
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
-from dataclasses import dataclass
+from typing import NamedTuple
 
-# The list that collects notices for the cell whose call is running, if a cell made the call.
-audience: ContextVar[list[str] | None] = ContextVar("audience", default=None)
+from lemon_widgets.messages import Prompt, Usage
 
 
-@dataclass(frozen=True)
-class Progress:
-    label: str
-    done: int = 0
-    total: int = 0
-    unit: str = "bytes"
+class Began(NamedTuple):
+    """The server has taken `prompt`. Whatever came before this belongs to a try that was given up."""
 
-    def __str__(self) -> str:
-        if not self.total:
-            return f"{self.label}…"
-        if self.unit == "bytes":
-            return f"{self.label}: {self.done / 1e6:,.0f} of {self.total / 1e6:,.0f} MB"
-        return f"{self.label}: {self.done:,} of {self.total:,} {self.unit}"
+    prompt: Prompt
+    sent_at: float
 
 
-Report = Callable[[Progress], None]
+class TextPiece(NamedTuple):
+    text: str
 
 
-class Events:
-    """A session's notices, its work in progress, and a signal that its state has changed."""
+class ReasoningPiece(NamedTuple):
+    text: str
 
-    def __init__(self) -> None:
-        self.notices: deque[str] = deque(maxlen=50)
-        self.status = ""
-        self.failed = False
-        self._work: dict[object, Progress] = {}
-        self.listeners: list[Callable[[], None]] = []
 
-    def changed(self) -> None:
-        for listener in self.listeners:
-            listener()
+class CallPiece(NamedTuple):
+    """Part of a tool call. Servers repeat positions, and leave out positions and ids."""
 
-    def say(self, text: str, *, failed: bool = False) -> None:
-        """Set the status line."""
-        self.status, self.failed = text, failed
-        self.changed()
+    position: int | None
+    id: str
+    name: str
+    arguments: str
 
-    def notice(self, text: str, *, once: bool = False) -> None:
-        """Tell the user something that is not an error, and that they must not miss."""
-        if once and text in self.notices:
-            return
-        self.notices.append(text)
-        if (heard := audience.get()) is not None:
-            heard.append(text)
-        self.say(text)
 
-    @contextlib.contextmanager
-    def working(self, label: str) -> Iterator[Report]:
-        """Show `label` as work in progress, and yield a function that updates it."""
-        key = object()
+class Ended(NamedTuple):
+    reason: str
 
-        def report(progress: Progress) -> None:
-            if key in self._work:
-                self._work[key] = progress
-                self.changed()
 
-        self._work[key] = Progress(label)
-        self.changed()
-        try:
-            yield report
-        finally:
-            del self._work[key]
-            self.changed()
+class Counted(NamedTuple):
+    usage: Usage
 
-    @property
-    def progress(self) -> Progress | None:
-        """The innermost work in progress."""
-        return next(reversed(list(self._work.values())), None)
+
+class Timed(NamedTuple):
+    tokens_per_second: float
+
+
+Event = Began | TextPiece | ReasoningPiece | CallPiece | Ended | Counted | Timed

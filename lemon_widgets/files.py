@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from lemon_widgets.messages import fingerprint
+from lemon_widgets.jsontext import fingerprint
 
 _LOCK_SECONDS = 30
 

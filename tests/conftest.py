@@ -6,6 +6,7 @@ import time
 import pytest
 
 import lemon_widgets as lw
+from lemon_widgets.replay.site import clicking
 from tests.fakes import FakeLemonade, FakeOllama, FakeOpenAI
 
 STARTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -117,3 +118,13 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def in_the_panel():
+    """What is done in this block is a click, as when a widget does it."""
+    token = clicking.set(True)
+    try:
+        yield
+    finally:
+        clicking.reset(token)

@@ -4,7 +4,6 @@ import threading
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets import loop
 from tests.conftest import eventually, noticed, texts
 from tests.fakes import Raw, Say
 
@@ -73,9 +72,7 @@ def test_failures_are_rows_and_only_they_run_again(running, lemonade):
 
 def test_a_stopped_comparison_restores_resumes_and_replays(running, open_session, lemonade, nowhere):
     lemonade.say("1", "2", "3", Say("4", hold=threading.Event()))
-    threading.Thread(
-        target=lambda: eventually(lambda: len(lemonade.chats) == 5) and loop.soon(running._core.stop)
-    ).start()
+    threading.Thread(target=lambda: eventually(lambda: len(lemonade.chats) == 5) and running.stop()).start()
     with pytest.raises(lw.LemonError, match="Stopped"):
         running.compare("p", GRID)
     assert as_it_was(running, lemonade)

@@ -8,9 +8,8 @@ import threading
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets import loop
 from lemon_widgets.context.summariser import MAX_CHUNKS
-from lemon_widgets.session import history
+from lemon_widgets.message_dicts import to_dict
 from tests.conftest import eventually, noticed, texts, turns
 from tests.fakes import Raw, Say, call
 from tests.samples import SAMPLES
@@ -239,8 +238,8 @@ def test_a_backlog_is_capped_and_resumes_after_a_stop(small, lemonade):
 
     def stop():
         eventually(lambda: len(lemonade.chats) == 3)
-        seen.append(str(small._core.events.progress))
-        loop.soon(small._core.stop)
+        seen.append(str(small.snapshot().progress))
+        small.stop()
 
     threading.Thread(target=stop).start()
     with pytest.raises(lw.LemonError, match="Stopped"):
@@ -258,18 +257,16 @@ def test_a_backlog_is_capped_and_resumes_after_a_stop(small, lemonade):
 def test_compact_correct_and_undo(small, lemonade):
     small.set_history(turns(6))
     small.compact()
-    loop.Job(history.correct_summary(small._core, "My own words.")).wait()
-    preview = loop.call(
-        lambda: small._core.context.preview(small._core.frame([{"role": "user", "content": "question 0?"}]))
-    )[0]
+    small.correct_summary("My own words.")
+    preview = list(map(to_dict, small.snapshot(message="question 0?").context.prompt.messages))
     small.chat("question 0?")
-    assert lemonade.chats[-1]["messages"] == preview.messages
-    assert (preview.messages[0]["content"].endswith("My own words."), preview.messages[1:9]) == (
+    assert lemonade.chats[-1]["messages"] == preview
+    assert (preview[0]["content"].endswith("My own words."), preview[1:9]) == (
         True,
         turns(4, start=2),
     )
     for _ in range(2):
-        loop.Job(history.undo_compaction(small._core)).wait()
+        small.undo_compaction()
     small.chat("Two")
     assert lemonade.chats[-1]["messages"][1:13] == turns(6)
 
@@ -300,7 +297,7 @@ def test_recalled_lines_are_counted_in_one_request(open_session, lemonade):
     counted = [request["content"] for request in lemonade.posted("/tokenize")[before:]]
     assert len(lines) > 3
     assert [text for text in counted if text.startswith(("user:", "assistant:"))] == ["\n".join(lines)]
-    counter = session._core.context.counter
+    counter = session._machinery.context.counter
     assert sum(map(counter._counts.get, lines)) + len(lines) - 1 == lemonade.count(counted[-1])
 
 

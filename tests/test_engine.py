@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets import cli, loop
+from lemon_widgets import cli
 from lemon_widgets.backends.embedded import backend
 from lemon_widgets.backends.embedded.engine import ENGINE
 from tests.conftest import STARTER, eventually, noticed, texts, turns
@@ -42,7 +42,7 @@ def test_chat_apply_and_reload(real):
     assert real.chat("Tell me a long story.").usage.completion_tokens == 2
     assert "8,192 tokens" in real.change_preset("Long Context").message
     real.unload_model()
-    assert real._core.runtime.server.loaded == []
+    assert not real.snapshot().server.loaded
 
 
 def test_a_real_tool_call(real):
@@ -81,7 +81,7 @@ def test_the_default_model_falls_back_to_the_starter(open_session, monkeypatch):
 @pytest.mark.parametrize("moment", ["reply", "reload", "compaction"])
 def test_the_session_outlives_a_killed_engine(real, open_session, moment):
     real.chat("Hello")
-    core, watchdog = real._core, psutil.Process(ENGINE._process.pid)
+    watchdog = psutil.Process(ENGINE._process.pid)
     real.change_preset(QUICK.replace(max_tokens=400, sampling={"extra": {"repeat_last_n": 0}}, temperature=0))
     if moment == "compaction":
         real.set_history(turns(12, 60))
@@ -89,13 +89,13 @@ def test_the_session_outlives_a_killed_engine(real, open_session, moment):
     action, underway = {
         "reply": (
             lambda: real.chat("Write a long story."),
-            lambda: core.turn and core.turn.completion and core.turn.completion.content,
+            lambda: (live := real.snapshot().live) and live.arriving and live.arriving.text,
         ),
         "reload": (
             lambda: real.change_preset("Quick Chat"),
-            lambda: "Reloading" in str(core.events.progress),
+            lambda: "Reloading" in str(real.snapshot().progress),
         ),
-        "compaction": (real.compact, lambda: "chunks" in str(core.events.progress)),
+        "compaction": (real.compact, lambda: "chunks" in str(real.snapshot().progress)),
     }[moment]
     doomed = watchdog.children(recursive=True)
     killer = threading.Thread(target=lambda: eventually(underway, 120) and doomed[0].kill())
@@ -126,7 +126,7 @@ def test_a_dead_engine_is_replaced_before_its_watchdog_has_ended(real, action):
     finally:
         waking.join()
     assert ENGINE._process.pid != watchdog.pid
-    assert real._core.runtime.server.in_memory(STARTER)
+    assert STARTER in real.snapshot().server.loaded
 
 
 def test_the_engine_does_not_outlive_a_killed_kernel(real):
@@ -158,14 +158,14 @@ def test_a_first_download_shows_its_size_and_can_be_stopped(real, tmp_path, monk
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     endless = (bytes(1 << 20) for _ in range(5000))
     openai.overrides[f"/{STARTER}/resolve/main/config.json"] = Raw(endless)
-    events, seen = real._core.events, set()
+    seen = set()
 
     def stop_midway():
-        seen.add(str(events.progress))
-        if str(events.progress) == f"Downloading {STARTER}: 3 of 271 MB":
-            real._core.stop()
+        seen.add(str(real.snapshot().progress))
+        if str(real.snapshot().progress) == f"Downloading {STARTER}: 3 of 271 MB":
+            real.stop()
 
-    loop.call(lambda: events.listeners.append(stop_midway))
+    real.watch(stop_midway)
     with pytest.raises(lw.LemonError, match="Stopped"):
         real.chat("Hello")
     assert (openai.hung_up.wait(10), real.list_models()) == (True, [])

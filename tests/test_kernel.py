@@ -68,7 +68,7 @@ def test_cells_run_again_edited_and_added(kernel, start, lemonade):
         restarted.run(SETUP, "setup")
         restarted.run("session.chat('a')", "a")
         restarted.run("session.chat('new')", "e")
-        assert restarted.value(ASKED) == [*"aBc", "new"]
+        assert restarted.value(ASKED) == ["a", "new"]
         restarted.run("session.chat('A')", "a")
         assert (restarted.value(ASKED), lemonade.options()["ctx_size"]) == (["A"], 4096)
 

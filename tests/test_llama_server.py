@@ -83,7 +83,7 @@ def test_structured_output(real):
 def test_a_long_history_is_compacted_and_counted_closely(real):
     real.set_history(turns(8, 60))
     sent = real.chat("Go on.").usage.prompt_tokens
-    assert sent <= real._core.last_prompt.tokens <= min(sent * 1.15, WINDOW)
+    assert sent <= sum(real.snapshot(message="").context.last_sent.values()) <= min(sent * 1.15, WINDOW)
 
 
 def test_an_overflow_corrects_a_wrong_window(open_session, llama):

@@ -12,8 +12,6 @@ import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
 import lemon_widgets as lw
-from lemon_widgets import loop
-from lemon_widgets.session import changing
 from tests.conftest import eventually, free_port, noticed
 from tests.fakes import call
 from tests.test_tools import sent, use
@@ -35,7 +33,7 @@ def test_stdio_starts_on_first_use_and_stops_with_the_session(session, lemonade,
     (tmp_path / "mcp.json").write_text(json.dumps(document), encoding="utf-8-sig")
     assert session.load_mcp_servers("mcp.json") == ["one"]
     session.chat("The preset does not name it yet")
-    assert session._core.toolbox.sources["one"].state == "not started"
+    assert session.snapshot(tools=True).tools.servers["one"] == "not started"
     assert session.change_preset(session.preset.replace(mcp_server_ids=["one"])).kind == "live"
     session.set_enabled_tools(["whoami", "write"])
     who, written = use(session, lemonade, call("whoami"), call("write", {"text": "x"}, "2"))
@@ -137,5 +135,5 @@ def test_lemon_tools_over_stdio(session, lemonade, tmp_path):
         "applied_live",
     ]
     assert [index for index, answer in enumerate(answers) if answer.is_error] == [2]
-    loop.Job(changing.watch(session._core)).wait()
-    assert (session.preset.name, session._core.draft.name) == ("Default", "Warm")
+    session.refresh()
+    assert (session.preset.name, session.snapshot().offered.name) == ("Default", "Warm")

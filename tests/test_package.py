@@ -24,8 +24,8 @@ PAGES = [
 
 def test_the_public_names_are_pinned():
     names = (
-        "SCHEMA_VERSION Change ChatPanel Compaction Comparison ContextPanel Diff LemonError LemonWarning ModelPanel "
-        "Preset PresetPanel PromptTooLarge ReplayMiss Reply Row Session SessionPanel Tool ToolsPanel Usage Workbench "
+        "SCHEMA_VERSION Change ChatPanel Compaction Comparison ContextPanel Conversation Diff LemonError LemonWarning ModelPanel "
+        "Preset PresetError PresetPanel PromptTooLarge ReplayMiss Reply Row ServerError Session SessionPanel Tool ToolsPanel Usage Workbench "
         "classify_preset_change read_presets"
     )
     assert lw.__all__ == names.split()
@@ -51,6 +51,17 @@ def test_the_sessions_methods_and_arguments_are_pinned():
         ),
         **dict.fromkeys(["load", "save_copy", "export_markdown", "load_mcp_servers"], "path"),
         **dict.fromkeys(["unload_model", "download_model"], "model"),
+        **dict.fromkeys(["stop", "undo", "new_conversation", "list_conversations", "undo_compaction"], ""),
+        **dict.fromkeys(["list_tools", "refresh"], ""),
+        "retry": "turn",
+        "edit": "turn text",
+        "switch_branch": "turn step",
+        "open_conversation": "id",
+        "correct_summary": "text",
+        "select_model": "model",
+        "answer_approval": "id answer",
+        "snapshot": "preset message turns tools",
+        "watch": "callback",
         "change_preset": "preset model",
         "load_model": "model preset",
         "set_base_url": "url api_key",
@@ -63,7 +74,7 @@ def test_the_sessions_methods_and_arguments_are_pinned():
 
 
 def test_a_session_imports_nothing_heavy():
-    script = "import sys, lemon_widgets as lw\nlw.Session()\nprint(*{'httpx', 'ipywidgets', 'IPython', 'mcp', 'rattler'} & set(sys.modules))"
+    script = "import sys, lemon_widgets as lw\nlw.Session()\nprint(*{'httpx', 'ipywidgets', 'IPython', 'mcp', 'rattler', 'tenacity', 'docstring_parser', 'markdown_it'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 

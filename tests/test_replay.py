@@ -6,18 +6,16 @@ import sys
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets import loop
-from lemon_widgets.session import changing
-from lemon_widgets.session.asking import Question, ask
-from tests.conftest import texts, turns
+from tests.conftest import in_the_panel, texts, turns
 from tests.fakes import Say, call
 
 COLD = lw.Preset(name="Cold", sampling={"temperature": 0}, recipe_options={"ctx_size": 1024})
 HOT = lw.Preset(name="Hot", sampling={"temperature": 1}, recipe_options={"ctx_size": 2048})
 
 
-def type_in_panel(session, text, **options):
-    return loop.Job(ask(session._core, Question(text, **options))).wait()
+def type_in_panel(session, text):
+    with in_the_panel():
+        return session.chat(text)
 
 
 def asked(session):
@@ -124,17 +122,21 @@ def test_until_the_kernel_chooses_an_edit_uses_the_recorded_settings(open_sessio
 def test_an_apply_in_the_panel_between_cells(open_session, nowhere):
     session = open_session(preset=COLD)
     run(session, "a")
-    loop.Job(changing.change_preset(session._core, HOT)).wait()
+    with in_the_panel():
+        session.change_preset(HOT)
     run(session, "b")
     assert run(open_session(preset=COLD, base_url=nowhere), "a", "b") == [True, True]
 
 
-def test_a_retry_is_what_the_cell_replays(open_session):
+def test_a_retry_is_played_again_after_its_cell(open_session, nowhere):
     session = open_session(preset=COLD)
-    run(session, "a")
-    loop.Job(changing.change_preset(session._core, HOT)).wait()
-    retried = type_in_panel(session, "a", instead_of=session._core.journal.head.id)
-    assert open_session(preset=COLD).chat("a").text == retried.text
+    first = session.chat("a")
+    with in_the_panel():
+        session.change_preset(HOT)
+        retried = session.retry()
+    again = open_session(preset=COLD, base_url=nowhere)
+    assert again.chat("a").text == first.text
+    assert (texts(again.get_history()), again.preset) == (["a", retried.text], HOT)
 
 
 def test_an_unfinished_reply_is_not_replayed(open_session, lemonade):

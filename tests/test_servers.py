@@ -101,7 +101,7 @@ def test_a_download_is_never_started_unasked(open_session, lemonade):
         session.chat("Hi")
     assert lemonade.loads == []
     seen = []
-    session._core.events.listeners.append(lambda: seen.append(str(session._core.events.progress)))
+    session.watch(lambda: seen.append(str(session.snapshot().progress)))
     session.download_model("Qwen3-0.6B-GGUF")
     assert "Downloading Qwen3-0.6B-GGUF: 0 of 380 MB" in seen
     assert session.chat("Hi").model in session.list_models()
@@ -194,7 +194,7 @@ def test_llama_servers_recorded_replies(open_session, openai):
     )
     assert openai.posted("/tokenize")
     with pytest.raises(lw.PromptTooLarge, match="window of 512"):
-        session._core.context.counter.tokenize = None
+        session._machinery.context.counter.tokenize = None
         session.chat("word " * 900)
 
 
@@ -207,10 +207,22 @@ def test_vllm_gets_its_own_name_for_the_penalty(open_session, openai):
     assert open_session(base_url=openai.url).chat("Restored").model == "/srv/big"
 
 
-def test_a_server_that_is_still_loading(open_session, openai):
-    openai.overrides["/v1/models"] = Raw.recorded("llama-server/health-while-loading")
-    with pytest.raises(lw.LemonError, match="Loading model"):
-        open_session(base_url=openai.url).chat("Hi")
+def test_a_server_that_is_still_loading_is_waited_for(open_session, openai):
+    loading, route = Raw.recorded("llama-server/health-while-loading"), openai.route
+    answers = [loading]
+    openai.route = lambda path, body: answers.pop() if answers and path == "/v1/models" else route(path, body)
+    session = open_session(base_url=openai.url)
+    assert (session.chat("Hi").text, noticed(session, "Waiting for the server")) == ("reply 1", True)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_server_is_asked_again_and_then_given_up(session, lemonade, status):
+    busy = Raw({"error": "Loading model"}, status, headers={"Retry-After": "0.01"})
+    lemonade.say(busy, busy, "Here", *[busy] * 7)
+    assert session.chat("Hi").text == "Here"
+    with pytest.raises(lw.ServerError, match="Loading model"):
+        session.chat("Again")
+    assert (len(lemonade.chats), len(session.get_history())) == (10, 2)
 
 
 def test_a_server_of_another_kind(open_session, openai):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lemon_widgets as lw
-from lemon_widgets.history import records
+from lemon_widgets.history.lines import MAX_FILE_BYTES, MAX_RECORD_BYTES
 from tests.conftest import noticed, texts, turns
 from tests.test_streams import JSON, SEEDED
 
@@ -35,7 +35,7 @@ def recorded(open_session, lemonade):
 def test_the_file_is_readable_and_holds_what_made_each_reply(recorded, tmp_path):
     text = recorded.path.read_text(encoding="utf-8")
     header, settings, turn, *rest = map(json.loads, text.splitlines())
-    assert (recorded.path, header["schema_version"]) == (tmp_path / "test.lemon.jsonl", 3)
+    assert (recorded.path, header["schema_version"]) == (tmp_path / "test.lemon.jsonl", 4)
     assert (settings["model"], settings["preset"]["sampling"]) == ("smol-b", {"temperature": 0.2})
     assert turn["reply"]["settings"] == settings["id"]
     assert turn["reply"]["prompt_tokens"] > 0 < turn["reply"]["tokens_per_second"]
@@ -156,7 +156,7 @@ def test_files_as_editors_save_them(recorded, open_session, resave):
         (2, b'{"type": "state", "head": "lost"}', "line 3: it refers to 'lost'"),
         (2, b"[" * 200 + b"]" * 200, "line 3: it nests deeper"),
         (2, b"[" * 200_000, "line 3: it nests deeper"),
-        (0, b'{"type": "lemon-session", "schema_version": 4}', "line 1: schema version 4 is newer"),
+        (0, b'{"type": "lemon-session", "schema_version": 5}', "line 1: schema version 5 is newer"),
         (0, b'{"name": "something else"}', "line 1: this is not the header"),
     ],
     ids=range(9),
@@ -176,7 +176,7 @@ def test_damage_names_the_line_and_leaves_the_file(recorded, open_session, index
 
 
 @pytest.mark.parametrize(
-    ("size", "cause"), [(records.MAX_FILE_BYTES + 1, "1,024 MiB"), (records.MAX_RECORD_BYTES * 2, "64 MiB")]
+    ("size", "cause"), [(MAX_FILE_BYTES + 1, "1,024 MiB"), (MAX_RECORD_BYTES * 2, "64 MiB")]
 )
 def test_limits(open_session, tmp_path, size, cause):
     with (tmp_path / "test.lemon.jsonl").open("wb") as file:
@@ -242,7 +242,7 @@ def test_the_first_format_still_opens_whole(open_session, tmp_path, nowhere):
     session = open_session("every-record", base_url=nowhere)
     assert texts(session.get_history())[-4:] == ["Add 2 and 3", "", "5", "It is 5."]
     assert state(session)[1:] == (["add"], "smol-a", TERSE)
-    assert session._core.context.view(1024).summary == "Corrected."
+    assert session.snapshot(message="").context.summary == "Corrected."
     assert session.compare("Compared", [TERSE]).rows[0].replayed
     assert session.list_presets()[-1] == TERSE
 
@@ -264,5 +264,6 @@ def test_any_bytes_give_a_session_or_a_lemon_error(open_session, tmp_path, nowhe
     (path := tmp_path / "fuzz.lemon.jsonl").write_bytes(b"".join(lines))
     with contextlib.suppress(lw.LemonError), lw.Session("fuzz", base_url=nowhere) as session:
         session.get_history()
-        session._core.context.preview(session._core.frame([{"role": "user", "content": "question 1"}]))
+        session.snapshot(message="question 1", turns=20)
+        session.list_conversations()
     assert path.read_bytes() == b"".join(lines)

@@ -11,7 +11,6 @@ import numpy
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets import loop
 from tests.conftest import eventually, noticed, texts
 from tests.fakes import Raw, Say, call
 from tests.test_streams import delta
@@ -241,7 +240,7 @@ def test_stop_during_a_tool_leaves_a_valid_history(session, lemonade):
         started.set()
         await asyncio.sleep(60)
 
-    threading.Thread(target=lambda: eventually(started.is_set) and loop.soon(session._core.stop)).start()
+    threading.Thread(target=lambda: eventually(started.is_set) and session.stop()).start()
     lemonade.say(Say(calls=[call("slow")]))
     assert session.chat("Go").finish_reason == "stopped"
     session.chat("Next")

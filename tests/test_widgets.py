@@ -39,7 +39,7 @@ def test_closed_panels_leave_nothing_behind(session):
     def census():
         tasks = loop.call(lambda: len(asyncio.all_tasks()))
         threads = [thread for thread in threading.enumerate() if "process_request" not in thread.name]
-        return tasks, len(threads), len(session._core.events.listeners), len(ipywidgets.widget._instances)
+        return tasks, len(threads), len(session._status._listeners), len(ipywidgets.widget._instances)
 
     session.chat("Hi")
     before = census()
@@ -83,7 +83,7 @@ def test_the_editor_keeps_what_it_has_no_box_for(open_session, show):
     panel._editor.boxes["top_k"].value = "many"
     eventually(lambda: "top_k" in panel._invalid.value["text"])
     panel._editor.boxes["top_k"].value = "7"
-    eventually(lambda: session._core.draft == preset.replace(top_k=7))
+    eventually(lambda: panel._desk.draft == preset.replace(top_k=7))
     for action, names in [("save", ["Odd"]), ("save_as", ["Odd", "Odd 2"]), ("delete", ["Odd"])]:
         act(panel._keeping, id=action)
         eventually(lambda names=names: [p.name for p in session.list_presets()[11:]] == names)

@@ -5,7 +5,6 @@ import threading
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets import loop
 from tests.conftest import eventually, noticed
 from tests.fakes import Say
 
@@ -201,7 +200,7 @@ def test_a_change_waits_for_the_reply(running, lemonade):
     threads[0].start()
     eventually(lambda: len(lemonade.chats) == 2)
     threads[1].start()
-    eventually(lambda: "Waiting" in running._core.events.status)
+    eventually(lambda: "Waiting" in running.snapshot().line)
     assert lemonade.posted("/unload") == []
     release.set()
     for thread in threads:
@@ -222,7 +221,7 @@ def test_a_stopped_reload_brings_the_model_back(running, lemonade):
     def stop_meanwhile(body):
         if body["ctx_size"] == 1024:
             return load(body)
-        loop.soon(running._core.stop)
+        running.stop()
         stopped.wait(20)
         return {}
 

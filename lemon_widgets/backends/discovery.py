@@ -11,7 +11,7 @@ from lemon_widgets.backends.ollama import Ollama
 from lemon_widgets.backends.openai import OpenAICompatible
 from lemon_widgets.backends.protocol import Backend
 from lemon_widgets.errors import ServerError, Unreachable
-from lemon_widgets.events import Events
+from lemon_widgets.status import Status
 
 _LOCAL_SECONDS = 5
 
@@ -26,13 +26,13 @@ def local_addresses() -> list[tuple[str, str | None]]:
     return [(lemonade, env.get("LEMONADE_ADMIN_API_KEY") or env.get("LEMONADE_API_KEY")), (ollama, None)]
 
 
-async def connect(url: str | None, api_key: str | None, events: Events) -> Backend:
+async def connect(url: str | None, api_key: str | None, status: Status) -> Backend:
     if url is None:
         for address, own_key in local_addresses():
             with contextlib.suppress(Unreachable):
                 return await _identify(clean_url(address), api_key or own_key, _LOCAL_SECONDS)
     if url in (None, EMBEDDED):
-        return Embedded(events)
+        return Embedded(status)
     return await _identify(url, api_key, 120)
 
 

@@ -12,7 +12,7 @@ import httpx
 
 from lemon_widgets.backends.address import is_loopback, without_login
 from lemon_widgets.errors import LemonError, Overflow, ServerError, ToolsRefused, Unreachable
-from lemon_widgets.messages import decode, encode
+from lemon_widgets.jsontext import decode, encode
 
 # A load, or a long prompt on a CPU, can be silent for many minutes. The user can stop those.
 PATIENT = httpx.Timeout(None, connect=10)

@@ -3,18 +3,19 @@
 import contextlib
 import json
 import shlex
+from collections.abc import AsyncGenerator
 from typing import Any
 from urllib.parse import quote
 
 from httpx_sse import EventSource
 
-from lemon_widgets.backends.completion import Completion
 from lemon_widgets.backends.http import PATIENT, Http, expecting, server_error
 from lemon_widgets.backends.openai import stream_chat, tokenize
-from lemon_widgets.backends.protocol import Backend, Loaded, Model, Request
+from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
 from lemon_widgets.errors import PresetError, ServerError
-from lemon_widgets.events import Progress, Report
+from lemon_widgets.events import Event
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.status import Progress, Report
 
 API = "/api/v1"
 
@@ -163,8 +164,8 @@ class Lemonade(Backend):
                     report(Progress(f"Downloading {model}", min(sum(files.values()), total), total))
         raise ServerError(f"The download of {model} broke off. Start it again.")
 
-    async def chat(self, request: Request, completion: Completion) -> None:
-        await stream_chat(self._http, API, request, completion)
+    def chat(self, payload: Payload) -> AsyncGenerator[Event]:
+        return stream_chat(self._http, API, payload)
 
 
 def _model(entry: dict[str, Any]) -> Model:

@@ -1,18 +1,21 @@
 """Ollama, through its native API: its `/v1` has no context size and half of the samplers."""
 
 import asyncio
+import itertools
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lemon_widgets.backends.completion import Completion
 from lemon_widgets.backends.http import PATIENT, Http, expecting, json_lines, server_error
-from lemon_widgets.backends.protocol import Backend, Loaded, Model, Request
+from lemon_widgets.backends.openai import call_piece
+from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
 from lemon_widgets.errors import ServerError
-from lemon_widgets.events import Progress, Report
-from lemon_widgets.messages import Message, Usage, calls_of, parse_arguments, text_of
+from lemon_widgets.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed
+from lemon_widgets.messages import Image, Message, ToolResult, Usage
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import short_name
+from lemon_widgets.status import Progress, Report
 
 _LOAD_OPTIONS = {
     "ctx_size",
@@ -104,25 +107,27 @@ class Ollama(Backend):
         if status != "success":
             raise ServerError(f"{label} broke off. Start it again.")
 
-    async def chat(self, request: Request, completion: Completion) -> None:
-        sampling = dict(request.sampling)
+    async def chat(self, payload: Payload) -> AsyncGenerator[Event]:
+        sampling = dict(payload.sampling)
         body = {key: sampling.pop(key) for key in _BESIDE_OPTIONS & set(sampling)} | {
-            "model": request.model,
-            "messages": _native(request.messages),
-            "options": _options(sampling | request.options),
+            "model": payload.model,
+            "messages": _native(payload.messages),
+            "options": _options(sampling | payload.options),
             # Left to itself, Ollama drops the start of a long prompt and says nothing.
             "truncate": False,
             "shift": False,
         }
-        if request.tools:
-            body["tools"] = request.tools
-        if not request.may_think:
+        if payload.tools:
+            body["tools"] = payload.tools
+        if not payload.may_think:
             body["think"] = False
-        if request.schema:
-            body["format"] = request.schema
+        if payload.schema:
+            body["format"] = payload.schema
+        positions = itertools.count()  # each tool call arrives whole
         async with (await self._server()).stream("/api/chat", body) as response:
             async for line in json_lines(response):
-                _read_line(line, completion)
+                for event in _events(line, positions):
+                    yield event
 
 
 def _options(options: dict[str, Any]) -> dict[str, Any]:
@@ -131,37 +136,37 @@ def _options(options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _native(messages: list[Message]) -> list[Message]:
+def _native(messages: Sequence[Message]) -> list[dict[str, Any]]:
     converted = []
-    names: dict[str, str] = {}
+    names: dict[str | None, str] = {}
     for message in messages:
-        native: Message = {"role": message["role"], "content": text_of(message)}
-        if calls := calls_of(message):
-            names = {call["id"]: call["function"]["name"] for call in calls}
-            native["tool_calls"] = [
-                {"function": call["function"] | {"arguments": parse_arguments(call["function"]["arguments"])}}
-                for call in calls
+        native: dict[str, Any] = {"role": message.role, "content": message.text}
+        if calls := message.calls:
+            names = {call.id: call.name for call in calls}
+            native["tool_calls"] = [{"function": {"name": c.name, "arguments": c.parsed()}} for c in calls]
+        for result in message.only(ToolResult):
+            native["tool_name"] = names[result.call_id]
+        if images := message.only(Image):
+            native["images"] = [
+                image.url.partition("base64,")[2] for image in images if "base64," in image.url
             ]
-        if message["role"] == "tool":
-            native["tool_name"] = names[message["tool_call_id"]]
-        if isinstance(parts := message.get("content"), list):
-            urls = [
-                part["image_url"].get("url", "") for part in parts if isinstance(part.get("image_url"), dict)
-            ]
-            native["images"] = [url.partition("base64,")[2] for url in urls if "base64," in url]
         converted.append(native)
     return converted
 
 
-def _read_line(line: dict[str, Any], completion: Completion) -> None:
+def _events(line: dict[str, Any], positions: Iterator[int]) -> Iterator[Event]:
     if "error" in line:
         raise server_error(line)
     message = line.get("message") or {}
-    completion.add(message.get("content"), message.get("thinking"))
+    # Adding to "" raises for anything but text, which `Http.stream` reports as the server's fault.
+    if thought := message.get("thinking"):
+        yield ReasoningPiece("" + thought)
+    if text := message.get("content"):
+        yield TextPiece("" + text)
     for call in message.get("tool_calls") or ():
-        completion.add_call(call | {"index": len(completion.calls)})
+        yield call_piece(call, next(positions))
     if line.get("done"):
-        completion.finish_reason = str(line.get("done_reason") or "stop")
-        completion.usage = Usage(int(line.get("prompt_eval_count", 0)), int(line.get("eval_count", 0)))
+        yield Ended(str(line.get("done_reason") or "stop"))
+        yield Counted(usage := Usage(int(line.get("prompt_eval_count", 0)), int(line.get("eval_count", 0))))
         if nanoseconds := line.get("eval_duration"):
-            completion.tokens_per_second = completion.usage.completion_tokens / nanoseconds * 1e9
+            yield Timed(usage.completion_tokens / nanoseconds * 1e9)

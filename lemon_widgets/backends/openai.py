@@ -2,17 +2,21 @@
 
 import asyncio
 import contextlib
+import json
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from httpx_sse import EventSource
 
-from lemon_widgets.backends.completion import Completion
 from lemon_widgets.backends.http import Http, expecting, server_error
-from lemon_widgets.backends.protocol import Backend, Loaded, Model, Request
+from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
 from lemon_widgets.errors import ServerError, Unreachable
-from lemon_widgets.messages import Usage, decode
+from lemon_widgets.events import CallPiece, Counted, Ended, Event, ReasoningPiece, TextPiece, Timed
+from lemon_widgets.jsontext import decode
+from lemon_widgets.message_dicts import to_dict
+from lemon_widgets.messages import Usage
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
 
@@ -68,13 +72,13 @@ class OpenAICompatible(Backend):
         key, extra = ("prompt", {"add_special_tokens": False}) if self.label == _VLLM else ("content", {})
         return await tokenize(self._http, "/tokenize", [{"model": model, key: t, **extra} for t in texts])
 
-    async def chat(self, request: Request, completion: Completion) -> None:
+    def chat(self, payload: Payload) -> AsyncGenerator[Event]:
         if self.label == _VLLM:
             renamed = {"repeat_penalty": "repetition_penalty"}
-            request = replace(request, sampling={renamed.get(k, k): v for k, v in request.sampling.items()})
+            payload = payload._replace(sampling={renamed.get(k, k): v for k, v in payload.sampling.items()})
         elif self.label != _LLAMA:
-            request = replace(request, may_think=True)  # other servers may reject the switch
-        await stream_chat(self._http, self._prefix, request, completion)
+            payload = payload._replace(may_think=True)  # other servers may reject the switch
+        return stream_chat(self._http, self._prefix, payload)
 
 
 async def tokenize(http: Http, path: str, bodies: list[dict[str, Any]]) -> list[int] | None:
@@ -90,48 +94,69 @@ async def tokenize(http: Http, path: str, bodies: list[dict[str, Any]]) -> list[
     return counts
 
 
-async def stream_chat(http: Http, prefix: str, request: Request, completion: Completion) -> None:
-    body = request.sampling | {
-        "model": request.model,
-        "messages": request.messages,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
-    if request.tools:
-        body["tools"] = request.tools
-    if not request.may_think:
-        body["chat_template_kwargs"] = {"enable_thinking": False}
-    if request.schema:
-        body["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "reply", "schema": request.schema},
-        }
-    async with http.stream(f"{prefix}/chat/completions", body) as response:
+async def stream_chat(http: Http, prefix: str, payload: Payload) -> AsyncGenerator[Event]:
+    async with http.stream(f"{prefix}/chat/completions", _body(payload)) as response:
         if "json" in response.headers.get("content-type", ""):
             await response.aread()
             if "error" in (whole := response.json()):
                 raise server_error(whole)
             raise ServerError("The server answered without streaming. Turn streaming on in the server.")
-        async with contextlib.aclosing(EventSource(response).aiter_sse()) as events:
-            async for event in events:
-                if (data := event.data) and data != "[DONE]":
-                    _read_chunk(decode(data), completion)
+        async with contextlib.aclosing(EventSource(response).aiter_sse()) as chunks:
+            async for chunk in chunks:
+                if (data := chunk.data) and data != "[DONE]":
+                    for event in _events(decode(data)):
+                        yield event
 
 
-def _read_chunk(chunk: dict[str, Any], completion: Completion) -> None:
+def _body(payload: Payload) -> dict[str, Any]:
+    body = payload.sampling | {
+        "model": payload.model,
+        "messages": list(map(to_dict, payload.messages)),
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    if payload.tools:
+        body["tools"] = payload.tools
+    if not payload.may_think:
+        body["chat_template_kwargs"] = {"enable_thinking": False}
+    if payload.schema:
+        body["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": "reply", "schema": payload.schema},
+        }
+    return body
+
+
+def _events(chunk: dict[str, Any]) -> list[Event]:
     if chunk.get("error"):
         raise server_error(chunk)
+    events: list[Event] = []
     if choices := chunk.get("choices"):
         choice = choices[0]
         if delta := choice.get("delta"):
-            completion.add(delta.get("content"), delta.get("reasoning_content") or delta.get("reasoning"))
-            for call in delta.get("tool_calls") or ():
-                completion.add_call(call)
+            # Adding to "" raises for anything but text, which `Http.stream` reports as the server's fault.
+            if thought := delta.get("reasoning_content") or delta.get("reasoning"):
+                events.append(ReasoningPiece("" + thought))
+            if text := delta.get("content"):
+                events.append(TextPiece("" + text))
+            if calls := delta.get("tool_calls"):
+                events += [call_piece(call, call.get("index")) for call in calls]
         if reason := choice.get("finish_reason"):
-            completion.finish_reason = str(reason)
+            events.append(Ended(str(reason)))
     if usage := chunk.get("usage"):
-        completion.usage = Usage(
-            int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
-        )
+        counts = (int(usage.get(key) or 0) for key in ("prompt_tokens", "completion_tokens"))
+        events.append(Counted(Usage(*counts)))
     if timings := chunk.get("timings"):
-        completion.tokens_per_second = float(timings.get("predicted_per_second") or 0) or None
+        events.append(Timed(float(timings.get("predicted_per_second") or 0)))
+    return events
+
+
+def call_piece(call: dict[str, Any], position: int | None) -> CallPiece:
+    function = call.get("function") or {}
+    arguments = function.get("arguments") or ""
+    return CallPiece(
+        None if position is None else int(position),
+        str(call.get("id") or ""),
+        "" + (function.get("name") or ""),
+        arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False),
+    )

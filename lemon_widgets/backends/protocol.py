@@ -1,14 +1,15 @@
 """What every kind of server provides, and the values that cross that line."""
 
 from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from lemon_widgets.backends.completion import Completion
 from lemon_widgets.errors import LemonError
-from lemon_widgets.events import Report
+from lemon_widgets.events import Event
 from lemon_widgets.messages import Message
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.status import Report
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,16 @@ class Loaded:
     pinned: bool = False
 
 
-@dataclass(frozen=True)
-class Request:
+class Payload(NamedTuple):
+    """One chat request, before it is put into a server's own form."""
+
     model: str
-    messages: list[Message]
+    messages: Sequence[Message]
     sampling: dict[str, Any]
-    options: dict[str, Any] = field(default_factory=dict)
-    tools: list[dict[str, Any]] = field(default_factory=list)
-    schema: dict[str, Any] | None = None
-    may_think: bool = True
+    options: dict[str, Any]
+    tools: Sequence[dict[str, Any]]
+    schema: dict[str, Any] | None
+    may_think: bool
 
 
 class Backend(ABC):
@@ -71,8 +73,8 @@ class Backend(ABC):
         """The models in memory, the most recently used first."""
 
     @abstractmethod
-    async def chat(self, request: Request, completion: Completion) -> None:
-        """Stream a reply into `completion`, which keeps what has arrived if this fails or is cancelled."""
+    def chat(self, payload: Payload) -> AsyncGenerator[Event]:
+        """A reply as it arrives. Closing the stream stops the request."""
 
     @abstractmethod
     def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
@@ -80,6 +82,10 @@ class Backend(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    async def leave(self) -> None:
+        """`close`, when another session is about to use the same server."""
+        await self.close()
 
     async def start(self) -> None:
         """Called before real use, as opposed to a look."""

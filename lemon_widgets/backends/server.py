@@ -6,19 +6,19 @@ from urllib.parse import urlsplit
 from lemon_widgets.backends.address import clean_url
 from lemon_widgets.backends.protocol import Backend, Loaded, Model
 from lemon_widgets.errors import LemonError, NotFound, ServerError, suggest
-from lemon_widgets.events import Events
 from lemon_widgets.presets.settings import same_model
+from lemon_widgets.status import Status
 
 
 class Server:
-    def __init__(self, url: str | None, api_key: str | None, events: Events) -> None:
+    def __init__(self, url: str | None, api_key: str | None, status: Status) -> None:
         self.url = clean_url(url) if url else None
         self.backend: Backend | None = None
         self.models: list[Model] = []
         self.loaded: list[Loaded] = []
         self.problem: str | None = None
         self._api_key = api_key.strip() if api_key else None
-        self._events = events
+        self._status = status
         self._described: dict[str, Model] = {}
         self._windows: dict[str, tuple[Loaded, int | None]] = {}
         self._connecting = asyncio.Lock()
@@ -26,18 +26,18 @@ class Server:
     def elsewhere(self, url: str | None, api_key: str | None) -> "Server":
         """A server at another address. The key follows only to the same host."""
         hosts = {urlsplit(clean_url(address or "127.0.0.1")).hostname for address in (url, self.url)}
-        return Server(url, api_key or (self._api_key if len(hosts) == 1 else None), self._events)
+        return Server(url, api_key or (self._api_key if len(hosts) == 1 else None), self._status)
 
     async def connect(self) -> Backend:
         from lemon_widgets.backends.discovery import connect  # httpx is slow to import
 
         async with self._connecting:
-            self.backend = self.backend or await connect(self.url, self._api_key, self._events)
+            self.backend = self.backend or await connect(self.url, self._api_key, self._status)
         return self.backend
 
-    async def close(self) -> None:
+    async def close(self, *, for_another: bool = False) -> None:
         if self.backend:
-            await self.backend.close()
+            await (self.backend.leave() if for_another else self.backend.close())
 
     async def refresh(self) -> None:
         """Read the models and what is loaded. A failure is also kept in `problem`."""
@@ -80,7 +80,7 @@ class Server:
         backend = await self.connect()
         known = self.known(name)
         size = f" ({known.size / 1e6:,.0f} MB)" if known and known.size else ""
-        with self._events.working(f"Downloading {name}{size}") as report:
+        with self._status.working(f"Downloading {name}{size}") as report:
             await backend.pull(known.name if known else name, report)
         self._described.clear()
         await self.refresh()
@@ -114,7 +114,7 @@ class Server:
             cause = str(error).split(": ")[-1].rstrip(".")
         starter = await self.find(defaults[-1])
         starter = starter if starter.downloaded else await self.download(starter.name)
-        self._events.notice(
+        self._status.notice(
             f"{model.name} could not be fetched ({cause}), so the starter {starter.name} answers instead. "
             "It is tiny: expect weak answers."
         )
@@ -133,18 +133,20 @@ class Server:
             self._windows[loaded.name] = loaded, await (await self.connect()).window(loaded)
 
     async def reload_model(self, model: Model, options: dict[str, object]) -> None:
-        """Unload `model` if it is loaded, and load it with `options`. A failure puts back what ran."""
+        """Unload `model` if it is loaded, and load it with `options`. A failure puts back what ran.
+
+        The caller has just read what is loaded.
+        """
         backend = await self.connect()
         await backend.check(model, options)
-        await self.read_loaded()
         before, own = self.loaded, self.in_memory(model.name)
-        with self._events.working(f"{'Reloading' if own else 'Loading'} {model.name}"):
+        with self._status.working(f"{'Reloading' if own else 'Loading'} {model.name}"):
             try:
                 if own:
                     await backend.unload(model.name)
                 await backend.load(model.name, options, pinned=bool(own and own.pinned))
             except asyncio.CancelledError:
-                self._events.notice(" ".join(["The load was stopped.", *await self._bring_back(before)]))
+                self._status.notice(" ".join(["The load was stopped.", *await self._bring_back(before)]))
                 raise
             except LemonError as error:
                 outcome = " ".join([*await self._bring_back(before), "The preset is unchanged."])
@@ -152,7 +154,7 @@ class Server:
         await self.read_loaded()
         await self.measure_window(model.name)
         if evicted := [loaded.name for loaded in before if not self.in_memory(loaded.name)]:
-            self._events.notice(f"The server unloaded {', '.join(evicted)} to make room.")
+            self._status.notice(f"The server unloaded {', '.join(evicted)} to make room.")
 
     async def restore(self, before: list[Loaded]) -> str | None:
         """Have just these models loaded again. Returns what went wrong, if anything did."""

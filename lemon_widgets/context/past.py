@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from lemon_widgets.context.render import said
-from lemon_widgets.history.tree import Branch, Node
+from lemon_widgets.history.nodes import Branch, Node
 
 if TYPE_CHECKING:
     from lemon_widgets.context.recall import RecallIndex

@@ -1,13 +1,16 @@
 """Putting one request's messages together from its parts."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
+from lemon_widgets.context.budget import listing_budget
 from lemon_widgets.context.render import Round, clipped, rounds, sendable
 from lemon_widgets.context.tokens import PER_MESSAGE, Counter, clip
-from lemon_widgets.context.view import Block, cost
-from lemon_widgets.messages import Message, text_of
+from lemon_widgets.context.view import Block, History, cost
+from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.models.generate import Room
+from lemon_widgets.presets.preset import Preset
 
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation:"
 _RECALL_HEADING = "Excerpts from earlier in this conversation, which may help:"
@@ -19,6 +22,9 @@ _TOOLS_PREAMBLE = 64
 class Tools(Protocol):
     """What the budget needs of the tools that a request offers."""
 
+    def introduce(self, request: str, scope: object, budget: int) -> str:
+        """Prepare the listing of the tools, and return what goes beside the request."""
+
     def meta_schemas(self) -> list[dict[str, Any]]: ...
     def enabled_schemas(self) -> dict[str, dict[str, Any]]: ...
     def eviction_order(self) -> tuple[list[str], list[str]]:
@@ -29,10 +35,13 @@ class Tools(Protocol):
 
 @dataclass
 class Frame:
-    """One model call's inputs, apart from the history."""
+    """One model call's inputs."""
 
+    history: History
     system: str
     current: list[Message]
+    # The id of the turn that is being answered. What is compacted for it holds only where it follows.
+    turn: str | None
     window: int | None
     max_tokens: int | None = None
     tools: Tools | None = None
@@ -44,22 +53,27 @@ class Frame:
 
     @property
     def question(self) -> str:
-        return text_of(self.current[0])
+        return self.current[0].text
 
     @property
     def schemas(self) -> list[dict[str, Any]]:
         return [*self.tools.meta_schemas(), *self.tools.enabled_schemas().values()] if self.tools else []
 
 
-@dataclass(frozen=True)
-class Prompt:
-    messages: list[Message]
-    tools: list[dict[str, Any]]
-    parts: dict[str, int] = field(default_factory=dict)
-
-    @property
-    def tokens(self) -> int:
-        return sum(self.parts.values())
+def frame_for(
+    history: History,
+    preset: Preset,
+    current: list[Message],
+    room: Room,
+    turn: str | None,
+    tools: Tools | None,
+) -> Frame:
+    frame = Frame(history, preset.system_prompt, current, turn, room.window, preset.sampling.max_tokens)
+    frame.squeeze = room.squeeze
+    if tools and room.tools:
+        scope = room.window, history.branch.head.start
+        frame.tools, frame.hint = tools, tools.introduce(frame.question, scope, listing_budget(room.window))
+    return frame
 
 
 def schema_text(schema: dict[str, Any]) -> str:
@@ -127,10 +141,10 @@ class Parts:
         before = [_RECALL_HEADING, *recalled, ""] if recalled else []
         before += [frame.hint, ""] if frame.hint else []
         if before:
-            current[0]["content"] = "\n".join([*before, _MESSAGE_HEADING, frame.question])
+            current[0] = current[0].with_text("\n".join([*before, _MESSAGE_HEADING, frame.question]))
         # Some templates allow one system message only, so the summary joins it.
         system = "\n\n".join(filter(None, [frame.system, summary and f"{_SUMMARY_HEADING}\n{summary}"]))
-        messages: list[Message] = [{"role": "system", "content": system}] if system else []
+        messages = [Message.of("system", system)] if system else []
         messages += [message for block in blocks for message in block.messages]
         parts = {
             "system prompt": self.system,

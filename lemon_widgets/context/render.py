@@ -1,94 +1,89 @@
 """Stored turns as messages that the strictest chat template accepts, and the ways to shorten them."""
 
 import json
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 
 from lemon_widgets.context.tokens import clip, fair_share
-from lemon_widgets.messages import Message, calls_of, parse_arguments, text_of
+from lemon_widgets.messages import Media, Message, Text, ToolCall, ToolResult
 
 _NO_ANSWER = "(no answer)"
 _BULKY = 400  # characters
 _STUB = 120
 
 Count = Callable[[str], int]
-Round = tuple[Message, list[tuple[dict[str, Any], str]]]
+Round = tuple[Message, list[tuple[ToolCall, str]]]
 
 
-def rounds(messages: list[Message]) -> Iterator[Round]:
+def rounds(messages: Sequence[Message]) -> Iterator[Round]:
     """Each user or assistant message with its calls and their results.
 
     Ids repeat within a conversation, so a result is looked for only in its own round.
     """
     for index, message in enumerate(messages):
-        if message["role"] == "tool":
+        if message.role == "tool":
             continue
-        results = []
-        for later in messages[index + 1 :] if calls_of(message) else ():
-            if later["role"] != "tool":
-                break
-            results.append(later)
-        pairs = []
-        for call in calls_of(message) if message["role"] == "assistant" else ():
-            result = next(
-                (r for r in results if r.get("tool_call_id", call.get("id")) == call.get("id")), None
-            )
-            if result:
-                results.remove(result)
-            pairs.append((call, text_of(result) if result else "(no result)"))
-        yield message, pairs
+        calls = message.calls
+        answers = takewhile(lambda later: later.role == "tool", messages[index + 1 :] if calls else ())
+        results = [result for answer in answers for result in answer.only(ToolResult)]
+        yield message, [(call, _take_result(results, call)) for call in calls]
 
 
-def arguments_of(call: dict[str, Any]) -> str:
+def _take_result(results: list[ToolResult], call: ToolCall) -> str:
+    for index, result in enumerate(results):
+        if result.call_id in (None, call.id):
+            return results.pop(index).text
+    return "(no result)"
+
+
+def arguments_of(call: ToolCall) -> str:
     """Valid JSON, since broken arguments in a history fail the whole request."""
-    arguments = call["function"].get("arguments")
-    if (parsed := parse_arguments(arguments)) is None:
-        return "{}"
-    return arguments if isinstance(arguments, str) and arguments.strip() else json.dumps(parsed)
+    return call.arguments if call.arguments.strip() and call.parsed() is not None else "{}"
 
 
-def signature(call: dict[str, Any]) -> tuple[str, str]:
-    return call["function"]["name"], json.dumps(json.loads(arguments_of(call)), sort_keys=True)
+def signature(call: ToolCall) -> tuple[str, str]:
+    return call.name, json.dumps(call.parsed() or {}, sort_keys=True)
 
 
 def sendable(turn: list[Round], *, finished: bool = True) -> list[Message]:
     """A turn that starts with one user message and, if it is finished, ends with an assistant's."""
     sent: list[Message] = []
     for message, pairs in turn:
-        role, content = message["role"], message.get("content") or ""
+        role, spoken = message.role, _spoken(message)
         if not sent and role != "user":
-            sent.append({"role": "user", "content": "(start of the conversation)"})
-        if sent and sent[-1]["role"] == role:
-            content = _joined(sent.pop()["content"], content)
-        if role == "user" and sent and sent[-1]["role"] == "tool":
-            sent.append({"role": "assistant", "content": _NO_ANSWER})
-        sent.append({"role": role, "content": content})
-        sent += _with_calls(sent[-1], pairs)
+            sent.append(Message.of("user", "(start of the conversation)"))
+        if sent and sent[-1].role == role:
+            spoken = _joined(sent.pop(), spoken)
+        if role == "user" and sent and sent[-1].role == "tool":
+            sent.append(Message.of("assistant", _NO_ANSWER))
+        sent += _with_calls(spoken, pairs) if pairs else [spoken]
     if finished and sent:
-        if sent[-1]["role"] != "assistant":
-            sent.append({"role": "assistant", "content": ""})
-        sent[-1]["content"] = sent[-1]["content"] or _NO_ANSWER
+        last = sent.pop() if sent[-1].role == "assistant" else Message.of("assistant", "")
+        sent.append(last if last.text or last.media else last.with_text(_NO_ANSWER))
     return sent
 
 
-def _joined(first: Any, second: Any) -> Any:
-    if isinstance(first, str) and isinstance(second, str):
-        return "\n\n".join(filter(None, [first, second]))
-    lists = [[{"type": "text", "text": side}] if isinstance(side, str) else side for side in (first, second)]
-    return lists[0] + lists[1]
+def _spoken(message: Message) -> Message:
+    """The message without its reasoning and its calls."""
+    parts = [part for part in message.parts if isinstance(part, (Text, Media))]
+    return message if len(parts) == len(message.parts) else Message(message.role, tuple(parts))
 
 
-def _with_calls(message: Message, pairs: list[tuple[dict[str, Any], str]]) -> list[Message]:
-    """Put the calls into `message`, and return their results."""
-    results: dict[str, Message] = {}
+def _joined(first: Message, second: Message) -> Message:
+    if first.media or second.media:
+        return Message(first.role, first.parts + second.parts)
+    return first.with_text("\n\n".join(filter(None, [first.text, second.text])))
+
+
+def _with_calls(message: Message, pairs: list[tuple[ToolCall, str]]) -> list[Message]:
+    """The message with its calls, each under an id of its own, and then their results."""
+    calls: dict[str, ToolCall] = {}
+    results = []
     for index, (call, result) in enumerate(pairs):
-        call_id = call.get("id")
-        if not isinstance(call_id, str) or not call_id or call_id in results:
-            call_id = f"call{index:05}"
-        function = {"name": call["function"]["name"], "arguments": arguments_of(call)}
-        message.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
-        results[call_id] = {"role": "tool", "tool_call_id": call_id, "content": result}
-    return list(results.values())
+        call_id = call.id if call.id and call.id not in calls else f"call{index:05}"
+        calls[call_id] = ToolCall(call_id, call.name, arguments_of(call))
+        results.append(Message("tool", (ToolResult(call_id, result),)))
+    return [Message(message.role, (*message.parts, *calls.values())), *results]
 
 
 def trimmed(turn: list[Round], later: set[tuple[str, str]], *, stubs: bool) -> list[Round]:
@@ -116,9 +111,8 @@ def clipped(turn: list[Round], room: int, count: Count, cost: Callable[[list[Rou
             turn = [turn[0], *turn[2:]]
             continue
         if cost(bare) > room:  # the last round's own text and arguments are too long
-            (_, pairs), empty = turn[-1], {"arguments": "{}"}
-            calls = [(call | {"function": call["function"] | empty}, result) for call, result in pairs]
-            shorter = [turn[0], ({"role": "assistant", "content": ""}, calls)]
+            calls = [(call._replace(arguments="{}"), result) for call, result in turn[-1][1]]
+            shorter = [turn[0], (Message.of("assistant", ""), calls)]
             if shorter != turn:
                 turn = shorter
                 continue
@@ -133,13 +127,13 @@ def _clip(result: str, tokens: int, count: Count) -> str:
     return clip(result, tokens, count, f"\n[… clipped to fit; the whole has {len(result):,} characters …]\n")
 
 
-def said(messages: list[Message]) -> Iterator[tuple[str, str]]:
+def said(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
     """Who said what in a turn, tools included, for summaries and recall."""
     for message, pairs in rounds(messages):
-        if text := text_of(message):
-            yield message["role"], text
+        if text := message.text:
+            yield message.role, text
         for call, result in pairs:
-            label = f"tool {call['function']['name']}"
+            label = f"tool {call.name}"
             arguments = arguments_of(call)
             if len(arguments) <= _STUB:
                 yield f"{label}({arguments})", result

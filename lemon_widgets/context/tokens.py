@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import accumulate, pairwise
 
 from lemon_widgets.context.estimate import estimate_tokens
-from lemon_widgets.messages import Message, calls_of, text_of
+from lemon_widgets.messages import Media, Message, ToolCall
 
 Tokenize = Callable[[list[str]], Awaitable[list[int] | None]]
 
@@ -22,13 +22,14 @@ def pieces(messages: Iterable[Message]) -> tuple[list[str], int]:
     """The texts in some messages, and the tokens that are spent around them."""
     texts, around = [], 0
     for message in messages:
-        texts.append(text_of(message))
+        texts.append(message.text)
         around += PER_MESSAGE
-        for call in calls_of(message):
-            texts += [call["function"]["name"], str(call["function"].get("arguments", ""))]
-            around += _PER_CALL
-        if isinstance(parts := message.get("content"), list):
-            around += _PER_IMAGE * sum("text" not in part for part in parts)
+        for part in message.parts:
+            if isinstance(part, ToolCall):
+                texts += [part.name, part.arguments]
+                around += _PER_CALL
+            elif isinstance(part, Media):
+                around += _PER_IMAGE
     return texts, around
 
 

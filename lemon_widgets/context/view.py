@@ -1,18 +1,17 @@
 """The part of the history that is sent: a summary, and the turns after it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lemon_widgets.context.render import rounds, sendable, trimmed
 from lemon_widgets.context.tokens import Counter, pieces
-from lemon_widgets.history.journal import Journal
-from lemon_widgets.history.records import Record
-from lemon_widgets.history.tree import Node
+from lemon_widgets.history.nodes import Branch, Node
+from lemon_widgets.history.records import CompactionRecord, Undo
+from lemon_widgets.history.tree import Tree
 from lemon_widgets.messages import Message
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
+class Block(NamedTuple):
     """One turn as it is sent."""
 
     node: Node
@@ -29,45 +28,59 @@ def cost(blocks: list[Block], counter: Counter) -> int:
     return counter.total([text for block in blocks for text in block.texts], sum(b.around for b in blocks))
 
 
+class History(NamedTuple):
+    """A branch, with the edits of its summary that were made since its last turn."""
+
+    tree: Tree
+    branch: Branch
+    edits: tuple[str, ...]
+
+    def compaction(self, window: int, turn: str | None) -> CompactionRecord | None:
+        """The latest compaction that holds here. One that was made for a smaller window is passed over."""
+        undone = {undo.compaction for undo in self.tree.undos if self._holds(undo)}
+        for record in reversed(self.tree.compactions):
+            through = self.tree.nodes[record.through]
+            covers = through in self.branch and through.start is self.branch.head.start
+            if covers and record.window >= window and record.id not in undone:
+                made_for = record.turn and (
+                    record.turn == turn or self.tree.nodes.get(record.turn) in self.branch
+                )
+                if made_for or self._holds(record):
+                    return record
+        return None
+
+    def _holds(self, edit: CompactionRecord | Undo) -> bool:
+        asked_under = self.tree.edited.get(edit.id, ())
+        return not edit.scoped or edit.id in self.edits or any(node in self.branch for node in asked_under)
+
+
 class View:
-    """The journal's branch, seen through one of its compactions or through none."""
+    """A branch, seen through one of its compactions or through none."""
 
-    def __init__(self, journal: Journal, compaction: Record | None, cache: dict[Node, Block]) -> None:
-        self._journal, self._cache = journal, cache
-        self.compaction = compaction
-        tree = journal.tree
-        self.through = tree.nodes[compaction["through"]] if compaction else journal.head.start
-        self.summaries = [tree.by_id[key] for key in compaction["summaries"]] if compaction else []
-
-    @classmethod
-    def current(cls, journal: Journal, window: int, cache: dict[Node, Block]) -> "View":
-        """The view by the latest compaction of this history. One made for a smaller window is passed over."""
-        for compaction in reversed(journal.tree.compactions):
-            through = journal.tree.nodes[compaction["through"]]
-            if (
-                compaction["window"] >= window
-                and through in journal.branch
-                and through.start is journal.head.start
-            ):
-                return cls(journal, compaction, cache)
-        return cls(journal, None, cache)
+    def __init__(
+        self, history: History, compaction: CompactionRecord | None, cache: dict[Node, Block]
+    ) -> None:
+        self.history, self.compaction, self._cache = history, compaction, cache
+        self.through = history.tree.nodes[compaction.through] if compaction else history.branch.head.start
+        self.summaries = [history.tree.summaries[key] for key in compaction.summaries] if compaction else []
 
     @property
     def summary(self) -> str:
-        return "\n".join(summary["text"] for summary in self.summaries)
+        return "\n".join(summary.text for summary in self.summaries)
 
     @property
     def summarised(self) -> int:
         """How many turns are no longer sent."""
-        return self.through.depth - self.through.start.depth
+        return self.through.number
 
     def blocks(self) -> list[Block]:
         return list(self.newest_first())[::-1]
 
     def newest_first(self) -> Iterator[Block]:
-        trim, stubs = self._depth_of("at"), self._depth_of("stubs_through")
+        marks = (self.compaction.at, self.compaction.stubs_through) if self.compaction else (None, None)
+        trim, stubs = map(self._depth_of, marks)
         later: set[tuple[str, str]] = set()
-        node = self._journal.head
+        node = self.history.branch.head
         while node.depth > self.through.depth:
             block = self._cache.get(node)
             if block is None:
@@ -78,6 +91,6 @@ class View:
             yield block
             node = node.parent
 
-    def _depth_of(self, key: str) -> int:
-        node = self._journal.tree.nodes[self.compaction[key]] if self.compaction else None
-        return node.depth if node and node in self._journal.branch else 0
+    def _depth_of(self, key: str | None) -> int:
+        node = self.history.tree.nodes[key]
+        return node.depth if node in self.history.branch else 0

@@ -1,37 +1,48 @@
 """A session's tree in memory, kept in step with its file."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lemon_widgets.errors import SessionFileError
-from lemon_widgets.events import Events
 from lemon_widgets.files import locked
-from lemon_widgets.history import records
+from lemon_widgets.history.lines import to_line
 from lemon_widgets.history.logfile import LogFile
+from lemon_widgets.history.nodes import Branch, Node
 from lemon_widgets.history.reading import read_into, read_session
-from lemon_widgets.history.records import Damage, Record
-from lemon_widgets.history.tree import Branch, Node, Tree, settings_record
+from lemon_widgets.history.records import SCHEMA_VERSION, Damage, Header, HistoryRecord, Record, TurnRecord
+from lemon_widgets.history.tree import Tree, settings_record
 from lemon_widgets.presets.settings import Settings
 
 
 class Journal:
     """A record always reaches the tree. It reaches the file with the first write that succeeds."""
 
-    def __init__(self, path: Path, events: Events, cell: str | None) -> None:
+    def __init__(self, path: Path, cell: str | None) -> None:
         self.path = path
         self.tree, self._file = read_session(path)
-        self.branch = Branch(self.tree.head)
         self.problem: SessionFileError | None = None
-        self.has_written = False
-        self.on_replaced: Callable[[], None] = lambda: None
-        self._events, self._cell = events, cell
+        self._cell = cell
+        self._news: list[str] = []
         self._unsaved: list[Record] = []
         self._note_torn()
 
     @property
-    def head(self) -> Node:
-        return self.branch.head
+    def is_current_format(self) -> bool:
+        return self._file.version == SCHEMA_VERSION
+
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
+
+    @property
+    def is_deleted(self) -> bool:
+        return bool(self._file.version) and not self.path.exists()
+
+    def take_news(self) -> list[str]:
+        """What has happened to the file that the user should hear of, once."""
+        news, self._news = self._news, []
+        return news
 
     def add(self, *added: Record) -> None:
         """Add records to the tree. They are saved when the next `writing` block ends."""
@@ -40,18 +51,13 @@ class Journal:
     def settings_id(self, settings: Settings) -> str:
         if settings.id not in self.tree.by_id:
             self.add(settings_record(settings))
-        self.tree.settings[settings.id] = settings  # whole, with whatever the file leaves out
-        self.tree.withheld[settings.id] = []
+        self.tree.settings[settings.id] = settings  # with whatever the file leaves out
         return settings.id
-
-    def merge(self, added: Iterable[Record]) -> None:
-        """Add another tree's records, but for its state."""
-        self.add(*(record for record in added if record["type"] != "state"))
 
     def own(self, node: Node, tree: Tree) -> Node:
         """A node of `tree` in the present tree, which is another one if the file has been replaced."""
         if node.id not in self.tree.nodes:
-            self.merge(tree.records_of(Branch(node).path[1:]))
+            self.add(*tree.records_of(Branch(node).path))
         return self.tree.nodes[node.id]
 
     @contextlib.contextmanager
@@ -66,16 +72,19 @@ class Journal:
                 stack.enter_context(locked(self.path))
                 self._catch_up()
             yield
-            self.has_written |= bool(self._unsaved)
             if self._unsaved and not self.problem:
                 with self._keeping_failure():
-                    first = [] if self._file.has_header else [records.header(self._cell)]
-                    self._file.append(b"".join(map(records.to_line, first + self._unsaved)))
-                    self._unsaved = []
+                    self._append()
 
     def write(self, *added: Record) -> None:
         with self.writing():
             self.add(*added)
+
+    def write_to(self, tree: Tree, *added: Record) -> None:
+        """`write`, for records that refer to `tree`. If the file was replaced since, they stay in memory."""
+        with self.writing():
+            for record in added:
+                self.add(record) if tree is self.tree else tree.apply(record)
 
     def check(self) -> None:
         if self.problem:
@@ -93,6 +102,14 @@ class Journal:
         except OSError as error:
             raise SessionFileError(f"{self.path.name} cannot be read: {error.strerror or error}.") from None
 
+    def _append(self) -> None:
+        # A file of an older format gets a second header, before its first record of the present one.
+        cell = None if self._file.version else self._cell
+        headers = [] if self.is_current_format else [Header(schema_version=SCHEMA_VERSION, cell=cell)]
+        self._file.append(b"".join(map(to_line, [*headers, *self._unsaved])))
+        self.tree.headers += headers
+        self._unsaved = []
+
     @contextlib.contextmanager
     def _keeping_failure(self) -> Iterator[None]:
         kept = "The conversation is kept in memory, and is saved as soon as that is possible."
@@ -108,11 +125,10 @@ class Journal:
     def _catch_up(self) -> None:
         if not self._file.changed():
             return
-        ahead = any(record["type"] == "turn" or "head" in record for record in self._unsaved)
-        following, count = self.head is self.tree.head and not ahead, len(self.tree.nodes)
+        count = len(self.tree.nodes)
         if not self.path.exists():
-            self._events.notice(f"{self.path.name} is gone. It is written again at the next change.")
-            self._file, self._unsaved = LogFile(self.path), list(self.tree.records)
+            self._news.append(f"{self.path.name} is gone. It is written again at the next change.")
+            self._file, self._unsaved = LogFile(self.path), _without_headers(self.tree.records)
             return
         if self._file.only_grew():
             try:
@@ -122,40 +138,38 @@ class Journal:
                 raise
         elif not self._read_again():
             return
-        if following:
-            self.branch.move(self.tree.head)
         if len(self.tree.nodes) > count:
-            self._events.notice(f"{self.path.name} has new turns from another kernel or from git.", once=True)
+            self._news.append(f"{self.path.name} has new turns from another kernel or from git.")
         self._note_torn()
-        self._events.changed()
 
     def _read_again(self) -> bool:
         """Read the file from the top. Returns whether it still begins with all that was saved."""
         tree, self._file = read_session(self.path)
-        unsaved = set(map(id, self._unsaved))
-        saved = [record for record in self.tree.records if id(record) not in unsaved]
-        if tree.records[: len(saved)] == saved:
+        unsaved, found = set(map(id, self._unsaved)), _without_headers(tree.records)
+        saved = [record for record in _without_headers(self.tree.records) if id(record) not in unsaved]
+        if found[: len(saved)] == saved:
             with contextlib.suppress(Damage):
-                for record in tree.records[len(saved) :]:
+                for record in found[len(saved) :]:
                     self.tree.apply(record)
                 return True
         old, pending = self.tree, self._unsaved
         self.tree, self._unsaved = tree, []
         for record in pending:
-            if record["type"] in ("turn", "history"):
-                self.own(old.nodes[record["id"]], old)
-        self.branch = Branch(tree.head)
-        self._events.notice(
+            if isinstance(record, TurnRecord | HistoryRecord):
+                self.own(old.nodes[record.id], old)
+        self._news.append(
             f"{self.path.name} was changed from outside, perhaps by git. It has been read again."
         )
         self._note_torn()
-        self.on_replaced()
         return False
 
     def _note_torn(self) -> None:
         if self._file.torn:
-            self._events.notice(
+            self._news.append(
                 f"The last line of {self.path.name} is torn: a process died while writing it. "
-                f"It is set aside, and moves to {self.path.name}.torn at the next change.",
-                once=True,
+                f"It is set aside, and moves to {self.path.name}.torn at the next change."
             )
+
+
+def _without_headers(records: Iterable[Record]) -> list[Record]:
+    return [record for record in records if not isinstance(record, Header)]

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lemon_widgets.errors import SessionFileError
-from lemon_widgets.history import records
-from lemon_widgets.history.records import Damage, Record
+from lemon_widgets.history.lines import MAX_FILE_BYTES, MAX_RECORD_BYTES, from_line
+from lemon_widgets.history.records import SCHEMA_VERSION, Damage, Header, Record
 
 _TAIL = 256
 _CONFLICT = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
@@ -22,7 +22,7 @@ class LogFile:
         self.path = path
         self.line = 0
         self.torn = b""
-        self.has_header = False
+        self.version = 0  # that of the newest header, or 0 before there is one
         self._offset = 0
         self._tail = b""
         self._stamp: tuple[int, int, int] | None = None
@@ -54,8 +54,8 @@ class LogFile:
     def read_on(self) -> Iterator[Record]:
         """The records after the position, checked. `line` is the number of the one just yielded."""
         stamp, self.torn = self._look(), b""
-        if stamp and stamp[1] > records.MAX_FILE_BYTES:
-            limit = records.MAX_FILE_BYTES >> 20
+        if stamp and stamp[1] > MAX_FILE_BYTES:
+            limit = MAX_FILE_BYTES >> 20
             raise SessionFileError(
                 f"{self.path.name} is larger than the limit of {limit:,} MiB for a session."
             )
@@ -68,11 +68,14 @@ class LogFile:
 
     def _records(self, file: BinaryIO) -> Iterator[Record]:
         file.seek(self._offset)
-        while whole := file.readline(records.MAX_RECORD_BYTES + 1):
+        while whole := file.readline(MAX_RECORD_BYTES + 1):
             self.line += 1
             line = whole if self._offset else whole.removeprefix(codecs.BOM_UTF8)
             try:
-                if line.strip() and (record := self._record(line)):
+                if line.strip():
+                    record = from_line(line, first=not self.version)
+                    if type(record) is Header:
+                        self.version = max(self.version, record.schema_version)
                     yield record
             except Damage as damage:
                 raise self.damaged(damage) from None
@@ -81,15 +84,6 @@ class LogFile:
                 return
             self._offset += len(whole)
 
-    def _record(self, line: bytes) -> Record | None:
-        record: Record = records.parse(line)
-        if not self.has_header:
-            records.check_header(record)
-            self.has_header = True
-            return None
-        records.check(record)
-        return record
-
     def _set_aside(self, line: bytes, file: BinaryIO, error: ValueError) -> None:
         """Take a line that is not JSON as one that a dying process left half written, if it can be."""
         if line.startswith(_CONFLICT):
@@ -97,10 +91,10 @@ class LogFile:
         start = line.strip().rstrip(b"\0")
         ours = (
             start[:1] in (b"{", b"")
-            if self.has_header
+            if self.version
             else _HEADER_START.startswith(start[: len(_HEADER_START)])
         )
-        rest = file.read(records.MAX_RECORD_BYTES)
+        rest = file.read(MAX_RECORD_BYTES)
         # A whole line with a typing mistake, or one that more follows, was not cut short.
         whole = line.endswith((b"}\n", b"}\r\n")) or getattr(error, "msg", "") == "Extra data"
         if not ours or whole or rest.strip():
@@ -110,9 +104,9 @@ class LogFile:
         self.line -= 1
 
     def append(self, data: bytes) -> None:
-        """Add whole lines, or nothing. The caller holds the lock, and has read to the end."""
-        if self._offset + len(data) > records.MAX_FILE_BYTES:
-            raise OSError(f"it has reached the limit of {records.MAX_FILE_BYTES >> 20:,} MiB")
+        """Add whole lines, or nothing. The caller holds the lock, has read to the end, and gives a header if one is due."""
+        if self._offset + len(data) > MAX_FILE_BYTES:
+            raise OSError(f"it has reached the limit of {MAX_FILE_BYTES >> 20:,} MiB")
         if self._tail.removeprefix(codecs.BOM_UTF8) and not self._tail.endswith(b"\n"):
             data = b"\n" + data
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -135,4 +129,4 @@ class LogFile:
         self._offset += len(data)
         self.line += data.count(b"\n")
         self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
-        self.has_header = True
+        self.version = SCHEMA_VERSION

@@ -9,11 +9,14 @@ from typing import Any
 
 from lemon_widgets.errors import LemonError, SessionFileError
 from lemon_widgets.files import filled
-from lemon_widgets.history import records
+from lemon_widgets.history.lines import MAX_RECORD_BYTES, parse, to_line
 from lemon_widgets.history.logfile import LogFile
-from lemon_widgets.history.records import SUFFIX, Damage, Record
+from lemon_widgets.history.records import SUFFIX, Damage, HistoryRecord, Record, State, TurnRecord
 from lemon_widgets.history.tree import Tree
-from lemon_widgets.messages import Message, checked_copy, fingerprint, split_turns
+from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.message_dicts import MessageDict, checked_copy, split_turns
+
+_NEWEST_DOCUMENT = 3
 
 
 def read_session(path: Path) -> tuple[Tree, LogFile]:
@@ -44,16 +47,18 @@ def read_into(tree: Tree, file: LogFile) -> None:
             gc.enable()
 
 
-def given_history(messages: list[Message], parent: str | None, first_id: str) -> list[Record]:
+def given_history(
+    messages: list[MessageDict], parent: str | None, first_id: str, time: str | None = None
+) -> tuple[HistoryRecord, list[TurnRecord]]:
     """The records that replace the history, one line for each turn. Raises `Damage` past the limits."""
-    turns: list[Record] = []
+    turns: list[TurnRecord] = []
     previous = first_id
     for index, turn in enumerate(split_turns(messages)):
-        turns.append({"type": "turn", "id": f"{first_id}-{index}", "parent": previous, "messages": turn})
-        records.parse(records.to_line(turns[-1]))
-        previous = turns[-1]["id"]
-    start = {"type": "history", "id": first_id, "parent": parent, "digest": fingerprint(messages)}
-    return [start | {"end": previous}, *turns]
+        turns.append(TurnRecord(id=f"{first_id}-{index}", parent=previous, messages=turn))
+        parse(to_line(turns[-1]))
+        previous = turns[-1].id
+    start = HistoryRecord(id=first_id, parent=parent, digest=fingerprint(messages), end=previous, time=time)
+    return start, turns
 
 
 def header_cell(path: Path) -> Any:
@@ -68,11 +73,11 @@ def header_cell(path: Path) -> Any:
 def _document(path: Path) -> Any:
     """The file as one JSON document, or None if it is a log."""
     with path.open("rb") as file:
-        data = file.read(records.MAX_RECORD_BYTES + 1).removeprefix(codecs.BOM_UTF8)
+        data = file.read(MAX_RECORD_BYTES + 1).removeprefix(codecs.BOM_UTF8)
     if b'"lemon-session"' in data[:200]:
         return None
     try:
-        return records.parse(filled(data)) or {}
+        return parse(filled(data)) or {}
     except (ValueError, Damage) as error:
         raise SessionFileError(f"{path.name} is not a session file: {error}.") from None
 
@@ -82,17 +87,18 @@ def _from_document(document: Any, path: Path) -> Iterator[Record]:
         history, tools = _contents(document)
         messages, _ = checked_copy(history)
         # The id follows from the content, so loading the same document again adds nothing.
-        added = given_history(messages, None, fingerprint(messages)[:12])
+        start, turns = given_history(messages, None, fingerprint(messages)[:12])
     except (Damage, LemonError) as error:
         raise SessionFileError(f"{path.name} cannot be loaded: {str(error).rstrip('.')}.") from None
-    yield from added
-    yield {"type": "state", "head": added[0]["end"], "tools": tools}
+    yield start
+    yield from turns
+    yield State(head=start.end, tools=tuple(tools))
 
 
 def _contents(document: Any) -> tuple[list[Any], list[str]]:
     match document:
-        case {"version": int(version)} if version > records.SCHEMA_VERSION:
-            raise Damage(f"version {version} is newer than {records.SCHEMA_VERSION}; upgrade lemon-widgets")
+        case {"version": int(version)} if version > _NEWEST_DOCUMENT:
+            raise Damage(f"version {version} is newer than {_NEWEST_DOCUMENT}; upgrade lemon-widgets")
         case {"version": 1 | 2, "llm_history": list(history)}:
             return history, []
         case {"version": 3, "llm_history": list(history)}:

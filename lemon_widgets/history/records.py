@@ -1,38 +1,58 @@
-"""The records of a session file, and how a line becomes one. docs/session-format.md describes them."""
+"""The records of a session file. docs/session-format.md describes them."""
 
-import functools
 import uuid
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, NotRequired
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, TypeVar, dataclass_transform
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
+T = TypeVar("T")
 
-from lemon_widgets.messages import decode, encode, fault_in
-
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 SUFFIX = ".lemon.jsonl"
-MAX_FILE_BYTES = 1 << 30
-MAX_RECORD_BYTES = 64 << 20
-MAX_NESTING = 100
+UNFINISHED = ("stopped", "error", "incomplete")
 
-Record = dict[str, Any]
+Click = Literal["say", "retry", "undo", "open", "preset", "choose", "compact", "summary"]
 
 
 class Damage(Exception):
     """Why a record cannot be used. The reader adds the file and the line."""
 
 
-class _Origin(TypedDict, total=False):
-    cell: str
-    n: int
-    line: str
-    source: str
-    choice: str
-    read: dict[str, str | None]
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+def _record(cls: type[T]) -> type[T]:
+    # Each generated method adds to the time of the import, and nothing prints a record.
+    return dataclass(frozen=True, kw_only=True, slots=True, repr=False)(cls)
 
 
-class _Measures(TypedDict):
+@_record
+class Header:
+    type: Literal["lemon-session"] = "lemon-session"
+    schema_version: int
+    cell: str | None = None
+
+
+@_record
+class SettingsRecord:
+    type: Literal["settings"] = "settings"
+    id: str
+    model: str | None
+    preset: dict[str, Any]
+    withheld: tuple[str, ...] = ()
+    effect: str | None = None
+
+
+@_record
+class Defaults:
+    """The model and preset that were picked for a notebook that named none."""
+
+    type: Literal["defaults"] = "defaults"
+    settings: str
+
+
+@_record
+class Facts:
+    """What a turn was asked under, and how it went."""
+
     settings: str
     finish_reason: str
     prompt_tokens: int
@@ -40,159 +60,160 @@ class _Measures(TypedDict):
     seconds: float
     first_token_seconds: float | None
     tokens_per_second: float | None
-
-
-class _Reply(_Measures):
     time: str
-    tools: list[str]
-    schema: NotRequired[str]
-    next_settings: NotRequired[str]
-    one_off: NotRequired[bool]
+    # The enabled tools after the turn, and before it. Format 3 does not say which were enabled before.
+    tools: tuple[str, ...]
+    enabled: tuple[str, ...] | None = None
+    tool_code: str | None = None
+    edits: tuple[str, ...] = ()
+    schema: str | None = None
+    next_settings: str | None = None
+    one_off: bool = False
+    # The model was sent other turns than those that now come before this one.
+    moved: bool = False
 
 
-class _Settings(TypedDict):
-    type: Literal["settings"]
-    id: str
-    model: str | None
-    preset: dict[str, Any]
-    effect: NotRequired[str]
-    withheld: NotRequired[list[str]]
+@_record
+class Origin:
+    """In format 3, the code that made a turn or a history."""
+
+    cell: str | None = None
+    n: int = 0
+    line: str | None = None
+    source: str = ""
 
 
-class _Turn(TypedDict):
-    type: Literal["turn"]
+@_record
+class TurnRecord:
+    type: Literal["turn"] = "turn"
     id: str
     parent: str | None
-    messages: Annotated[list[Any], Field(min_length=1)]
-    reply: NotRequired[_Reply]
-    origin: NotRequired[_Origin]
+    messages: list[Any]
+    reply: Facts | None = None
+    origin: Origin | None = None
 
 
-class _History(TypedDict):
-    type: Literal["history"]
+@_record
+class HistoryRecord:
+    type: Literal["history"] = "history"
     id: str
     parent: str | None
     digest: str
     end: str
-    origin: NotRequired[_Origin]
+    time: str | None = None
+    origin: Origin | None = None
 
 
-class _State(TypedDict):
-    type: Literal["state"]
-    head: NotRequired[str | None]
-    settings: NotRequired[str]
-    tools: NotRequired[list[str]]
-    call: NotRequired[str]
+@_record
+class Step:
+    """One call or click of a run, and the position that it led to."""
+
+    type: Literal["step"] = "step"
+    id: str
+    after: str | None = None
+    call: str
+    head: str | None = None
+    settings: str | None = None
+    tools: tuple[str, ...] = ()
+    edits: tuple[str, ...] = ()
+    click: Click | None = None
+    # Where in the code the call was made. Only calls have a `source`.
+    source: str | None = None
+    cell: str | None = None
+    ending: str | None = None
+    notebook: str | None = None
+    line: str | None = None
+    # The call was made out of its cell's turn, so it says nothing about the order of the cells.
+    aside: bool = False
+    # For a change of preset: its kind, and the effect of the preset before it.
+    kind: Literal["none", "live", "reload"] | None = None
+    was: str | None = None
 
 
-class _Summary(TypedDict):
-    type: Literal["summary"]
+@_record
+class Withdrawal:
+    """The click with this `call` is not played any more."""
+
+    type: Literal["withdrawal"] = "withdrawal"
+    call: str
+
+
+@_record
+class State:
+    """In format 3, the parts of the position that changed. An empty `head` is one that did not."""
+
+    type: Literal["state"] = "state"
+    head: str | None = ""
+    settings: str | None = None
+    tools: tuple[str, ...] | None = None
+    call: str | None = None
+
+
+@_record
+class Summary:
+    type: Literal["summary"] = "summary"
     id: str
     first: str
     last: str
+    part: str | None = None
     by: Literal["model", "extract", "user"]
     text: str
-    part: NotRequired[str]
 
 
-class _Compaction(TypedDict):
-    type: Literal["compaction"]
+@_record
+class CompactionRecord:
+    type: Literal["compaction"] = "compaction"
     id: str
-    at: str
+    at: str | None
     through: str | None
     stubs_through: str | None
     window: int
-    summaries: list[str]
+    summaries: tuple[str, ...]
     manual: bool
+    # It holds only after the turn that it was made for, or that lists it in `edits`.
+    scoped: bool = False
+    turn: str | None = None
 
 
-class _Undo(TypedDict):
-    type: Literal["undo"]
+@_record
+class Undo:
+    type: Literal["undo"] = "undo"
     id: str
     compaction: str
+    scoped: bool = False
 
 
-class _Run(_Measures):
-    type: Literal["run"]
+@_record
+class RunRecord:
+    """One run of a comparison."""
+
+    type: Literal["run"] = "run"
     id: str
     key: str
     after: str | None
+    settings: str
+    # The model that was wanted, where the server lacked it, and the mark of the server.
+    instead_of: str | None = None
+    server: str | None = None
     prompt: str
     text: str
     reasoning: str
+    finish_reason: str
+    prompt_tokens: int
+    completion_tokens: int
+    seconds: float
+    first_token_seconds: float | None
+    tokens_per_second: float | None
     load_seconds: float
 
 
-_Any = _Turn | _Settings | _History | _State | _Summary | _Compaction | _Undo | _Run
-
-
-@functools.cache
-def _validator() -> Callable[[Any], object]:
-    config = ConfigDict(strict=True, allow_inf_nan=False)
-    adapter: TypeAdapter[Any] = TypeAdapter(Annotated[_Any, Field(discriminator="type")], config=config)
-    return adapter.validator.validate_python
+Identified = TurnRecord | SettingsRecord | HistoryRecord | Summary | CompactionRecord | Undo | RunRecord
+Record = Identified | Step | Header | Defaults | Withdrawal | State
 
 
 def new_id() -> str:
     return uuid.uuid4().hex[:12]
 
 
-def header(cell: str | None) -> Record:
-    return {"type": "lemon-session", "schema_version": SCHEMA_VERSION} | ({"cell": cell} if cell else {})
-
-
-def check_header(value: Any) -> None:
-    match value:
-        case {"type": "lemon-session", "schema_version": int(version)} if version > SCHEMA_VERSION:
-            raise Damage(f"schema version {version} is newer than {SCHEMA_VERSION}; upgrade lemon-widgets")
-        case {"type": "lemon-session", "schema_version": 3}:
-            return
-    raise Damage("this is not the header of a session file")
-
-
-def to_line(record: Record) -> bytes:
-    # These three end a line in some editors and in `str.splitlines`.
-    line = encode(record).replace(b"\xe2\x80\xa8", b"\\u2028").replace(b"\xe2\x80\xa9", b"\\u2029")
-    return line.replace(b"\xc2\x85", b"\\u0085") + b"\n"
-
-
-def parse(line: bytes) -> Any:
-    """A line's JSON. Raises `Damage` past the limits, and `ValueError` if it is not JSON."""
-    check_size(line)
-    try:
-        value = decode(line)
-    except RecursionError:
-        raise Damage(f"it nests deeper than the limit of {MAX_NESTING} levels") from None
-    if line.count(b"[") + line.count(b"{") > MAX_NESTING:
-        check_nesting(value)
-    return value
-
-
-def check_size(line: bytes) -> None:
-    if len(line) > MAX_RECORD_BYTES:
-        raise Damage(f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB for one record")
-
-
-def check_nesting(value: Any) -> None:
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return
-        level = [
-            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
-        ]
-    raise Damage(f"it nests deeper than the limit of {MAX_NESTING} levels")
-
-
-def check(record: Any) -> None:
-    try:
-        _validator()(record)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "record"
-        raise Damage(f"{where}: {first['msg']:.200}") from None
-    if record["type"] == "turn":
-        for message in record["messages"]:
-            if fault := fault_in(message):
-                raise Damage(f"a message {fault}")
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
 
-from lemon_widgets.messages import fingerprint
+from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.diff import live_fields, load_fields
 from lemon_widgets.presets.preset import Preset, as_data
 
@@ -23,10 +23,21 @@ _PRIVATE_NAME = re.compile(
 class Settings:
     model: str | None
     preset: Preset
+    # Options that a session file left out of `preset`, and the effect that it had with them.
+    withheld: tuple[str, ...] = ()
+    whole_effect: str | None = None
 
     @functools.cached_property
     def id(self) -> str:
-        return fingerprint([self.model, as_data(self.preset)])
+        return fingerprint([self.model, as_data(self.preset), *filter(None, [self.whole_effect])])
+
+    @functools.cached_property
+    def effect(self) -> str:
+        return self.whole_effect or effect_of(self.preset)
+
+    def answers_as(self, other: "Settings") -> bool:
+        """Whether a request is the same under both. Names and descriptions do not count."""
+        return self.effect == other.effect and same_model(self.model, other.model)
 
 
 def effect_of(preset: Preset) -> str:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from lemon_widgets.errors import NotFound, PresetError, suggest
 from lemon_widgets.files import filled, locked, write_whole
-from lemon_widgets.messages import encode
+from lemon_widgets.jsontext import encode
 from lemon_widgets.presets.preset import Preset, as_data, id_for
 from lemon_widgets.presets.starters import starters
 

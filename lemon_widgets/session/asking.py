@@ -1,226 +1,232 @@
 """Answering a message: from the record where it can be replayed, else from the model."""
 
 import asyncio
-import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from lemon_widgets.errors import LemonError, PresetError, PromptTooLarge, ReplayMiss
-from lemon_widgets.history import records
-from lemon_widgets.history.records import Damage, Record
-from lemon_widgets.history.tree import UNFINISHED, Node
-from lemon_widgets.messages import text_of
+from lemon_widgets.context.view import History
+from lemon_widgets.errors import LemonError, PromptTooLarge, ReplayMiss, Unreachable
+from lemon_widgets.history import lines, pending, records
+from lemon_widgets.history.nodes import Node
+from lemon_widgets.history.records import UNFINISHED, Damage, Step, TurnRecord
+from lemon_widgets.message_dicts import to_dict
+from lemon_widgets.messages import Message
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import effect_of
-from lemon_widgets.session.core import Core
-from lemon_widgets.session.notebook import Site
-from lemon_widgets.session.replay import Choice, Place
-from lemon_widgets.session.reply import Reply, reply_of
+from lemon_widgets.presets.settings import Settings, effect_of
+from lemon_widgets.replay.keys import Wanted, chat_key
+from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.position import Choice, Position, position_after
+from lemon_widgets.replay.run import Act
+from lemon_widgets.replay.seat import Seat
+from lemon_widgets.session.call import Call
+from lemon_widgets.session.reply import Answered
 from lemon_widgets.session.structure import Structure
-from lemon_widgets.session.turn import Turn
+from lemon_widgets.session.turn import Machinery, Turn
 
 
 @dataclass
-class Question:
-    text: str
-    site: Site | None = None
-    fresh: bool = False
-    preset: Preset | str | None = None
-    schema: Any = None
-    # The id of the turn that this one retries or edits, in the panel.
-    instead_of: str | None = None
-    # Set while it is answered, for the cell that waits.
+class Waiter:
+    """What a cell that waits for a reply is told of it."""
+
     turn: Turn | None = None
-    node: Node | None = None
+    answered: Answered | None = None
 
 
-async def ask(core: Core, question: Question) -> Reply:
-    if not isinstance(question.text, str) or not question.text.strip():
-        raise LemonError(f"A message is text that is not empty, not {question.text!r:.60}.")
-    structure = Structure(question.schema) if question.schema is not None else None
-    async with core.exclusive():
-        preset = core.find_preset(question.preset) if question.preset is not None else None
-        origin = core.replay.origin(question.site)
-        place = _place(core, question, origin, preset, structure)
-        if place.hit:
-            question.node = _replay(core, place.hit, origin)
-        elif core.mode == "only":
-            raise ReplayMiss(
-                f'replay="only" is set, and {core.journal.path.name} has no reply to {question.text!r:.80} '
-                "at this point and under these settings. Run it once against a model to record one."
+waiter: ContextVar[Waiter | None] = ContextVar("waiter", default=None)
+
+
+class Question(NamedTuple):
+    message: Message
+    preset: Preset | None = None
+    structure: Structure | None = None
+    fresh: bool = False
+    # The turn that this one edits, or retries.
+    instead_of: Node | None = None
+    is_retry: bool = False
+
+    @property
+    def schema(self) -> str | None:
+        return self.structure.digest if self.structure else None
+
+    @property
+    def key(self) -> str:
+        return chat_key(self.message.text, self.schema, effect_of(self.preset) if self.preset else None)
+
+    @property
+    def click(self) -> records.Click:
+        return "retry" if self.is_retry else "say"
+
+    def place(self, position: Position) -> Position:
+        """Where it is asked, for a session that stands at `position`."""
+        turn = self.instead_of
+        return position.at(turn.parent.id, turn.reply.edits if turn.reply else ()) if turn else position
+
+
+class Asker:
+    def __init__(self, machinery: Machinery, player: Player, seat: Seat) -> None:
+        self._machinery, self._player, self._seat = machinery, player, seat
+        self._turn: Turn | None = None
+        self._replayed: dict[Node, Answered] = {}
+
+    @property
+    def turn(self) -> Turn | None:
+        """The turn that the model is answering."""
+        return self._turn
+
+    def history(self) -> History:
+        run = self._player.run
+        return History(run.tree, run.branch, run.edits)
+
+    def how_answered(self, node: Node) -> Answered:
+        return self._replayed.get(node) or Answered(node)
+
+    async def answer(self, call: Call, question: Question) -> Answered:
+        if call.may_replay and not question.fresh and (found := self._recorded(call, question)):
+            return self._replay(call, question, *found)
+        try:
+            call.refuse_if_only_replaying(
+                f"no reply to {question.message.text!r:.80} at this point and under these settings. "
+                "Run it once against a model to record one."
             )
-        else:
-            if origin is None and place.earlier and text_of(place.earlier.messages[0]) == question.text:
-                origin = place.earlier.origin  # a Retry is what its cell replays from now on
-            elif origin is not None and core.mode:
-                _take_recorded_settings(core, origin, place.earlier)
-            question.node = await _ask_model(core, question, origin, place.earlier, preset, structure)
-        core.journal.check()
-        node = question.node
-        complete = structure and node.reply["finish_reason"] not in UNFINISHED
-        parsed = structure.parse(text_of(node.messages[-1])) if structure and complete else None
-        return reply_of(node, core.journal.tree, replayed=bool(place.hit), parsed=parsed)
-
-
-def _place(
-    core: Core, question: Question, origin: Record | None, preset: Preset | None, structure: Structure | None
-) -> Place:
-    tree, head = core.journal.tree, core.journal.head
-
-    def same(node: Node) -> bool:
-        return bool(node.reply) and node.messages[0].get("content") == question.text
-
-    def usable(node: Node) -> bool:
-        reply = node.reply
-        if question.fresh or reply["finish_reason"] in UNFINISHED:
-            return False
-        if reply.get("schema") != (structure and structure.digest):
-            return False
-        if preset is None:
-            return not reply.get("one_off") and core.replay.fits(node)
-        key = reply["settings"]
-        return Choice(core.replay.choice.model, effect_of(preset)).allows(
-            tree.settings[key].model, tree.effects[key]
+            return Answered(await self._ask_model(call, question))
+        except (ReplayMiss, Unreachable):
+            if not (own := self._own_turn(call, question)):
+                raise
+        self._machinery.status.notice(
+            "This reply is stale: what comes before it has changed, and no model could be asked. "
+            "Run All with a model brings it up to date."
         )
+        node = self._player.show_stale(own)
+        return self._replay(call, question, node, self._after(call, node), stale=True)
 
-    if question.instead_of:
-        return Place(earlier=tree.nodes.get(question.instead_of))
-    if origin is None or core.mode is False:
-        return Place()
-    place = core.replay.locate(origin, same, usable)
-    if not place.earlier and same(head) and head.reply["finish_reason"] in UNFINISHED:
-        return Place(earlier=head)
-    return place
+    def _recorded(self, call: Call, question: Question) -> tuple[Node, Position] | None:
+        tree = call.tree
 
-
-def _replay(core: Core, node: Node, origin: Record | None) -> Node:
-    core.replay.show(node)
-    if (
-        core.replay.claim(node, origin, asked=False)
-        and core.replay.choice.effect
-        and "next_settings" in node.reply
-    ):
-        changed = core.state.whole(core.journal.tree.settings[node.reply["next_settings"]])
-        core.runtime.assume(changed.model, changed.preset)
-    core.state.caught_up(core.replay.span())
-    core.replayed.add(node.id)
-    if core.journal.has_written and core.journal.head is not core.journal.tree.head:
-        core.state.save()
-    return node
-
-
-def _take_recorded_settings(core: Core, origin: Record, earlier: Node | None) -> None:
-    if recorded := core.replay.recorded_settings(origin, earlier):
-        choice, runtime = core.replay.choice, core.runtime
-        preset = runtime.preset if choice.effect else core.state.whole(recorded).preset
-        runtime.assume(runtime.model if choice.model else recorded.model, preset)
-
-
-async def _ask_model(
-    core: Core,
-    question: Question,
-    origin: Record | None,
-    earlier: Node | None,
-    preset: Preset | None,
-    structure: Structure | None,
-) -> Node:
-    journal, runtime = core.journal, core.runtime
-    tree, shown = journal.tree, journal.head
-    parent = earlier.parent if earlier else shown
-    turn = core.turn = question.turn = Turn(core, question.text, structure.schema if structure else None)
-    turn.in_cell, turn.one_off = question.site is not None, preset is not None
-    journal.branch.move(parent)
-    own_preset = runtime.bound
-    runtime.bound = preset or own_preset
-    core.events.changed()
-    try:
-        await _run(core, turn, structure)
-    finally:
-        core.turn = None
-        if preset and runtime.bound is preset:
-            runtime.bound = own_preset
-        if len(turn.messages) > 1:
-            record = _record(
-                core,
-                turn,
-                origin,
-                structure,
-                changed=runtime.bound not in (own_preset, turn.settings and turn.settings.preset),
+        def is_usable(step: Step) -> bool:
+            node = tree.nodes[step.head]
+            # A reply that the user stopped in the panel stays as they left it.
+            return (
+                call.stood_here(step)
+                and bool(node.is_answered or call.again)
+                and not (node.reply and node.reply.moved)
             )
-            question.node = _commit(core, record, lambda: journal.own(parent, tree), continues=not earlier)
-        elif shown.id in journal.tree.nodes and journal.head is parent:
-            journal.branch.move(journal.tree.nodes[shown.id])
-    if question.node is None:
-        raise asyncio.CancelledError
-    return question.node
 
+        if step := call.recorded(is_usable):
+            return tree.nodes[step.head], position_after(step, tree)
+        place = question.place(call.before)
+        if question.preset:
+            place = Choice(preset=Settings(None, question.preset)).applied(place)
+        node = None if question.is_retry else Wanted(question.message, question.schema, place).find(tree)
+        return (node, self._after(call, node)) if node else None
 
-async def _run(core: Core, turn: Turn, structure: Structure | None) -> None:
-    try:
-        await turn.run()
-        if structure and turn.finish_reason not in UNFINISHED:
-            structure.parse(text_of(turn.messages[-1]))
-    except asyncio.CancelledError:
-        turn.finish_reason = "stopped"
-    except PromptTooLarge as error:
-        turn.finish_reason = "error"
-        raise PromptTooLarge(f"{error} {_way_out(core, error.needed)}", text=error.text) from None
-    except BaseException:
-        turn.finish_reason = "error"
-        raise
-
-
-def _record(
-    core: Core, turn: Turn, origin: Record | None, structure: Structure | None, *, changed: bool
-) -> Record:
-    journal, runtime = core.journal, core.runtime
-    settings = turn.settings or runtime.settings
-    reply = {"settings": journal.settings_id(settings), **turn.facts(), "tools": core.toolbox.enabled}
-    if structure:
-        reply["schema"] = structure.digest
-    if turn.one_off:
-        reply["one_off"] = True
-    if changed or runtime.model != settings.model:
-        reply["next_settings"] = journal.settings_id(runtime.settings)
-    record = {"type": "turn", "id": turn.id, "parent": None, "messages": turn.messages, "reply": reply}
-    try:
-        records.check_size(records.to_line(record))
-    except Damage as damage:
-        raise LemonError(f"This turn cannot be saved: {damage}.") from None
-    return record | ({} if origin is None else {"origin": origin})
-
-
-def _commit(core: Core, record: Record, find_parent: Callable[[], Node], *, continues: bool) -> Node:
-    journal = core.journal
-    with journal.writing():
-        parent = find_parent()
-        # Turns that another kernel added meanwhile stay in the conversation, before this one.
-        record["parent"] = (journal.head if continues and parent in journal.branch else parent).id
-        journal.add(record)
-        journal.branch.move(node := journal.tree.nodes[record["id"]])
-        journal.add(*core.state.changes())
-    core.replay.claim(node, record.get("origin"), asked=True)
-    return node
-
-
-def _way_out(core: Core, needed: int) -> str:
-    """A preset under which a prompt of `needed` tokens would fit."""
-    size = 1 << (needed * 5 // 4).bit_length()
-    model = core.runtime.info
-    if model and model.trained_window and needed > model.trained_window * 0.93:
+    def _own_turn(self, call: Call, question: Question) -> Node | None:
+        if question.fresh or not call.may_replay or call.head.id != call.before.head:
+            return None
+        if call.again:
+            return None if question.instead_of else call.tree.nodes[call.again.latest.head]
         return (
-            f"{model.name} holds {model.trained_window:,} at most: shorten the text, or choose another model."
+            self._player.stale_turn(self._seat, call.site, call.key)
+            if call.site and not question.instead_of
+            else None
         )
-    fitting: list[Preset] = []
-    with contextlib.suppress(PresetError):
-        fitting = [p for p in core.store.presets() if (p.recipe_options.ctx_size or 0) >= needed * 1.2]
-    if "ctx_size" in core.runtime.unsupported(core.runtime.preset.replace(ctx_size=size)):
-        return f"Shorten it, or start the server with a window of {size:,}."
-    own = f"session.preset.replace(ctx_size={size})"
-    suited = [
-        preset for preset in fitting if not preset.mcp_server_ids and (not model or model.suits(preset))
-    ]
-    if smallest := min(suited, key=lambda preset: preset.recipe_options.ctx_size or 0, default=None):
-        return f"It would fit under the preset {smallest.name!r}, or under {own}."
-    return f"It would fit under {own}."
+
+    def _after(self, call: Call, node: Node) -> Position:
+        """Where a recorded turn leads from here. Its tools are not run again, so what they did is taken."""
+        after, reply = call.before.at(node.id), node.reply
+        if not reply:
+            return after
+        tree, enabled = call.tree, reply.tools if reply.enabled is None else reply.enabled
+        began = Position(None, tree.settings[reply.settings], enabled)
+        ended = Position(None, tree.settings[reply.next_settings or reply.settings], reply.tools)
+        return Choice.between(began, ended).applied(after)
+
+    def _replay(
+        self, call: Call, question: Question, node: Node, after: Position, *, stale: bool = False
+    ) -> Answered:
+        call.lead_to(after, question.click, is_new=False)
+        reply = node.reply
+        code = reply and self._machinery.toolbox.code_digest([*(reply.enabled or ()), *reply.tools])
+        changed = bool(reply and reply.tool_code and code and code != reply.tool_code)
+        self._replayed[node] = Answered(node, replayed=True, stale=stale, tools_changed=changed)
+        return self._replayed[node]
+
+    async def _ask_model(self, call: Call, question: Question) -> Node:
+        machinery, run, place = self._machinery, self._player.run, question.place(call.before)
+        waiting, schema = waiter.get(), question.structure.schema if question.structure else None
+        turn = self._turn = Turn(machinery, question.message, schema, in_cell=waiting is not None)
+        asked = TurnRecord(id=turn.id, parent=place.head, messages=[to_dict(question.message)])
+        step = run.step_for(Act(call.key, call.site, place, Position(turn.id), None if call.site else "say"))
+        node, settings = None, None
+        if waiting:
+            waiting.turn = turn
+        run.show(place)
+        machinery.status.changed()
+        with pending.keeping(run.journal.path, asked, step):
+            try:
+                with machinery.runtime.for_one_message(question.preset):
+                    target = await machinery.ready()
+                    settings = machinery.runtime.settings
+                    machinery.toolbox.begin_turn(prune=not question.preset)
+                    await turn.run(target, self.history)
+                self._check(turn, question)
+            except PromptTooLarge as error:
+                advice = machinery.runtime.advice_for(error.needed)
+                raise PromptTooLarge(f"{error} {advice}", text=error.text) from None
+            finally:
+                self._turn = None
+                if settings and len(turn.messages) > 1:
+                    node = self._commit(call, question, turn, settings)
+                else:
+                    run.show(call.before)
+                if waiting:
+                    waiting.turn, waiting.answered = None, Answered(node) if node else None
+        if node is None:
+            raise asyncio.CancelledError
+        call.save(is_new=True)
+        return node
+
+    def _check(self, turn: Turn, question: Question) -> None:
+        if question.structure and turn.finish_reason not in UNFINISHED:
+            try:
+                question.structure.parse(turn.messages[-1].text)
+            except LemonError:
+                turn.mark_failed()
+                raise
+
+    def _commit(self, call: Call, question: Question, turn: Turn, settings: Settings) -> Node:
+        player, journal, tree = self._player, self._player.journal, call.tree
+        place, after = question.place(call.before), player.position(self._seat).at(turn.id)
+        messages = list(map(to_dict, turn.messages))
+        try:
+            lines.parse(lines.to_line(TurnRecord(id=turn.id, parent=None, messages=messages)))
+        except Damage as damage:
+            player.run.show(call.before)
+            raise LemonError(f"This turn cannot be saved: {damage}.") from None
+        with journal.writing():
+            player.catch_up(self._seat)
+            journal.own(tree.nodes[call.before.head], tree)
+            parent = journal.own(tree.nodes[place.head], tree)
+            # Turns that another kernel added meanwhile stay in the conversation, before this one.
+            moved = not question.instead_of and call.head is not parent and call.head.follows(parent)
+            if moved:
+                parent, call.before = call.head, call.before.at(call.head.id)
+            own = after.settings if question.preset and after.settings else settings
+            unchanged = (
+                call.before.settings.preset if question.preset and call.before.settings else own.preset
+            )
+            left = after.settings and not after.settings.answers_as(Settings(settings.model, unchanged))
+            facts = replace(
+                turn.facts(journal.settings_id(settings), after.tools),
+                enabled=call.before.tools,
+                tool_code=self._machinery.toolbox.code_digest([*call.before.tools, *after.tools]),
+                edits=place.edits,
+                schema=question.schema,
+                next_settings=journal.settings_id(after.settings) if after.settings and left else None,
+                one_off=question.preset is not None,
+                moved=moved,
+            )
+            journal.add(TurnRecord(id=turn.id, parent=parent.id, messages=messages, reply=facts))
+            call.settle_defaults(Settings(settings.model, unchanged))
+            call.record(after, question.click, is_new=True)
+        return call.tree.nodes[turn.id]

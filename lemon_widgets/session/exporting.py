@@ -1,23 +1,36 @@
 """Writing the active conversation to a new file."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.files import write_whole
-from lemon_widgets.history import records
-from lemon_widgets.history.records import SUFFIX, Record
+from lemon_widgets.history.lines import named, to_line
+from lemon_widgets.history.nodes import Branch, Node
+from lemon_widgets.history.records import (
+    SCHEMA_VERSION,
+    SUFFIX,
+    Defaults,
+    Header,
+    HistoryRecord,
+    Identified,
+    Record,
+    Step,
+)
+from lemon_widgets.history.tree import Tree, settings_record
 from lemon_widgets.markdown import inert, plain
-from lemon_widgets.messages import text_of
-from lemon_widgets.session.core import Core
-from lemon_widgets.session.reply import answer_markdown, caption
+from lemon_widgets.replay.keys import IN_FORCE
+from lemon_widgets.replay.position import Position
+from lemon_widgets.replay.run import Run
+from lemon_widgets.session.reply import Answered, answer_markdown, caption
 
 
-def export_markdown(core: Core, path: Path) -> Path:
-    tree = core.journal.tree
-    blocks = [f"# {plain(core.journal.path.name.removesuffix(SUFFIX))}"]
-    for node in core.journal.branch.turns():
-        asked = [inert(text_of(message)) for message in node.messages if message["role"] == "user"]
-        footer = plain(" · ".join(caption(node, tree)))
+def export_markdown(run: Run, position: Position, path: Path) -> Path:
+    blocks = [f"# {plain(run.journal.path.name.removesuffix(SUFFIX))}"]
+    for node in Branch(run.tree.nodes[position.head]).turns():
+        asked = [inert(message.text) for message in node.messages if message.role == "user"]
+        footer = plain(" · ".join(caption(Answered(node), run.tree)))
         blocks += [
             "## You",
             *asked,
@@ -25,37 +38,64 @@ def export_markdown(core: Core, path: Path) -> Path:
             answer_markdown(node.messages),
             footer and f"<sub>{footer}</sub>",
         ]
-    return _create(core, path, ("\n\n".join(filter(None, blocks)) + "\n").encode("utf-8", "replace"))
+    return _create(path, ("\n\n".join(filter(None, blocks)) + "\n").encode("utf-8", "replace"))
 
 
-def save_copy(core: Core, path: Path) -> Path:
+def save_copy(run: Run, position: Position, path: Path) -> Path:
     """A session file of the conversation that is shown: no other branch, and nothing that was replaced."""
-    journal, tree = core.journal, core.journal.tree
-    start = journal.head.start
-    kept = [start] * bool(start.depth) + journal.branch.turns()
-    copied: list[Record] = [*tree.records_of(kept)]
-    if start.depth:
-        copied[0] = copied[0] | {"parent": None}
-    ids = {None, *(node.id for node in kept)}
-    for compaction in tree.compactions:
-        if {compaction["at"], compaction["through"]} <= ids:
-            copied += [*(tree.by_id[key] for key in compaction["summaries"]), compaction]
-    state: Record = {"type": "state", "head": journal.head.id, "tools": core.toolbox.enabled}
-    if tree.settings_id:
-        copied.append(tree.by_id[tree.settings_id])
-        state["settings"] = tree.settings_id
-    calls = [{"type": "state", "call": call} for call in tree.calls]
-    lines = [records.header(None), *{record["id"]: record for record in copied}.values(), *calls, state]
-    named = path if path.name.endswith(".jsonl") else path.with_name(path.name + SUFFIX)
-    return _create(core, named, b"".join(map(records.to_line, lines)))
+    tree, head = run.tree, run.tree.nodes[position.head]
+    kept = [head.start, *Branch(head).turns()]
+    steps = list(_steps(run, position, {node.id for node in kept}))
+    in_force = [settings for settings in (tree.defaults, position.settings) if settings]
+    unique = {record.id: record for record in (*_conversation(tree, kept), *map(settings_record, in_force))}
+    unique |= {
+        step.settings: tree.by_id[step.settings]
+        for step in steps
+        if step.settings and step.settings not in unique
+    }
+    lines: list[Record] = [
+        Header(schema_version=SCHEMA_VERSION),
+        *unique.values(),
+        *([Defaults(settings=tree.defaults.id)] if tree.defaults else []),
+        *steps,
+    ]
+    named_path = path if path.name.endswith(".jsonl") else path.with_name(path.name + SUFFIX)
+    return _create(named_path, b"".join(map(to_line, lines)))
 
 
-def _create(core: Core, path: Path, data: bytes) -> Path:
+def _conversation(tree: Tree, kept: list[Node]) -> Iterator[Identified]:
+    ids = {node.id for node in kept}
+    for record in tree.records_of(kept):
+        yield replace(record, parent=None) if isinstance(record, HistoryRecord) else record
+    compactions = {c.id: c for c in tree.compactions if {c.at, c.through} <= ids}
+    for compaction in compactions.values():
+        yield from (tree.summaries[key] for key in compaction.summaries)
+        yield compaction
+    yield from (undo for undo in tree.undos if undo.compaction in compactions)
+
+
+def _steps(run: Run, position: Position, kept: set[str | None]) -> Iterator[Step]:
+    """The steps of the run that lie on the copied branch, and one that ends where the session stands."""
+    last = Step(
+        id="",
+        call=IN_FORCE,
+        head=position.head,
+        settings=position.settings.id if position.settings else None,
+        tools=position.tools,
+        edits=position.edits,
+    )
+    previous = None
+    for step in (*run.steps[: run.done], last):
+        if step.head in kept:
+            yield (copy := named(replace(step, id="", after=previous)))
+            previous = copy.id
+
+
+def _create(path: Path, data: bytes) -> Path:
     try:
         if path.exists():
             raise LemonError(f"{path.name} exists already. Choose another name, or delete it first.")
         write_whole(path, data)
     except OSError as error:
         raise LemonError(f"{path.name} could not be written: {error.strerror}.") from None
-    core.events.say(f"Wrote {path.name}.")
     return path

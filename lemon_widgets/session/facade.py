@@ -9,29 +9,49 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from lemon_widgets import loop
 from lemon_widgets.backends.server import Server
 from lemon_widgets.context.budget import Compaction
+from lemon_widgets.display import widget
 from lemon_widgets.errors import LemonError
-from lemon_widgets.events import Events, audience
-from lemon_widgets.history.journal import Journal
-from lemon_widgets.messages import Message, checked_copy
+from lemon_widgets.history.conversations import Conversation
+from lemon_widgets.message_dicts import MessageDict, checked_copy
+from lemon_widgets.messages import Message
+from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import effect_of, same_model
-from lemon_widgets.session import changing, exporting, history
-from lemon_widgets.session.asking import Question, ask
-from lemon_widgets.session.core import Core, ReplayMode
-from lemon_widgets.session.notebook import current_run, current_site, session_path
+from lemon_widgets.presets.store import PresetStore
+from lemon_widgets.replay import kernel
+from lemon_widgets.replay.naming import session_path
+from lemon_widgets.replay.seat import Arguments, ReplayMode, Seat
+from lemon_widgets.replay.server_mark import ServerMarks
+from lemon_widgets.replay.site import Site, clicking, current_execution, current_site
+from lemon_widgets.session import exporting
+from lemon_widgets.session.asking import Asker, Question
+from lemon_widgets.session.assembly import machinery_for, open_player
+from lemon_widgets.session.calls import Calls
+from lemon_widgets.session.choosing import Choosing
 from lemon_widgets.session.output import CellOutput
-from lemon_widgets.session.reply import Reply
-from lemon_widgets.tools.calling import Policy, ToolLimits
+from lemon_widgets.session.playing import Playing
+from lemon_widgets.session.reading import Reading
+from lemon_widgets.session.reply import Reply, reply_of
+from lemon_widgets.session.servers import Servers
+from lemon_widgets.session.structure import Structure
+from lemon_widgets.session.summaries import Summaries
+from lemon_widgets.session.talk import Talk
+from lemon_widgets.session.work import Work
+from lemon_widgets.status import Status
+from lemon_widgets.tools.calling import Answer, Policy, ToolLimits, calling
 from lemon_widgets.tools.mcp_config import mcp_config, read_mcp_servers
 from lemon_widgets.tools.tool import Tool, tool_of
 
 if TYPE_CHECKING:
-    from lemon_widgets.experiments.comparison import Comparison
+    from lemon_widgets.batch.comparison import Comparison
+    from lemon_widgets.session.snapshot import Snapshot
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any] | Tool)
 PathLike = str | os.PathLike[str]
+
+_CLOSED = "This session is closed. Make a new Session to go on."
+_REPLACED = "This session is closed, because its cell ran again and made a new one. Use that one."
 
 
 class Session:
@@ -65,50 +85,83 @@ class Session:
             raise LemonError(f'replay is True, False or "only", not {replay!r}.')
         if context_window is not None and (not isinstance(context_window, int) or context_window < 256):
             raise LemonError(f"context_window is a number of tokens, 256 or more, not {context_window!r}.")
-        self._workbench: Any = None  # one for all the times that the session is displayed
-        events, env = Events(), os.environ
-        limits = ToolLimits(approve, tool_timeout, max_tool_rounds)
-        server = Server(base_url or env.get("LEMON_BASE_URL"), api_key or env.get("LEMON_API_KEY"), events)
-        cell = site.cell if (site := current_site()) else None
-        path, notice = session_path(name, Path(directory or ".").expanduser().absolute(), cell)
-        if notice:
-            events.notice(notice)
-        self._core = core = Core(
-            Journal(path, events, cell), server, events, compaction or Compaction(), limits
+        self._status = status = Status()
+        site, env, limits = current_site(), os.environ, ToolLimits(approve, tool_timeout, max_tool_rounds)
+        server = Server(base_url or env.get("LEMON_BASE_URL"), api_key or env.get("LEMON_API_KEY"), status)
+        path = self._open(
+            name, Path(directory or ".").expanduser().absolute(), site, may_write=replay != "only"
         )
-        core.mode, core.runtime.stated_window = replay if replay == "only" else bool(replay), context_window
-        self._choose(model or env.get("LEMON_MODEL"), None if preset is None else core.find_preset(preset))
-        output = CellOutput()
-        output.notices += events.notices
+        self._store = PresetStore(path.parent)
+        runtime = Runtime(server, self._store, status, context_window)
+        self._machinery = machinery_for(
+            self._player.journal, runtime, self._store, status, compaction or Compaction(), limits
+        )
+        recorded = (settings.preset for settings in reversed(self._player.run.tree.settings.values()))
+        first = None if preset is None else self._store.find(preset, recorded)
+        mode: ReplayMode = "only" if replay == "only" else bool(replay)
+        self._connect_parts(
+            Arguments(model or env.get("LEMON_MODEL"), first, mode, not (site and site.execution))
+        )
+        self._leave_kernel = kernel.enrol(path, site, self._cell_ended, lambda: self._close(_REPLACED))
+        self._workbench: Any = None  # one for all the times that the session is displayed
+        output = CellOutput(status)
+        output.notices += status.notices
         output.finish()
 
-    def _choose(self, model: str | None, preset: Preset | None) -> None:
-        runtime = self._core.runtime
-        if model:
-            own_link = runtime.link_of(model) and not same_model(model, runtime.model)
-            runtime.assume(model, None if own_link else runtime.bound, chosen=True)
-        runtime.assume(runtime.model, preset or runtime.bound)
-        self._core.replay.choose(model=model, effect=effect_of(preset) if preset else None, by_code=True)
+    def _open(self, name: str | None, directory: Path, site: Site | None, *, may_write: bool) -> Path:
+        path, notice = session_path(name, directory, site)
+        self._player = kernel.player_for(
+            path, site, lambda: open_player(path, site and site.cell, self._status, may_write=may_write)
+        )
+        if notice:
+            self._status.notice(notice)
+        if name is None and may_write and kernel.others_on(path, site):
+            self._status.notice(
+                f"Another cell has a session on {path.name} too, and the two share one conversation. "
+                'For a separate one, give it a name: Session("name").'
+            )
+        return path
+
+    def _connect_parts(self, arguments: Arguments) -> None:
+        machinery, player, status, runtime = (
+            self._machinery,
+            self._player,
+            self._status,
+            self._machinery.runtime,
+        )
+        self._seat = seat = Seat(runtime, machinery.toolbox, self._store, status, arguments)
+        self._work, self._asker = Work(status), Asker(machinery, player, seat)
+        summaries = Summaries(machinery, self._asker, player.journal)
+        self._calls = calls = Calls(
+            self._work, player, seat, Playing(player, seat, self._asker, summaries).play
+        )
+        self._talk = Talk(calls, player, self._asker, summaries, runtime, status)
+        self._choosing = Choosing(calls, player, seat, runtime)
+        self._reading = Reading(calls, player, seat, runtime, self._store)
+        self._servers = Servers(machinery, self._work, calls)
+        self._marks, self._server_mark = ServerMarks(), ""
+        player.catch_up(seat)
+        player.join(seat)
 
     @property
     def path(self) -> Path:
         """The session file. It exists from the first change on."""
-        return self._core.journal.path
+        return self._player.journal.path
 
     @property
     def preset(self) -> Preset:
         """The running preset."""
-        return loop.call(lambda: self._core.runtime.preset)
+        return self._read(self._reading.preset)
 
     @property
     def model(self) -> str | None:
         """The model's name, or None until one is chosen or found."""
-        return loop.call(lambda: self._core.runtime.name)
+        return self._read(self._reading.model)
 
     @property
     def notices(self) -> list[str]:
         """The latest notices, oldest first."""
-        return loop.call(lambda: list(self._core.events.notices))
+        return loop.call(lambda: list(self._status.notices))
 
     def chat(
         self, text: str, *, fresh: bool = False, preset: Preset | str | None = None, schema: Any = None
@@ -118,98 +171,152 @@ class Session:
         `fresh` asks the model even so. `preset` is for this message alone. `schema`, a pydantic model,
         gives `reply.parsed`. An interrupt stops the reply and keeps what has arrived.
         """
-        question = Question(text, current_site(), fresh, preset, schema)
-        reply = CellOutput(self._core, question).wait(ask(self._core, question))
-        return replace(reply, _streamed_in=current_run())
+        return self._answer(self._talk.chat(current_site(), self._question(text, fresh, preset, schema)))
 
     async def achat(
         self, text: str, *, fresh: bool = False, preset: Preset | str | None = None, schema: Any = None
     ) -> Reply:
         """`chat`, to await."""
-        question = Question(text, current_site(), fresh, preset, schema)
-        reply = await CellOutput(self._core, question).await_(ask(self._core, question))
-        return replace(reply, _streamed_in=current_run())
+        work = self._talk.chat(current_site(), self._question(text, fresh, preset, schema))
+        reply = await self._output_for(work, shows_reply=True).await_(work)
+        return replace(reply, _streamed_in=current_execution())
+
+    def retry(self, turn: int = -1) -> Reply:
+        """Ask a turn's message again, on a new branch. Turns are counted as in a list."""
+        return self._answer(self._talk.ask_again(current_site(), turn, None))
+
+    def edit(self, turn: int, text: str) -> Reply:
+        """Ask `text` in place of a turn's message, on a new branch. Its images and audio stay."""
+        return self._answer(self._talk.ask_again(current_site(), turn, _checked_text(text)))
+
+    def stop(self) -> None:
+        """End the reply, load or download that is running. What has arrived of a reply is kept."""
+        loop.call(self._work.stop)
+
+    def undo(self) -> None:
+        """Take the last turn out of the conversation. `list_conversations` still has it."""
+        self._wait(self._talk.undo(current_site()))
+
+    def switch_branch(self, turn: int = -1, step: int = 1) -> None:
+        """Go to a later version of a turn, or with a negative `step` to an earlier one."""
+        self._wait(self._talk.switch_branch(current_site(), turn, step))
+
+    def new_conversation(self) -> None:
+        """Begin an empty conversation, under the same preset and tools. The old one stays in the list."""
+        self._wait(self._talk.set_history(current_site(), []))
+
+    def list_conversations(self) -> list[Conversation]:
+        """Every branch of every conversation in the session's file, the latest first."""
+        return self._read(self._reading.conversations)
+
+    def open_conversation(self, id: str) -> None:
+        """Go to the end of a conversation from `list_conversations`. The preset and the tools stay."""
+        self._wait(self._talk.open(current_site(), id.id if isinstance(id, Conversation) else id))
 
     def diff(self, preset: Preset | str) -> Diff:
         """How a preset differs from what is running. Nothing changes."""
-        return loop.Job(changing.diff(self._core, preset)).wait()
+        return loop.Job(self._choosing.diff(current_site(), self._find(preset))).wait()
 
     def change_preset(self, preset: Preset | str, *, model: str | None = None) -> Diff:
         """Apply a preset, given as itself, its id or its name, and reload the model only if it must."""
-        return self._wait(changing.change_preset(self._core, preset or "", model, current_site()))
+        return self._wait(
+            self._choosing.change_preset(current_site(), self._find(preset or ""), model, load=False)
+        )
 
     def list_presets(self) -> list[Preset]:
         """The starters, and the presets in this folder's `lemon-presets.json`."""
-        return self._call(self._core.store.presets)
+        return loop.call(self._store.presets)
 
     def save_preset(self, preset: Preset) -> None:
         """Keep a preset in this folder, in place of one with the same id."""
-        self._call(lambda: self._core.store.save(self._core.find_preset(preset)))
+        found = self._find(preset)
+        loop.call(lambda: self._store.save(found))
 
     def delete_preset(self, preset: Preset | str) -> None:
         """Remove a saved preset."""
-        self._call(lambda: self._core.store.delete(self._core.find_preset(preset)))
+        found = self._find(preset)
+        loop.call(lambda: self._store.delete(found))
 
     def list_models(self) -> list[str]:
         """The names of the server's downloaded models."""
-        self._wait((server := self._core.runtime.server).refresh())
-        return [model.name for model in server.models if model.downloaded]
+        return self._wait(self._servers.list_models())
+
+    def select_model(self, model: str) -> None:
+        """Switch to a model, under the preset that is linked to it. It loads at the next request."""
+        self._wait(self._choosing.select_model(current_site(), _checked_text(model, "A model's name")))
 
     def load_model(self, model: str | None = None, *, preset: Preset | str | None = None) -> Diff:
         """Switch to a model and load it now, with `preset` or the one that is linked to it."""
-        return self._wait(changing.change_preset(self._core, preset, model, current_site(), load=True))
+        found = None if preset is None else self._find(preset)
+        return self._wait(self._choosing.change_preset(current_site(), found, model, load=True))
 
     def unload_model(self, model: str | None = None) -> None:
         """Free a model's memory. The next request loads it again."""
-        self._wait(changing.unload_model(self._core, model))
+        self._wait(self._servers.unload_model(model))
 
     def download_model(self, model: str) -> None:
         """Have the server download a model. An interrupt stops it."""
-        self._wait(changing.download_model(self._core, model))
+        self._wait(self._servers.download_model(model))
 
     def set_base_url(self, url: str | None, *, api_key: str | None = None) -> None:
         """Use another server. The history and the enabled tools stay."""
-        self._wait(changing.set_base_url(self._core, url, api_key))
+        self._wait(self._servers.set_base_url(url, api_key))
+        self._server_mark = self._marks.mark_for(current_site(), url)
 
-    def get_history(self) -> list[Message]:
+    def get_history(self) -> list[MessageDict]:
         """A copy of the whole active conversation, without the system prompt."""
-        site = current_site()
-        return self._call(lambda: history.get_history(self._core, site))
+        return self._read(self._reading.history)
 
     def set_history(self, messages: Iterable[Mapping[str, Any]] | None) -> None:
         """Replace the conversation with a copy of `messages`. The old one stays in the file."""
         copies, systems = checked_copy(messages)
-        self._wait(history.set_history(self._core, copies, current_site()))
+        self._wait(self._talk.set_history(current_site(), copies))
         if systems:
             text = "System messages are left out of the history: the preset holds the system prompt."
-            self._call(lambda: self._core.events.notice(text, once=True))
+            self._read(lambda _site: self._status.notice(text, once=True))
 
     def load(self, path: PathLike) -> None:
         """Take the history, enabled tools, model and preset of another session file, which stays as it is."""
-        self._wait(history.load(self._core, self._beside(path), current_site()))
+        self._wait(self._talk.load(current_site(), self._beside(path)))
 
     def save_copy(self, path: PathLike) -> Path:
         """Write a new session file that holds the active conversation alone."""
-        return self._call(lambda: exporting.save_copy(self._core, self._beside(path)))
+        return self._read(
+            lambda site: exporting.save_copy(
+                self._player.run, self._reading.position(site), self._beside(path)
+            )
+        )
 
     def export_markdown(self, path: PathLike) -> Path:
         """Write the active conversation to a new Markdown file."""
-        return self._call(lambda: exporting.export_markdown(self._core, self._beside(path)))
+        return self._read(
+            lambda site: exporting.export_markdown(
+                self._player.run, self._reading.position(site), self._beside(path)
+            )
+        )
 
     def compact(self) -> None:
         """Send all but the recent turns as a summary from now on. The history stays whole."""
-        self._wait(history.compact(self._core, current_site()))
+        self._wait(self._talk.compact(current_site()))
+
+    def correct_summary(self, text: str) -> None:
+        """Send `text` in place of the summary of the earlier turns."""
+        self._wait(self._talk.correct_summary(current_site(), _checked_text(text, "A summary")))
+
+    def undo_compaction(self) -> None:
+        """Take back the last compaction, or the last correction of the summary."""
+        self._wait(self._talk.undo_compaction(current_site()))
 
     def get_enabled_tools(self) -> list[str]:
         """The names of the enabled tools, sorted."""
-        return self._call(lambda: self._core.toolbox.enabled)
+        return list(self._read(self._reading.position).tools)
 
     def set_enabled_tools(self, names: Iterable[str] | None) -> None:
         """Enable just these tools."""
-        wanted, site = [names] if isinstance(names, str) else list(names or ()), current_site()
+        wanted = [names] if isinstance(names, str) else list(names or ())
         if not all(isinstance(name, str) for name in wanted):
             raise LemonError(f"Tools are enabled by name, not as {wanted!r:.80}.")
-        self._call(lambda: changing.set_enabled_tools(self._core, set(filter(None, wanted)), site))
+        self._enable(sorted(set(filter(None, wanted))), only=True)
 
     @overload
     def add_tool(self, function_or_tool: F, *, enabled: bool = False) -> F: ...
@@ -220,9 +327,20 @@ class Session:
         if function_or_tool is None:
             return lambda function: self.add_tool(function, enabled=enabled)
         tool = function_or_tool if isinstance(function_or_tool, Tool) else tool_of(function_or_tool)
-        site = current_site()
-        self._call(lambda: changing.add_tool(self._core, tool, site, enabled=enabled))
+        loop.call(lambda: self._machinery.toolbox.add(tool))
+        if enabled:
+            self._enable([tool.name], only=False)
         return function_or_tool
+
+    def list_tools(self) -> list[str]:
+        """The names in the catalogue. This starts the running preset's MCP servers."""
+        return self._wait(self._servers.list_tools())
+
+    def answer_approval(self, id: str, answer: Answer) -> None:
+        """Answer "once", "always" or "deny" to the tool call with this id, if it is still waiting."""
+        if answer not in ("once", "always", "deny"):
+            raise LemonError(f'The answer is "once", "always" or "deny", not {answer!r:.40}.')
+        loop.call(lambda: turn.answer_approval(id, answer) if (turn := self._asker.turn) else None)
 
     def add_mcp_server(
         self,
@@ -244,12 +362,12 @@ class Session:
             "cwd": cwd and str(cwd),
         }
         config = mcp_config(server_id, program | {"url": url, "headers": headers or {}})
-        self._wait(changing.add_mcp_servers(self._core, {server_id: config}))
+        self._wait(self._servers.add_mcp_servers({server_id: config}))
 
     def load_mcp_servers(self, path: PathLike) -> list[str]:
         """Declare the servers of an `mcpServers` JSON file, and return their ids."""
         configs = read_mcp_servers(self._beside(path))
-        self._wait(changing.add_mcp_servers(self._core, configs))
+        self._wait(self._servers.add_mcp_servers(configs))
         return list(configs)
 
     def compare(
@@ -268,17 +386,69 @@ class Session:
 
         `score` takes a reply's text, or the prompt and the text. Recorded runs are replayed.
         """
-        from lemon_widgets.experiments.compare import Experiment, compare
-        from lemon_widgets.experiments.comparison import Comparison, scored
+        from lemon_widgets.batch.compare import Experiment, Runner, counted, listed
+        from lemon_widgets.batch.comparison import Comparison, scored
+        from lemon_widgets.batch.row import Row
 
         if score is not None and not callable(score):
             raise LemonError(f"score is a function of a reply's text, not {score!r:.60}.")
-        experiment = Experiment(prompts, presets, models, repeats, history, concurrency, fresh)
-        return Comparison([scored(row, score) for row in self._wait(compare(self._core, experiment))], self)
+        experiment = Experiment(
+            listed("prompts", prompts),
+            [self._find(preset) for preset in listed("presets", presets, Preset)],
+            [""] if models is None else listed("models", models),
+            counted("repeats", repeats),
+            bool(history),
+            counted("concurrency", concurrency),
+            fresh,
+        )
+
+        async def run(site: Site | None) -> list[Row]:
+            parts = self._machinery
+            async with self._calls.making(site, experiment.key) as call:
+                runner = Runner(
+                    self._player.journal,
+                    parts.runtime,
+                    parts.context,
+                    parts.generate,
+                    parts.status,
+                    experiment,
+                    self._asker.history(),
+                    self._server_mark,
+                )
+                rows = await runner.compare(self._seat.mode)
+                call.lead_to(call.before, None, is_new=not all(row.replayed or row.error for row in rows))
+                return rows
+
+        return Comparison([scored(row, score) for row in self._wait(run(current_site()))], self)
+
+    def refresh(self) -> None:
+        """Look for what others have changed: on the server, in the session file and in the folder's links."""
+        self._wait(self._servers.refresh())
+
+    def snapshot(
+        self, *, preset: Preset | None = None, message: str | None = None, turns: int = 0, tools: bool = False
+    ) -> "Snapshot":
+        """What a widget draws, as last read. No request is made.
+
+        It holds the diff to `preset`, the prompt for `message`, the last `turns` turns and the catalogue
+        only where they are asked for.
+        """
+        from lemon_widgets.session.snapshot import Camera
+
+        camera = Camera(self._machinery, self._player, self._asker, self._work)
+        return loop.call(lambda: camera.take(preset, message, turns, tools=tools))
+
+    def watch(self, callback: Callable[[], None]) -> Callable[[], None]:
+        """Call `callback` whenever a snapshot would differ. Returns the function that ends this.
+
+        It runs on the library's thread, so it must be quick, and can call only `snapshot` and `stop`.
+        """
+        unwatch = loop.call(lambda: self._status.watch(callback))
+        return lambda: loop.call(unwatch)
 
     def close(self) -> None:
         """Stop the work in hand, the MCP servers and, if no other session uses it, the embedded engine."""
-        self._wait(self._core.close())
+        self._close(_CLOSED)
 
     def __enter__(self) -> Self:
         return self
@@ -292,26 +462,76 @@ class Session:
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
-        from lemon_widgets.widgets.workbench import Workbench
-
         if self._workbench is None or self._workbench.comm is None:
-            self._workbench = Workbench(self)
+            self._workbench = widget("workbench.Workbench", self)
         display(self._workbench)
+
+    def _close(self, why: str) -> None:
+        async def close() -> None:
+            if self._work.is_closed:
+                return
+            async with self._work.closing(why):
+                self._player.settle(self._seat)
+                await self._machinery.close(for_another=why is _REPLACED)
+
+        self._leave_kernel()
+        self._wait(close())
+
+    def _cell_ended(self, site: Site, failed: bool) -> None:
+        self._wait(self._calls.end_cell(site, failed=failed))
+
+    def _question(self, text: str, fresh: bool, preset: Preset | str | None, schema: Any) -> Question:
+        message = Message.of("user", _checked_text(text))
+        structure = None if schema is None else Structure(schema)
+        return Question(message, None if preset is None else self._find(preset), structure, fresh)
+
+    def _enable(self, names: list[str], *, only: bool) -> None:
+        toolbox = self._machinery.toolbox
+        if calling.get() is toolbox:  # what a tool enables is part of its turn
+            loop.call(lambda: toolbox.set_enabled(names if only else [*toolbox.enabled, *names]))
+        else:
+            self._wait(self._choosing.enable_tools(current_site(), names, only=only))
+
+    def _find(self, preset: Preset | str) -> Preset:
+        return (
+            preset
+            if isinstance(preset, Preset)
+            else self._read(lambda site: self._reading.find_preset(site, preset))
+        )
 
     def _beside(self, path: PathLike) -> Path:
         """A relative path is in the session's folder, unless only the working directory has it."""
         given = Path(path).expanduser()
-        inside = self._core.directory / given
+        inside = self.path.parent / given
         return given if given.exists() and not inside.exists() else inside
 
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        return CellOutput(self._core).wait(work)
+    def _read(self, function: Callable[[Site | None], T]) -> T:
+        site = current_site()
+        return (
+            loop.call(lambda: function(site))
+            if clicking.get()
+            else CellOutput(self._status).call(lambda: function(site))
+        )
 
-    def _call(self, function: Callable[[], T]) -> T:
-        output = CellOutput()
-        token = audience.set(output.notices)
-        try:
-            return loop.call(function)
-        finally:
-            audience.reset(token)
-            output.finish()
+    def _answer(self, work: Coroutine[Any, Any, Reply]) -> Reply:
+        return replace(self._wait(work, shows_reply=True), _streamed_in=current_execution())
+
+    def _wait(self, work: Coroutine[Any, Any, T], *, shows_reply: bool = False) -> T:
+        """A widget shows its own progress and notices, so a click has no output."""
+        output = self._output_for(work, shows_reply=shows_reply)
+        return loop.Job(work).wait() if clicking.get() else output.wait(work)
+
+    def _output_for(self, work: Coroutine[Any, Any, Any], *, shows_reply: bool) -> CellOutput:
+        if calling.get() is self._machinery.toolbox:
+            work.close()
+            raise LemonError("A tool cannot wait for its own session, which is waiting for the tool.")
+        return CellOutput(
+            self._status,
+            (lambda answered: reply_of(answered, self._player.run.tree)) if shows_reply else None,
+        )
+
+
+def _checked_text(text: Any, what: str = "A message") -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise LemonError(f"{what} is text that is not empty, not {text!r:.60}.")
+    return text

@@ -1,22 +1,21 @@
 """What a blocking call shows in its cell: progress, notices, the reply as it arrives, and approval prompts."""
 
+import contextvars
 import json
 import logging
 import sys
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from lemon_widgets import loop
-from lemon_widgets.errors import LemonError
-from lemon_widgets.events import audience
 from lemon_widgets.markdown import plain
-from lemon_widgets.session.asking import Question
-from lemon_widgets.session.core import Core
-from lemon_widgets.session.notebook import shell
-from lemon_widgets.session.reply import Reply, answer_markdown, reply_of
+from lemon_widgets.replay.site import shell
+from lemon_widgets.session.asking import Waiter, waiter
+from lemon_widgets.session.reply import Answered, Reply, answer_markdown
 from lemon_widgets.session.turn import Approval
-from lemon_widgets.tools.calling import Answer, calling
+from lemon_widgets.status import Status, audience
+from lemon_widgets.tools.calling import Answer
 
 T = TypeVar("T")
 
@@ -32,9 +31,10 @@ _log = logging.getLogger("lemon_widgets")
 class CellOutput:
     """One output, updated in place. Outside a kernel, notices and progress go to standard error."""
 
-    def __init__(self, core: Core | None = None, question: Question | None = None) -> None:
+    def __init__(self, status: Status, reply_of: Callable[[Answered], Reply] | None = None) -> None:
+        """`reply_of` is given for a call that asks, so that a reply that failed midway can be shown."""
         self.notices: list[str] = []
-        self._core, self._question = core, question
+        self._status, self._reply_of, self._waiter = status, reply_of, Waiter()
         self._in_kernel = shell() is not None
         self._handle: Any = None
         self._shown = ""
@@ -57,25 +57,30 @@ class CellOutput:
         finally:
             self.finish(result)
 
-    def _start(self, work: Coroutine[Any, Any, T]) -> loop.Job[T]:
-        if self._core and calling.get() is self._core.toolbox:
-            work.close()
-            raise LemonError("A tool cannot wait for its own session, which is waiting for the tool.")
-        token = audience.set(self.notices)  # the job starts in a copy of this context
+    def call(self, function: Callable[[], T]) -> T:
+        """Run a quick function on the loop, and show its notices."""
+        token = audience.set(self.notices)
         try:
-            return loop.Job(work)
+            return loop.call(function)
         finally:
             audience.reset(token)
+            self.finish()
+
+    def _start(self, work: Coroutine[Any, Any, T]) -> loop.Job[T]:
+        context = contextvars.copy_context()  # the job starts in a copy of the one that makes it
+        context.run(audience.set, self.notices)
+        context.run(waiter.set, self._waiter)
+        return context.run(loop.Job, work)
 
     def _tick(self) -> None:
-        turn = self._question and self._question.turn
+        turn = self._waiter.turn
         if turn and (approval := turn.approval) and approval is not self._answered:
             self._answered, answer = approval, _ask(approval)
-            loop.soon(lambda: approval.give(answer))
-        if time.monotonic() >= self._due and self._core:
-            progress = self._core.events.progress
+            loop.soon(lambda: turn.answer_approval(approval.id, answer))
+        if time.monotonic() >= self._due:
+            progress = self._status.progress
             if self._in_kernel:
-                body = answer_markdown(turn.so_far()) if turn else ""
+                body = answer_markdown([*turn.messages, *filter(None, [turn.arriving])]) if turn else ""
                 self._draw(body, f"*{plain(str(progress))}*" if progress else "" if body or not turn else "…")
             elif sys.stderr.isatty():
                 self._draw_line(str(progress or ""))
@@ -86,9 +91,10 @@ class CellOutput:
             for notice in self.notices:
                 _log.warning(notice)
             return
-        if not isinstance(result, Reply) and self._core and self._question and self._question.node:
-            result = reply_of(self._question.node, self._core.journal.tree, replayed=False)
-        self._draw(result._markdown if isinstance(result, Reply) else "", text=str(result or ""))
+        if result is None and self._reply_of and self._waiter.answered:
+            result = self._reply_of(self._waiter.answered)
+        reply = result if isinstance(result, Reply) else None
+        self._draw(reply._markdown if reply else "", text=reply.text if reply else "")
 
     def _draw(self, *blocks: str, text: str = "") -> None:
         from IPython.display import display
@@ -98,7 +104,7 @@ class CellOutput:
             return
         bundle = {
             "text/markdown": markdown,
-            "text/plain": "\n".join([*self.notices, text if self._question else ""]).strip(),
+            "text/plain": "\n".join([*self.notices, text]).strip(),
         }
         if self._handle:
             self._handle.update(bundle, raw=True)

@@ -5,8 +5,8 @@ from typing import Any
 import pydantic
 
 from lemon_widgets.errors import LemonError
+from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.markdown import unfenced
-from lemon_widgets.messages import fingerprint
 
 
 class Structure:

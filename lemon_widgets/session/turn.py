@@ -2,194 +2,203 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from lemon_widgets.backends.completion import Completion
-from lemon_widgets.context.fitting import too_large
-from lemon_widgets.context.prompt import Frame, Parts, Prompt
-from lemon_widgets.errors import Overflow, ToolsRefused
-from lemon_widgets.history.records import Record, new_id
-from lemon_widgets.messages import Message, Usage
-from lemon_widgets.presets.settings import Settings
-from lemon_widgets.tools.calling import Answer
+from lemon_widgets.context.fitting import Context
+from lemon_widgets.context.prompt import frame_for
+from lemon_widgets.context.view import History
+from lemon_widgets.history.records import Facts, new_id, now
+from lemon_widgets.messages import Message, Prompt, ToolCall, ToolResult, Usage
+from lemon_widgets.models.completion import Completion
+from lemon_widgets.models.generate import Generate, Request, Room
+from lemon_widgets.models.runtime import Runtime, Target
+from lemon_widgets.status import Status
+from lemon_widgets.tools.calling import Answer, Caller
+from lemon_widgets.tools.toolbox import Toolbox
 
-if TYPE_CHECKING:
-    from lemon_widgets.session.core import Core
-
-_OVERFLOW_RETRIES = 4
-_SQUEEZE = 0.8
+_UNFINISHED = "Error: the call was stopped before it finished."
+_CUT_OFF = "\nYour output was cut off by the token limit. Keep the call shorter."
 
 
-@dataclass(frozen=True)
-class Approval:
+class Approval(NamedTuple):
     """A tool call that waits for the user."""
 
     id: str
     tool: str
     arguments: dict[str, Any]
-    answer: "asyncio.Future[Answer]"
 
-    def give(self, answer: Answer) -> None:
-        if not self.answer.done():
-            self.answer.set_result(answer)
+
+class Machinery(NamedTuple):
+    """What a turn works with."""
+
+    runtime: Runtime
+    context: Context
+    generate: Generate
+    toolbox: Toolbox
+    caller: Caller
+    status: Status
+
+    async def ready(self) -> Target:
+        """Have the model loaded and the catalogue of tools known."""
+        target = await self.runtime.ready()
+        await self.toolbox.open(self.runtime.preset.mcp_server_ids)
+        if self.toolbox.catalogue:
+            self.runtime.say_if_tools_may_fail()
+        return target
+
+    async def close(self, *, for_another: bool) -> None:
+        self.context.close()
+        await self.toolbox.close()
+        await self.runtime.server.close(for_another=for_another)
 
 
 class Turn:
-    """Displays read `messages`, `completion` and `approval` while it runs."""
-
-    def __init__(self, core: "Core", text: str, schema: dict[str, Any] | None = None) -> None:
-        self.id = new_id()
-        self.messages: list[Message] = [{"role": "user", "content": text}]
-        self.completion: Completion | None = None
-        self.approval: Approval | None = None
-        self.in_cell = False
-        self.one_off = False  # whether its preset is for this message alone
-        self.settings: Settings | None = None
-        self.finish_reason = "error"
-        self._core, self._schema = core, schema
+    def __init__(
+        self, machinery: Machinery, message: Message, schema: dict[str, Any] | None, *, in_cell: bool
+    ) -> None:
+        self.id, self.in_cell = new_id(), in_cell
+        self._machinery, self._schema = machinery, schema
+        self._messages = [message]
+        self._completion: Completion | None = None
+        self._approval: tuple[Approval, asyncio.Future[Answer]] | None = None
+        self._recalled: list[str] | None = None
+        self._finish_reason = "error"
         self._usage = Usage()
-        self._cut_calls = 0
         self._started = time.perf_counter()
         self._first_token: float | None = None
         self._speed: float | None = None
-        self._recalled: list[str] | None = None
 
     @property
-    def text(self) -> str:
-        return str(self.messages[0]["content"])
+    def messages(self) -> tuple[Message, ...]:
+        """The finished messages. However the turn ends, they are a valid history."""
+        return tuple(self._messages)
 
-    def so_far(self) -> list[Message]:
-        """The messages, with the one that is arriving."""
-        messages, completion = list(self.messages), self.completion
-        return messages + ([_message(completion)] if completion else [])
+    @property
+    def arriving(self) -> Message | None:
+        return completion.message() if (completion := self._completion) else None
 
-    async def run(self) -> None:
-        """However this ends, `messages` is a valid history."""
-        core, limit = self._core, self._core.caller.limits.max_rounds
-        for round_number in range(limit + 1):
-            await core.get_ready()
-            if not round_number:
-                self.settings = core.runtime.settings
-                core.toolbox.begin_turn(prune=not self.one_off)
-            completion = await self._complete(with_tools=round_number < limit)
-            self.finish_reason = completion.finish_reason or "incomplete"
-            if round_number == limit:
-                self.finish_reason = "max_tool_rounds"
-                core.events.notice(
-                    f"After {limit} rounds of tool calls, the model had to answer without tools."
-                )
-            elif completion.calls and completion.finish_reason:
-                calls = self.messages[-1]["tool_calls"] = _with_unique_ids(completion.calls)
-                core.events.changed()
-                await core.caller.round(calls, self.messages, self._ask_user)
-                if self.finish_reason != "length" or self._may_retry_cut_call():
-                    continue
-            return
+    @property
+    def approval(self) -> Approval | None:
+        return waiting[0] if (waiting := self._approval) else None
 
-    def _may_retry_cut_call(self) -> bool:
-        self.messages[-1]["content"] += "\nYour output was cut off by the token limit. Keep the call shorter."
-        self._core.events.notice("A tool call was cut off by max_tokens or the end of the window.", once=True)
-        self._cut_calls += 1
-        return self._cut_calls < 2
+    def answer_approval(self, approval_id: str, answer: Answer) -> None:
+        if self._approval and self._approval[0].id == approval_id and not self._approval[1].done():
+            self._approval[1].set_result(answer)
 
-    def facts(self) -> Record:
-        return {
-            "finish_reason": self.finish_reason,
-            "prompt_tokens": self._usage.prompt_tokens,
-            "completion_tokens": self._usage.completion_tokens,
-            "seconds": round(time.perf_counter() - self._started, 3),
-            "first_token_seconds": self._first_token and round(self._first_token, 3),
-            "tokens_per_second": self._speed and round(self._speed, 1),
-            "time": datetime.now(UTC).isoformat(timespec="seconds"),
-        }
-
-    async def _complete(self, *, with_tools: bool) -> Completion:
-        """One model call. An overflow is tried again with a smaller prompt."""
-        core, squeeze, retries = self._core, None, _OVERFLOW_RETRIES
-        while True:
-            frame = core.frame(self.messages, with_tools=with_tools)
-            frame.squeeze, frame.recalled = squeeze, self._recalled
-            prompt = await core.context.prepare(frame, core.summarise)
-            self._recalled, core.last_prompt = frame.recalled, prompt
-            try:
-                return await self._stream(prompt)
-            except ToolsRefused:
-                if not prompt.tools:
-                    raise
-                core.tools_refused_by.add(core.runtime.model)
-                core.note_tool_support()
-            except Overflow as overflow:
-                bare = len(prompt.messages) <= 2 and not (prompt.parts["summary"] or prompt.tools)
-                squeeze = self._after_overflow(overflow, frame, prompt)
-                if bare and frame.window and prompt.tokens > frame.window / 3:
-                    raise too_large(frame, Parts(frame, core.context.counter)) from None
-                if not (retries := retries - 1):
-                    raise
-
-    def _after_overflow(self, overflow: Overflow, frame: Frame, prompt: Prompt) -> int:
-        """Learn what the error tells, and return the window to plan the next try for."""
-        runtime = self._core.runtime
-        self._core.context.counter.overflowed(prompt.tokens, overflow.prompt_tokens)
-        if overflow.window:
-            runtime.learnt_window = frame.window = overflow.window
-        elif not runtime.server.window(runtime.model) and prompt.tokens > 512:
-            runtime.learnt_window = frame.window = int(prompt.tokens * _SQUEEZE)
-        if overflow.window and overflow.prompt_tokens and not frame.squeeze:
-            return overflow.window
-        return int(min(prompt.tokens, frame.squeeze or prompt.tokens) * _SQUEEZE)
-
-    async def _stream(self, prompt: Prompt) -> Completion:
-        core = self._core
-        request = core.runtime.request(prompt.messages, tools=prompt.tools, schema=self._schema)
-        # vLLM refuses a request whose prompt and `max_tokens` together pass the window.
-        window, limit = core.runtime.window, request.sampling.get("max_tokens", 0)
-        if window and limit > window - prompt.tokens:
-            request.sampling["max_tokens"] = max(window - int(prompt.tokens * 1.05), 16)
-        completion = self.completion = Completion()
-        core.events.changed()
+    async def run(self, target: Target, history: Callable[[], History]) -> None:
         try:
-            await (await core.runtime.server.connect()).chat(request, completion)
-        except (Overflow, ToolsRefused):
-            raise  # it is tried again, so what arrived does not count
+            self._finish_reason = await self._rounds(target, history)
+        except asyncio.CancelledError:
+            self._finish_reason = "stopped"
+
+    def mark_failed(self) -> None:
+        self._finish_reason = "error"
+
+    @property
+    def finish_reason(self) -> str:
+        return self._finish_reason
+
+    def facts(self, settings_id: str, tools: tuple[str, ...]) -> Facts:
+        return Facts(
+            settings=settings_id,
+            finish_reason=self._finish_reason,
+            prompt_tokens=self._usage.prompt_tokens,
+            completion_tokens=self._usage.completion_tokens,
+            seconds=round(time.perf_counter() - self._started, 3),
+            first_token_seconds=self._first_token and round(self._first_token, 3),
+            tokens_per_second=self._speed and round(self._speed, 1),
+            time=now(),
+            tools=tools,
+        )
+
+    async def _rounds(self, target: Target, history: Callable[[], History]) -> str:
+        """Returns why the turn ended."""
+        machinery, limit, was_cut = self._machinery, self._machinery.caller.limits.max_rounds, False
+        for _ in range(limit):
+            completion = await self._complete(target, history, with_tools=True)
+            if not (completion.finish_reason and (calls := completion.calls)):
+                return completion.finish_reason or "incomplete"
+            is_cut = completion.finish_reason == "length"
+            await self._call_tools(calls, is_cut=is_cut)
+            if is_cut and was_cut:
+                return "length"
+            was_cut |= is_cut
+            # Only the built-in tools can change the model, so the server is asked again only after those.
+            target = (
+                await machinery.ready()
+                if any(map(machinery.caller.changes_model, calls))
+                else machinery.runtime.target()
+            )
+        await self._complete(target, history, with_tools=False)
+        machinery.status.notice(f"After {limit} rounds of tool calls, the model had to answer without tools.")
+        return "max_tool_rounds"
+
+    async def _call_tools(self, calls: list[ToolCall], *, is_cut: bool) -> None:
+        # Broken JSON in a history fails every later request.
+        kept = [
+            call if call.arguments.strip() and call.parsed() is not None else call._replace(arguments="{}")
+            for call in calls
+        ]
+        self._messages[-1] = Message("assistant", (*self._messages[-1].parts, *kept))
+        first = len(self._messages)
+        self._messages += [Message("tool", (ToolResult(call.id, _UNFINISHED),)) for call in calls]
+
+        def deliver(index: int, text: str) -> None:
+            note = _CUT_OFF if is_cut and index == len(calls) - 1 else ""
+            self._messages[first + index] = Message("tool", (ToolResult(calls[index].id, text + note),))
+            self._machinery.status.changed()
+
+        self._machinery.status.changed()
+        await self._machinery.caller.round(calls, deliver, self._ask_user)
+        if is_cut:
+            self._machinery.status.notice(
+                "A tool call was cut off by max_tokens or the end of the window.", once=True
+            )
+
+    async def _complete(
+        self, target: Target, history: Callable[[], History], *, with_tools: bool
+    ) -> Completion:
+        machinery, completion = self._machinery, Completion()
+        tools = machinery.toolbox if with_tools and machinery.toolbox.catalogue else None
+
+        async def fit(room: Room) -> Prompt:
+            frame = frame_for(history(), machinery.runtime.preset, list(self._messages), room, self.id, tools)
+            frame.recalled = self._recalled
+            prompt = await machinery.context.fit(frame, room)
+            self._recalled = frame.recalled
+            return prompt
+
+        self._completion = completion
+        machinery.status.changed()
+        try:
+            await completion.read(machinery.generate(Request(target, fit, self._schema)))
         except BaseException:
-            if completion.content or completion.thoughts:
+            if (partial := completion.message()).text or partial.reasoning:
                 self._keep(completion)
             raise
         finally:
-            self.completion = None
+            self._completion = None
         self._keep(completion)
-        core.context.counter.observe(prompt.tokens, completion.usage.prompt_tokens)
+        machinery.context.counter.observe(completion.prompt.tokens, completion.usage.prompt_tokens)
         return completion
 
     def _keep(self, completion: Completion) -> None:
-        self.messages.append(_message(completion))
+        self._messages.append(completion.message())
         self._usage = Usage(
             self._usage.prompt_tokens + completion.usage.prompt_tokens,
             self._usage.completion_tokens + completion.usage.completion_tokens,
         )
-        if self._first_token is None and completion.first_token:
-            self._first_token = completion.first_token - completion.started
+        if self._first_token is None:
+            self._first_token = completion.first_token_seconds
         self._speed = completion.speed() or self._speed
 
     async def _ask_user(self, tool: str, arguments: dict[str, Any]) -> Answer:
-        self.approval = Approval(new_id(), tool, arguments, asyncio.get_running_loop().create_future())
-        self._core.events.say(f"{tool} is waiting for your approval.")
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._approval = Approval(new_id(), tool, arguments), answer
+        self._machinery.status.say(f"{tool} is waiting for your approval.")
         try:
-            return await self.approval.answer
+            return await answer
         finally:
-            self.approval = None
-            self._core.events.say("")
-
-
-def _message(completion: Completion) -> Message:
-    text, reasoning = completion.parts()
-    return {"role": "assistant", "content": text} | ({"reasoning_content": reasoning} if reasoning else {})
-
-
-def _with_unique_ids(calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    ids = [call["id"] for call in calls]
-    return [
-        call | {"id": new_id()[:9]} if call["id"] in ids[:index] else call for index, call in enumerate(calls)
-    ]
+            self._approval = None
+            self._machinery.status.say("")

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lemon_widgets.errors import LemonError
-from lemon_widgets.history.records import MAX_RECORD_BYTES, Damage, check_nesting
+from lemon_widgets.history.lines import MAX_RECORD_BYTES, check_nesting
+from lemon_widgets.history.records import Damage
 from lemon_widgets.loop import in_thread
-from lemon_widgets.messages import Message, parse_arguments
+from lemon_widgets.messages import ToolCall
 from lemon_widgets.tools.tool import ToolFailure, run
 from lemon_widgets.tools.toolbox import BUILT_IN, META_TOOLS, Entry, Toolbox
 
@@ -21,7 +22,6 @@ AskUser = Callable[[str, dict[str, Any]], Awaitable[Answer]]
 # The toolbox whose tool is running in this context. Its session is busy until that tool returns.
 calling: contextvars.ContextVar[Toolbox | None] = contextvars.ContextVar("calling", default=None)
 
-_UNFINISHED = "Error: the call was stopped before it finished."
 _MAX_RESULT = MAX_RECORD_BYTES // 8
 
 
@@ -45,44 +45,44 @@ class Caller:
         self._trusted: set[tuple[str | None, str]] = set()
         self._asking = asyncio.Lock()
 
-    async def round(self, calls: list[dict[str, Any]], messages: list[Message], ask: AskUser) -> None:
-        """Run the calls and append their results to `messages`, where they stand even after a Stop."""
-        jobs = []
-        for call in calls:
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": _UNFINISHED})
-            function = call["function"]
-            jobs.append((function["name"], function["arguments"], messages[-1]))
-            if parse_arguments(function["arguments"]) is None or not function["arguments"].strip():
-                function["arguments"] = "{}"  # broken JSON in a history fails every later request
+    async def round(self, calls: list[ToolCall], deliver: Callable[[int, str], None], ask: AskUser) -> None:
+        """Run the calls, and deliver each result with the index of its call as soon as it is there."""
+
+        async def answer(index: int) -> None:
+            deliver(index, await self._result(calls[index], ask))
+
         # Calls that change the session go first, one at a time; the rest run side by side.
-        for job in filter(self._changes_session, jobs):
-            await self._answer(*job, ask)
-        await asyncio.gather(*(self._answer(*job, ask) for job in jobs if not self._changes_session(job)))
+        first = [
+            index for index, call in enumerate(calls) if call.name in META_TOOLS or self.changes_model(call)
+        ]
+        for index in first:
+            await answer(index)
+        await asyncio.gather(*(answer(index) for index in range(len(calls)) if index not in first))
 
-    def _changes_session(self, job: tuple[str, str, Message]) -> bool:
-        entry = self._toolbox.catalogue.get(job[0])
-        return job[0] in META_TOOLS or bool(entry and entry.server == BUILT_IN)
+    def changes_model(self, call: ToolCall) -> bool:
+        entry = self._toolbox.catalogue.get(call.name)
+        return bool(entry and entry.server == BUILT_IN)
 
-    async def _answer(self, name: str, arguments: str, result: Message, ask: AskUser) -> None:
+    async def _result(self, call: ToolCall, ask: AskUser) -> str:
         token = calling.set(self._toolbox)
         try:
-            result["content"] = await self._call(name, arguments, ask)
+            return await self._call(call, ask)
         except ToolFailure as failure:
-            result["content"] = f"Error: {failure}"
+            return f"Error: {failure}"
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            result["content"] = "Error: the tool's own work was cancelled."
+            return "Error: the tool's own work was cancelled."
         except (Exception, SystemExit) as error:  # a tool's own exception is for the model to read
-            result["content"] = f"Error: {type(error).__name__}: {error}"
+            return f"Error: {type(error).__name__}: {error}"
         finally:
             calling.reset(token)
 
-    async def _call(self, name: str, raw: str, ask: AskUser) -> str:
-        entry = self._toolbox.entry(name)
+    async def _call(self, call: ToolCall, ask: AskUser) -> str:
+        entry = self._toolbox.entry(name := call.name)
         if name not in (*META_TOOLS, *self._toolbox.enabled):
             raise ToolFailure(f'{name} is not enabled. Call enable_tool with {{"tools": ["{name}"]}} first.')
-        arguments = _arguments(raw)
+        arguments = _arguments(call)
         if name not in META_TOOLS:
             self._toolbox.touch(name)
         checked = entry.tool._checked(arguments)
@@ -116,9 +116,11 @@ class Caller:
             return answer != "deny"
 
 
-def _arguments(raw: str) -> dict[str, Any]:
-    if (arguments := parse_arguments(raw)) is None:
-        raise ToolFailure(f"The arguments are not a valid JSON object, so the tool did not run: {raw:.200}")
+def _arguments(call: ToolCall) -> dict[str, Any]:
+    if (arguments := call.parsed()) is None:
+        raise ToolFailure(
+            f"The arguments are not a valid JSON object, so the tool did not run: {call.arguments:.200}"
+        )
     try:
         check_nesting(arguments)
     except Damage as damage:

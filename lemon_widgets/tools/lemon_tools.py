@@ -6,9 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 from lemon_widgets.errors import LemonError, PresetError
+from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.diff import Diff, live_fields, load_fields
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.runtime import Runtime
+from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.tools.tool import tool_of
 from lemon_widgets.tools.toolbox import BUILT_IN, Entry
 
@@ -26,8 +27,8 @@ _OUTCOMES = {
 class LemonTools:
     state = "built in"
 
-    def __init__(self, runtime: Runtime, on_change: Callable[[], None] = lambda: None) -> None:
-        self._runtime, self._on_change = runtime, on_change
+    def __init__(self, runtime: Runtime, store: PresetStore) -> None:
+        self._runtime, self._store = runtime, store
 
     async def entries(self) -> list[Entry]:
         return self._entries
@@ -82,7 +83,7 @@ class LemonTools:
         """Show a model's size, trained window, capabilities and linked preset."""
         await (server := self._runtime.server).refresh()
         model = await server.find(model_name)
-        link = self._runtime.link_of(model.name)
+        link = self._runtime.links.of(model.name)
         return asdict(model) | {"loaded": bool(server.in_memory(model.name)), "preset": link and link.name}
 
     async def get_loaded_models(self) -> Result:
@@ -99,10 +100,10 @@ class LemonTools:
     async def list_presets(self) -> Result:
         """List the presets."""
         fields = {"id", "name", "description"}
-        return {"presets": [preset.model_dump(include=fields) for preset in self._runtime.store.presets()]}
+        return {"presets": [preset.model_dump(include=fields) for preset in self._store.presets()]}
 
     def _preset(self, wanted: str) -> Preset | None:
-        return self._runtime.store.find(wanted, [self._runtime.preset]) if wanted else None
+        return self._store.find(wanted, [self._runtime.preset]) if wanted else None
 
     async def _apply(self, preset: Preset | None, model_name: str, *, load: bool) -> tuple[Diff, Result]:
         runtime = self._runtime
@@ -117,7 +118,6 @@ class LemonTools:
             preset = preset or runtime.preset
             diff = await runtime.change_preset(preset, load=load)
             about = {"model_name": runtime.name, "preset_id": preset.id, "preset_name": preset.name}
-        self._on_change()
         settings = load_fields(preset) | live_fields(preset)
         changed = {change.field: settings.get(change.field) for change in diff.changes}
         notes = [f"{change.field}: {change.note}" for change in diff.changes if change.note]

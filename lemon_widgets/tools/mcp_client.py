@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from lemon_widgets.backends.address import is_loopback
 from lemon_widgets.errors import LemonError, missing_extra
-from lemon_widgets.events import Events
+from lemon_widgets.status import Status
 from lemon_widgets.tools.mcp_config import McpConfig
 from lemon_widgets.tools.tool import Tool, ToolFailure
 from lemon_widgets.tools.toolbox import Entry, safe_name
@@ -26,10 +26,10 @@ _CONNECTION_CLOSED = -32000
 class McpServer:
     """The SDK must enter and leave a connection in one task, so each server has a task of its own."""
 
-    def __init__(self, server_id: str, config: McpConfig, events: Events) -> None:
+    def __init__(self, server_id: str, config: McpConfig, status: Status) -> None:
         self.id, self.config = server_id, config
         self.state = "not started"
-        self._events = events
+        self._status = status
         self._task: asyncio.Task[None] | None = None
         self._client: Client | None = None
         self._entries: list[Entry] = []
@@ -43,7 +43,7 @@ class McpServer:
             self._settled, self._ended = asyncio.Event(), asyncio.Event()
             self._task = asyncio.create_task(self._own())
         if not self._settled.is_set():
-            with self._events.working(f"Starting the MCP server {self.id}"):
+            with self._status.working(f"Starting the MCP server {self.id}"):
                 await self._settled.wait()
         if self._failure:
             raise LemonError(self._failure)
@@ -74,7 +74,7 @@ class McpServer:
                     self._failure = f"The MCP server {self.id!r} is not running: {cause}"
                     self._failure += f"\nIts log ends:\n{tail}" if tail else ""
                     self.state = f"failed: {cause}"
-                    self._events.notice(self._failure, once=True)
+                    self._status.notice(self._failure, once=True)
                 self._settled.set()
 
     async def _serve(self, log: TextIO) -> None:

@@ -11,18 +11,18 @@ from mcp.server.stdio import stdio_server
 
 from lemon_widgets.backends.server import Server
 from lemon_widgets.errors import LemonError, suggest
-from lemon_widgets.events import Events
+from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.store import PresetStore
-from lemon_widgets.runtime import Runtime
+from lemon_widgets.status import Status
 from lemon_widgets.tools.lemon_tools import READ_ONLY, LemonTools
 from lemon_widgets.tools.tool import run
 from lemon_widgets.tools.toolbox import BUILT_IN
 
 
 async def serve(directory: Path, base_url: str | None, api_key: str | None) -> None:
-    events = Events()
-    runtime = Runtime(Server(base_url, api_key, events), PresetStore(directory), events)
-    tools = {entry.tool.name: entry.tool for entry in await LemonTools(runtime).entries()}
+    status, store = Status(), PresetStore(directory)
+    runtime = Runtime(Server(base_url, api_key, status), store, status)
+    tools = {entry.tool.name: entry.tool for entry in await LemonTools(runtime, store).entries()}
     one_at_a_time = asyncio.Lock()
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
@@ -43,8 +43,7 @@ async def serve(directory: Path, base_url: str | None, api_key: str | None) -> N
                 raise LemonError(f"There is no tool {params.name!r}. {suggest(params.name, tools)}")
             async with one_at_a_time:
                 # With no conversation of its own, this server goes by the folder's links as they are now.
-                runtime.assume(None, None)
-                runtime.baseline, runtime.links = None, dict(runtime.store.read().links)
+                runtime.start_afresh()
                 result = json.loads(await run(tool, tool._checked(params.arguments or {})))
         except LemonError as error:
             result = {"status": "error", "error": error.code, "message": str(error)}

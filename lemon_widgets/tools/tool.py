@@ -16,7 +16,6 @@ from lemon_widgets.errors import LemonError
 from lemon_widgets.loop import in_thread
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_SECTION = re.compile(r"^(?:(?:Args|Arguments|Returns|Raises|Examples?):|\w+\n-{3,}|:param )", re.MULTILINE)
 
 
 class ToolFailure(LemonError):
@@ -91,29 +90,29 @@ def tool_of(function: Callable[..., Any]) -> Tool:
     """The tool for a typed function: the schema is its signature, and the words are its docstring's."""
     if not callable(function):
         raise LemonError(f"A tool is a function or a Tool, not {type(function).__name__}.")
-    inner = function.func if isinstance(function, functools.partial) else function
-    name, doc = getattr(inner, "__name__", type(inner).__name__), inspect.getdoc(inner) or ""
+    inner = _unbound(function)
+    name = getattr(inner, "__name__", type(inner).__name__)
+    summary, words = _read_docstring(inspect.getdoc(inner) or "")
     try:
         body = inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner).__call__
-        fields = _fields(function, typing.get_type_hints(body, include_extras=True), doc)
+        fields = _fields(function, typing.get_type_hints(body, include_extras=True), words)
         model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
         schema = _without_titles(model.model_json_schema())
     except (pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
         cause = str(error).splitlines()[0].partition(". Set `arbitrary")[0]
         raise LemonError(f"{name} cannot be a tool, whose arguments must be JSON values: {cause}") from None
     del schema["additionalProperties"]
-    summary = _SECTION.split(doc)[0].strip()
     return _TypedTool(name=name, description=summary, parameters=schema, function=function, arguments=model)
 
 
-def _fields(function: Callable[..., Any], hints: dict[str, Any], doc: str) -> dict[str, Any]:
+def _fields(function: Callable[..., Any], hints: dict[str, Any], words: dict[str, str]) -> dict[str, Any]:
     fields = {}
     bound = getattr(function, "keywords", {})  # what a partial has fixed is not the model's to see
     for index, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise TypeError(f"{name} is positional-only")
         if name not in bound and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            described = [pydantic.Field(description=words)] if (words := _words_on(name, doc)) else []
+            described = [pydantic.Field(description=words[name])] if words.get(name) else []
             # The alias lets a parameter be called `schema`, `json` or `_x`, which a field cannot.
             annotation = typing.Annotated[hints.get(name, Any), *described, pydantic.Field(alias=name)]  # type: ignore[valid-type]
             fields[f"f{index}"] = (
@@ -123,10 +122,30 @@ def _fields(function: Callable[..., Any], hints: dict[str, Any], doc: str) -> di
     return fields
 
 
-def _words_on(name: str, doc: str) -> str:
-    """A parameter's entry in a Google, Sphinx or NumPy docstring, with its indented further lines."""
-    entry = rf"^( *)(?:(?::param )?{name}(?: \(.*\))?:|{name} :.*)(.*(?:\n\1 +\S.*)*)"
-    return " ".join(found[2].split()) if (found := re.search(entry, doc, re.MULTILINE)) else ""
+def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
+    """The description in a Google, Sphinx or NumPy docstring, and the words on each parameter."""
+    import docstring_parser  # a session without tools never needs it
+
+    try:
+        parsed = docstring_parser.parse(text)
+    except docstring_parser.ParseError:
+        return text, {}
+    words = {entry.arg_name: " ".join((entry.description or "").split()) for entry in parsed.params}
+    return (parsed.description or "").strip(), words
+
+
+def _unbound(function: Callable[..., Any]) -> Any:
+    return function.func if isinstance(function, functools.partial) else function
+
+
+def code_of(tool: Tool) -> list[Any]:
+    """What a tool says of itself, and its source where Python has kept that."""
+    function = _unbound(tool.function)
+    try:
+        source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+    except (OSError, TypeError):
+        source = ""
+    return [tool.description, tool.parameters, source]
 
 
 def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:

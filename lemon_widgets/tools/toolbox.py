@@ -12,10 +12,10 @@ from typing import Annotated, Any, Protocol
 from pydantic import BeforeValidator
 
 from lemon_widgets.errors import LemonError, suggest
-from lemon_widgets.events import Events
-from lemon_widgets.messages import fingerprint
+from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.status import Status
 from lemon_widgets.tools.listing import best_matches, listing
-from lemon_widgets.tools.tool import Tool, ToolFailure, schema_of, tool_of
+from lemon_widgets.tools.tool import Tool, ToolFailure, code_of, schema_of, tool_of
 
 META_TOOLS = ("enable_tool", "disable_tool", "get_tool_schema")
 BUILT_IN = "lemonade"
@@ -43,18 +43,19 @@ class Source(Protocol):
 
 
 class Toolbox:
-    def __init__(self, events: Events) -> None:
+    def __init__(self, status: Status, sources: dict[str, Source]) -> None:
         self.functions: dict[str, Entry] = {}
-        self.sources: dict[str, Source] = {}
+        self.sources = sources
         self.evicted: set[str] = set()
         self.opened: tuple[str, ...] = ()
-        self._events = events
+        self._status = status
         self._enabled: dict[str, None] = {}  # least recently used first
         self._this_turn: set[str] = set()
         self._served: list[Entry] = []
         self._complete = False
         self._listing = ""
         self._scope: object = None
+        self._code: dict[str, str] = {}
 
     @property
     def enabled(self) -> list[str]:
@@ -69,7 +70,23 @@ class Toolbox:
         if tool.name in META_TOOLS:
             raise LemonError(f"{tool.name} is the name of a built-in tool. Choose another.")
         self.functions[tool.name] = Entry(tool)
+        self._code.pop(tool.name, None)
+        self._status.changed()
         self.__dict__.pop("catalogue", None)
+
+    async def put_source(self, server_id: str, source: Source) -> None:
+        """Add a server, in place of one with the same id."""
+        if old := self.sources.get(server_id):
+            await old.close()
+        self.sources[server_id] = source
+
+    def code_digest(self, names: Iterable[str]) -> str | None:
+        """A digest of the code of these functions, or None if none of them is the user's own."""
+        own = sorted(self.functions.keys() & set(names))
+        for name in own:
+            if name not in self._code:
+                self._code[name] = fingerprint(code_of(self.functions[name].tool))
+        return fingerprint([self._code[name] for name in own])[:8] if own else None
 
     @functools.cached_property
     def catalogue(self) -> dict[str, Entry]:
@@ -99,7 +116,7 @@ class Toolbox:
                 )
             return await self.sources[server_id].entries()
         except LemonError as error:
-            self._events.notice(str(error), once=True)
+            self._status.notice(str(error), once=True)
             return None
 
     async def close(self) -> None:
@@ -114,10 +131,10 @@ class Toolbox:
         missing = sorted(set(self._enabled) - set(self.catalogue))
         idle = [key for key in self.sources if key not in (BUILT_IN, *self.opened)]
         if missing and idle:
-            self._events.notice(f"The preset's mcp_server_ids leave out {', '.join(idle)}.", once=True)
+            self._status.notice(f"The preset's mcp_server_ids leave out {', '.join(idle)}.", once=True)
         if prune and missing and self.catalogue and self._complete:
             self._enabled = {name: None for name in self._enabled if name not in missing}
-            self._events.notice(f"No longer enabled, because the catalogue lacks them: {', '.join(missing)}.")
+            self._status.notice(f"No longer enabled, because the catalogue lacks them: {', '.join(missing)}.")
 
     def touch(self, name: str) -> None:
         """Enable a tool, bring it back if it was evicted, and make it the last to go."""

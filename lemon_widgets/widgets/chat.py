@@ -3,9 +3,8 @@
 import asyncio
 from typing import Any
 
-from lemon_widgets.messages import text_of
-from lemon_widgets.session import history
-from lemon_widgets.session.asking import Question, ask
+from lemon_widgets import loop
+from lemon_widgets.errors import LemonError
 from lemon_widgets.widgets.panel import Panel
 from lemon_widgets.widgets.transcript import blocks, turn_value
 from lemon_widgets.widgets.views import Action, ChatView, sendable
@@ -27,20 +26,19 @@ class ChatPanel(Panel):
         return [self._view]
 
     def _handle(self, action: Action) -> None:
-        core = self._core
+        session = self._session
+        numbers = {turn.id: turn.number for turn in session.snapshot(turns=self._page).conversation.turns}
         match action:
             case {"type": "send", "text": str(text)}:
-                self._act(self._ask(Question(text, instead_of=action.get("instead"))))
-            case {"type": "retry", "id": str(key)} if key in core.journal.tree.nodes:
-                text = text_of(core.journal.tree.nodes[key].messages[0])
-                self._act(ask(core, Question(text, instead_of=key)))
-            case {"type": "show", "id": str(key)}:
-                self._act(history.show(core, key))
+                self._act(lambda: self._ask(text, numbers.get(action.get("instead") or "")), self._desk.say)
+            case {"type": "retry", "id": str(key)} if key in numbers:
+                self._act(lambda: session.retry(numbers[key]))
+            case {"type": "show", "id": str(place)} if (key := place[1:]) in numbers:
+                self._act(lambda: session.switch_branch(numbers[key], 1 if place[0] == "+" else -1))
             case {"type": "stop"}:
-                core.stop()
+                session.stop()
             case {"type": "approve", "id": key, "answer": "once" | "always" | "deny" as answer}:
-                if core.turn and core.turn.approval and core.turn.approval.id == key:
-                    core.turn.approval.give(answer)
+                session.answer_approval(key, answer)
             case {"type": "earlier"}:
                 self._page += 5 * _PAGE
                 self._invalidate()
@@ -48,24 +46,29 @@ class ChatPanel(Panel):
                 self._sent = None, "", ""
                 self._invalidate()
 
-    async def _ask(self, question: Question) -> None:
+    def _ask(self, text: str, instead_of: int | None) -> str:
+        session = self._session
+        before = session.snapshot(turns=1).conversation.turns
         try:
-            reply = await ask(self._core, question)
-            ending = "Stopped." if reply.finish_reason == "stopped" else "The reply is complete."
-            self._core.events.say(self._core.events.status or ending)
-        finally:
-            if question.node is None:  # nothing was recorded, so the message goes back into the box
-                self._view.send(sendable({"type": "restore", "text": question.text}))
+            reply = session.chat(text) if instead_of is None else session.edit(instead_of, text)
+        except LemonError:
+            if (
+                session.snapshot(turns=1).conversation.turns == before
+            ):  # so the message goes back into the box
+                loop.soon(lambda: self._view.send(sendable({"type": "restore", "text": text})))
+            raise
+        return session.snapshot().line or (
+            "Stopped." if reply.finish_reason == "stopped" else "The reply is complete."
+        )
 
     def _draw(self) -> None:
-        core, turn = self._core, self._core.turn
-        head, view = core.journal.head, core.context.view(core.runtime.window)
-        first = max(head.start.depth, head.depth - self._page) + 1
-        mark = {"depth": view.through.depth, "turns": view.summarised} if view.summarised else None
-        turns = [turn_value(core, node) for node in core.journal.branch.path[first:]]
+        now = self._session.snapshot(turns=self._page)
+        turn, talk = now.live, now.conversation
+        mark = {"depth": talk.summarised - 1, "turns": talk.summarised} if talk.summarised else None
+        turns = list(map(turn_value, talk.turns))
         approval = turn.approval if turn and not turn.in_cell else None
         with self._view.hold_sync():
-            self._view.show(turns=turns, earlier=first - head.start.depth - 1, mark=mark)
+            self._view.show(turns=turns, earlier=talk.length - len(turns), mark=mark)
             self._view.live = turn and sendable(
                 {
                     "key": f"{turn.id}:{len(turn.messages)}",
@@ -80,18 +83,19 @@ class ChatPanel(Panel):
 
     def _stream(self) -> None:
         """Send what has arrived since the last batch. A browser that finds a gap asks for all of it."""
-        turn, self._batch = self._core.turn, None
+        turn, self._batch = self._session.snapshot().live, None
         if not turn or self.comm is None:
             return
         self._batch = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._stream)
-        if not (completion := turn.completion):
+        if not (arriving := turn.arriving):
             return
-        now, (source, *had) = completion.parts(), self._sent
-        whole = source is not completion or not all(map(str.startswith, now, had))
+        place = f"{turn.id}:{len(turn.messages)}"
+        now, (source, *had) = (arriving.text, arriving.reasoning), self._sent
+        whole = source != place or not all(map(str.startswith, now, had))
         text, reasoning = now if whole else (new[len(old) :] for new, old in zip(now, had, strict=True))
         if whole or text or reasoning:
-            self._sent, self._sequence = (completion, *now), self._sequence + 1
-            key = {"key": f"{turn.id}:{len(turn.messages)}"} if whole else {}
+            self._sent, self._sequence = (place, *now), self._sequence + 1
+            key = {"key": place} if whole else {}
             self._view.send(
                 sendable({"type": "delta", "n": self._sequence, "text": text, "reasoning": reasoning} | key)
             )

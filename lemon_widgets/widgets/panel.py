@@ -5,24 +5,53 @@ import contextlib
 import contextvars
 import logging
 import weakref
-from collections.abc import Callable, Coroutine, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import ipywidgets
 
 from lemon_widgets import loop
 from lemon_widgets.errors import LemonError
-from lemon_widgets.session import changing
-from lemon_widgets.session.core import Core
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.replay.site import clicking
 from lemon_widgets.session.facade import Session
 from lemon_widgets.widgets.views import Styled
 
 _REDRAW_SECONDS = 0.05
 _WATCH_SECONDS = 3
 
+T = TypeVar("T")
+
 _log = logging.getLogger("lemon_widgets")
-_watchers: "weakref.WeakKeyDictionary[Core, asyncio.Task[None]]" = weakref.WeakKeyDictionary()
 _actions: "set[asyncio.Task[None]]" = set()  # the loop itself holds tasks only weakly
+
+
+class Desk:
+    """What the panels of one session share: the preset that they show as next, and the last outcome."""
+
+    def __init__(self) -> None:
+        self.draft: Preset | None = None
+        self.message: tuple[str, bool] | None = None
+        self.panels: list[Panel] = []
+        self.watcher: asyncio.Task[None] | None = None
+        self.in_order = asyncio.Lock()
+
+    def say(self, text: str, *, failed: bool = False) -> None:
+        self.message = text, failed
+        self.changed()
+
+    def changed(self) -> None:
+        for panel in self.panels:
+            panel._invalidate()
+
+
+_desks: "weakref.WeakKeyDictionary[Session, Desk]" = weakref.WeakKeyDictionary()
+
+
+async def click(action: Callable[[], T]) -> T:
+    """Call the session's blocking methods as the user's click, on a thread of its own."""
+    clicking.set(True)
+    return await loop.in_thread(action)
 
 
 class Panel(ipywidgets.VBox):  # type: ignore[misc]
@@ -35,11 +64,11 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         if not isinstance(session, Session):
             raise LemonError(f"{type(self).__name__} takes a Session, not {type(session).__name__}.")
         super().__init__()
-        self._core = session._core
+        self._desk = _desks.setdefault(session, Desk())
         self._session, self._nested = session, _nested
         self._visible = True
         self._redraw: asyncio.TimerHandle | None = None
-        self._status = None if _nested else Styled("status", lambda _action: self._core.stop())
+        self._status = None if _nested else Styled("status", lambda _action: session.stop())
         self.children = self._arrange(self._build(), self._status)
         self.add_class("lw-panel")
         loop.call(self._follow)
@@ -55,7 +84,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
 
     def close(self) -> None:
         """Stop following the session, and close every widget inside."""
-        if self.comm is not None and hasattr(self, "_core"):
+        if self.comm is not None and hasattr(self, "_desk"):
             loop.soon(self._unfollow)
             for child in self.children:
                 _close(child)
@@ -63,43 +92,55 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         super().close()
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._core.journal.path.name}>"
+        return f"<{type(self).__name__} {self._session.path.name}>"
 
     def _follow(self) -> None:
-        self._core.events.listeners.append(self._invalidate)
-        if self._core not in _watchers:
-            # In an empty context, its notices go to the status line and not to the cell that made the panel.
-            _watchers[self._core] = asyncio.create_task(_watch(self._core), context=contextvars.Context())
+        desk = self._desk
+        desk.panels.append(self)
+        self._unwatch = self._session.watch(self._invalidate)
+        # In an empty context, its notices go to the status line and not to the cell that made the panel.
+        desk.watcher = desk.watcher or asyncio.create_task(
+            _watch(self._session), context=contextvars.Context()
+        )
         self._refresh()
 
     def _unfollow(self) -> None:
-        self._core.events.listeners.remove(self._invalidate)
+        desk = self._desk
+        desk.panels.remove(self)
+        self._unwatch()
         if self._redraw:
             self._redraw.cancel()
-        if not self._core.events.listeners and (watcher := _watchers.pop(self._core, None)):
-            watcher.cancel()
+        if not desk.panels and desk.watcher:
+            desk.watcher.cancel()
+            desk.watcher = None
 
     def _invalidate(self) -> None:
         if self._redraw is None:
             self._redraw = asyncio.get_running_loop().call_later(_REDRAW_SECONDS, self._refresh)
 
     def _refresh(self) -> None:
-        self._redraw, events = None, self._core.events
+        self._redraw = None
         if self.comm is None:
             return
         if self._visible:
             self._draw()
         if self._status:
-            progress = events.progress
+            now = self._session.snapshot()
+            progress, (text, failed) = now.progress, self._desk.message or (now.line, now.failed)
             work = progress and {"text": str(progress), "done": progress.done, "total": progress.total}
-            self._status.show(text=events.status, failed=events.failed, work=work)
+            self._status.show(text=text, failed=failed, work=work)
 
-    def _act(self, work: Coroutine[Any, Any, object]) -> None:
-        """Start an action, and show its error in the status line."""
+    def _act(
+        self, action: Callable[[], object], then: Callable[[Any], object] = lambda _result: None
+    ) -> None:
+        """Start an action after those before it, and show its error in the status line."""
 
         async def run() -> None:
-            with self._reporting():
-                await work
+            async with self._desk.in_order:
+                self._desk.message = None
+                with self._reporting():
+                    then(await click(action))
+            self._desk.changed()
 
         task = asyncio.create_task(run())
         _actions.add(task)
@@ -109,13 +150,11 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except asyncio.CancelledError:
-            self._core.events.say("Stopped.")
         except LemonError as error:
-            self._core.events.say(str(error), failed=True)
+            self._desk.say(str(error), failed=str(error) != "Stopped.")
         except Exception as error:  # a callback's traceback would go unseen
             _log.exception("A widget's action failed")
-            self._core.events.say(f"Unexpected {type(error).__name__}: {error}", failed=True)
+            self._desk.say(f"Unexpected {type(error).__name__}: {error}", failed=True)
 
     def _on_edit(self, widget: Any, handler: Callable[[Any], object]) -> None:
         """Call `handler` with each value that the user gives a stock widget."""
@@ -157,8 +196,7 @@ def _close(widget: Any) -> None:
     widget.close()
 
 
-async def _watch(core: Core) -> None:
-    while not core.closed:
-        await changing.watch(core)
+async def _watch(session: Session) -> None:
+    while not session.snapshot().closed:
+        await click(session.refresh)
         await asyncio.sleep(_WATCH_SECONDS)
-    del _watchers[core]

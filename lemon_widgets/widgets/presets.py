@@ -6,13 +6,13 @@ from typing import Any
 
 import ipywidgets
 
+from lemon_widgets import loop
+from lemon_widgets.batch.table import side_by_side
 from lemon_widgets.errors import LemonError, PresetError
-from lemon_widgets.experiments.compare import Experiment, compare
-from lemon_widgets.experiments.table import side_by_side
-from lemon_widgets.messages import text_of
 from lemon_widgets.presets.importers import parse_presets
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
+from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.widgets.applying import Applying
 from lemon_widgets.widgets.editor import Editor
 from lemon_widgets.widgets.panel import Panel, row, set_choices
@@ -24,18 +24,21 @@ class PresetPanel(Panel):
 
     def _build(self) -> list[Any]:
         self._picker = ipywidgets.Dropdown(description="Preset")
-        self._editor, self._applying = Editor(), Applying(self._core, self._act)
+        self._editor, self._applying = Editor(), Applying(self._session, self._desk, self._act)
+        self._store = PresetStore(self._session.path.parent)
         self._about, self._invalid, self._code = View("text"), View("text"), View("text")
         self._trial = ipywidgets.HTML()
         self._top = Buttons(
             edit=self._toggle_editor,
-            trial=lambda: self._act(self._try_both()),
-            upload=lambda name, data: self._act(self._import(name, base64.b64decode(data))),
+            trial=lambda: self._act(self._try_both, self._desk.say),
+            upload=lambda name, data: self._act(
+                lambda: self._import(name, base64.b64decode(data)), self._desk.say
+            ),
         )
         self._keeping = Buttons(
-            save=lambda: self._act(self._save(as_new=False)),
-            save_as=lambda: self._act(self._save(as_new=True)),
-            delete=lambda: self._act(self._delete()),
+            save=lambda: self._act(lambda: self._save(as_new=False), self._desk.say),
+            save_as=lambda: self._act(lambda: self._save(as_new=True), self._desk.say),
+            delete=lambda: self._act(self._delete, self._desk.say),
             python=lambda: self._code.show(text=self._next.to_python(), tone="code"),
             export=lambda: None,  # the browser saves the file
         )
@@ -58,20 +61,23 @@ class PresetPanel(Panel):
 
     @property
     def _next(self) -> Preset:
-        return self._core.draft or self._core.runtime.preset
+        now = self._session.snapshot()
+        return self._desk.draft or now.offered or now.preset
 
     def _offered(self) -> dict[str, Preset]:
-        core, model = self._core, self._core.runtime.info
+        now = self._session.snapshot()
+        model = now.model
         listed = list(starters())
         with contextlib.suppress(PresetError):  # the watcher reports it
-            listed = core.store.presets()
+            listed = self._session.list_presets()
         offered = {preset.id: preset for preset in listed if not model or model.suits(preset)}
-        for preset in (core.runtime.preset, self._next):
+        for preset in (now.preset, self._next):
             offered.setdefault(preset.id, preset)
         return offered
 
     def _draw(self) -> None:
-        preset, running, offered = self._next, self._core.runtime.preset, self._offered()
+        now = self._session.snapshot(preset=self._next)
+        preset, running, offered = self._next, now.preset, self._offered()
         labels = [(f"{p.name}{' (running)' * (key == running.id)}", key) for key, p in offered.items()]
         set_choices(self._picker, labels, preset.id)
         if preset != self._in_editor:
@@ -83,7 +89,7 @@ class PresetPanel(Panel):
         self._about.show(text=edited + preset.description, tone="quiet")
         self._invalid.show(text=self._fault, tone="bad")
         self._applying.draw(valid=not self._fault)
-        can_try = self._core.journal.branch.head.messages and self._core.runtime.diff(preset).kind != "none"
+        can_try = now.conversation.length and now.diff and now.diff.kind != "none"
         self._top.offer(
             button("edit", "Edit", expanded=self._editing),
             button("upload", "Import", hint="From Lemonade, LM Studio, Ollama or llama.cpp", upload=True),
@@ -114,8 +120,8 @@ class PresetPanel(Panel):
         )
 
     def _set_draft(self, preset: Preset) -> None:
-        self._core.draft = preset
-        self._core.events.changed()
+        self._desk.draft = preset
+        loop.soon(self._desk.changed)
 
     def _pick(self, key: str) -> None:
         self._trial.value = ""
@@ -133,30 +139,31 @@ class PresetPanel(Panel):
             self._fault = str(error)
             self._invalidate()
 
-    async def _save(self, *, as_new: bool) -> None:
-        store = self._core.store
-        preset = store.save_as_new(self._next) if as_new else store.save(self._next)
+    def _save(self, *, as_new: bool) -> str:
+        preset = self._store.save_as_new(self._next) if as_new else self._store.save(self._next)
         self._set_draft(preset)
-        self._core.events.say(f"Saved {preset.name} in {store.path.name}.")
+        return f"Saved {preset.name} in {self._store.path.name}."
 
-    async def _delete(self) -> None:
-        self._core.store.delete(preset := self._next)
+    def _delete(self) -> str:
+        self._session.delete_preset(preset := self._next)
         self._set_draft(preset)
-        self._core.events.say(f"Deleted {preset.name}. Save brings it back.")
+        return f"Deleted {preset.name}. Save brings it back."
 
-    async def _import(self, name: str, data: bytes) -> None:
+    def _import(self, name: str, data: bytes) -> str:
         presets, warnings = parse_presets(data, name)
-        known = self._core.store.presets()
-        saved = [preset if preset in known else self._core.store.save_as_new(preset) for preset in presets]
+        known = self._session.list_presets()
+        saved = [preset if preset in known else self._store.save_as_new(preset) for preset in presets]
         offered = self._offered()
         self._set_draft(next((preset for preset in saved if preset.id in offered), self._next))
         lost = f" Not carried over: {' '.join(warnings)}" if warnings else ""
-        self._core.events.say(f"Imported {', '.join(preset.name for preset in saved)}.{lost}")
+        return f"Imported {', '.join(preset.name for preset in saved)}.{lost}"
 
-    async def _try_both(self) -> None:
-        core = self._core
-        if not (messages := core.journal.head.messages):
+    def _try_both(self) -> str:
+        now = self._session.snapshot(turns=1)
+        if not now.conversation.turns:
             raise LemonError("Send a message first: it is the prompt that is tried.")
-        rows = await compare(core, Experiment(text_of(messages[0]), [core.runtime.preset, self._next]))
+        rows = self._session.compare(
+            now.conversation.turns[0].messages[0].text, [now.preset, self._next]
+        ).rows
         self._trial.value = side_by_side(rows)
-        core.events.say("Both presets answered the last prompt, with no history. Nothing was applied.")
+        return "Both presets answered the last prompt, with no history. Nothing was applied."

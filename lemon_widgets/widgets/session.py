@@ -6,11 +6,8 @@ from typing import Any
 
 import ipywidgets
 
-from lemon_widgets.backends.address import without_login
 from lemon_widgets.errors import LemonError
 from lemon_widgets.history.records import SUFFIX
-from lemon_widgets.session import changing, exporting, history
-from lemon_widgets.session.core import Core
 from lemon_widgets.widgets.panel import Panel, row
 from lemon_widgets.widgets.views import Buttons, View, button
 
@@ -19,23 +16,23 @@ class SessionPanel(Panel):
     """The file in use, with New, Load and the exports, and the server's address."""
 
     def _build(self) -> list[Any]:
-        core = self._core
+        session, say = self._session, self._desk.say
         self._about, self._notices = View("text"), View("text")
         self._source = ipywidgets.Combobox(description="Other file", placeholder=f"name{SUFFIX}")
-        stem = core.journal.path.name.removesuffix(SUFFIX)
+        stem = session.path.name.removesuffix(SUFFIX)
         self._target = ipywidgets.Text(description="Export as", value=f"{stem}-copy")
         self._url = ipywidgets.Text(
             description="Server",
-            value=without_login(core.runtime.server.url or ""),
+            value=session.snapshot().server.url or "",
             placeholder="found automatically",
         )
-        new = Buttons(new=lambda: self._act(self._new()))
-        load = Buttons(load=lambda: self._act(self._load()))
+        new = Buttons(new=lambda: self._act(session.new_conversation))
+        load = Buttons(load=lambda: self._act(lambda: session.load(self._path(self._source))))
         export = Buttons(
-            markdown=lambda: self._act(self._export(exporting.export_markdown, ".md")),
-            copy=lambda: self._act(self._export(exporting.save_copy, SUFFIX)),
+            markdown=lambda: self._act(lambda: self._export(session.export_markdown, ".md"), say),
+            copy=lambda: self._act(lambda: self._export(session.save_copy, SUFFIX), say),
         )
-        connect = Buttons(connect=lambda: self._act(self._connect()))
+        connect = Buttons(connect=lambda: self._act(self._connect, say))
         new.offer(button("new", "New conversation"))
         load.offer(button("load", "Load session"))
         export.offer(
@@ -46,19 +43,15 @@ class SessionPanel(Panel):
         return [self._about, new, *(line.add_class("lw-form") for line in rows), self._notices]
 
     def _draw(self) -> None:
-        journal = self._core.journal
-        turns = journal.head.depth - journal.head.start.depth
+        now, file = self._session.snapshot(), self._session.path
+        turns = now.conversation.length
         saved = (
-            "not saved"
-            if journal.problem
-            else "saved"
-            if journal.path.exists()
-            else "created at the first change"
+            "not saved" if now.save_problem else "saved" if file.exists() else "created at the first change"
         )
-        self._about.show(text=f"{journal.path.name}: {turns:,} turn{'s' * (turns != 1)}, {saved}.")
-        files = sorted(path.name for path in journal.path.parent.glob(f"*{SUFFIX}") if path != journal.path)
+        self._about.show(text=f"{file.name}: {turns:,} turn{'s' * (turns != 1)}, {saved}.")
+        files = sorted(path.name for path in file.parent.glob(f"*{SUFFIX}") if path != file)
         self._source.options = tuple(files)
-        notices = list(self._core.events.notices)[-5:]
+        notices = self._session.notices[-5:]
         self._notices.show(
             text="\n".join(["Latest notices:", *(f"• {n}" for n in notices)]) if notices else "", tone="quiet"
         )
@@ -66,22 +59,13 @@ class SessionPanel(Panel):
     def _path(self, box: Any) -> Path:
         if not box.value.strip():
             raise LemonError(f"Type a file name beside “{box.description}” first.")
-        return self._core.directory / Path(box.value.strip()).expanduser()
+        return self._session.path.parent / Path(box.value.strip()).expanduser()
 
-    async def _new(self) -> None:
-        await history.show(self._core, None)
-        self._core.events.say(
-            "A new conversation. The old one stays in the file, as a branch of the first turn."
-        )
-
-    async def _load(self) -> None:
-        await history.load(self._core, self._path(self._source))
-
-    async def _export(self, write: Callable[[Core, Path], Path], suffix: str) -> None:
+    def _export(self, write: Callable[[Path], Path], suffix: str) -> str:
         path = self._path(self._target)
-        write(self._core, path.with_name(path.name.removesuffix(suffix) + suffix))
+        return f"Wrote {write(path.with_name(path.name.removesuffix(suffix) + suffix)).name}."
 
-    async def _connect(self) -> None:
-        await changing.set_base_url(self._core, self._url.value.strip() or None)
-        await self._core.runtime.observe()
-        self._core.events.say(f"Connected to {(await self._core.runtime.server.connect()).label}.")
+    def _connect(self) -> str:
+        self._session.set_base_url(self._url.value.strip() or None)
+        self._session.list_models()
+        return f"Connected to {self._session.snapshot().server.label}."

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from lemon_widgets.context.prompt import schema_cost
-from lemon_widgets.session import changing
-from lemon_widgets.tools.tool import schema_of
 from lemon_widgets.widgets.panel import Panel
 from lemon_widgets.widgets.views import Action, View
 
@@ -13,50 +10,43 @@ class ToolsPanel(Panel):
     """Search, a checkbox and a token cost for each tool, and the MCP servers."""
 
     def _build(self) -> list[Any]:
-        self._view = View("tools", lambda action: self._act(self._handle(action)))
+        self._view = View("tools", lambda action: self._act(lambda: self._handle(action)))
         return [self._view]
 
-    async def _handle(self, action: Action) -> None:
-        core = self._core
+    def _handle(self, action: Action) -> None:
+        session = self._session
         match action:
             case {"type": "tool", "name": str(name), "on": bool(on)}:
-                changing.set_enabled_tools(core, _toggled(core.toolbox.enabled, name, on))
+                session.set_enabled_tools(_toggled(session.get_enabled_tools(), name, on))
             case {"type": "server", "name": str(name), "on": bool(on)}:
-                preset = core.runtime.preset
-                servers = sorted(_toggled(preset.mcp_server_ids, name, on))
-                await changing.change_preset(core, preset.replace(mcp_server_ids=servers))
-                await changing.open_tools(core)
+                servers = sorted(_toggled(session.preset.mcp_server_ids, name, on))
+                session.change_preset(session.preset.replace(mcp_server_ids=servers))
+                session.list_tools()
             case {"type": "start"}:
-                await changing.open_tools(core)
+                session.list_tools()
 
     def _draw(self) -> None:
-        core, toolbox = self._core, self._core.toolbox
-        enabled, wanted = set(toolbox.enabled), core.runtime.preset.mcp_server_ids
+        now = self._session.snapshot(tools=True)
+        if not (state := now.tools):
+            return
         tools = [
             {
-                "name": name,
-                "about": entry.tool.description[:200],
-                "on": name in enabled,
-                "tokens": schema_cost(schema_of(entry.tool, name), core.context.counter),
+                "name": tool.name,
+                "about": tool.description[:200],
+                "on": tool.enabled,
+                "tokens": tool.tokens,
                 "marks": [
-                    *filter(None, [entry.server]),
-                    *["asks first"] * entry.needs_approval,
-                    *["evicted"] * (name in enabled & toolbox.evicted),
+                    *filter(None, [tool.server]),
+                    *["asks first"] * tool.asks_first,
+                    *["evicted"] * tool.evicted,
+                    *["not in the catalogue"] * (not tool.in_catalogue),
                 ],
             }
-            for name, entry in toolbox.catalogue.items()
+            for tool in state.tools
         ]
-        inert = {"about": "", "on": True, "tokens": 0, "marks": ["not in the catalogue"]}
-        tools += [{"name": name} | inert for name in sorted(enabled - set(toolbox.catalogue))]
-        states = dict.fromkeys(wanted, "not added") | {
-            key: source.state for key, source in toolbox.sources.items()
-        }
-        servers = [
-            {"name": key, "state": state, "on": key in wanted} for key, state in sorted(states.items())
-        ]
-        self._view.show(
-            tools=tools, servers=servers, window=core.runtime.window, unlisted=wanted != toolbox.opened
-        )
+        wanted = now.preset.mcp_server_ids
+        servers = [{"name": key, "state": text, "on": key in wanted} for key, text in state.servers.items()]
+        self._view.show(tools=tools, servers=servers, window=now.window, unlisted=not state.is_listed)
 
 
 def _toggled(names: Any, name: str, on: bool) -> set[str]:

@@ -7,8 +7,8 @@ from lemon_widgets.backends.embedded.engine import ENGINE, models_folder
 from lemon_widgets.backends.http import Http
 from lemon_widgets.backends.ollama import Ollama
 from lemon_widgets.backends.protocol import Loaded, Model
-from lemon_widgets.events import Events, Progress, Report
 from lemon_widgets.presets.settings import short_name
+from lemon_widgets.status import Progress, Report, Status
 
 DEFAULT_MODEL = "qwen3:4b-instruct"
 
@@ -16,13 +16,13 @@ DEFAULT_MODEL = "qwen3:4b-instruct"
 class Embedded(Ollama):
     label = "Embedded engine"
 
-    def __init__(self, events: Events) -> None:
-        self._events = events
+    def __init__(self, status: Status) -> None:
+        self._status = status
         self.default_models = (DEFAULT_MODEL, starter.NAME)
         ENGINE.users.add(self)
 
     async def _server(self) -> Http:
-        return await ENGINE.server(self._events)
+        return await ENGINE.server(self._status)
 
     async def start(self) -> None:
         await self._server()
@@ -31,6 +31,9 @@ class Embedded(Ollama):
         ENGINE.users.discard(self)
         if not ENGINE.users:
             await ENGINE.stop()
+
+    async def leave(self) -> None:
+        ENGINE.users.discard(self)  # the engine stays up, so that the model need not be loaded again
 
     async def models(self) -> list[Model]:
         offered = {

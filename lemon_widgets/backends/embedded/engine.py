@@ -16,8 +16,8 @@ from lemon_widgets.backends.embedded import watchdog
 from lemon_widgets.backends.embedded.install import find_program, install_program
 from lemon_widgets.backends.http import Http
 from lemon_widgets.errors import LemonError, Unreachable
-from lemon_widgets.events import Events
 from lemon_widgets.files import cache_folder
+from lemon_widgets.status import Status
 
 _START_POLLS = 1200
 
@@ -46,12 +46,12 @@ class Engine:
         connection.close()
         return True
 
-    async def server(self, events: Events) -> Http:
+    async def server(self, status: Status) -> Http:
         """The running engine. It is installed and started if need be, also after it has died."""
         async with self._lock:
             if self._http is None or not await self.is_running():
                 await self.stop()
-                with events.working("Starting the embedded engine") as report:
+                with status.working("Starting the embedded engine") as report:
                     self._http = await self._start(find_program() or await install_program(report))
             return self._http
 

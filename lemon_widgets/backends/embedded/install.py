@@ -6,10 +6,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from lemon_widgets.errors import LemonError, missing_extra
-from lemon_widgets.events import Progress, Report
+from lemon_widgets.errors import LemonError, Unreachable, missing_extra
 from lemon_widgets.files import cache_folder
 from lemon_widgets.loop import soon
+from lemon_widgets.status import Progress, Report
 
 _SPEC = "ollama >=0.24"
 
@@ -43,7 +43,8 @@ async def install_program(report: Report) -> str:
     try:
         import rattler
     except ImportError:
-        raise missing_extra("local", "No model server was found, and the embedded engine") from None
+        missing = missing_extra("local", "No model server was found, and the embedded engine")
+        raise Unreachable(str(missing)) from None
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
         records = await rattler.solve(

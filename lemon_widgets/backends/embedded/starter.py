@@ -14,7 +14,7 @@ import httpx
 
 from lemon_widgets.backends.http import Http
 from lemon_widgets.errors import LemonError
-from lemon_widgets.events import Progress, Report
+from lemon_widgets.status import Progress, Report
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZE = 271_000_000

@@ -4,7 +4,7 @@ from collections import defaultdict
 from html import escape
 from statistics import fmean
 
-from lemon_widgets.experiments.comparison import Row
+from lemon_widgets.batch.row import Row
 from lemon_widgets.presets.diff import show
 
 _CELL = "text-align:left;vertical-align:top;min-width:11em;padding:.5em .7em;line-height:1.4"

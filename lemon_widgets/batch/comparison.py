@@ -6,52 +6,28 @@ import io
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lemon_widgets.batch.row import Row
+from lemon_widgets.batch.table import side_by_side
+from lemon_widgets.display import widget
 from lemon_widgets.errors import LemonError, missing_extra
-from lemon_widgets.messages import Usage
-from lemon_widgets.presets.diff import live_fields, load_fields, show
-from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.diff import show
 
 if TYPE_CHECKING:
     import pandas
 
-    from lemon_widgets.session.facade import Session
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Row:
-    """One run. A failed one has an `error`, and no text."""
-
-    prompt: str
-    model: str
-    preset: Preset
-    repeat: int = 0
-    text: str = ""
-    reasoning: str = ""
-    finish_reason: str | None = None
-    usage: Usage = field(default_factory=Usage)
-    first_token_seconds: float | None = None
-    tokens_per_second: float | None = None
-    load_seconds: float = 0.0
-    score: float | None = None
-    error: str | None = None
-    replayed: bool = False
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The preset's values that are set, by their own names."""
-        return load_fields(self.preset) | live_fields(self.preset)
 
 
 class Comparison:
     """What `Session.compare` returns. It displays as replies side by side."""
 
-    def __init__(self, rows: list[Row], session: "Session") -> None:
+    def __init__(self, rows: list[Row], session: object) -> None:
+        """`session` is what the buttons under the display act on."""
         self.rows = rows
         self._session = session
 
@@ -96,18 +72,14 @@ class Comparison:
         return "\n".join([f"Comparison of {len(self.rows)} runs", *lines])
 
     def _repr_html_(self) -> str:
-        from lemon_widgets.experiments.table import side_by_side
-
         return side_by_side(self.rows)
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
-        from lemon_widgets.widgets.comparison import PresetChooser
-
         # Two outputs, because a saved notebook shows only an error for one that holds a widget.
         display({"text/html": self._repr_html_(), "text/plain": repr(self)}, raw=True)
-        display(PresetChooser(self))
+        display(widget("comparison.PresetChooser", self._session, self.rows))
 
 
 def _cell(value: Any) -> Any:

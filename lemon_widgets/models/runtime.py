@@ -1,21 +1,22 @@
 """The running model and preset, and the one workflow by which a button, a cell or a tool changes them."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from lemon_widgets.backends.drift import Baseline, differing, unmet
-from lemon_widgets.backends.protocol import Model, Request
+from lemon_widgets.backends.protocol import Model
 from lemon_widgets.backends.server import Server
 from lemon_widgets.errors import IncompatiblePreset, LemonError, NotFound, PresetError, Unreachable
-from lemon_widgets.events import Events
-from lemon_widgets.messages import Message
+from lemon_widgets.models.links import Links
+from lemon_widgets.models.patience import patiently
 from lemon_widgets.presets.diff import Change, Diff, changes_between, classify_preset_change, kind_of
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import Settings, same_model
+from lemon_widgets.presets.settings import Settings, effect_of, same_model
 from lemon_widgets.presets.starters import default
 from lemon_widgets.presets.store import PresetStore
+from lemon_widgets.status import Status
 
 _OFFERS = {
     "none": "Nothing to apply: this is what is running.",
@@ -24,25 +25,54 @@ _OFFERS = {
 }
 
 
+class Target(NamedTuple):
+    """What a request goes to: a loaded model, with the settings that this server can take."""
+
+    model: str
+    sampling: dict[str, Any]
+    options: dict[str, Any]
+    window: int | None
+    calls_tools: bool | None
+
+
 class Runtime:
     """Callers take turns: nothing here is guarded against a reply in progress."""
 
-    def __init__(self, server: Server, store: PresetStore, events: Events) -> None:
-        self.server, self.store, self._events = server, store, events
-        self.model: str | None = None
-        self.bound: Preset | None = None
+    def __init__(self, server: Server, store: PresetStore, status: Status, window: int | None = None) -> None:
+        self._server, self._store, self._status = server, store, status
+        self._links = Links(store, status)
+        self._model: str | None = None
+        self._preset: Preset | None = None
         # A model that only a file names may be missing here, and is never downloaded unasked.
-        self.model_was_chosen = False
-        self.stated_window: int | None = None
-        self.learnt_window: int | None = None
-        self.baseline: Baseline | None = None
+        self._named_by_user: set[str] = set()
+        self._stated_window = window
+        self._learnt_window: int | None = None
+        self._baseline: Baseline | None = None
+        self._refuse_tools: set[str | None] = set()
+        self._offered: tuple[str, Preset] | None = None
         self._link_is_due = False  # a live change was made before any model was known
-        # A copy, so that another notebook's Apply is offered here and never imposed.
-        self.links: dict[str, Preset] = {}
-        try:
-            self.links = dict(store.read().links)
-        except PresetError as error:
-            events.notice(str(error))
+
+    @property
+    def server(self) -> Server:
+        return self._server
+
+    @property
+    def links(self) -> Links:
+        return self._links
+
+    @property
+    def model(self) -> str | None:
+        """The model that was chosen or restored. `name` also tells which one would be picked."""
+        return self._model
+
+    @property
+    def model_was_chosen(self) -> bool:
+        return any(same_model(name, self._model) for name in self._named_by_user)
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether both the model and the preset are still left to the server and the links."""
+        return not (self._model or self._preset)
 
     @property
     def info(self) -> Model | None:
@@ -60,7 +90,7 @@ class Runtime:
 
     @property
     def preset(self) -> Preset:
-        return self.bound or self.link_of(self.name) or default()
+        return self._preset or self._links.of(self.name) or default()
 
     @property
     def settings(self) -> Settings:
@@ -68,23 +98,61 @@ class Runtime:
 
     @property
     def window(self) -> int | None:
-        sizes = (self.server.window(self.name), self.stated_window, self.learnt_window)
+        sizes = (self.server.window(self.name), self._stated_window, self._learnt_window)
         return min(filter(None, sizes), default=None)
 
-    def link_of(self, model: str | None) -> Preset | None:
-        return next((preset for name, preset in self.links.items() if same_model(name, model)), None)
+    @property
+    def calls_tools(self) -> bool | None:
+        """Whether the model can call tools, or None if nobody says."""
+        return (
+            False if self._model in self._refuse_tools else info.calls_tools if (info := self.info) else None
+        )
 
-    def assume(self, model: str | None, preset: Preset | None, *, chosen: bool = False) -> None:
+    def note_tools_refused(self) -> None:
+        self._refuse_tools.add(self._model)
+        self.say_if_tools_may_fail()
+
+    def say_if_tools_may_fail(self) -> None:
+        if self.calls_tools is False:
+            self._status.notice(
+                f"{self._model} cannot call tools here, so it answers without them.", once=True
+            )
+        elif self.calls_tools is None:
+            doubt = "is not known to support tool calls. The tools are sent, but it may not use them"
+            self._status.notice(f"{self._model} {doubt}.", once=True)
+
+    def learn_window(self, window: int) -> None:
+        self._learnt_window = window
+
+    def note_chosen(self, model: str) -> None:
+        self._named_by_user.add(model)
+
+    def assume(self, model: str | None, preset: Preset | None) -> None:
         """Take settings without a word to the server. The next request loads what they need."""
-        if not same_model(model, self.model):
-            self.model_was_chosen, self.learnt_window = False, None
-        self.model, self.bound = model, preset
-        self.model_was_chosen |= chosen
+        if not same_model(model, self._model):
+            self._learnt_window = None
+        self._model, self._preset = model, preset
+
+    def insist_on_own_options(self) -> None:
+        """Have the next request undo another client's options, as a replayed Reload would have."""
+        if self.diff(self.preset).kind == "reload":
+            self._baseline = None
+
+    @contextlib.contextmanager
+    def for_one_message(self, preset: Preset | None) -> Iterator[None]:
+        """Run the block under `preset`. A preset that the model itself applies meanwhile stays."""
+        own = self._preset
+        self._preset = preset or own
+        try:
+            yield
+        finally:
+            if preset and self._preset is preset:
+                self._preset = own
 
     @contextlib.contextmanager
     def trying(self, *, keep: bool = True) -> Iterator[None]:
         """Put the settings back if the block fails, or in any case unless `keep` is set."""
-        before = self.model, self.bound, self.model_was_chosen
+        before = self._model, self._preset, set(self._named_by_user)
         try:
             yield
         except BaseException:
@@ -92,7 +160,67 @@ class Runtime:
             raise
         finally:
             if not keep:
-                self.model, self.bound, self.model_was_chosen = before
+                self._model, self._preset, self._named_by_user = before
+
+    @contextlib.asynccontextmanager
+    async def borrowing(self) -> AsyncIterator[None]:
+        """Let the block load what it likes, and then have the server and the settings as they were."""
+        loaded, baseline = self.server.loaded, self._baseline
+        try:
+            with self.trying(keep=False):
+                yield
+        finally:
+            with self._status.working("Restoring the model"):
+                if problem := await self.server.restore(loaded):
+                    self._status.notice(problem)
+            self._baseline = baseline
+
+    async def use_server(self, url: str | None, api_key: str | None) -> None:
+        """Go to another address, where the model may be missing."""
+        old, self._server = self._server, self._server.elsewhere(url, api_key)
+        self._baseline = self._learnt_window = None
+        self._named_by_user, self._refuse_tools = set(), set()
+        await old.close()
+
+    def start_afresh(self) -> None:
+        """Forget the settings, and go by the folder's links as they are now."""
+        self._model = self._preset = self._baseline = None
+        self._links = Links(self._store, self._status)
+
+    @property
+    def offered(self) -> Preset | None:
+        """The preset that was last linked to this model elsewhere, unless it is running."""
+        model, preset = self._offered or (None, None)
+        is_news = preset and same_model(model, self.name) and effect_of(preset) != effect_of(self.preset)
+        return preset if is_news else None
+
+    def look_for_new_link(self) -> None:
+        running = self.preset
+        if self.name and (linked := self._links.take_news(self.name)):
+            # Another notebook's Apply is offered here, and never imposed.
+            self._preset, self._offered = running, (self.name, linked)
+            if self.offered:
+                self._status.notice(
+                    f"{linked.name} was linked to {self.name} elsewhere. Apply it to use it here."
+                )
+
+    def advice_for(self, needed: int) -> str:
+        """A sentence on how a prompt of `needed` tokens could be made to fit."""
+        size, model = 1 << (needed * 5 // 4).bit_length(), self.info
+        if model and model.trained_window and needed > model.trained_window * 0.93:
+            return f"{model.name} holds {model.trained_window:,} at most: shorten the text, or choose another model."
+        if "ctx_size" in self.unsupported(self.preset.replace(ctx_size=size)):
+            return f"Shorten it, or start the server with a window of {size:,}."
+        suited: list[Preset] = []
+        with contextlib.suppress(PresetError):
+            suited = [
+                p for p in self._store.presets() if not p.mcp_server_ids and (not model or model.suits(p))
+            ]
+        sizes = {p.recipe_options.ctx_size or 0: p for p in reversed(suited)}
+        own = f"session.preset.replace(ctx_size={size})"
+        if fitting := [known for known in sizes if known >= needed * 1.2]:
+            return f"It would fit under the preset {sizes[min(fitting)].name!r}, or under {own}."
+        return f"It would fit under {own}."
 
     async def observe(self) -> None:
         """Read the server's state. It starts and downloads nothing."""
@@ -136,7 +264,7 @@ class Runtime:
     def _drift(self, preset: Preset) -> list[Change]:
         """Rows for what the server runs that the snapshot does not describe."""
         loaded, asked = self.server.in_memory(self.name), self.options(self.preset)
-        baseline = self.baseline if self.baseline and self.baseline.model == self.name else None
+        baseline = self._baseline if self._baseline and self._baseline.model == self.name else None
         if loaded is None:
             gone = Change(
                 "model", "not loaded", self.name, "reload", "evicted, or unloaded by another client"
@@ -154,18 +282,22 @@ class Runtime:
         """Switch to a model, under its linked preset. It loads at the next request."""
         model = await self.server.find_or_fetch(name)
         if model.name != self.name:
-            kept = self.bound if self.bound and model.suits(self.bound) else None
-            self.assume(model.name, self.link_of(model.name) or kept)
-        self.assume(model.name, self.bound, chosen=True)
+            kept = self._preset if self._preset and model.suits(self._preset) else None
+            self.assume(model.name, self._links.of(model.name) or kept)
+        self.assume(model.name, self._preset)
+        self.note_chosen(model.name)
 
-    async def change_preset(self, preset: Preset, model: str | None = None, *, load: bool = False) -> Diff:
+    async def change_preset(
+        self, preset: Preset | None, model: str | None = None, *, load: bool = False
+    ) -> Diff:
         """Apply `preset`, with a reload only if it needs one. `load` also loads a model that is not loaded."""
-        self.store.read()  # a broken preset file is refused before anything changes
+        self._store.read()  # a broken preset file is refused before anything changes
         with self.trying():
             if model:
                 await self.select(model)
+            preset = preset or self.preset
             kind = classify_preset_change(self.preset, preset)
-            if kind == "reload" or load:
+            if kind == "reload" or load or self.diff(preset).kind == "reload":
                 await self._resolve(preset)
                 await self.server.read_loaded()
             elif kind == "none" or (self.info is None and "all" not in preset.applies_to):
@@ -198,10 +330,10 @@ class Runtime:
         model = await self.server.find(name)
         if not self.server.in_memory(model.name):
             return f"{model.name} is not loaded."
-        with self._events.working(f"Unloading {model.name}"):
+        with self._status.working(f"Unloading {model.name}"):
             await (await self.server.connect()).unload(model.name)
-        if self.baseline and self.baseline.model == model.name:
-            self.baseline = None
+        if self._baseline and self._baseline.model == model.name:
+            self._baseline = None
         await self.server.read_loaded()
         return f"{model.name} unloaded."
 
@@ -210,56 +342,55 @@ class Runtime:
         loaded, asked = self.server.in_memory(self.name), self.options(preset)
         if not (self.server.backend and self.server.backend.loads_models):
             return False
-        if loaded and self.baseline and self.baseline.model == self.name:
-            return self.baseline != Baseline(loaded.name, asked, loaded.options)
+        if loaded and self._baseline and self._baseline.model == self.name:
+            return self._baseline != Baseline(loaded.name, asked, loaded.options)
         return loaded is None or bool(unmet(asked, loaded))
 
-    async def take(self, preset: Preset) -> None:
-        """Be ready for a request under exactly `preset`, and link nothing."""
-        self.bound = preset
-        model = await self._resolve(preset)
-        await self.server.read_loaded()
-        if self.needs_load(preset):
-            await self._load(model, preset)
-        await self.ready()
+    async def ready(self, *, exactly: bool = False) -> Target:
+        """Have the model loaded for a request, and wait for a server that is busy.
 
-    async def ready(self) -> None:
-        """Have the model loaded for a request. Options that another client has set since are left to stand."""
+        Options that another client has set since are left to stand, unless `exactly` is set.
+        """
+        await patiently(lambda: self._get_ready(exactly), self._status)
+        for key, reason in self.unsupported(self.preset).items():
+            self._status.notice(f"{key} in {self.preset.name} has no effect: {reason}.", once=True)
+        return self.target()
+
+    def target(self) -> Target:
+        skipped, loaded = self.unsupported(self.preset), self.server.in_memory(self._model)
+        sampling = {key: value for key, value in self.preset.sampling.flat().items() if key not in skipped}
+        options = self.options(self.preset) | (loaded.options if loaded else {})
+        return Target(self._model or "", sampling, options, self.window, self.calls_tools)
+
+    async def _get_ready(self, exactly: bool) -> None:
         model = await self._resolve(None)
         if not model.chats:
             raise LemonError(f"{model.name} is a model for {model.capabilities[0]}; choose one that chats.")
         backend, preset = await self.server.connect(), self.preset
-        if not self.bound and preset.id != default().id:
-            self._events.notice(f"{model.name} is linked to the preset {preset.name}, so that is used.")
+        if not self._preset and preset.id != default().id:
+            self._status.notice(f"{model.name} is linked to the preset {preset.name}, so that is used.")
         self.assume(model.name, preset)
-        if self._link_is_due:
+        if self._link_is_due and not exactly:
             self._link()
         before = self.server.in_memory(model.name)
         await self.server.read_loaded()
         if before != self.server.in_memory(model.name):
-            self.learnt_window = None
-        if backend.loads_models:
+            self._learnt_window = None
+        if exactly and self.needs_load(preset):
+            await self._load(model, preset)
+        elif backend.loads_models:
             await self._load_if_needed(model, insist=backend.options_travel)
         await self.server.measure_window(model.name)
-        for key, reason in self.unsupported(preset).items():
-            self._events.notice(f"{key} in {preset.name} has no effect: {reason}.", once=True)
-
-    def request(self, messages: list[Message], **changes: Any) -> Request:
-        """A request under the running settings. Call `ready` first."""
-        skipped, loaded = self.unsupported(self.preset), self.server.in_memory(self.model)
-        sampling = {key: value for key, value in self.preset.sampling.flat().items() if key not in skipped}
-        options = self.options(self.preset) | (loaded.options if loaded else {})
-        return replace(Request(self.model or "", messages, sampling, options), **changes)
 
     async def _load_if_needed(self, model: Model, *, insist: bool) -> None:
         loaded, asked = self.server.in_memory(model.name), self.options(self.preset)
         drift = self._drift(self.preset)
-        settled = self.baseline and (self.baseline.model, self.baseline.asked) == (model.name, asked)
+        settled = self._baseline and (self._baseline.model, self._baseline.asked) == (model.name, asked)
         if loaded is None or (drift and (not settled or (insist and asked))):
             await self._load(model, self.preset)
         elif drift:
             now = ", ".join(f"{change.field} {change.running or 'unset'}" for change in drift)
-            self._events.notice(
+            self._status.notice(
                 f"Another client reloaded {model.name} with {now}; Reload undoes that.", once=True
             )
         else:
@@ -269,22 +400,22 @@ class Runtime:
                 if key in loaded.options and key not in asked
             ]
             if others and not settled:
-                self._events.notice(
+                self._status.notice(
                     f"{model.name} was already running with {' and '.join(others)}. Unload it to start afresh."
                 )
-            self.baseline = Baseline(model.name, asked, loaded.options)
+            self._baseline = Baseline(model.name, asked, loaded.options)
 
     async def _load(self, model: Model, preset: Preset) -> None:
         asked = self.options(preset)
         await self.server.reload_model(model, asked)
-        self.learnt_window = None
+        self._learnt_window = None
         if not (loaded := self.server.in_memory(model.name)):
             return
-        self.baseline = Baseline(model.name, asked, loaded.options)
+        self._baseline = Baseline(model.name, asked, loaded.options)
         reported = loaded.options | {"ctx_size": self.server.window(model.name)}
         for key in unmet(asked, replace(loaded, options=reported)):
             if reported.get(key) is not None:
-                self._events.notice(f"{key} was asked as {asked[key]}; the server runs {reported[key]}.")
+                self._status.notice(f"{key} was asked as {asked[key]}; the server runs {reported[key]}.")
 
     async def _resolve(self, preset: Preset | None) -> Model:
         """Settle on a model that is on the server's disk, and that the preset suits."""
@@ -299,10 +430,10 @@ class Runtime:
         if not model.downloaded:
             model = await self.server.obtain(model, or_starter=not self.model_was_chosen)
         elif self.model and not same_model(self.model, model.name):
-            self._events.notice(
+            self._status.notice(
                 f"{backend.label} does not have {self.model}, so {model.name} answers.", once=True
             )
-        self.assume(model.name, self.bound)
+        self.assume(model.name, self._preset)
         return model
 
     def _refuse_unsuited(self, model: Model | None, preset: Preset) -> None:
@@ -313,10 +444,6 @@ class Runtime:
             )
 
     def _link(self) -> None:
-        self._link_is_due = not self.model
-        if self.model and self.bound:
-            try:
-                self.store.link(self.model, self.bound)
-                self.links[self.model] = self.bound
-            except PresetError as error:
-                self._events.notice(f"{error} The preset is applied, but not linked to the model.")
+        self._link_is_due, self._offered = not self._model, None
+        if self._model and self._preset:
+            self._links.save(self._model, self._preset)

@@ -1,0 +1,1 @@
+"""What is running, and the one way to ask it."""

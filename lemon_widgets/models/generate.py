@@ -1,0 +1,109 @@
+"""The one way to a model, with the retries and repairs that every caller needs."""
+
+import contextlib
+import functools
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any, NamedTuple
+
+from lemon_widgets.backends.protocol import Backend, Payload
+from lemon_widgets.errors import Overflow, ToolsRefused
+from lemon_widgets.events import Began, Event
+from lemon_widgets.messages import Prompt
+from lemon_widgets.models.patience import patiently
+from lemon_widgets.models.runtime import Runtime, Target
+from lemon_widgets.status import Status
+
+_OVERFLOW_TRIES = 4
+_SQUEEZE = 0.8
+
+
+class Room(NamedTuple):
+    """What a prompt has to fit."""
+
+    window: int | None
+    tools: bool
+    # After an overflow: the window to plan for, which may be smaller than the real one.
+    squeeze: int | None = None
+    # The prompt that overflowed, and its size as the server counted it.
+    refused: Prompt | None = None
+    refused_tokens: int | None = None
+
+
+class Request(NamedTuple):
+    """`fit` makes the prompt, and is asked again with less room when the server refuses one."""
+
+    target: Target
+    fit: Callable[[Room], Awaitable[Prompt]]
+    schema: dict[str, Any] | None = None
+    may_think: bool = True
+
+
+Generate = Callable[[Request], AsyncGenerator[Event]]
+
+
+async def generate(request: Request, *, runtime: Runtime, status: Status) -> AsyncGenerator[Event]:
+    """A model's reply. A busy server is waited for, and a refused prompt is made again, smaller."""
+    backend, tries = await runtime.server.connect(), _OVERFLOW_TRIES
+    room = Room(request.target.window, request.target.calls_tools is not False)
+    while True:
+        prompt = await request.fit(room)
+        start = functools.partial(_start, backend, _payload(request, prompt, room), prompt)
+        try:
+            first, rest = await patiently(start, status)
+            async with contextlib.aclosing(rest):
+                for event in first:
+                    yield event
+                async for event in rest:
+                    yield event
+            return
+        except ToolsRefused:
+            if not prompt.tools:
+                raise
+            runtime.note_tools_refused()
+            room = room._replace(tools=False, refused=None)
+        except Overflow as overflow:
+            room = _smaller(room, prompt, overflow, runtime)
+            if not (tries := tries - 1):
+                raise
+
+
+async def _start(
+    backend: Backend, payload: Payload, prompt: Prompt
+) -> tuple[list[Event], AsyncGenerator[Event]]:
+    """Send a request and wait for its first event, before which a refusal comes."""
+    first: list[Event] = [Began(prompt, time.perf_counter())]
+    stream = backend.chat(payload)
+    with contextlib.suppress(StopAsyncIteration):
+        first.append(await anext(stream))
+    return first, stream
+
+
+def _payload(request: Request, prompt: Prompt, room: Room) -> Payload:
+    target, sampling = request.target, dict(request.target.sampling)
+    # vLLM refuses a request whose prompt and `max_tokens` together pass the window.
+    if room.window and sampling.get("max_tokens", 0) > room.window - prompt.tokens:
+        sampling["max_tokens"] = max(room.window - int(prompt.tokens * 1.05), 16)
+    return Payload(
+        target.model,
+        prompt.messages,
+        sampling,
+        target.options,
+        prompt.tools,
+        request.schema,
+        request.may_think,
+    )
+
+
+def _smaller(room: Room, prompt: Prompt, overflow: Overflow, runtime: Runtime) -> Room:
+    """The room for the next try, by what the error tells."""
+    window = overflow.window
+    if not window and not runtime.server.window(runtime.model) and prompt.tokens > 512:
+        window = int(prompt.tokens * _SQUEEZE)
+    if window:
+        runtime.learn_window(window)
+    if overflow.window and overflow.prompt_tokens and not room.squeeze:
+        squeeze = overflow.window  # the counts can be corrected, so the whole window is usable
+    else:
+        squeeze = int(min(prompt.tokens, room.squeeze or prompt.tokens) * _SQUEEZE)
+    return Room(window or room.window, room.tools, squeeze, prompt, overflow.prompt_tokens)

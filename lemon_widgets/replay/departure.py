@@ -1,0 +1,40 @@
+"""Telling the user which turns have left the conversation, when a run takes another way."""
+
+from collections.abc import Sequence
+
+from lemon_widgets.history.nodes import Branch, Node
+from lemon_widgets.history.records import Step
+from lemon_widgets.history.tree import Tree
+
+
+class Departure:
+    """Watches for a run to leave the steps that led to `end`."""
+
+    def __init__(self, tree: Tree, steps: Sequence[Step], end: str | None, *, for_good: bool = False) -> None:
+        """`for_good` says that the run has left them already."""
+        self._tree, self._end = tree, tree.nodes[end]
+        self._cell_of = {step.head: step.cell for step in reversed(steps)}
+        self._is_over, self._for_good = not steps, for_good
+
+    def notice(self, head: str | None, cell: str | None, *, for_good: bool = False) -> str | None:
+        """What to say once the run stands at `head`. A cell's own earlier reply needs no mention."""
+        is_on_the_way = head in self._cell_of and head != self._end.id
+        if self._is_over or (is_on_the_way and not (for_good or self._for_good)):
+            return None
+        self._is_over = True
+        left = self._left_behind(self._tree.nodes[head])
+        if all(cell and self._cell_of.get(node.id) == cell for node in left):
+            return None
+        count = "1 turn has" if len(left) == 1 else f"{len(left):,} turns have"
+        words = " ".join(left[-1].messages[0].text[:200].split())
+        return (
+            f"{count} left the conversation, from “{words[:40]}{'…' * (len(words) > 40)}” on. "
+            "Nothing is deleted: list_conversations() and open_conversation() lead back."
+        )
+
+    def _left_behind(self, head: Node) -> list[Node]:
+        kept, node, left = Branch(head), self._end, []
+        while node not in kept:
+            left += [node] * node.is_turn
+            node = node.parent
+        return left

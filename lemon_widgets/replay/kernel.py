@@ -1,0 +1,75 @@
+"""The sessions of this kernel: which of them share a run, and telling them when a cell ends."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.site import Site, current_site, shell
+
+
+class _Member(NamedTuple):
+    """An open session, by what the kernel needs of it."""
+
+    made_at: Site
+    cell_ended: Callable[[Site, bool], None]
+    replace: Callable[[], None]
+
+
+class _Shared:
+    def __init__(self, player: Player, made_at: Site) -> None:
+        self.player, self.made_at = player, made_at
+        self.members: list[_Member] = []
+
+
+_shared: dict[Path, _Shared] = {}
+
+
+def player_for(path: Path, site: Site | None, make: Callable[[], Player]) -> Player:
+    """The run of a new session. In a kernel, that is the one that the file has already, if it has one.
+
+    The cell that began a run begins another when it runs again, and its earlier sessions are closed.
+    """
+    if not (site and site.execution):
+        return make()
+    shared = _shared.get(path)
+    for member in list(shared.members) if shared else ():
+        if _is_again(site, member.made_at):
+            member.replace()
+    if shared and not _is_again(site, shared.made_at) and not shared.player.journal.is_deleted:
+        return shared.player
+    _shared[path] = _Shared(player := make(), site)
+    if _cell_ended not in shell().events.callbacks["post_run_cell"]:
+        shell().events.register("post_run_cell", _cell_ended)
+    return player
+
+
+def others_on(path: Path, site: Site | None) -> bool:
+    """Whether another cell has a session open on this file."""
+    members = _shared[path].members if path in _shared else []
+    return bool(site) and any(member.made_at.cell != (site and site.cell) for member in members)
+
+
+def enrol(
+    path: Path, site: Site | None, cell_ended: Callable[[Site, bool], None], replace: Callable[[], None]
+) -> Callable[[], None]:
+    """Add a session whose player came from `player_for`. Returns the function that removes it."""
+    if not (site and site.execution):
+        return lambda: None
+    members, member = _shared[path].members, _Member(site, cell_ended, replace)
+    members.append(member)
+    return lambda: members.remove(member) if member in members else None
+
+
+def _is_again(site: Site, earlier: Site) -> bool:
+    same_cell = site.cell == earlier.cell or (not site.by_hand and site.source == earlier.source)
+    return same_cell and site.execution != earlier.execution
+
+
+def _cell_ended(result: Any) -> None:
+    if not (site := current_site()):
+        return
+    for shared in list(_shared.values()):
+        for member in shared.members[:1]:
+            member.cell_ended(site, not (result and result.success))
+        shared.player.note_executed(site)

@@ -1,0 +1,131 @@
+"""Which of the notebook's cells the recorded steps belong to, and where a run's first call stands."""
+
+import itertools
+from collections.abc import Iterable, Set
+from typing import Literal, NamedTuple
+
+from lemon_widgets.history.records import Step
+from lemon_widgets.history.tree import Tree
+from lemon_widgets.replay.keys import is_call, is_choice
+from lemon_widgets.replay.notebook import Notebook
+from lemon_widgets.replay.site import Site
+
+
+class Start(NamedTuple):
+    """How many steps of the saved run come before a call, and how that is known."""
+
+    after: int
+    by: Literal["root", "record", "end"]
+
+
+class Layout:
+    """The saved run, laid over the saved notebook if there is one."""
+
+    def __init__(self, tree: Tree, steps: list[Step], notebook: Notebook | None, *, complete: bool) -> None:
+        """`complete` says that the notebook was saved after the run, so a cell that it lacks is gone."""
+        self.notebook, self._steps, self._complete = (
+            notebook,
+            steps,
+            complete and bool(notebook and notebook.cells),
+        )
+        self._index = notebook.index if notebook else {}
+        self._calls = {index: step for index, step in enumerate(steps) if is_call(step)}
+        self._first: dict[str | None, int] = {}
+        for index, step in self._calls.items():
+            self._first.setdefault(step.cell, index)
+        self._last_head = {step.cell: step.head for step in self._calls.values() if not is_choice(step.call)}
+        self._names = {step.notebook for step in tree.steps.values() if step.cell in self._index}
+        if notebook and not notebook.name.startswith("Untitled"):  # every new notebook has that name
+            self._names.add(notebook.name)
+        self._began_the_file = any(header.cell in self._index for header in tree.headers)
+
+    def has_record(self, cell: str | None) -> bool:
+        return cell in self._first
+
+    def last_head_of(self, cell: str | None) -> str | None:
+        return self._last_head.get(cell) if cell else None
+
+    def is_ours(self, step: Step) -> bool:
+        """Whether this notebook made the step, and not another one or a script that shares its file."""
+        if step.notebook is None:
+            return step.cell is not None and (self._began_the_file or step.cell in self._index)
+        return step.notebook in self._names
+
+    def is_gone(self, step: Step) -> bool:
+        return self._complete and self.is_ours(step) and self.home_of(step) is None
+
+    def home_of(self, step: Step) -> str | None:
+        """The saved cell that now holds the end of the step's cell, which may have been pasted or split."""
+        if not self.notebook:
+            return None
+        if (index := self._index.get(step.cell or "")) is None:
+            pasted = self.notebook.with_source(step.source)
+            return next((cell.id for cell in pasted if not self.has_record(cell.id)), None)
+        own, *below = self.notebook.cells[index:]
+        pieces = [own, *itertools.takewhile(lambda cell: not self.has_record(cell.id), below)]
+        return next((cell.id for cell in pieces if cell.ending == step.ending), own.id)
+
+    def comes_after(self, cell: str | None, index: int) -> bool:
+        """Whether the cell's first call came after the step with this index."""
+        return cell is not None and self._first.get(cell, -1) > index
+
+    def start_of(self, site: Site | None, key: str | None, executed: Set[str]) -> Start:
+        """Where a run begins whose first call has `key`. A read has no key, and a click no site."""
+        if site and self._is_at_the_top(site, executed):
+            return Start(min(self._calls), "root")
+        known = (self._by_cell(site) or self._by_key(site, key) or self._by_line(site, key)) if site else []
+        return Start(known[0], "record") if known else Start(len(self._steps), "end")
+
+    def _is_at_the_top(self, site: Site, executed: Set[str]) -> bool:
+        """Whether this notebook made the saved run, and no recorded cell above this one has been skipped."""
+        if not (self._calls and site.cell in self._index and self.is_ours(self._calls[min(self._calls)])):
+            return False
+        homes = {
+            step.cell if step.cell in self._index else self.home_of(step)
+            for step in self._one_for_each_cell()
+        }
+        skipped = (self._index[cell] for cell in homes - executed if cell)
+        return all(index >= self._index[site.cell] for index in skipped)
+
+    def _one_for_each_cell(self) -> Iterable[Step]:
+        return (self._steps[index] for index in self._first.values())
+
+    def _by_cell(self, site: Site) -> list[int]:
+        if site.cell is None:
+            return []
+        if site.cell in self._first:
+            return [self._first[site.cell]]
+        # Where ids do not last, the same code is the same cell.
+        lost = site.cell.startswith("#")
+        return [
+            index
+            for cell, index in self._first.items()
+            if cell and self._steps[index].source == site.source
+            if lost or (self._index and cell not in self._index)
+        ]
+
+    def _by_key(self, site: Site, key: str | None) -> list[int]:
+        """The same call, unless it belongs to another cell that is still there."""
+        if key is None or (site.cell and is_choice(key)):
+            return []
+        is_saved = site.cell in self._index
+        opening = next((step for step in self._calls.values() if not is_choice(step.call)), None)
+        return [
+            index
+            for index, step in self._calls.items()
+            if step.call == key and (step is opening or not (is_saved and step.cell in self._index))
+        ]
+
+    def _by_line(self, site: Site, key: str | None) -> list[int]:
+        """In a script: a choice or a read on a line that has not changed, or a message that was edited."""
+        same_line = {
+            index: step for index, step in self._calls.items() if site.line and step.line == site.line
+        }
+        if key is None or is_choice(key):
+            return [
+                index
+                for index, step in same_line.items()
+                if step.source == site.source and is_choice(step.call)
+            ]
+        opening = next((index for index, step in self._calls.items() if not is_choice(step.call)), None)
+        return [index for index, step in same_line.items() if index == opening and step.source != site.source]

@@ -1,0 +1,80 @@
+"""The notebook as it is saved: its code cells in order, each with an id that lasts."""
+
+import functools
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lemon_widgets.jsontext import fingerprint
+
+
+class Cell(NamedTuple):
+    """`source` and `ending` are digests of the code and of its last line."""
+
+    id: str
+    source: str
+    ending: str
+
+    @classmethod
+    def of(cls, code: str, cell_id: str | None = None) -> "Cell":
+        """A cell with no id of its own is known by its code."""
+        source = fingerprint(code.strip())[:8]
+        return cls(cell_id or f"#{source}", source, fingerprint(code.strip().rpartition("\n")[2])[:6])
+
+
+class Notebook:
+    def __init__(self, path: Path, modified: int, document: Any) -> None:
+        self.path, self.modified = path, modified
+        self.cells: list[Cell] = []
+        self.has_ids = False
+        self.is_papermill_output = False
+        try:
+            self._read(document)
+        except (LookupError, TypeError, AttributeError):
+            self.cells = []
+        self.index = {cell.id: index for index, cell in enumerate(self.cells)}
+
+    def _read(self, document: Any) -> None:
+        copies: Counter[str] = Counter()
+        for saved in document["cells"]:
+            if saved.get("cell_type", "code") == "code" and (code := "".join(saved["source"]).strip()):
+                cell = Cell.of(code, saved.get("id"))
+                self.cells.append(cell._replace(id=cell.id + "'" * copies[cell.id]))
+                self.has_ids |= "id" in saved
+                copies[cell.id] += 1
+        run = document.get("metadata", {}).get("papermill") or {}
+        self.is_papermill_output = (
+            Path(run.get("output_path") or "").name
+            == self.path.name
+            != Path(run.get("input_path") or "").name
+        )
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def with_source(self, source: str | None) -> list[Cell]:
+        return [cell for cell in self.cells if cell.source == source]
+
+
+def read_notebook(path: Path) -> Notebook | None:
+    """None if there is no such file. One that cannot be understood has no cells."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return _read(path, status.st_mtime_ns, status.st_size)
+
+
+def notebooks_in(folder: Path) -> list[Notebook]:
+    return [notebook for path in sorted(folder.glob("*.ipynb")) if (notebook := read_notebook(path))]
+
+
+@functools.lru_cache(maxsize=64)
+def _read(path: Path, modified: int, _size: int) -> Notebook:
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        document = None
+    return Notebook(path, modified, document)

@@ -1,0 +1,101 @@
+"""A run before its first message, when it is not yet known where in the saved run it begins.
+
+Setup cells choose presets and tools. Whether Run All follows them, or a new question at the bottom of
+the notebook, shows only at the first call that touches the conversation.
+"""
+
+from collections.abc import Set
+
+from lemon_widgets.replay.clicks import Click
+from lemon_widgets.replay.keys import IN_FORCE, is_call, is_choice
+from lemon_widgets.replay.layout import Start
+from lemon_widgets.replay.position import Position
+from lemon_widgets.replay.run import Act, Run
+from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.site import Site
+
+
+class Opening:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._acts: list[Act] = []
+        self._has_changed = False
+
+    @property
+    def acts(self) -> list[Act]:
+        """The choices so far, in order, with the clicks that follow their cells."""
+        return list(self._acts)
+
+    def start(self, seat: Seat, site: Site | None, key: str | None, executed: Set[str]) -> Start:
+        saved = self._run.saved
+        if seat.mode is False or site is None:
+            return Start(len(saved), "end")
+        start = self._run.layout(site).start_of(site, key, executed)
+        had_settings = start.by == "record" and saved[start.after].call == IN_FORCE
+        return start._replace(after=start.after + had_settings)
+
+    def base(self, seat: Seat, start: Start) -> tuple[Position, bool]:
+        """The position at `start`, and whether the session's arguments are new there.
+
+        Arguments that the saved run began with are left alone, so that what was chosen after them lasts.
+        """
+        position = self._run.position_at(start.after)
+        earlier = (step.call for step in reversed(self._run.saved[: start.after]))
+        is_known = next((key for key in earlier if key.startswith("session:")), None) == seat.key
+        if is_known and not (seat.always_uses_arguments and start.by == "end"):
+            return position, False
+        return seat.with_arguments(position), True
+
+    def position(self, seat: Seat, start: Start) -> Position:
+        """Where the run would stand if it began at `start`."""
+        position, _ = self.base(seat, start)
+        for act in self._acts:
+            position = act.effect.applied(position)
+        return position
+
+    def shown(self, seat: Seat) -> Position:
+        """The saved conversation, under the choices so far."""
+        return self.position(seat, Start(len(self._run.saved), "end"))
+
+    def head_seen(self, seat: Seat, site: Site, executed: Set[str]) -> str | None:
+        """The head that a cell sees. Until the run has made a call, one with no record sees the saved one."""
+        start, saved = self.start(seat, site, None, executed), self._run.saved
+        if not (site.cell and (self._acts or self._run.layout(site).has_record(site.cell))):
+            return self._run.position_at(len(saved)).head
+        index = start.after
+        while start.by == "root" and index < len(saved):
+            step = saved[index]
+            if is_call(step) and not (is_choice(step.call) and step.cell in executed):
+                break
+            index += 1
+        return self._run.position_at(index).head
+
+    def add(self, seat: Seat, act: Act, *, is_new: bool) -> bool:
+        """Take a choice. A new one is also put at the end of the saved run, and then this returns True."""
+        run, site = self._run, act.site
+        self._acts.append(act)
+        self._has_changed |= is_new
+        if not self._has_changed:
+            return False
+        aside = bool(site and site.cell and run.layout(site).has_record(site.cell))
+        return run.advance(act._replace(before=run.position, after=self.shown(seat)), aside=aside)
+
+    def keep(self, seat: Seat) -> bool:
+        """Put the choices so far at the end of the saved run. Returns whether they change it."""
+        here, shown = self._run.position, self.shown(seat)
+        return not shown.equals(here) and self._run.advance(Act(IN_FORCE, None, here, shown))
+
+    def add_clicks(self, clicks: list[Click]) -> None:
+        known = {act.key for act in self._acts}
+        self._acts += [
+            Act(
+                click.first.call,
+                None,
+                Position(),
+                Position(),
+                click.first.click,
+                click.choice(self._run.tree),
+            )
+            for click in clicks
+            if click.first.call not in known
+        ]

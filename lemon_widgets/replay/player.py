@@ -1,0 +1,309 @@
+"""Following a kernel or a script through its calls, so that each stands where the run says it does.
+
+The session file is only asked whether a call was made there before. The sessions of one kernel that
+share a file share a player, and each brings its own `Seat`.
+"""
+
+from collections.abc import Awaitable, Callable, Set
+
+from lemon_widgets.history.journal import Journal
+from lemon_widgets.history.nodes import Node
+from lemon_widgets.history.records import Step
+from lemon_widgets.replay import stale
+from lemon_widgets.replay.clicks import Click, Waiting
+from lemon_widgets.replay.departure import Departure
+from lemon_widgets.replay.keys import is_call, is_choice
+from lemon_widgets.replay.opening import Opening
+from lemon_widgets.replay.position import Position, position_before
+from lemon_widgets.replay.rerun import Rerun
+from lemon_widgets.replay.run import Act, Expected, Run
+from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.site import Site
+
+Play = Callable[[list[Click]], Awaitable[None]]
+
+
+class Player:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self._executed: set[str] = set()
+        self._ended: set[str | None] = set()
+        self._begin()
+
+    def _begin(self) -> None:
+        self.run = Run(self.journal)
+        self._opening: Opening | None = Opening(self.run)
+        self._expected = Expected(self.run.saved)
+        self._waiting = Waiting(self.run.tree, self.run.saved)
+        self._departure = Departure(self.run.tree, (), None)
+        self._site: Site | None = None
+        self._rerun: Rerun | None = None
+        # The session's arguments become a step with the first call that succeeds.
+        self._arguments: Act | None = None
+        # Where recorded heads are in this run, for clicks that opened a conversation at one of them.
+        self._now_at: dict[str | None, str | None] = {}
+        # Steps of a run that the next call may repeat, each with the position before it.
+        self._repeatable: list[tuple[Step, Position]] = []
+        self._latest = self.run.position
+        self._has_news = self._is_stale = False
+
+    def position(self, seat: Seat) -> Position:
+        return Position(self.run.branch.head.id, seat.settings, seat.tools, self.run.edits)
+
+    def move(self, seat: Seat, position: Position) -> None:
+        self._latest = position.filled(self.run.tree.defaults)
+        self.run.show(position)
+        seat.take(self._latest)
+
+    def join(self, seat: Seat) -> None:
+        """Give a new session its position. One that asks the run's first message again starts over."""
+        if self._opening:
+            self.move(seat, self._opening.shown(seat))
+            return
+        seat.note_arguments(self._latest)
+        self.move(seat, seat.with_arguments(self._latest))
+        first = next((step for step in self.run.steps if is_call(step) and not is_choice(step.call)), None)
+        if first:
+            self.may_repeat([(first, seat.with_arguments(position_before(first, self.run.tree)))])
+
+    def may_repeat(self, steps: list[tuple[Step, Position]]) -> None:
+        self._repeatable = steps
+
+    def catch_up(self, seat: Seat) -> None:
+        """Take in what has happened to the file, which the journal has just read."""
+        if self.journal.tree is not self.run.tree:
+            self._begin()
+            self.join(seat)
+        elif not self._rerun and self.run.follow_others():
+            self._waiting.remove(self.run.steps)
+        for news in self.journal.take_news():
+            seat.status.notice(news, once=True)
+
+    def seen_from(self, seat: Seat, site: Site | None) -> Position:
+        """The position that a read at `site` sees."""
+        if site and self._opening:
+            start = self._opening.start(seat, site, None, self._executed)
+            return self._opening.position(seat, start).at(self._opening.head_seen(seat, site, self._executed))
+        if site and not self._is_visiting(site) and (rerun := self._rerun_of(seat, site)):
+            return rerun.beginning()
+        return self.position(seat)
+
+    def not_reached(self, seat: Seat, site: Site | None) -> Set[str | None]:
+        """The heads that the saved run came to only after this point."""
+        run, done = self.run, self.run.done
+        if self._opening:
+            is_known = site and self._opening.head_seen(seat, site, self._executed) != run.branch.head.id
+            done = self._opening.start(seat, site, None, self._executed).after if is_known else done
+        return {step.head for step in run.steps[done:]} - {step.head for step in run.steps[:done]}
+
+    async def arrive(self, seat: Seat, site: Site | None, key: str, play: Play) -> None:
+        """Stand where the call with `key` is made. A click has no site, and comes after all calls so far."""
+        if self._site and not (site and self._is_visiting(site)):
+            await play(self.end_cell(seat, self._site))
+        if self._opening and site and is_choice(key):
+            start = self._opening.start(seat, site, key, self._executed)
+            self.move(seat, self._opening.position(seat, start).at(self.run.branch.head.id, self.run.edits))
+        elif self._opening:
+            await self._place(self._opening, seat, site, key, play)
+        elif site and not self._site and (rerun := self._rerun_of(seat, site)):
+            self._rerun = rerun
+            self.move(seat, rerun.beginning())
+        if site and not (self._site or self._opening or self._rerun):
+            await play(self._due(seat, site, self._executed))
+        self._site = site
+        if site and not is_choice(key):
+            self._repeat_if_known(seat, site, key)
+
+    async def _place(self, opening: Opening, seat: Seat, site: Site | None, key: str, play: Play) -> None:
+        """Settle where the run began, and make its choices so far again from there."""
+        run, start = self.run, opening.start(seat, site, key, self._executed)
+        position, are_new = opening.base(seat, start)
+        earlier = run.saved[: start.after]
+        self._opening = None
+        self._departure = Departure(run.tree, run.saved[start.after :], run.position.head)
+        self._expected.remove(earlier)
+        self._waiting.remove(earlier)
+        run.go_to(start.after)
+        if (
+            are_new
+            and seat.has_arguments
+            and (start.after == len(run.steps) or not position.equals(run.position))
+        ):
+            self._arguments = Act(seat.key, None, run.position, position)
+            seat.note_arguments(run.position)
+        self.move(seat, position)
+        made = {(step.call, step.cell) for step in earlier}
+        for index, act in enumerate(acts := opening.acts):
+            is_made = (act.key, act.site and act.site.cell) in made
+            if act.site and not is_made:
+                to_come = {later.site.cell for later in acts[index:] if later.site}
+                await play(self._due(seat, act.site, self._executed - to_come))
+                before = self.position(seat)
+                self._advance(act._replace(before=before, after=act.effect.applied(before)))
+            if act.site or is_made:
+                self.move(seat, act.effect.applied(self.position(seat)))
+
+    def _repeat_if_known(self, seat: Seat, site: Site, key: str) -> None:
+        steps, self._repeatable = self._repeatable, []
+        known = [before for step, before in steps if step.call == key]
+        if known and seat.mode and not self._rerun:
+            self.move(seat, known[0])
+
+    def _is_visiting(self, site: Site) -> bool:
+        return self._site is not None and self._site.execution == site.execution
+
+    def _rerun_of(self, seat: Seat, site: Site) -> Rerun | None:
+        if not (seat.mode and site.by_hand) or site.execution in self._ended:
+            return None
+        start = self.run.start_of(site.cell)
+        return None if start is None else Rerun(self.run, start, seat, self.position(seat))
+
+    def recorded(self, seat: Seat, key: str, suits: Callable[[Step], bool]) -> Step | None:
+        """A step that the saved run made for this call, and that this run has not made yet."""
+        return self._ahead.take(key, suits) if seat.mode else None
+
+    @property
+    def _ahead(self) -> Expected:
+        return self._rerun.expected if self._rerun else self._expected
+
+    @property
+    def has_turns_ahead(self) -> bool:
+        return self._ahead.has_turns
+
+    @property
+    def is_placed(self) -> bool:
+        return self._opening is None
+
+    def stale_turn(self, seat: Seat, site: Site, key: str) -> Node | None:
+        used = {step.head for step in self.run.steps[: self.run.done]} | self._now_at.keys()
+        return stale.own_turn(
+            self.run, site, key, self.position(seat), seat.chosen, () if self._rerun else used
+        )
+
+    def show_stale(self, node: Node) -> Node:
+        """Put a recorded turn at the head. Until something new is saved, the file stays as it is."""
+        self._is_stale = True
+        copy = stale.grafted(self.journal, node, self.run.branch.head.id)
+        self._now_at[node.id] = copy.id
+        return copy
+
+    def head_for(self, recorded: str | None) -> str | None:
+        return self._now_at.get(recorded, recorded)
+
+    def record(self, seat: Seat, act: Act, *, is_new: bool, click: Click | None = None) -> None:
+        """Take a call or a click that has been made, and go to where it led. `save` writes it."""
+        cell = act.site and act.site.cell
+        if act.choice:
+            seat.note(cell, act.choice)
+        if click:
+            self._waiting.remove([click.first])
+            self._now_at[click.latest.head] = act.after.head
+        if self._opening and act.site and is_choice(act.key):
+            self._has_news |= self._opening.add(seat, act, is_new=is_new)
+        elif not self._rerun:
+            self._opening = None  # the file may have been replaced during a reply
+            self._advance(act)
+        elif not self._rerun.add(act):
+            self._branch_off(self._rerun)
+        self.move(seat, act.after)
+        if not (self._opening or self._rerun or self._is_stale) and (
+            act.after.head != act.before.head or not act.site
+        ):
+            self._say_what_left(seat, cell, for_good=is_new and not (act.site or click))
+
+    def save(self, seat: Seat, *, is_new: bool) -> None:
+        """Write what the run has added. A replay alone never touches a file of an older format."""
+        is_due = is_new or (self._has_news and self.journal.is_current_format and not self._is_stale)
+        if is_due and seat.mode != "only":
+            self._has_news = self._is_stale = False
+            if self.journal.has_unsaved and not self.journal.problem:
+                self.journal.write()
+
+    def _advance(self, act: Act) -> None:
+        if arguments := self._arguments:
+            self._arguments = None
+            here = self.run.position
+            self._has_news |= self.run.advance(
+                arguments._replace(before=here, after=arguments.after.at(here.head, here.edits))
+            )
+        self._has_news |= self.run.advance(act)
+
+    def _branch_off(self, rerun: Rerun) -> None:
+        before = self.run.steps[: self.run.done]
+        dropped = rerun.branch_off()
+        self._departure = Departure(self.run.tree, before, rerun.resume.head, for_good=True)
+        self._expected.add(dropped)
+        self._rerun, self._arguments, self._has_news = None, None, True
+
+    def _say_what_left(self, seat: Seat, cell: str | None, *, for_good: bool) -> None:
+        if notice := self._departure.notice(self.run.branch.head.id, cell, for_good=for_good):
+            seat.status.notice(notice)
+
+    def end_cell(self, seat: Seat, site: Site, *, failed: bool = False) -> list[Click]:
+        """A cell, or a script's call, is over. Returns the clicks to play after it."""
+        made_calls, self._site = self._is_visiting(site), None
+        self.note_executed(site)
+        if made_calls:
+            self._ended.add(site.execution)
+        if self._rerun:
+            self._end_rerun(self._rerun, site, failed=failed)
+        elif made_calls and not self._opening:
+            seat.note_cell_ran(site.cell)
+            recorded = self.run.layout(site).last_head_of(site.cell)
+            self._now_at.update({recorded: self.run.branch.head.id} if recorded else {})
+        due = [] if failed else self._due(seat, site, self._executed)
+        if not self._opening:
+            return due
+        self._opening.add_clicks(due)
+        self.move(seat, self._opening.shown(seat))
+        return []
+
+    def note_executed(self, site: Site) -> None:
+        self._executed.update(filter(None, [site.cell]))
+
+    def _end_rerun(self, rerun: Rerun, site: Site, *, failed: bool) -> None:
+        seat = rerun.seat
+        if failed or rerun.is_complete:
+            self._rerun, count = None, len(self.run.tree.records)
+            self.move(seat, rerun.go_on())
+            self._has_news |= len(self.run.tree.records) > count
+        else:
+            self._branch_off(rerun)
+            seat.note_cell_ran(site.cell)
+            self._say_what_left(seat, None, for_good=True)
+        self.save(seat, is_new=False)
+
+    def _due(self, seat: Seat, site: Site, executed: Set[str]) -> list[Click]:
+        if not (seat.mode and self._waiting):
+            return []
+        if site.cell is None:  # a script has no cells, so its clicks are those that came next last time
+            return [] if self._opening else self._waiting.first_of(self.run.steps[self.run.done :])
+        return self._waiting.due(self.run.layout(site), executed, site)
+
+    def settle(self, seat: Seat) -> None:
+        """At the end of a script that only chose: its choices are the saved ones, even if they were replayed."""
+        if self._opening and self._opening.acts and seat.always_uses_arguments:
+            self._has_news |= self._opening.keep(seat)
+        self.save(seat, is_new=False)
+        if self.journal.problem:
+            self.journal.write()
+        if self.journal.problem:
+            seat.status.notice(
+                f"The session is closed with changes that are not saved. {self.journal.problem}"
+            )
+
+    def skip(self, clicks: list[Click]) -> None:
+        """Leave these out of this run. A later one tries them again."""
+        self._waiting.remove([click.first for click in clicks])
+
+    def end_notebook(self, seat: Seat, site: Site) -> None:
+        """After the notebook's last cell: drop the recorded calls that no cell has made again."""
+        run, cells = self.run, site.notebook.cells if site.notebook else []
+        if self._opening or not (seat.mode and run.done and cells and cells[-1].id == site.cell):
+            return
+        layout, rest = run.layout(site), list(filter(is_call, run.steps[run.done :]))
+        if rest and all(layout.is_gone(step) or layout.home_of(step) in self._executed for step in rest):
+            run.end_here()
+            self._has_news = True
+            self._say_what_left(seat, None, for_good=True)
+            self.save(seat, is_new=False)

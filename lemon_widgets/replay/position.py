@@ -1,0 +1,104 @@
+"""Where a session stands, and the choices that change that."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from lemon_widgets.history.records import Step
+from lemon_widgets.history.tree import Tree
+from lemon_widgets.presets.settings import Settings, same_model
+from lemon_widgets.presets.starters import default
+
+
+class Position(NamedTuple):
+    """A node of the tree, with all else that decides what the next call is sent."""
+
+    head: str | None = None
+    # None until something has settled the model or the preset.
+    settings: Settings | None = None
+    tools: tuple[str, ...] = ()
+    # The user's changes to the summary since the last turn.
+    edits: tuple[str, ...] = ()
+
+    def equals(self, other: "Position") -> bool:
+        here, there = (self.head, self.tools, self.edits), (other.head, other.tools, other.edits)
+        return here == there and same_settings(self.settings, other.settings)
+
+    def at(self, head: str | None, edits: tuple[str, ...] = ()) -> "Position":
+        return self._replace(head=head, edits=edits)
+
+    def filled(self, defaults: Settings | None) -> "Position":
+        """This position, with what it leaves open taken from `defaults`."""
+        if not defaults or (self.settings and (self.settings.model or not defaults.model)):
+            return self
+        return self._replace(
+            settings=replace(self.settings, model=defaults.model) if self.settings else defaults
+        )
+
+
+def same_settings(first: Settings | None, second: Settings | None) -> bool:
+    if first is second or not (first and second):
+        return first is second
+    names = [(settings.preset.id, settings.preset.name) for settings in (first, second)]
+    return names[0] == names[1] and first.answers_as(second)
+
+
+def position_after(step: Step | None, tree: Tree) -> Position:
+    """Where a step left the session. With no step, where an empty session stands."""
+    if step is None:
+        return Position().filled(tree.defaults)
+    settings = tree.settings[step.settings] if step.settings else None
+    return Position(step.head, settings, step.tools, step.edits).filled(tree.defaults)
+
+
+def position_before(step: Step, tree: Tree) -> Position:
+    return position_after(tree.steps[step.after] if step.after else None, tree)
+
+
+class Choice(NamedTuple):
+    """A change of the model, the preset or the enabled tools, which can be made again somewhere else."""
+
+    model: str | None = None
+    # Only the preset of these settings counts, with what its record leaves out.
+    preset: Settings | None = None
+    # MCP servers and tools, each with whether it is switched on. `only` first switches all tools off.
+    servers: tuple[tuple[str, bool], ...] = ()
+    tools: tuple[tuple[str, bool], ...] = ()
+    only: bool = False
+
+    @classmethod
+    def between(cls, before: Position, after: Position) -> "Choice":
+        """The least change that leads from one position's settings and tools to the other's."""
+        old, new, tools = before.settings, after.settings, _switches(before.tools, after.tools)
+        if new is None or same_settings(old, new):
+            return cls(tools=tools)
+        model = None if old and same_model(old.model, new.model) else new.model
+        if old and old.preset.replace(mcp_server_ids=new.preset.mcp_server_ids) == new.preset:
+            return cls(
+                model, servers=_switches(old.preset.mcp_server_ids, new.preset.mcp_server_ids), tools=tools
+            )
+        return cls(model, new, tools=tools)
+
+    def applied(self, position: Position) -> Position:
+        tools = _switched(() if self.only else position.tools, self.tools)
+        if not (self.model or self.preset or self.servers):
+            return position._replace(tools=tools)
+        current = position.settings or Settings(None, default())
+        settings = replace(self.preset or current, model=self.model or current.model)
+        if self.servers:
+            servers = _switched(settings.preset.mcp_server_ids, self.servers)
+            settings = Settings(settings.model, settings.preset.replace(mcp_server_ids=servers))
+        return position._replace(settings=settings, tools=tools)
+
+    def overrides(self, earlier: "Choice") -> bool:
+        """Whether nothing is left of `earlier` once this choice has been made."""
+        tools = self.only or (not earlier.only and dict(earlier.tools).keys() <= dict(self.tools).keys())
+        preset = self.preset or not (earlier.preset or earlier.servers)
+        return bool(tools and preset and (self.model or not earlier.model))
+
+
+def _switches(before: tuple[str, ...], after: tuple[str, ...]) -> tuple[tuple[str, bool], ...]:
+    return tuple((name, name in after) for name in sorted(set(before) ^ set(after)))
+
+
+def _switched(names: tuple[str, ...], switches: tuple[tuple[str, bool], ...]) -> tuple[str, ...]:
+    return tuple(sorted(name for name, on in (dict.fromkeys(names, True) | dict(switches)).items() if on))

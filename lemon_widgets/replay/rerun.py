@@ -1,0 +1,90 @@
+"""A cell that is run again by hand. It goes back to where it began, and changes the run only if it differs."""
+
+import itertools
+
+from lemon_widgets.history.records import Step, Withdrawal
+from lemon_widgets.replay.clicks import clicks_in
+from lemon_widgets.replay.keys import IN_FORCE, is_call, is_choice
+from lemon_widgets.replay.position import Choice, Position, position_before
+from lemon_widgets.replay.run import Act, Expected, Run
+from lemon_widgets.replay.seat import Seat
+
+
+class Rerun:
+    def __init__(self, run: Run, start: int, seat: Seat, resume: Position) -> None:
+        """`start` is the index of the cell's first step, and `resume` is where the run stands."""
+        self._run, self._start, self.seat, self.resume = run, start, seat, resume
+        cell = run.steps[start].cell
+        self._own = list(
+            itertools.takewhile(lambda step: is_call(step) and step.cell == cell, run.steps[start : run.done])
+        )
+        self._path = [(step.head, step.edits) for step in self._own if not is_choice(step.call)]
+        self._acts: list[Act] = []
+        self._moves = 0
+        # A cell that only chooses is run again to make that choice now, so it is never a replay.
+        self.expected = Expected(self._own if self._path else ())
+
+    def beginning(self) -> Position:
+        """Where the cell began, under the choices that others have made since."""
+        first = next((step for step in self._own if step.call != IN_FORCE), self._own[0])
+        began = position_before(first, self._run.tree)
+        if not self._path:
+            return self.resume.at(began.head, began.edits)
+        for choice in self.seat.choices_since(first.cell):
+            began = choice.applied(began)
+        return began
+
+    def add(self, act: Act) -> bool:
+        """Take a call. Returns whether the conversation still goes as it did."""
+        self._acts.append(act)
+        if is_choice(act.key):
+            return True
+        self._moves += 1
+        return self._path[self._moves - 1 : self._moves] == [(act.after.head, act.after.edits)]
+
+    @property
+    def is_complete(self) -> bool:
+        return self._moves == len(self._path)
+
+    def branch_off(self) -> list[Step]:
+        """Replace the cell's steps with its new ones. Returns the later steps, which drop off the run.
+
+        Messages that were typed in the panel after the cell stay with the branch that they were part of.
+        Choices that were clicked after it are in force, so they are recorded before it.
+        """
+        run, clicks = self._run, clicks_in(self._run.tree)
+        dropped = run.steps[self._start + len(self._own) : run.done]
+        run.go_to(self._start)
+        for click in (clicks[step.call] for step in dropped if step.call in clicks):
+            if click.is_choice:
+                chosen = click.choice(run.tree).applied(run.position)
+                run.advance(Act(click.first.call, None, run.position, chosen, click.first.click))
+            else:
+                run.journal.add(Withdrawal(call=click.first.call))
+        for act in self._acts:
+            run.advance(act)
+        run.end_here()
+        return dropped
+
+    def go_on(self) -> Position:
+        """The conversation is as it was, so the run stands at its end again, under the cell's choices."""
+        run, position = self._run, self.resume
+        for act in self._acts:
+            position = act.effect.applied(position)
+        choices = [act for act in self._acts if act.choice]
+        recorded = {(step.call, step.was) for step in run.steps[self._start : run.done]}
+        if not position.equals(self.resume) or any((act.key, act.was) not in recorded for act in choices):
+            self._withdraw_clicks([act.effect for act in choices])
+            for act in choices:
+                run.advance(act._replace(before=run.position, after=position), aside=True)
+        return position
+
+    def _withdraw_clicks(self, choices: list[Choice]) -> None:
+        """A clicked choice that the cell has just overruled, and that no turn was made under, is over."""
+        run, clicks = self._run, clicks_in(self._run.tree)
+        for step in reversed(run.steps[self._start : run.done]):
+            click = clicks.get(step.call)
+            if not (click.is_choice if click else is_choice(step.call)):
+                return
+            if click and any(choice.overrides(click.choice(run.tree)) for choice in choices):
+                run.journal.add(Withdrawal(call=step.call))

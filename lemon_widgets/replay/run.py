@@ -1,0 +1,198 @@
+"""A run: the calls and clicks that a kernel or a script has made so far, in order.
+
+The session file holds the last run as a chain of steps. A new run follows that chain for as long as it
+does the same, and so writes nothing. Where it differs, its own steps replace the rest.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from lemon_widgets.history import records
+from lemon_widgets.history.journal import Journal
+from lemon_widgets.history.lines import named
+from lemon_widgets.history.nodes import Branch
+from lemon_widgets.history.records import Defaults, Step
+from lemon_widgets.presets.diff import Kind
+from lemon_widgets.presets.settings import Settings
+from lemon_widgets.replay.keys import IN_FORCE, is_call
+from lemon_widgets.replay.layout import Layout
+from lemon_widgets.replay.position import Choice, Position, position_after
+from lemon_widgets.replay.site import Site
+from lemon_widgets.replay.upgrade import upgraded
+
+
+class Act(NamedTuple):
+    """A call or a click that has been made, before it is a step. A click has no `site`."""
+
+    key: str
+    site: Site | None
+    before: Position
+    after: Position
+    click: records.Click | None = None
+    # What it chose, where that is more than `before` and `after` can tell.
+    choice: Choice | None = None
+    kind: Kind | None = None
+    was: str | None = None
+
+    @property
+    def effect(self) -> Choice:
+        return self.choice or Choice.between(self.before, self.after)
+
+
+class Expected:
+    """Recorded steps that have not been made again yet."""
+
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self._by_key: dict[str, dict[str, Step]] = defaultdict(dict)
+        self.add(steps)
+
+    def add(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            self._by_key[step.call][step.id] = step
+
+    def remove(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            self._by_key[step.call].pop(step.id, None)
+
+    def take(self, key: str, suits: Callable[[Step], bool]) -> Step | None:
+        step = next(filter(suits, self._by_key[key].values()), None)
+        self.remove([step] if step else [])
+        return step
+
+    @property
+    def has_turns(self) -> bool:
+        return any(steps for key, steps in self._by_key.items() if key.startswith("chat:"))
+
+
+class Run:
+    """`steps[:done]` is the run so far, and the rest is how it went on last time."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self.tree = journal, journal.tree
+        if not self.tree.steps:
+            journal.add(*upgraded(self.tree))
+        self.steps = self.tree.run_to(self.tree.last_step)
+        self.saved, self.done = list(self.steps), len(self.steps)
+        self.branch = Branch(self.tree.nodes[self.position.head])
+        self._edits = self.position.edits
+        self._last_written = self.tree.last_step
+        self._opened_at = 0
+        with contextlib.suppress(OSError):
+            self._opened_at = journal.path.stat().st_mtime_ns
+        self._layout: Layout | None = None
+        self._first_step_of: dict[str | None, int] | None = None
+
+    @property
+    def position(self) -> Position:
+        """Where the run so far has left the session."""
+        return self.position_at(self.done)
+
+    def position_at(self, index: int) -> Position:
+        return position_after(self.steps[index - 1] if index else None, self.tree)
+
+    @property
+    def edits(self) -> tuple[str, ...]:
+        return self._edits
+
+    def show(self, position: Position) -> None:
+        self.branch.move(self.tree.nodes[position.head])
+        self._edits = position.edits
+
+    def layout(self, site: Site | None) -> Layout:
+        notebook = site.notebook if site else None
+        if self._layout is None or self._layout.notebook is not notebook:
+            # JupyterLab saves now and then, so a cell that ran a minute ago may not be in the file yet.
+            complete = bool(site and notebook and (notebook.modified >= self._opened_at or not site.by_hand))
+            self._layout = Layout(self.tree, self.saved, notebook, complete=complete)
+        return self._layout
+
+    def go_to(self, index: int) -> None:
+        """Take the first `index` steps as made."""
+        self.done, self._first_step_of = index, None
+
+    def start_of(self, cell: str | None) -> int | None:
+        """The index of a cell's first step, if the run has been through that cell."""
+        if self._first_step_of is None:
+            made = reversed(list(enumerate(self.steps[: self.done])))
+            self._first_step_of = {step.cell: index for index, step in made if is_call(step)}
+        return self._first_step_of.get(cell)
+
+    def advance(self, act: Act, *, aside: bool = False) -> bool:
+        """Make `act` the next step. Returns whether that differs from what was recorded."""
+        differs = False
+        if not act.before.filled(self.tree.defaults).equals(self.position):
+            differs = self._advance(Act(IN_FORCE, act.site, self.position, act.before), aside)
+        return self._advance(act, aside) or differs
+
+    def _advance(self, act: Act, aside: bool) -> bool:
+        differs = not (self.done < len(self.steps) and self._repeats(act, self.steps[self.done], aside))
+        if differs:
+            self.steps[self.done :] = [self.step_for(act, aside=aside)]
+            self._write(self.steps[-1])
+        if self._first_step_of is not None and is_call(step := self.steps[self.done]):
+            self._first_step_of.setdefault(step.cell, self.done)
+        self.done += 1
+        return differs
+
+    def _repeats(self, act: Act, step: Step, aside: bool) -> bool:
+        cell, source = (act.site.cell, act.site.source) if act.site else (None, None)
+        in_place = cell in (None, step.cell) or (cell and cell.startswith("#") and source == step.source)
+        after = act.after.filled(self.tree.defaults)
+        return (
+            bool(in_place)
+            and (act.key, aside) == (step.call, step.aside)
+            and after.equals(position_after(step, self.tree))
+        )
+
+    def step_for(self, act: Act, *, aside: bool = False) -> Step:
+        site, after = act.site or Site(""), act.after
+        step = Step(
+            id="",
+            after=self.steps[self.done - 1].id if self.done else None,
+            call=act.key,
+            head=after.head,
+            settings=self.journal.settings_id(after.settings) if after.settings else None,
+            tools=after.tools,
+            edits=after.edits,
+            click=act.click,
+            source=site.source if act.site else None,
+            cell=site.cell,
+            ending=site.ending,
+            notebook=site.notebook.name if site.notebook else None,
+            line=site.line,
+            aside=aside,
+            kind=act.kind,
+            was=act.was,
+        )
+        return named(step)
+
+    def end_here(self) -> None:
+        """Drop the rest of the recorded run."""
+        del self.steps[self.done :]
+        if self.steps[-1].id != (self._last_written and self._last_written.id):
+            self._write(self.steps[-1])
+
+    def _write(self, step: Step) -> None:
+        self.journal.add(step)
+        self._last_written = self.tree.last_step
+
+    def follow_others(self) -> bool:
+        """Go on from the end of another kernel's steps, if this run stood at the end of the file's."""
+        last, known = self.tree.last_step, self._last_written
+        self._last_written = last
+        if last is known or self.done < len(self.steps):
+            return False
+        self.steps = self.tree.run_to(last)
+        self.saved, self._layout = list(self.steps), None
+        self.go_to(len(self.steps))
+        self.show(self.position)
+        return True
+
+    def settle_defaults(self, settings: Settings) -> None:
+        """Record what the server and the links picked, so that later runs begin with the same."""
+        known = self.tree.defaults
+        filled = Position(settings=known).filled(settings).settings
+        if filled and filled is not known:
+            self.journal.add(Defaults(settings=self.journal.settings_id(filled)))

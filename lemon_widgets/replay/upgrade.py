@@ -1,0 +1,137 @@
+"""The run that a file of format 3 describes, as the steps of format 4.
+
+Format 3 has no steps. Its records are read in order as one long run, which goes back wherever a turn
+branches off. What no call in the code accounts for was done in a panel, and becomes a click.
+"""
+
+from dataclasses import replace
+
+from lemon_widgets.history.lines import named
+from lemon_widgets.history.records import (
+    Click,
+    Defaults,
+    Facts,
+    HistoryRecord,
+    Origin,
+    Record,
+    State,
+    Step,
+    TurnRecord,
+    Withdrawal,
+)
+from lemon_widgets.history.tree import Tree, settings_record
+from lemon_widgets.presets.settings import Settings
+from lemon_widgets.presets.starters import default
+from lemon_widgets.replay.keys import chat_key, is_choice, key_of
+
+
+def upgraded(tree: Tree) -> list[Record]:
+    """The records to add to a tree that has no steps. The same file always gives the same ones."""
+    upgrade = _Upgrade(tree)
+    for record in tree.records:
+        if isinstance(record, State):
+            upgrade.state(record)
+        elif isinstance(record, HistoryRecord) and record.origin and record.end in tree.nodes:
+            upgrade.history(record)
+        elif isinstance(record, TurnRecord) and record.reply:
+            upgrade.turn(record, record.reply)
+    return upgrade.finish()
+
+
+class _Upgrade:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._records: list[Record] = []
+        self._run: list[Step] = []
+        self._now = Step(id="", call="")
+        self._began_with: str | None = None
+        self._chose_first = False
+        self._cells: set[str | None] = set()
+
+    def state(self, record: State) -> None:
+        changes: dict[str, object] = {"head": record.head} if record.head != "" else {}
+        changes |= {"settings": record.settings} if record.settings else {}
+        changes |= {"tools": tuple(sorted(set(record.tools)))} if record.tools is not None else {}
+        after = replace(self._now, **changes)  # type: ignore[arg-type]
+        if record.call:
+            key, _, cell = record.call.partition("@")
+            self._chose_first |= key.startswith("settings:") and not self._began_with
+            key = key_of("load", after.head) if key.startswith("head:") else key
+            self._add(after, key, Origin(cell=cell or None))
+        elif after != self._now:
+            self._add(after, click="open" if after.head != self._now.head else "choose")
+
+    def history(self, record: HistoryRecord) -> None:
+        self._go_back(record.parent, record.origin or Origin())
+        self._add(replace(self._now, head=record.end), key_of("history", record.digest), record.origin)
+
+    def turn(self, record: TurnRecord, reply: Facts) -> None:
+        node, settings = self._tree.nodes[record.id], self._tree.settings[reply.settings]
+        if record.origin:
+            self._go_back(record.parent, record.origin)
+        if not reply.one_off:
+            self._began_with = self._began_with or reply.settings
+            self._settle_on(reply.settings)
+        left_with = reply.next_settings or (self._now.settings if reply.one_off else reply.settings)
+        after = replace(self._now, head=record.id, settings=left_with, tools=reply.tools)
+        if record.origin:
+            key = chat_key(node.messages[0].text, reply.schema, settings.effect if reply.one_off else None)
+            self._add(after, key, record.origin)
+        else:
+            self._add(after, click="say")
+
+    def finish(self) -> list[Record]:
+        kept = {step.call for step in self._run}
+        clicks = dict.fromkeys(step.call for step in self._records if isinstance(step, Step) and step.click)
+        withdrawals = [Withdrawal(call=key) for key in clicks if key not in kept]
+        return [*self._defaults(), *self._records, *withdrawals]
+
+    def _defaults(self) -> list[Record]:
+        """Format 3 does not say what was running before a first `change_preset`, so that is Default."""
+        first = self._tree.settings[self._began_with] if self._began_with else None
+        if self._chose_first:
+            record = settings_record(Settings(first.model if first else None, default()))
+            return [record, Defaults(settings=record.id)]
+        return [Defaults(settings=self._began_with)] if self._began_with else []
+
+    def _settle_on(self, key: str) -> None:
+        """Account for a turn that was asked under other settings than those that the run stood at."""
+        if self._now.settings:
+            running, used = self._tree.settings[self._now.settings], self._tree.settings[key]
+            if not replace(running, model=running.model or used.model).answers_as(used):
+                self._add(replace(self._now, settings=key), click="preset")
+
+    def _go_back(self, parent: str | None, origin: Origin) -> None:
+        """Drop what a call replaces. The choices among that stay in force, so they stay in the run."""
+        again = origin.cell is not None and origin.n == 0 and origin.cell in self._cells
+        self._cells.add(origin.cell)
+        if parent == self._now.head and not again:
+            return
+        heads = [None, *(step.head for step in self._run)]
+        moves = [index for index, step in enumerate(self._run) if step.head != heads[index]]
+        own = [index for index in moves if again and self._run[index].cell == origin.cell]
+        cut = next(
+            iter(own or [index for index in reversed(moves) if heads[index] == parent]), len(self._run)
+        )
+        dropped, self._run[cut:] = self._run[cut:], []
+        for step in dropped:
+            if is_choice(step.call) or step.click in ("choose", "preset"):
+                self._append(replace(step, head=heads[cut]))
+        self._now = replace(self._now, head=parent)
+        if heads[cut] != parent:
+            self._add(self._now, click="open")
+
+    def _add(
+        self, after: Step, key: str | None = None, origin: Origin | None = None, click: Click | None = None
+    ) -> None:
+        self._now = after
+        step = replace(
+            after, call=key or key_of("click", len(self._records), after.head, after.settings), click=click
+        )
+        self._append(
+            replace(step, cell=origin.cell, line=origin.line, source=origin.source) if origin else step
+        )
+
+    def _append(self, step: Step) -> None:
+        self._run.append(named(replace(step, id="", after=self._run[-1].id if self._run else None)))
+        self._records.append(self._run[-1])

@@ -1,0 +1,95 @@
+"""One call or click while it is being made: where it stands, what is recorded for it, and where it led."""
+
+from collections.abc import Callable
+
+from lemon_widgets.errors import ReplayMiss
+from lemon_widgets.history import records
+from lemon_widgets.history.nodes import Node
+from lemon_widgets.history.records import Step, new_id
+from lemon_widgets.history.tree import Tree
+from lemon_widgets.presets.diff import Kind
+from lemon_widgets.presets.settings import Settings
+from lemon_widgets.replay.clicks import Click
+from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.position import Choice, Position, position_before
+from lemon_widgets.replay.run import Act
+from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.site import Site
+
+
+class Call:
+    """Code has a `site`. A click that is played again has `again`. A new click has neither."""
+
+    def __init__(
+        self, player: Player, seat: Seat, site: Site | None, key: str, again: Click | None = None
+    ) -> None:
+        self._player, self._seat = player, seat
+        self.site, self.key, self.again = site, key, again
+        self.before = player.position(seat)
+
+    @classmethod
+    def by_user(cls, player: Player, seat: Seat, site: Site | None, key: str) -> "Call":
+        return cls(player, seat, site, key if site else f"click:{new_id()}")
+
+    @property
+    def tree(self) -> Tree:
+        return self._player.run.tree
+
+    @property
+    def head(self) -> Node:
+        return self._player.run.branch.head
+
+    @property
+    def may_replay(self) -> bool:
+        return bool(self._seat.mode and (self.site or self.again))
+
+    @property
+    def may_only_replay(self) -> bool:
+        return self._seat.mode == "only"
+
+    def refuse_if_only_replaying(self, lack: str) -> None:
+        if self.may_only_replay:
+            raise ReplayMiss(f'replay="only" is set, and {self._player.journal.path.name} has {lack}')
+
+    def recorded(self, suits: Callable[[Step], bool] = lambda _step: True) -> Step | None:
+        """A step that an earlier run made for this call."""
+        if self.again:
+            return self.again.latest if suits(self.again.latest) else None
+        return self._player.recorded(self._seat, self.key, suits) if self.site else None
+
+    def stood_here(self, step: Step) -> bool:
+        return position_before(step, self.tree).equals(self.before)
+
+    def settle_defaults(self, settings: Settings) -> None:
+        self._player.run.settle_defaults(settings)
+
+    def record(
+        self,
+        after: Position,
+        click: records.Click | None,
+        *,
+        is_new: bool,
+        choice: Choice | None = None,
+        kind: Kind | None = None,
+        was: str | None = None,
+    ) -> None:
+        """Go to `after`. `click` says how to play this again if a click made it, or is None for no trace."""
+        if self.before.settings:
+            self.settle_defaults(self.before.settings)
+        if self.site or click:
+            act = Act(
+                self.key, self.site, self.before, after, None if self.site else click, choice, kind, was
+            )
+            self._player.record(self._seat, act, is_new=is_new, click=self.again)
+
+    def save(self, *, is_new: bool) -> None:
+        """Raises `SessionFileError` if something new cannot be written."""
+        self._player.save(self._seat, is_new=is_new)
+        if is_new:
+            self._player.journal.check()
+
+    def lead_to(
+        self, after: Position, click: records.Click | None, *, is_new: bool, choice: Choice | None = None
+    ) -> None:
+        self.record(after, click, is_new=is_new, choice=choice)
+        self.save(is_new=is_new)

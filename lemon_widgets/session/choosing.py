@@ -1,0 +1,151 @@
+"""Choosing a session's preset, model and tools. Cells and widgets both come here."""
+
+import contextlib
+from dataclasses import replace
+
+from lemon_widgets.errors import LemonError, NotFound, ServerError, Unreachable
+from lemon_widgets.history import records
+from lemon_widgets.history.records import Step
+from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.presets.diff import Diff
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.settings import Settings, effect_of, same_model
+from lemon_widgets.replay.keys import key_of
+from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.position import Choice, position_after, position_before
+from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.site import Site
+from lemon_widgets.session.call import Call
+from lemon_widgets.session.calls import Calls
+
+
+class Choosing:
+    """Each method takes the `site` of the call in the code, or None for a click."""
+
+    def __init__(self, calls: Calls, player: Player, seat: Seat, runtime: Runtime) -> None:
+        self._calls, self._player, self._seat, self._runtime = calls, player, seat, runtime
+
+    async def diff(self, site: Site | None, preset: Preset) -> Diff:
+        runtime, notes = self._runtime, []
+        try:
+            await runtime.observe()
+        except (ServerError, NotFound) as error:
+            notes.append(f"The server was not checked. {error}")
+        with runtime.trying(keep=False):
+            seen = self._player.seen_from(self._seat, site).settings
+            if seen and seen is not self._seat.settings:
+                runtime.assume(seen.model, self._seat.whole(seen).preset)
+            if (model := runtime.info) and not model.suits(preset):
+                notes.append(f"{preset.name} does not apply to {model.name}, and would be refused.")
+            found = runtime.diff(preset)
+        return replace(found, notes=(*found.notes, *notes))
+
+    async def change_preset(
+        self, site: Site | None, preset: Preset | None, model: str | None, *, load: bool
+    ) -> Diff:
+        """With no preset: the model's linked one, or the running one."""
+        async with self._calls.making(
+            site, key_of("settings", preset and effect_of(preset), model, load)
+        ) as call:
+            # An explicit load is real, unless it stands before turns that are about to be replayed.
+            step = self._recorded(call) if not load or self._player.has_turns_ahead else None
+            if step or call.may_only_replay:
+                outcome = self._replay(call, preset, model, step)
+            else:
+                outcome = await self._apply_or_replay(call, preset, model, load=load)
+            self._seat.status.say(outcome.message)
+            return outcome
+
+    async def _apply_or_replay(
+        self, call: Call, preset: Preset | None, model: str | None, *, load: bool
+    ) -> Diff:
+        runtime = self._runtime
+        try:
+            was = await self._before_choosing(call, model)
+            outcome = await runtime.change_preset(preset, model, load=load)
+        except Unreachable:
+            # A notebook whose cells have moved must still run where there is no server.
+            if not (step := call.recorded()):
+                raise
+            return self._replay(call, preset, model, step)
+        if not model:
+            call.settle_defaults(runtime.settings)
+        self._record(call, preset, model, outcome, was)
+        return outcome
+
+    async def select_model(self, site: Site | None, model: str) -> None:
+        async with self._calls.making(site, key_of("settings", model)) as call:
+            if (step := self._recorded(call)) or call.may_only_replay:
+                self._replay(call, None, model, step)
+                return
+            was = await self._before_choosing(call, model)
+            await self._runtime.select(model)
+            self._record(call, None, model, None, was)
+
+    async def _before_choosing(self, call: Call, model: str | None) -> str:
+        """Note what would have run without this choice, in case its cell is deleted. Returns its effect."""
+        runtime = self._runtime
+        if model and not runtime.model:
+            with contextlib.suppress(LemonError):  # choosing the model reports it
+                await runtime.server.refresh()
+        call.settle_defaults(Settings(runtime.name, runtime.preset))
+        return self._effect_now()
+
+    def _effect_now(self) -> str:
+        return (self._seat.settings or self._runtime.settings).effect[:8]
+
+    def _recorded(self, call: Call) -> Step | None:
+        """Until the run is placed, the same call in another cell is a new one."""
+        site, was, placed = call.site, self._effect_now(), self._player.is_placed
+
+        def suits(step: Step) -> bool:
+            is_own = site and (
+                None in (site.cell, step.cell) or site.cell == step.cell or site.source == step.source
+            )
+            return bool(placed or is_own) and step.was in (None, was)
+
+        return call.recorded(suits)
+
+    def _record(
+        self, call: Call, preset: Preset | None, model: str | None, outcome: Diff | None, was: str
+    ) -> None:
+        after = self._player.position(self._seat)
+        change = Choice.between(call.before.filled(call.tree.defaults), after)
+        click: records.Click | None = (
+            None if change == Choice() else "preset" if change.preset and preset else "choose"
+        )
+        choice = change._replace(model=self._runtime.model if model else None)
+        if preset and (call.site or not change.servers):
+            choice = choice._replace(preset=Settings(None, preset), servers=())
+        call.record(after, click, is_new=True, choice=choice, kind=outcome.kind if outcome else None, was=was)
+        call.save(is_new=True)
+
+    def _replay(self, call: Call, preset: Preset | None, model: str | None, step: Step | None) -> Diff:
+        """Change the snapshot alone. The server hears of it with the next real request."""
+        runtime, was = self._runtime, self._effect_now()
+        call.settle_defaults(runtime.settings)
+        if step:
+            then = Choice.between(position_before(step, call.tree), position_after(step, call.tree))
+        else:
+            link = runtime.links.of(model) if model and not same_model(model, runtime.model) else None
+            then = Choice(preset=Settings(None, link) if link else None)
+        choice = Choice(model and (then.model or model), Settings(None, preset) if preset else then.preset)
+        after = choice._replace(model=then.model or model).applied(call.before)
+        wanted = after.settings.preset if after.settings else runtime.preset
+        outcome = runtime.diff(wanted)
+        kind = step.kind if step and step.kind and step.was == was else outcome.kind
+        runtime.insist_on_own_options()
+        call.record(after, "preset" if preset else "choose", is_new=False, choice=choice, kind=kind, was=was)
+        call.save(is_new=False)
+        later = " The model is loaded with it at the next real request." * (kind == "reload")
+        return replace(outcome, kind=kind, message=f"↻ Replayed: {wanted.name} is the preset.{later}")
+
+    async def enable_tools(self, site: Site | None, names: list[str], *, only: bool) -> None:
+        """Enable these tools, and with `only` no others."""
+        choice = Choice(tools=tuple((name, True) for name in names), only=only)
+        async with self._calls.making(site, key_of("tools", names if only else names[0])) as call:
+            after = choice.applied(call.before)
+            changes = after.tools != call.before.tools
+            is_new = not self._recorded(call) and (changes or self._player.journal.path.exists())
+            made = choice if site else Choice.between(call.before, after)
+            call.lead_to(after, "choose" if changes else None, is_new=is_new, choice=made)

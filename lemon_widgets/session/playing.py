@@ -1,0 +1,83 @@
+"""Playing the user's clicks again, after the cell that they followed."""
+
+import asyncio
+
+from lemon_widgets.errors import LemonError
+from lemon_widgets.replay.clicks import Click
+from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.position import Choice, position_before
+from lemon_widgets.replay.seat import Seat
+from lemon_widgets.session.asking import Asker, Question
+from lemon_widgets.session.call import Call
+from lemon_widgets.session.summaries import Summaries
+from lemon_widgets.session.turns import question_of, turn_at
+
+
+class Playing:
+    def __init__(self, player: Player, seat: Seat, asker: Asker, summaries: Summaries) -> None:
+        self._player, self._seat, self._asker, self._summaries = player, seat, asker, summaries
+
+    async def play(self, clicks: list[Click]) -> None:
+        """Whatever is not played now, after a fault or an interrupt, is tried again by the next run."""
+        if not clicks:
+            return
+        player, seat, status = self._player, self._seat, self._seat.status
+        before = player.position(seat)
+        player.skip(clicks)
+        with status.working("Playing your actions in the panel again"):
+            for click in clicks:
+                try:
+                    await self._play(Call(player, seat, None, click.first.call, click), click)
+                except LemonError as error:
+                    status.notice(f"An action of yours in the panel could not be played again. {error}")
+        after = player.position(seat)
+        if done := _described(clicks, Choice.between(before, after), moved=after.head != before.head):
+            status.notice(f"Played again from the panel: {done}.")
+
+    async def _play(self, call: Call, click: Click) -> None:
+        kind, here = click.first.click, call.before
+        if kind in ("say", "retry"):
+            answered = await self._asker.answer(call, self._question(call, click))
+            if (
+                not answered.replayed
+                and answered.node.reply
+                and answered.node.reply.finish_reason == "stopped"
+            ):
+                raise asyncio.CancelledError
+        elif kind == "compact":
+            await self._summaries.compact(call)
+        elif kind == "summary":
+            if not self._summaries.replay(call, "summary"):
+                raise LemonError("It changed the summary of turns that have changed since.")
+        elif kind == "undo":
+            call.lead_to(here.at(turn_at(call.head, -1).parent.id), kind, is_new=False)
+        else:
+            choice = click.choice(call.tree)
+            place = here.at(self._player.head_for(click.latest.head)) if kind == "open" else here
+            call.lead_to(choice.applied(place), kind, is_new=False, choice=choice)
+
+    def _question(self, call: Call, click: Click) -> Question:
+        """The same message, or the same edit or retry, counted in turns from the end."""
+        tree = call.tree
+        turn, stood_at = tree.nodes[click.first.head], tree.nodes[position_before(click.first, tree).head]
+        if turn.reply and turn.reply.schema and not call.stood_here(click.latest):
+            raise LemonError("It asked for a schema, which the file does not hold.")
+        back = stood_at.depth - turn.parent.depth
+        instead_of = turn_at(call.head, -back) if back > 0 and stood_at.follows(turn.parent) else None
+        if instead_of and click.first.click == "retry":
+            return Question(question_of(instead_of), instead_of=instead_of, is_retry=True)
+        one_off = tree.settings[turn.reply.settings].preset if turn.reply and turn.reply.one_off else None
+        return Question(question_of(turn), one_off, instead_of=instead_of)
+
+
+def _described(clicks: list[Click], change: Choice, *, moved: bool) -> str:
+    messages = sum(click.first.click in ("say", "retry") for click in clicks)
+    went_elsewhere = moved and any(click.first.click in ("open", "undo") for click in clicks)
+    parts = [
+        f"{messages:,} message{'s' * (messages != 1)}" if messages else "",
+        "a change of branch or conversation" * went_elsewhere,
+        f"the model {change.model}" if change.model else "",
+        f"the preset {change.preset.preset.name}" if change.preset else "",
+        *(f"{name} {'on' if on else 'off'}" for name, on in (*change.servers, *change.tools)),
+    ]
+    return ", ".join(filter(None, parts))

@@ -1,0 +1,66 @@
+"""What code reads of a session. A read sees the position, so Run All gives what the first run gave."""
+
+import json
+
+from lemon_widgets.history.conversations import Conversation, conversations
+from lemon_widgets.history.nodes import Branch
+from lemon_widgets.history.records import TurnRecord
+from lemon_widgets.message_dicts import MessageDict
+from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.store import PresetStore
+from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.position import Position
+from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.site import Site
+from lemon_widgets.session.calls import Calls
+
+
+class Reading:
+    def __init__(
+        self, calls: Calls, player: Player, seat: Seat, runtime: Runtime, store: PresetStore
+    ) -> None:
+        self._calls, self._player, self._seat, self._runtime, self._store = (
+            calls,
+            player,
+            seat,
+            runtime,
+            store,
+        )
+
+    def position(self, site: Site | None) -> Position:
+        return self._player.seen_from(self._seat, site)
+
+    def preset(self, site: Site | None) -> Preset:
+        settings = self.position(site).settings
+        return self._seat.whole(settings).preset if settings else self._runtime.preset
+
+    def model(self, site: Site | None) -> str | None:
+        settings = self.position(site).settings
+        with self._runtime.trying(keep=False):
+            if settings:
+                self._runtime.assume(settings.model, settings.preset)
+            return self._runtime.name
+
+    def history(self, site: Site | None) -> list[MessageDict]:
+        self._calls.refresh()
+        records = (
+            node.record for node in Branch(self._player.run.tree.nodes[self.position(site).head]).turns()
+        )
+        stored = [
+            message for record in records if isinstance(record, TurnRecord) for message in record.messages
+        ]
+        return json.loads(json.dumps(stored))  # type: ignore[no-any-return]
+
+    def conversations(self, site: Site | None) -> list[Conversation]:
+        self._calls.refresh()
+        return conversations(
+            self._player.run.tree, self._player.not_reached(self._seat, site) if site else frozenset()
+        )
+
+    def find_preset(self, site: Site | None, wanted: Preset | str) -> Preset:
+        """A preset by its id or name: a saved one, a starter, or one that this session has run with."""
+        if isinstance(wanted, Preset):
+            return wanted
+        recorded = [settings.preset for settings in reversed(self._player.run.tree.settings.values())]
+        return self._store.find(wanted, [self.preset(site), *recorded])

@@ -1,0 +1,61 @@
+"""A session's model server and MCP servers: the actions on them that leave no trace in the run."""
+
+import contextlib
+
+from lemon_widgets.errors import LemonError
+from lemon_widgets.models.patience import patiently
+from lemon_widgets.session.calls import Calls
+from lemon_widgets.session.turn import Machinery
+from lemon_widgets.session.work import Work
+from lemon_widgets.tools.mcp_client import McpServer
+from lemon_widgets.tools.mcp_config import McpConfig
+
+
+class Servers:
+    def __init__(self, machinery: Machinery, work: Work, calls: Calls) -> None:
+        self._runtime, self._toolbox, self._status = machinery.runtime, machinery.toolbox, machinery.status
+        self._work, self._calls = work, calls
+
+    async def list_models(self) -> list[str]:
+        await patiently(self._runtime.server.refresh, self._status)
+        return [model.name for model in self._runtime.server.models if model.downloaded]
+
+    async def unload_model(self, model: str | None) -> None:
+        async with self._work.alone():
+            self._status.say(await self._runtime.unload(model))
+
+    async def download_model(self, model: str) -> None:
+        if not (isinstance(model, str) and model.strip()):
+            raise LemonError(f"Name the model to download, not {model!r}.")
+        async with self._work.alone():
+            self._status.say(f"{(await self._runtime.server.download(model)).name} is downloaded.")
+
+    async def set_base_url(self, url: str | None, api_key: str | None) -> None:
+        async with self._work.alone():
+            await self._runtime.use_server(url, api_key)
+            await self._toolbox.close()
+
+    async def add_mcp_servers(self, configs: dict[str, McpConfig]) -> None:
+        async with self._work.alone():
+            for server_id, config in configs.items():
+                old = self._toolbox.sources.get(server_id)
+                if not (isinstance(old, McpServer) and (old.config, old.state) == (config, "running")):
+                    await self._toolbox.put_source(server_id, McpServer(server_id, config, self._status))
+
+    async def list_tools(self) -> list[str]:
+        async with self._work.alone():
+            await self._toolbox.open(self._runtime.preset.mcp_server_ids)
+            return list(self._toolbox.catalogue)
+
+    async def refresh(self) -> None:
+        """Look for what others have changed: on the server, in the session file and in the links."""
+        if self._work.is_busy or self._work.is_closed:
+            return
+        try:
+            self._calls.refresh()
+            self._runtime.look_for_new_link()
+        except LemonError as error:
+            self._status.notice(str(error), once=True)
+        with contextlib.suppress(LemonError):  # the snapshot holds it
+            await self._runtime.observe()
+        self._status.changed()

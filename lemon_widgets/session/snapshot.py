@@ -1,0 +1,219 @@
+"""All that a widget draws, as one immutable value."""
+
+from typing import NamedTuple
+
+from lemon_widgets.backends.address import without_login
+from lemon_widgets.backends.protocol import Model
+from lemon_widgets.context.prompt import frame_for, schema_cost
+from lemon_widgets.history.nodes import Node
+from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.models.generate import Room
+from lemon_widgets.presets.diff import Diff
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.replay.player import Player
+from lemon_widgets.session.asking import Asker
+from lemon_widgets.session.reply import caption
+from lemon_widgets.session.turn import Approval, Machinery
+from lemon_widgets.session.work import Work
+from lemon_widgets.status import Progress
+from lemon_widgets.tools.tool import schema_of
+
+
+class ServerState(NamedTuple):
+    """The server as it was last read. `label` is None until it has answered."""
+
+    url: str | None
+    label: str | None
+    problem: str | None
+    loads_models: bool
+    models: tuple[Model, ...]
+    loaded: frozenset[str]
+
+
+class TurnState(NamedTuple):
+    id: str
+    number: int  # its index in the conversation
+    messages: tuple[Message, ...]
+    caption: tuple[str, ...]
+    branch: int
+    branches: int
+
+
+class LiveTurn(NamedTuple):
+    id: str
+    messages: tuple[Message, ...]
+    arriving: Message | None
+    in_cell: bool
+    approval: Approval | None
+
+
+class ConversationState(NamedTuple):
+    length: int
+    turns: tuple[TurnState, ...]
+    summarised: int
+    # Saved turns that come back as their cells run.
+    ahead: int
+
+
+class ContextState(NamedTuple):
+    prompt: Prompt
+    must_shrink: bool
+    reserve: int
+    # What the last request spent its tokens on.
+    last_sent: dict[str, int] | None
+    summary: str
+    has_extracts: bool
+    can_undo: bool
+
+
+class ToolState(NamedTuple):
+    name: str
+    description: str
+    server: str | None
+    enabled: bool
+    in_catalogue: bool
+    asks_first: bool = False
+    evicted: bool = False
+    tokens: int = 0
+
+
+class ToolsState(NamedTuple):
+    tools: tuple[ToolState, ...]
+    servers: dict[str, str]
+    is_listed: bool
+
+
+class Snapshot(NamedTuple):
+    server: ServerState
+    model_name: str | None
+    model: Model | None
+    window: int | None
+    preset: Preset
+    # A preset that was linked to the model elsewhere.
+    offered: Preset | None
+    line: str
+    failed: bool
+    progress: Progress | None
+    busy: bool
+    closed: bool
+    save_problem: str | None
+    conversation: ConversationState
+    live: LiveTurn | None
+    # These cost time, and are None unless they were asked for.
+    diff: Diff | None
+    context: ContextState | None
+    tools: ToolsState | None
+
+
+class Camera:
+    """Takes snapshots of one session."""
+
+    def __init__(self, machinery: Machinery, player: Player, asker: Asker, work: Work) -> None:
+        self._machinery, self._player, self._asker, self._work = machinery, player, asker, work
+
+    def take(self, preset: Preset | None, message: str | None, turns: int, *, tools: bool) -> Snapshot:
+        runtime, status, turn = self._machinery.runtime, self._machinery.status, self._asker.turn
+        problem = self._player.journal.problem
+        return Snapshot(
+            server=self._server(),
+            model_name=runtime.name,
+            model=runtime.info,
+            window=runtime.window,
+            preset=runtime.preset,
+            offered=runtime.offered,
+            line=status.line,
+            failed=status.failed,
+            progress=status.progress,
+            busy=self._work.is_busy,
+            closed=self._work.is_closed,
+            save_problem=str(problem) if problem else None,
+            conversation=self._conversation(turns),
+            live=LiveTurn(turn.id, turn.messages, turn.arriving, turn.in_cell, turn.approval)
+            if turn
+            else None,
+            diff=runtime.diff(preset) if preset else None,
+            context=None if message is None else self._context(message),
+            tools=self._tools() if tools else None,
+        )
+
+    def _server(self) -> ServerState:
+        server = self._machinery.runtime.server
+        return ServerState(
+            url=server.url and without_login(server.url),
+            label=server.backend.label if server.backend else None,
+            problem=server.problem,
+            loads_models=bool(server.backend and server.backend.loads_models),
+            models=tuple(server.models),
+            loaded=frozenset(model.name for model in server.models if server.in_memory(model.name)),
+        )
+
+    def _conversation(self, page: int) -> ConversationState:
+        run, turn = self._player.run, self._asker.turn
+        head = run.branch.head
+        shown = run.branch.path[head.depth + 1 - min(page, head.number) :]
+        view = self._machinery.context.view(
+            self._asker.history(), self._machinery.runtime.window, turn.id if turn else None
+        )
+        end = run.tree.nodes[run.steps[-1].head] if run.steps[run.done : run.done + 1] else head
+        ahead = end.number - head.number if end.start is head.start and end.depth > head.depth else 0
+        return ConversationState(head.number, tuple(map(self._turn, shown)), view.summarised, ahead)
+
+    def _turn(self, node: Node) -> TurnState:
+        siblings, words = (
+            node.parent.next_turns,
+            caption(self._asker.how_answered(node), self._player.run.tree),
+        )
+        return TurnState(
+            node.id or "",
+            node.number - 1,
+            node.messages,
+            tuple(words),
+            siblings.index(node) + 1,
+            len(siblings),
+        )
+
+    def _context(self, message: str) -> ContextState:
+        runtime, context, toolbox = self._machinery.runtime, self._machinery.context, self._machinery.toolbox
+        history, room = self._asker.history(), Room(runtime.window, runtime.calls_tools is not False)
+        frame = frame_for(
+            history,
+            runtime.preset,
+            [Message.of("user", message)],
+            room,
+            None,
+            toolbox if toolbox.catalogue else None,
+        )
+        view, (prompt, must_shrink) = context.view(history, room.window), context.preview(frame)
+        return ContextState(
+            prompt=prompt,
+            must_shrink=must_shrink,
+            reserve=context.budget(frame).reserve if room.window else 0,
+            last_sent=dict(context.last_prompt.parts) if context.last_prompt else None,
+            summary=view.summary,
+            has_extracts=any(summary.by == "extract" for summary in view.summaries),
+            can_undo=view.compaction is not None,
+        )
+
+    def _tools(self) -> ToolsState:
+        toolbox, counter = self._machinery.toolbox, self._machinery.context.counter
+        enabled, wanted = set(toolbox.enabled), self._machinery.runtime.preset.mcp_server_ids
+        listed = [
+            ToolState(
+                name=name,
+                description=entry.tool.description,
+                server=entry.server,
+                enabled=name in enabled,
+                in_catalogue=True,
+                asks_first=entry.needs_approval,
+                evicted=name in enabled & toolbox.evicted,
+                tokens=schema_cost(schema_of(entry.tool, name), counter),
+            )
+            for name, entry in toolbox.catalogue.items()
+        ]
+        missing = [
+            ToolState(name, "", None, True, False) for name in sorted(enabled - set(toolbox.catalogue))
+        ]
+        states = dict.fromkeys(wanted, "not added") | {
+            key: source.state for key, source in toolbox.sources.items()
+        }
+        return ToolsState((*listed, *missing), dict(sorted(states.items())), wanted == toolbox.opened)

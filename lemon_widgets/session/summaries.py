@@ -1,0 +1,68 @@
+"""Compacting on request, and correcting or undoing a summary."""
+
+from collections.abc import Callable
+
+from lemon_widgets.context.prompt import frame_for
+from lemon_widgets.context.view import View
+from lemon_widgets.errors import Unreachable
+from lemon_widgets.history import records
+from lemon_widgets.history.journal import Journal
+from lemon_widgets.history.records import Step
+from lemon_widgets.messages import Message
+from lemon_widgets.models.generate import Room
+from lemon_widgets.replay.position import position_before
+from lemon_widgets.session.asking import Asker
+from lemon_widgets.session.call import Call
+from lemon_widgets.session.turn import Machinery
+
+
+class Summaries:
+    def __init__(self, machinery: Machinery, asker: Asker, journal: Journal) -> None:
+        self._machinery, self._asker, self._journal = machinery, asker, journal
+
+    def replay(self, call: Call, click: records.Click) -> bool:
+        """Take the edit that this call made before, if it was made for the same turns."""
+
+        def suits(step: Step) -> bool:
+            before = position_before(step, call.tree)
+            return (before.head, before.edits) == (call.before.head, call.before.edits)
+
+        if step := call.recorded(suits):
+            call.lead_to(call.before.at(step.head, step.edits), click, is_new=False)
+        return step is not None
+
+    async def compact(self, call: Call) -> None:
+        if self.replay(call, "compact"):
+            return
+        # Format 3 has no step for it, and its compactions hold without one.
+        done = any(c.manual and not c.scoped and c.at == call.head.id for c in call.tree.compactions)
+        if call.may_only_replay or not call.head.is_turn or (done and call.site):
+            call.lead_to(call.before, None, is_new=False)
+            return
+        try:
+            await self._compact(call)
+        except Unreachable:
+            # A notebook that shows stale replies must not stop here.
+            if not (call.may_replay and any(step.call == call.key for step in call.tree.steps.values())):
+                raise
+            self._machinery.status.notice("No server answers, so nothing was compacted.")
+
+    async def _compact(self, call: Call) -> None:
+        machinery, history = self._machinery, self._asker.history()
+        target = await machinery.ready()
+        room = Room(target.window, target.calls_tools is not False)
+        tools = machinery.toolbox if machinery.toolbox.catalogue else None
+        frame = frame_for(history, machinery.runtime.preset, [Message.of("user", "")], room, None, tools)
+        old, new = machinery.context.view(history, target.window), await machinery.context.compact(frame)
+        made = (new.compaction.id,) if new.compaction and new.compaction is not old.compaction else ()
+        call.settle_defaults(machinery.runtime.settings)
+        call.lead_to(call.before.at(call.head.id, (*call.before.edits, *made)), "compact", is_new=True)
+        more = new.summarised - old.summarised
+        machinery.status.say(machinery.status.line or f"{more:,} more turns are now sent as a summary.")
+
+    def edit(self, call: Call, change: Callable[[Journal, View], str]) -> None:
+        """Make one of the changes in `context.edits`."""
+        if not self.replay(call, "summary"):
+            view = self._machinery.context.view(self._asker.history(), self._machinery.runtime.window)
+            edits = (*call.before.edits, change(self._journal, view))
+            call.lead_to(call.before.at(call.head.id, edits), "summary", is_new=True)

@@ -1,0 +1,54 @@
+"""One piece of work at a time: a change waits for a reply, and Stop ends whichever is running."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from lemon_widgets.errors import LemonError
+from lemon_widgets.status import Status
+
+
+class Work:
+    def __init__(self, status: Status) -> None:
+        self._status = status
+        self._lock = asyncio.Lock()
+        self._task: asyncio.Task[Any] | None = None
+        self._why_closed: str | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._lock.locked()
+
+    @property
+    def is_closed(self) -> bool:
+        return self._why_closed is not None
+
+    @contextlib.asynccontextmanager
+    async def alone(self) -> AsyncIterator[None]:
+        """Wait for the work in hand, and then be the work that Stop ends."""
+        if self.is_busy:
+            self._status.say("Waiting for the work in hand to finish.")
+        async with self._lock:
+            if self._why_closed:
+                raise LemonError(self._why_closed)
+            self._task = asyncio.current_task()
+            try:
+                self._status.say("")
+                yield
+            finally:
+                self._task = None
+                self._status.changed()
+
+    def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    @contextlib.asynccontextmanager
+    async def closing(self, why: str) -> AsyncIterator[None]:
+        """Stop the work in hand, refuse all that comes later, and let the block clean up."""
+        self._why_closed = why
+        self.stop()
+        async with self._lock:
+            yield
+        self._status.say(why)
