@@ -1,6 +1,7 @@
 """A real kernel, driven as JupyterLab drives it."""
 
 import queue
+import uuid
 from dataclasses import dataclass, field
 
 from jupyter_client import KernelManager
@@ -25,6 +26,7 @@ class Kernel:
         self._client = self.manager.client()
         self._client.start_channels()
         self._client.wait_for_ready(60)
+        self._takes_clicks = False
 
     def __enter__(self):
         return self
@@ -76,6 +78,17 @@ class Kernel:
         ran = self.finish(self.start(code, cell, stdin=bool(typed)), typed)
         assert ran.error is None, ran.error
         return ran
+
+    def click(self, code):
+        """Run code as a widget's callback does: in a comm message, outside any cell."""
+        if not self._takes_clicks:
+            handler = "lambda comm, message: exec(message['content']['data']['code'], globals())"
+            self.run(f"__import__('comm').get_comm_manager().register_target('click', {handler})", "clicks")
+            self._takes_clicks = True
+        content = {"comm_id": uuid.uuid4().hex, "target_name": "click", "data": {"code": code}}
+        request = self._client.session.msg("comm_open", content)
+        self._client.shell_channel.send(request)
+        return self.finish(request["header"]["msg_id"])
 
     def value(self, expression):
         return eval(self.run(f"print(repr({expression}))", "peek").printed)

@@ -6,7 +6,7 @@ import pytest
 
 import lemon_widgets as lw
 from tests.conftest import eventually, noticed
-from tests.fakes import Say
+from tests.fakes import Say, call
 
 SMALL = lw.Preset(
     name="Small", sampling={"temperature": 0.2}, recipe_options={"ctx_size": 1024}, system_prompt="Be brief."
@@ -242,3 +242,23 @@ def test_options_left_by_another_client_are_named(open_session, lemonade):
     lemonade.load_route({"model_name": "smol-a", "ctx_size": 1024, "llamacpp_args": "-np 2"})
     (session := open_session(preset=SMALL)).chat("Hello")
     assert noticed(session, "llamacpp_args '-np 2'")
+
+
+@pytest.mark.parametrize("kind", ["lemonade", "ollama", "openai"])
+def test_a_warm_turn_makes_one_request_beside_the_chat_and_the_counts(request, open_session, kind):
+    fake = request.getfixturevalue(kind)
+    session = open_session(base_url=fake.url, preset=SMALL, model="smolt" if kind == "ollama" else None)
+    session.add_tool(lw.Tool(name="note", function=str), enabled=True)
+    session.chat("Warm up")
+    fake.requests.clear()
+    fake.say(Say(calls=[call("note")]))
+    session.chat("Use the tool")
+    assert [method for method, path, _ in fake.requests if "chat" not in path and "tokenize" not in path] == [
+        "GET"
+    ]
+
+
+def test_a_reload_reads_health_twice(running, lemonade):
+    lemonade.requests.clear()
+    assert running.change_preset(SMALL.replace(ctx_size=2048)).kind == "reload"
+    assert sum(path.endswith("/health") for _, path, _ in lemonade.requests) == 2

@@ -201,8 +201,8 @@ class Context:
         while recent and cost(recent, self.counter) > room - share:
             recent.pop(0)
         nodes = [block.node for block in blocks[: len(blocks) - len(recent)]]
-        window = frame.window or NOMINAL_WINDOW
-        summariser = Summariser(self._journal, frame.history, self.counter, self._status, self._ask, window)
+        target = self._runtime.target()._replace(window=frame.window)
+        summariser = Summariser(self._journal, frame.history, self.counter, self._status, self._ask, target)
         summaries = await summariser.summarise(view.summaries, nodes, share)
         self._blocks.clear()  # a backlog's turns will not be sent again
         record = _record(frame, nodes[-1] if nodes else view.through, summaries, None)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple
 
+from lemon_widgets.context.budget import NOMINAL_WINDOW
 from lemon_widgets.context.render import said
 from lemon_widgets.context.tokens import Counter, clip, fair_share
 from lemon_widgets.context.view import History
@@ -13,6 +14,7 @@ from lemon_widgets.history.nodes import Node
 from lemon_widgets.history.records import Summary, new_id
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.models.completion import Completion
+from lemon_widgets.models.runtime import Target
 from lemon_widgets.status import Progress, Status
 
 # The model's answer to a text, in at most so many tokens.
@@ -35,28 +37,24 @@ Author = Literal["model", "extract"]
 
 
 class _Span(NamedTuple):
-    """The turns that a summary covers. `part` marks one piece of a turn that had to be split."""
+    """The turns that a summary covers."""
 
     first: str
     last: str
-    part: str | None = None
-
-
-class _Chunk(NamedTuple):
-    nodes: list[Node]
-    saved: Summary | None = None
 
 
 class Summariser:
-    """One compaction's work. Each summary is saved as it is made, so a stopped one resumes."""
+    """One compaction's work. Each summary is saved as it is made, so a stopped one resumes.
+
+    A saved summary is used again only for the very same request, so that what a turn is sent does not
+    depend on the file's other branches.
+    """
 
     def __init__(
-        self, journal: Journal, history: History, counter: Counter, status: Status, ask: Ask, window: int
+        self, journal: Journal, history: History, counter: Counter, status: Status, ask: Ask, target: Target
     ) -> None:
-        self._tree, self._branch = history.tree, history.branch
-        latest = history.compaction(0, None)
-        self._corrections = latest.summaries if latest else ()
-        self._journal, self._counter, self._status, self._ask = journal, counter, status, ask
+        self._journal, self._history, self._counter, self._status = journal, history, counter, status
+        self._ask, self._model, window = ask, target.model, target.window or NOMINAL_WINDOW
         self._half = window // 2
         self._note_tokens = min(max(window // 20, 48), 400)
         self._failures: list[str] = []
@@ -74,14 +72,13 @@ class Summariser:
 
     async def summarise(self, earlier: list[Summary], nodes: list[Node], share: int) -> list[Summary]:
         """Summaries of `earlier` summaries and of `nodes`, within `share` tokens in all."""
+        notes, nodes = (list(earlier), nodes) if earlier else self._corrected(nodes)
         chunks = self._chunks(nodes)
-        wanted = [chunk for chunk in chunks[:-MAX_CHUNKS] if chunk.saved] + chunks[-MAX_CHUNKS:]
-        self._left_out = len(wanted) < len(chunks)
-        notes = list(earlier)
+        wanted, self._left_out = chunks[-MAX_CHUNKS:], len(chunks) > MAX_CHUNKS
         with self._status.working("Summarising earlier turns") as report:
             for done, chunk in enumerate(wanted):
                 report(Progress("Summarising earlier turns", done, len(wanted), "chunks"))
-                notes += [chunk.saved] if chunk.saved else await self._map(chunk.nodes)
+                notes += await self._map(chunk)
             report(Progress("Merging the summaries"))
             notes = await self._reduce(notes, share)
         if self._left_out:
@@ -94,62 +91,49 @@ class Summariser:
             )
         return notes
 
-    def _chunks(self, nodes: list[Node]) -> list[_Chunk]:
-        """Runs of whole turns that fit one call, around the runs that have a summary already."""
-        chunks: list[_Chunk] = []
-        room, index, used = self._room(self._note_tokens), 0, 0
-        while index < len(nodes):
-            if saved := self._saved_from(nodes[index], nodes[-1]):
-                end = index + self._tree.nodes[saved.last].depth - nodes[index].depth + 1
-                chunks.append(_Chunk(nodes[index:end], saved))
-                index = end
-                continue
-            size = self._size(list(said(nodes[index].messages)))
-            if not chunks or chunks[-1].saved or used + size > room:
-                chunks.append(_Chunk([]))
-                used = 0
-            chunks[-1].nodes.append(nodes[index])
-            used += size
-            index += 1
-        return chunks
+    def _corrected(self, nodes: list[Node]) -> tuple[list[Summary], list[Node]]:
+        """The user's own summary and the turns after it, since a correction outlasts a change of window."""
+        tree, latest = self._history.tree, self._history.compaction(0, None)
+        first = tree.summaries[latest.summaries[0]] if latest and latest.summaries else None
+        if first and first.by == "user" and (last := tree.nodes[first.last]) in nodes:
+            return [first], nodes[nodes.index(last) + 1 :]
+        return [], nodes
 
-    def _saved_from(self, first: Node, limit: Node) -> Summary | None:
-        """The summary that covers most turns from `first` on. A correction counts until it is undone."""
-        usable = [
-            (summary.by == "user", last.depth, index, summary)
-            for index, summary in enumerate(self._tree.summaries_from.get(first.id, ()))
-            if summary.part is None
-            and (last := self._tree.nodes[summary.last]) in self._branch
-            and last.depth <= limit.depth
-            and (summary.by != "user" or summary.id in self._corrections)
-        ]
-        return max(usable)[-1] if usable else None
+    def _chunks(self, nodes: list[Node]) -> list[list[Node]]:
+        """Runs of whole turns that fit one call."""
+        chunks: list[list[Node]] = []
+        room, used = self._room(self._note_tokens), 0
+        for node in nodes:
+            size = self._size(list(said(node.messages)))
+            if not chunks or used + size > room:
+                chunks.append([])
+                used = 0
+            chunks[-1].append(node)
+            used += size
+        return chunks
 
     async def _map(self, nodes: list[Node]) -> list[Summary]:
         lines = [line for node in nodes for line in said(node.messages)]
         await self._counter.learn([source := _written(lines)])
         span = _Span(nodes[0].id or "", nodes[-1].id or "")
         if self._counter.at_most(source) <= self._room(self._note_tokens):
-            return [self._save(span, *await self._condense(_MAP, lines, self._note_tokens))]
+            return [await self._note(span, _MAP, lines, self._note_tokens)]
         if len(nodes) > 1:  # the tokenizer found more than the estimate did
             return await self._map(nodes[: len(nodes) // 2]) + await self._map(nodes[len(nodes) // 2 :])
         parts = await self._map_parts(source, span)
         merged = await self._reduce(parts, self._note_tokens * 2)
-        return [self._save(span, _by(merged), "\n".join(note.text for note in merged))]
+        key = fingerprint([note.id for note in merged])[:12]
+        saved = self._history.tree.summaries_for.get(key)
+        return [saved or self._save(span, _by(merged), "\n".join(note.text for note in merged), key)]
 
     async def _map_parts(self, text: str, span: _Span) -> list[Summary]:
         """Summaries of one turn that is larger than a chunk, cut by characters."""
         room = self._room(self._note_tokens)
-        saved = {note.part: note for note in self._tree.summaries_from.get(span.first, ())}
         notes: list[Summary] = []
         while text and len(notes) < MAX_CHUNKS:
             part = await self._start_of(text, room)
-            text, key = text[len(part) :], fingerprint(part)
-            if key not in saved:
-                saved[key] = self._save(
-                    span._replace(part=key), *await self._condense(_MAP, [("", part)], self._note_tokens)
-                )
-            notes.append(saved[key])
+            text = text[len(part) :]
+            notes.append(await self._note(span, _MAP, [("", part)], self._note_tokens))
         self._left_out |= bool(text)
         return notes
 
@@ -172,13 +156,17 @@ class Summariser:
             while taken < len(notes) and self._size(_lines(notes[: taken + 1])) <= self._room(output):
                 taken += 1
             group, rest = notes[:taken], notes[taken:]
-            part = fingerprint(_lines(group)) if all(note.part for note in group) else None
-            span = _Span(group[0].first, group[-1].last, part)
+            span = _Span(group[0].first, group[-1].last)
             lines = self._extract(_lines(group), self._room(output) - _PER_LINE * len(group))
-            notes = [self._save(span, *await self._condense(_REDUCE, lines, output)), *rest]
+            notes = [await self._note(span, _REDUCE, lines, output), *rest]
             if not rest:
                 break
         return notes
+
+    async def _note(self, span: _Span, instruction: str, lines: list[Line], tokens: int) -> Summary:
+        key = fingerprint([span, self._model, instruction, lines, tokens])[:12]
+        saved = self._history.tree.summaries_for.get(key)
+        return saved or self._save(span, *await self._condense(instruction, lines, tokens), key)
 
     async def _condense(self, instruction: str, lines: list[Line], tokens: int) -> tuple[Author, str]:
         """Who made the summary, and its text."""
@@ -221,9 +209,9 @@ class Summariser:
         cap = max(fair_share([count(text) for _, text in lines], tokens), 12)
         return [(speaker, clip(text, cap, count)) for speaker, text in lines]
 
-    def _save(self, span: _Span, by: Author, text: str) -> Summary:
-        record = Summary(id=new_id(), first=span.first, last=span.last, part=span.part, by=by, text=text)
-        self._journal.write_to(self._tree, record)
+    def _save(self, span: _Span, by: Author, text: str, key: str) -> Summary:
+        record = Summary(id=new_id(), first=span.first, last=span.last, by=by, text=text, key=key)
+        self._journal.write_to(self._history.tree, record)
         return record
 
 

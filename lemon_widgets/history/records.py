@@ -155,9 +155,10 @@ class Summary:
     id: str
     first: str
     last: str
-    part: str | None = None
     by: Literal["model", "extract", "user"]
     text: str
+    # A digest of the request that made it.
+    key: str | None = None
 
 
 @_record

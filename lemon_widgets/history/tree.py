@@ -20,7 +20,7 @@ class Tree:
         self.nodes: dict[str | None, Node] = {None: self.root}
         self.settings: dict[str, Settings] = {}
         self.summaries: dict[str, records.Summary] = {}
-        self.summaries_from: dict[str | None, list[records.Summary]] = defaultdict(list)
+        self.summaries_for: dict[str | None, records.Summary] = {}  # by their key
         self.compactions: list[records.CompactionRecord] = []
         self.undos: list[records.Undo] = []
         # For each edit of the summary, the turns that were asked right after it.
@@ -112,8 +112,7 @@ class Tree:
     def _on_summary(self, record: records.Summary) -> None:
         if self.nodes[record.first].depth > self.nodes[record.last].depth:
             raise Damage("its last turn comes before its first")
-        self.summaries[record.id] = record
-        self.summaries_from[record.first].append(record)
+        self.summaries[record.id] = self.summaries_for[record.key] = record
 
     def _on_compaction(self, record: records.CompactionRecord) -> None:
         _ = [self.nodes[key] for key in (record.at, record.through, record.stubs_through)]

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Set
 
 from lemon_widgets.history.journal import Journal
 from lemon_widgets.history.nodes import Node
-from lemon_widgets.history.records import Step
+from lemon_widgets.history.records import Step, Withdrawal
 from lemon_widgets.replay import stale
 from lemon_widgets.replay.clicks import Click, Waiting
 from lemon_widgets.replay.departure import Departure
@@ -295,6 +295,11 @@ class Player:
     def skip(self, clicks: list[Click]) -> None:
         """Leave these out of this run. A later one tries them again."""
         self._waiting.remove([click.first for click in clicks])
+
+    def withdraw(self, seat: Seat, click: Click) -> None:
+        self.journal.add(Withdrawal(call=click.first.call))
+        self._has_news = True
+        self.save(seat, is_new=False)
 
     def end_notebook(self, seat: Seat, site: Site) -> None:
         """After the notebook's last cell: drop the recorded calls that no cell has made again."""

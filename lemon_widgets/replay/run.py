@@ -78,6 +78,7 @@ class Run:
         self.branch = Branch(self.tree.nodes[self.position.head])
         self._edits = self.position.edits
         self._last_written = self.tree.last_step
+        self._last_click = max((index for index, step in enumerate(self.steps) if step.click), default=-1)
         self._opened_at = 0
         with contextlib.suppress(OSError):
             self._opened_at = journal.path.stat().st_mtime_ns
@@ -138,10 +139,13 @@ class Run:
 
     def _repeats(self, act: Act, step: Step, aside: bool) -> bool:
         cell, source = (act.site.cell, act.site.source) if act.site else (None, None)
-        in_place = cell in (None, step.cell) or (cell and cell.startswith("#") and source == step.source)
+        is_same_code = source == step.source
+        # A click finds its cell again by its code, once that is pasted or split. So that must be up to date.
+        is_same_cell = cell == step.cell and (is_same_code or self.done > self._last_click)
+        in_place = cell is None or is_same_cell or (cell.startswith("#") and is_same_code)
         after = act.after.filled(self.tree.defaults)
         return (
-            bool(in_place)
+            in_place
             and (act.key, aside) == (step.call, step.aside)
             and after.equals(position_after(step, self.tree))
         )

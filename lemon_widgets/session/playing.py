@@ -3,6 +3,7 @@
 import asyncio
 
 from lemon_widgets.errors import LemonError
+from lemon_widgets.history.nodes import Node
 from lemon_widgets.replay.clicks import Click
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Choice, position_before
@@ -11,6 +12,10 @@ from lemon_widgets.session.asking import Asker, Question
 from lemon_widgets.session.call import Call
 from lemon_widgets.session.summaries import Summaries
 from lemon_widgets.session.turns import question_of, turn_at
+
+
+class _Lapsed(Exception):
+    """What a click acted on is no longer there."""
 
 
 class Playing:
@@ -28,6 +33,9 @@ class Playing:
             for click in clicks:
                 try:
                     await self._play(Call(player, seat, None, click.first.call, click), click)
+                except _Lapsed as lapsed:
+                    player.withdraw(seat, click)
+                    status.notice(f"An action of yours in the panel is dropped, because {lapsed}.")
                 except LemonError as error:
                     status.notice(f"An action of yours in the panel could not be played again. {error}")
         after = player.position(seat)
@@ -48,9 +56,9 @@ class Playing:
             await self._summaries.compact(call)
         elif kind == "summary":
             if not self._summaries.replay(call, "summary"):
-                raise LemonError("It changed the summary of turns that have changed since.")
+                raise _Lapsed("it changed the summary of turns that have changed since")
         elif kind == "undo":
-            call.lead_to(here.at(turn_at(call.head, -1).parent.id), kind, is_new=False)
+            call.lead_to(here.at(_turn_back(call, 1).parent.id), kind, is_new=False)
         else:
             choice = click.choice(call.tree)
             place = here.at(self._player.head_for(click.latest.head)) if kind == "open" else here
@@ -61,13 +69,19 @@ class Playing:
         tree = call.tree
         turn, stood_at = tree.nodes[click.first.head], tree.nodes[position_before(click.first, tree).head]
         if turn.reply and turn.reply.schema and not call.stood_here(click.latest):
-            raise LemonError("It asked for a schema, which the file does not hold.")
+            raise _Lapsed("it asked for a schema, which the file does not hold")
         back = stood_at.depth - turn.parent.depth
-        instead_of = turn_at(call.head, -back) if back > 0 and stood_at.follows(turn.parent) else None
+        instead_of = _turn_back(call, back) if back > 0 and stood_at.follows(turn.parent) else None
         if instead_of and click.first.click == "retry":
             return Question(question_of(instead_of), instead_of=instead_of, is_retry=True)
         one_off = tree.settings[turn.reply.settings].preset if turn.reply and turn.reply.one_off else None
         return Question(question_of(turn), one_off, instead_of=instead_of)
+
+
+def _turn_back(call: Call, count: int) -> Node:
+    if count > call.head.number:
+        raise _Lapsed("the turn that it changed is no longer in the conversation")
+    return turn_at(call.head, -count)
 
 
 def _described(clicks: list[Click], change: Choice, *, moved: bool) -> str:

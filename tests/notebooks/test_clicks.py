@@ -1,0 +1,104 @@
+"""What the user did in the panels lasts through a restart and Run All."""
+
+import pytest
+
+from tests.notebooks.conftest import ASKED, SETUP, ask, notebook, run
+
+STATE = f"print([{ASKED}, s.get_history()[-1:], s.model, s.preset, s.get_enabled_tools()])"
+QUICKSTART = notebook("a", terse="s.change_preset('Code')\ns.set_enabled_tools(['f'])", b=ask("b"))
+
+
+@pytest.mark.parametrize(
+    "click",
+    [
+        "s.change_preset('Quick Chat')",
+        "s.select_model('smol-b')",
+        "s.set_enabled_tools([])",
+        "s.change_preset(s.preset.replace(mcp_server_ids=['lemonade']))",
+        "s.edit(0, 'Edited')",
+        "s.retry(); s.edit(-1, 'Edited'); s.switch_branch(-1, -2)",
+        "s.new_conversation()",
+        "s.new_conversation(); s.chat('x'); s.open_conversation(s.list_conversations()[1].id); s.undo()",
+        "s.compact(); s.correct_summary('Mine'); s.chat('x')",
+    ],
+)
+def test_run_all_ends_as_the_user_left_it(folder, server, nowhere, click):
+    folder.save(QUICKSTART)
+    with folder.kernel() as kernel:
+        first = run(kernel, QUICKSTART)
+        kernel.click(click)
+        left = kernel.click(STATE).printed
+    saved = folder.file.read_bytes()
+    with folder.kernel(nowhere) as kernel:
+        again = run(kernel, QUICKSTART)
+        assert kernel.click(STATE).printed == left
+    assert [ran.printed for ran in again.values()] == [ran.printed for ran in first.values()]
+    assert ("Played again from the panel" in again["b"].markdown, folder.file.read_bytes()) == (True, saved)
+
+
+def test_a_notebook_with_no_message_keeps_its_panel(folder, nowhere):
+    cells = notebook(preset="s.change_preset('Code')", shown=STATE)
+    folder.save(cells)
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.chat('x'); s.change_preset(hot); s.chat('y')")
+        left = kernel.click(STATE).printed
+    saved = folder.file.read_bytes()
+    assert (folder.run_all(cells, url=nowhere)["shown"].printed, folder.file.read_bytes()) == (left, saved)
+
+
+def test_a_ticked_tool_asks_the_cell_again_and_stays_before_it(folder, server, nowhere):
+    cells = notebook("a", "b", setup=SETUP + "\ns.add_tool(lw.Tool(name='f', function=str))")
+    folder.save(cells)
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.set_enabled_tools(['f'])")
+        ticked = run(kernel, cells, "b")["b"].printed
+    assert server.asked[ticked.strip()]["tools"][-1]["function"]["name"] == "f"
+    assert (folder.run_all(cells, url=nowhere)["b"].printed, len(server.chats)) == (ticked, 3)
+
+
+def test_a_preset_cell_run_again_overrules_a_click(folder):
+    folder.save(cells := notebook(preset="s.change_preset('Code')", a=ask("a"), name="print(s.preset.name)"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.change_preset(hot)")
+        run(kernel, cells, "preset")
+    assert folder.run_all(cells)["name"].printed == "Code\n"
+
+
+def test_a_new_argument_beats_what_was_clicked_before_the_first_call(folder):
+    with folder.kernel() as kernel:
+        kernel.run(SETUP, "setup")
+        kernel.click("s.change_preset(hot); s.chat('x')")
+    setup = SETUP.replace("Session()", "Session(preset='Code')")
+    for _ in range(2):
+        assert (
+            folder.run_all(notebook(a="print(s.chat('a').preset_name)", setup=setup))["a"].printed == "Code\n"
+        )
+
+
+def test_editing_a_cell_by_hand_leaves_the_typed_messages_on_the_old_branch(folder, server):
+    with folder.kernel() as kernel:
+        run(kernel, notebook("a"))
+        kernel.click("s.chat('Typed')")
+        assert "2 turns have left" in kernel.run(ask("A"), "a").markdown
+    ran = folder.run_all(
+        notebook(a=ask("A"), shown=f"print({ASKED}, [c.turns for c in s.list_conversations()])")
+    )
+    assert (ran["shown"].printed, len(server.chats)) == ("['A'] [1, 2]\n", 3)
+
+
+def test_a_ticked_server_follows_an_edited_preset(folder):
+    def cells(temperature):
+        return notebook(
+            preset=f"s.change_preset(hot.replace(temperature={temperature}))",
+            a=ask("a"),
+            shown="print(s.preset)",
+        )
+
+    folder.save(cells(0))
+    with folder.kernel() as kernel:
+        run(kernel, cells(0))
+        kernel.click("s.change_preset(s.preset.replace(mcp_server_ids=['lemonade']))")
+    assert "'temperature': 1.0}, mcp_server_ids=['lemonade']" in folder.run_all(cells(1))["shown"].printed
