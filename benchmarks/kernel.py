@@ -96,16 +96,17 @@ def _state(message: Json) -> Json:
 
 
 def asked_session(server: str, folder: Path, messages: list[Message]) -> Path:
-    """A session file of asked turns: one is asked in a cell, and its record is the pattern for the rest."""
+    """A session file of asked turns: one is asked in a cell, and its records are the pattern for the rest."""
     name = f"asked{len(messages)}"
     with _session(address(server), folder, name) as kernel:
         kernel.run(f"session.chat({messages[0]['content']!r})")
     path = folder / f"{name}.lemon.jsonl"
-    records = map(json.loads, path.read_bytes().splitlines())
-    turn = next(record for record in records if record["type"] == "turn")
+    latest = {record["type"]: record for record in map(json.loads, path.read_bytes().splitlines())}
+    turn, step = latest["turn"], latest["step"]
     with path.open("a", encoding="utf-8") as file:
         for n in range(2, len(messages), 2):
             turn |= {"id": f"{n:012x}", "parent": turn["id"], "messages": messages[n : n + 2]}
-            turn["origin"]["cell"] = str(uuid.UUID(int=n))
-            print(json.dumps(turn), file=file)
+            step |= {"id": f"{n + 1:012x}", "after": step["id"], "head": turn["id"], "call": f"chat:{n:010x}"}
+            step["cell"] = str(uuid.UUID(int=n))
+            print(json.dumps(turn), json.dumps(step), sep="\n", file=file)
     return path

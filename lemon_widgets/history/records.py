@@ -81,6 +81,7 @@ class Origin:
     n: int = 0
     line: str | None = None
     source: str = ""
+    choice: str | None = None
 
 
 @_record

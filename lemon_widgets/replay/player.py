@@ -38,6 +38,7 @@ class Player:
         self._departure = Departure(self.run.tree, (), None)
         self._site: Site | None = None
         self._rerun: Rerun | None = None
+        self._shown_in_cell: set[str | None] = set()
         # The session's arguments become a step with the first call that succeeds.
         self._arguments: Act | None = None
         # Where recorded heads are in this run, for clicks that opened a conversation at one of them.
@@ -57,11 +58,12 @@ class Player:
 
     def join(self, seat: Seat) -> None:
         """Give a new session its position. One that asks the run's first message again starts over."""
+        self._tell_news(seat)
         if self._opening:
-            self.move(seat, self._opening.shown(seat))
+            seat.take(self._opening.shown(seat))
             return
         seat.note_arguments(self._latest)
-        self.move(seat, seat.with_arguments(self._latest))
+        seat.take(seat.with_arguments(self._latest))
         first = next((step for step in self.run.steps if is_call(step) and not is_choice(step.call)), None)
         if first:
             self.may_repeat([(first, seat.with_arguments(position_before(first, self.run.tree)))])
@@ -76,6 +78,9 @@ class Player:
             self.join(seat)
         elif not self._rerun and self.run.follow_others():
             self._waiting.remove(self.run.steps)
+        self._tell_news(seat)
+
+    def _tell_news(self, seat: Seat) -> None:
         for news in self.journal.take_news():
             seat.status.notice(news, once=True)
 
@@ -175,16 +180,13 @@ class Player:
         return self._opening is None
 
     def stale_turn(self, seat: Seat, site: Site, key: str) -> Node | None:
-        used = {step.head for step in self.run.steps[: self.run.done]} | self._now_at.keys()
-        return stale.own_turn(
-            self.run, site, key, self.position(seat), seat.chosen, () if self._rerun else used
-        )
+        return stale.own_turn(self.run, seat, site, key, self._shown_in_cell)
 
     def show_stale(self, node: Node) -> Node:
         """Put a recorded turn at the head. Until something new is saved, the file stays as it is."""
         self._is_stale = True
         copy = stale.grafted(self.journal, node, self.run.branch.head.id)
-        self._now_at[node.id] = copy.id
+        self._shown_in_cell.add(node.id)
         return copy
 
     def head_for(self, recorded: str | None) -> str | None:
@@ -194,10 +196,13 @@ class Player:
         """Take a call or a click that has been made, and go to where it led. `save` writes it."""
         cell = act.site and act.site.cell
         if act.choice:
-            seat.note(cell, act.choice)
+            seat.note(act.site, act.choice)
         if click:
             self._waiting.remove([click.first])
+        if click and not click.is_choice:
             self._now_at[click.latest.head] = act.after.head
+        if act.site and not is_choice(act.key):
+            self._shown_in_cell.add(act.after.head)
         if self._opening and act.site and is_choice(act.key):
             self._has_news |= self._opening.add(seat, act, is_new=is_new)
         elif not self._rerun:
@@ -243,6 +248,8 @@ class Player:
         """A cell, or a script's call, is over. Returns the clicks to play after it."""
         made_calls, self._site = self._is_visiting(site), None
         self.note_executed(site)
+        if site.cell:
+            self._shown_in_cell.clear()
         if made_calls:
             self._ended.add(site.execution)
         if self._rerun:

@@ -11,6 +11,7 @@ from lemon_widgets.presets.settings import Settings, effect_of, same_model
 from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.position import Choice, Position, same_settings
+from lemon_widgets.replay.site import Site
 from lemon_widgets.status import Status
 from lemon_widgets.tools.toolbox import Toolbox
 
@@ -40,7 +41,7 @@ class Seat:
         self.always_uses_arguments = in_script or self.mode is False
         self.key = key_of("session", model and model.casefold(), preset and effect_of(preset))
         self._choices_when: dict[str | None, int] = {}
-        self._choices: list[tuple[str | None, Choice]] = []
+        self._choices: list[tuple[Site | None, Choice]] = []
         self._settings: Settings | None = None
         if model:
             runtime.note_chosen(model)
@@ -101,9 +102,9 @@ class Seat:
             )
         return choice.applied(position)
 
-    def note(self, cell: str | None, choice: Choice) -> None:
+    def note(self, site: Site | None, choice: Choice) -> None:
         """Remember a choice, which stays in force when another cell runs again."""
-        self._choices.append((cell, choice))
+        self._choices.append((site, choice))
         if choice.model:
             self._runtime.note_chosen(choice.model)
 
@@ -116,7 +117,11 @@ class Seat:
     def choices_since(self, cell: str | None) -> list[Choice]:
         """What clicks and other cells have chosen since `cell` made its steps."""
         later = self._choices[self._choices_when.get(cell, 0) :]
-        return [choice for made_in, choice in later if made_in != cell]
+        return [choice for site, choice in later if not site or site.cell != cell]
+
+    @property
+    def chosen_by_code(self) -> list[Choice]:
+        return [self._arguments, *(choice for site, choice in self._choices if site)]
 
     @property
     def chosen(self) -> list[Choice]:

@@ -5,54 +5,58 @@ from dataclasses import replace
 
 from lemon_widgets.history.journal import Journal
 from lemon_widgets.history.nodes import Node
-from lemon_widgets.history.records import Facts, Step, TurnRecord
+from lemon_widgets.history.records import Origin, TurnRecord
 from lemon_widgets.history.tree import Tree
 from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.presets.settings import same_model
-from lemon_widgets.replay.position import Choice, Position
+from lemon_widgets.presets.settings import Settings, same_model
+from lemon_widgets.replay.position import Choice
 from lemon_widgets.replay.run import Run
+from lemon_widgets.replay.seat import Seat
 from lemon_widgets.replay.site import Site
 
 
-def own_turn(
-    run: Run, site: Site, key: str, position: Position, chosen: list[Choice], used: Container[str | None]
-) -> Node | None:
+def own_turn(run: Run, seat: Seat, site: Site, key: str, used: Container[str | None]) -> Node | None:
     """The turn that this cell got for the same call, under all that has been chosen in this run."""
-    steps = [
-        step for step in (*run.saved, *reversed(run.tree.steps.values())) if step.call == key and step.cell
+    tree = run.tree
+    steps = [step for step in (*run.saved, *reversed(tree.steps.values())) if step.call == key]
+    own = [step for step in steps if step.cell and site.cell in (step.cell, None)]
+    same_code = [step for step in steps if step.cell and step.source == site.source]
+    # Format 3 replayed the same message at the same place, whichever tools were enabled.
+    older = [
+        node for step in steps if (node := tree.nodes[step.head]).parent is run.branch.head and _origin(node)
     ]
-    own = [step for step in steps if step.cell == site.cell] or [
-        step for step in steps if _is_same_code(step, site)
-    ]
-    nodes = (run.tree.nodes[step.head] for step in own if step.head not in used)
-    return next(
-        (
-            node
-            for node in nodes
-            if node.reply and node.is_answered and _suits(node.reply, position, chosen, run.tree)
-        ),
-        None,
-    )
+    nodes = [*(tree.nodes[step.head] for step in own or same_code), *older]
+    return next((node for node in nodes if node.id not in used and _suits(node, seat, tree)), None)
 
 
-def _is_same_code(step: Step, site: Site) -> bool:
-    return site.cell is None or step.source == site.source
+def _origin(node: Node) -> Origin | None:
+    return node.record.origin if node.record else None
 
 
-def _suits(reply: Facts, position: Position, chosen: list[Choice], tree: Tree) -> bool:
-    recorded, now = tree.settings[reply.settings], position.settings
+def _suits(node: Node, seat: Seat, tree: Tree) -> bool:
+    if not (node.reply and node.is_answered):
+        return False
+    recorded, now, chosen = tree.settings[node.reply.settings], seat.settings, seat.chosen
+    if origin := _origin(node):
+        return _suited_format_3(recorded, origin, seat.chosen_by_code) or node.reply.one_off
     if now and any(choice.model for choice in chosen) and not same_model(now.model, recorded.model):
         return False
     if (
         now
         and any(choice.preset or choice.servers for choice in chosen)
         and now.effect != recorded.effect
-        and not reply.one_off
+        and not node.reply.one_off
     ):
         return False
-    return reply.enabled in (None, position.tools) or not any(
-        choice.tools or choice.only for choice in chosen
-    )
+    return node.reply.enabled == seat.tools or not any(choice.tools or choice.only for choice in chosen)
+
+
+def _suited_format_3(recorded: Settings, origin: Origin, chosen: list[Choice]) -> bool:
+    """Its rule: the code chooses what the turn ran with, or else what it had chosen when the turn ran."""
+    model = next((choice.model for choice in reversed(chosen) if choice.model), None)
+    effect = next((choice.preset.effect for choice in reversed(chosen) if choice.preset), None)
+    is_allowed = effect in (None, recorded.effect) and (model is None or same_model(model, recorded.model))
+    return is_allowed or origin.choice == fingerprint([model, effect])[:8]
 
 
 def grafted(journal: Journal, node: Node, head: str | None) -> Node:

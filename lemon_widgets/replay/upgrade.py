@@ -22,7 +22,7 @@ from lemon_widgets.history.records import (
 from lemon_widgets.history.tree import Tree, settings_record
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.presets.starters import default
-from lemon_widgets.replay.keys import chat_key, is_choice, key_of
+from lemon_widgets.replay.keys import IN_FORCE, chat_key, is_choice, key_of
 
 
 def upgraded(tree: Tree) -> list[Record]:
@@ -58,8 +58,10 @@ class _Upgrade:
             self._chose_first |= key.startswith("settings:") and not self._began_with
             key = key_of("load", after.head) if key.startswith("head:") else key
             self._add(after, key, Origin(cell=cell or None))
+        elif after.head != self._now.head:
+            self._add(after, IN_FORCE)  # a replay wrote these too, so only a turn that follows proves a click
         elif after != self._now:
-            self._add(after, click="open" if after.head != self._now.head else "choose")
+            self._add(after, click="choose")
 
     def history(self, record: HistoryRecord) -> None:
         self._go_back(record.parent, record.origin or Origin())
@@ -69,6 +71,9 @@ class _Upgrade:
         node, settings = self._tree.nodes[record.id], self._tree.settings[reply.settings]
         if record.origin:
             self._go_back(record.parent, record.origin)
+        if self._run and self._run[-1].call == IN_FORCE and self._run[-1].head == record.parent:
+            self._run.pop()
+            self._add(self._now, click="open")
         if not reply.one_off:
             self._began_with = self._began_with or reply.settings
             self._settle_on(reply.settings)
@@ -115,7 +120,7 @@ class _Upgrade:
         )
         dropped, self._run[cut:] = self._run[cut:], []
         for step in dropped:
-            if is_choice(step.call) or step.click in ("choose", "preset"):
+            if (step.source is not None and is_choice(step.call)) or step.click in ("choose", "preset"):
                 self._append(replace(step, head=heads[cut]))
         self._now = replace(self._now, head=parent)
         if heads[cut] != parent:

@@ -140,7 +140,6 @@ class Session:
         self._reading = Reading(calls, player, seat, runtime, self._store)
         self._servers = Servers(machinery, self._work, calls)
         self._marks, self._server_mark = ServerMarks(), ""
-        player.catch_up(seat)
         player.join(seat)
 
     @property
