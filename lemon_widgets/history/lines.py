@@ -2,10 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
 
 from lemon_widgets.history.records import (
     SCHEMA_VERSION,
@@ -75,24 +75,45 @@ def check_nesting(value: Any) -> None:
 
 
 @functools.cache
-def _validator() -> Callable[[Any], Record]:
+def _validator() -> SchemaValidator:
     tagged: Any = Annotated[Record, Field(discriminator="type")]
-    return TypeAdapter(tagged, config=ConfigDict(allow_inf_nan=False)).validator.validate_python
+    return TypeAdapter(tagged, config=ConfigDict(allow_inf_nan=False)).validator  # type: ignore[return-value]
 
 
 def from_line(line: bytes, *, first: bool = False) -> Record:
     """Raises `ValueError` if the line is not JSON, and `Damage` if it is no record."""
+    if not first and len(line) <= MAX_RECORD_BYTES:
+        # A long file is nearly all steps and turns of plain text, which need no further check.
+        try:
+            record: Record = _validator().validate_json(line)
+            if type(record) is Step or (type(record) is TurnRecord and _is_plain(record.messages)):
+                return record
+        except ValidationError:
+            pass
+    return _checked(line, first=first)
+
+
+def _is_plain(messages: list[Any]) -> bool:
+    for message in messages:
+        if not (type(message) is dict and len(message) == 2 and type(message.get("content")) is str):
+            return False
+        if message.get("role") not in ("user", "assistant"):
+            return False
+    return bool(messages)
+
+
+def _checked(line: bytes, *, first: bool) -> Record:
     value = parse(line)
     if first and not (isinstance(value, dict) and value.get("type") == "lemon-session"):
         raise Damage("this is not the header of a session file")
     try:
-        record = _validator()(value)
+        record: Record = _validator().validate_python(value)
     except ValidationError as error:
         problem = error.errors()[0]
         raise Damage(f"{'.'.join(map(str, problem['loc'])) or 'record'}: {problem['msg']:.200}") from None
-    if type(record) is TurnRecord:
+    if isinstance(record, TurnRecord):
         _check_messages(record.messages)
-    elif type(record) is Header:
+    elif isinstance(record, Header):
         _check_version(record.schema_version)
     return record
 

@@ -60,7 +60,7 @@ class LogFile:
                 f"{self.path.name} is larger than the limit of {limit:,} MiB for a session."
             )
         if stamp:
-            with self.path.open("rb") as file:
+            with self.path.open("rb", buffering=1 << 18) as file:
                 yield from self._records(file)
                 file.seek(max(0, self._offset - _TAIL))
                 self._tail = file.read(min(self._offset, _TAIL))
@@ -72,7 +72,7 @@ class LogFile:
             self.line += 1
             line = whole if self._offset else whole.removeprefix(codecs.BOM_UTF8)
             try:
-                if line.strip():
+                if line and not line.isspace():
                     record = from_line(line, first=not self.version)
                     if type(record) is Header:
                         self.version = max(self.version, record.schema_version)

@@ -18,10 +18,15 @@ class Damage(Exception):
     """Why a record cannot be used. The reader adds the file and the line."""
 
 
+def _same(record: Any, other: Any) -> bool:
+    return type(record) is type(other) and vars(record) == vars(other)
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 def _record(cls: type[T]) -> type[T]:
-    # Each generated method adds to the time of the import, and nothing prints a record.
-    return dataclass(frozen=True, kw_only=True, slots=True, repr=False)(cls)
+    """A frozen dataclass, without the generated methods and docstring that would slow the import."""
+    cls.__doc__, cls.__eq__ = cls.__doc__ or cls.__name__, _same  # type: ignore[method-assign]
+    return dataclass(frozen=True, kw_only=True, repr=False, eq=False, match_args=False)(cls)
 
 
 @_record

@@ -28,6 +28,7 @@ class Tree:
         self.runs: dict[str, list[records.RunRecord]] = defaultdict(list)
         # In the order in which they were last recorded. The last of all ends the saved run.
         self.steps: dict[str, Step] = {}
+        self.clicks: list[Step] = []
         self.withdrawn: set[str] = set()
         self.defaults: Settings | None = None
         self.headers: list[records.Header] = []
@@ -93,6 +94,8 @@ class Tree:
         _ = step.settings and self.settings[step.settings]
         # A run that returns to a step records it again. The first record stands, so no run can be a ring.
         self.steps[step.id] = self.steps.pop(step.id, step)
+        if step.click:
+            self.clicks.append(step)
 
     def _on_settings(self, record: records.SettingsRecord) -> None:
         try:

@@ -32,8 +32,8 @@ class Click(NamedTuple):
 def clicks_in(tree: Tree) -> dict[str, Click]:
     """Every click that has not been withdrawn, by its key, oldest first."""
     clicks: dict[str, Click] = {}
-    for step in tree.records:
-        if type(step) is Step and step.click and step.call not in tree.withdrawn:
+    for step in tree.clicks:
+        if step.call not in tree.withdrawn:
             clicks[step.call] = Click(clicks[step.call].first if step.call in clicks else step, step)
     return clicks
 
@@ -43,7 +43,9 @@ class Waiting:
 
     def __init__(self, tree: Tree, saved: list[Step]) -> None:
         self._tree = tree
-        self._order = {step.call: index for index, step in enumerate(saved) if step.click}
+        self._order = {
+            step.call: index for index, step in enumerate(saved if tree.clicks else ()) if step.click
+        }
         clicks = clicks_in(tree)
         self._clicks = {
             key: clicks[key] for key in sorted(clicks, key=lambda key: self._order.get(key, len(saved)))

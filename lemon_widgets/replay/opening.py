@@ -40,6 +40,8 @@ class Opening:
         Arguments that the saved run began with are left alone, so that what was chosen after them lasts.
         """
         position = self._run.position_at(start.after)
+        if not seat.has_arguments:
+            return position, False
         earlier = (step.call for step in reversed(self._run.saved[: start.after]))
         is_known = next((key for key in earlier if key.startswith("session:")), None) == seat.key
         if is_known and not (seat.always_uses_arguments and start.by == "end"):

@@ -59,6 +59,9 @@ class Player:
     def join(self, seat: Seat) -> None:
         """Give a new session its position. One that asks the run's first message again starts over."""
         self._tell_news(seat)
+        if self._opening and not (self.run.steps or self._opening.acts):
+            seat.take_arguments()
+            return
         if self._opening:
             seat.take(self._opening.shown(seat))
             return
@@ -129,11 +132,7 @@ class Player:
         self._expected.remove(earlier)
         self._waiting.remove(earlier)
         run.go_to(start.after)
-        if (
-            are_new
-            and seat.has_arguments
-            and (start.after == len(run.steps) or not position.equals(run.position))
-        ):
+        if are_new and (start.after == len(run.steps) or not position.equals(run.position)):
             self._arguments = Act(seat.key, None, run.position, position)
             seat.note_arguments(run.position)
         self.move(seat, position)

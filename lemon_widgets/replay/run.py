@@ -5,6 +5,7 @@ does the same, and so writes nothing. Where it differs, its own steps replace th
 """
 
 import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -45,8 +46,15 @@ class Expected:
     """Recorded steps that have not been made again yet."""
 
     def __init__(self, steps: Iterable[Step]) -> None:
-        self._by_key: dict[str, dict[str, Step]] = defaultdict(dict)
-        self.add(steps)
+        self._steps = steps
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, dict[str, Step]]:
+        """It is made at the first call, since a session that is only opened never needs it."""
+        by_key: dict[str, dict[str, Step]] = defaultdict(dict)
+        for step in self._steps:
+            by_key[step.call][step.id] = step
+        return by_key
 
     def add(self, steps: Iterable[Step]) -> None:
         for step in steps:
@@ -78,12 +86,15 @@ class Run:
         self.branch = Branch(self.tree.nodes[self.position.head])
         self._edits = self.position.edits
         self._last_written = self.tree.last_step
-        self._last_click = max((index for index, step in enumerate(self.steps) if step.click), default=-1)
         self._opened_at = 0
         with contextlib.suppress(OSError):
             self._opened_at = journal.path.stat().st_mtime_ns
         self._layout: Layout | None = None
         self._first_step_of: dict[str | None, int] | None = None
+
+    @functools.cached_property
+    def _last_click(self) -> int:
+        return max((index for index, step in enumerate(self.saved) if step.click), default=-1)
 
     @property
     def position(self) -> Position:

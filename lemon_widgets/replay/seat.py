@@ -80,6 +80,12 @@ class Seat:
                     once=True,
                 )
 
+    def take_arguments(self) -> None:
+        """Begin an empty session. Its preset is left to the model's link until it is needed."""
+        model, settings = self._arguments.model, self._arguments.preset
+        self._runtime.assume(model, settings.preset if settings else None)
+        self._toolbox.set_enabled(())
+
     def whole(self, settings: Settings) -> Settings:
         """Recorded settings with the options that the file leaves out, if the preset is at hand."""
         if not settings.withheld:

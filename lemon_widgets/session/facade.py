@@ -23,7 +23,6 @@ from lemon_widgets.replay.naming import session_path
 from lemon_widgets.replay.seat import Arguments, ReplayMode, Seat
 from lemon_widgets.replay.server_mark import ServerMarks
 from lemon_widgets.replay.site import Site, clicking, current_execution, current_site
-from lemon_widgets.session import exporting
 from lemon_widgets.session.asking import Asker, Question
 from lemon_widgets.session.assembly import machinery_for, open_player
 from lemon_widgets.session.calls import Calls
@@ -39,7 +38,6 @@ from lemon_widgets.session.talk import Talk
 from lemon_widgets.session.work import Work
 from lemon_widgets.status import Status
 from lemon_widgets.tools.calling import Answer, Policy, ToolLimits, calling
-from lemon_widgets.tools.mcp_config import mcp_config, read_mcp_servers
 from lemon_widgets.tools.tool import Tool, tool_of
 
 if TYPE_CHECKING:
@@ -280,6 +278,8 @@ class Session:
 
     def save_copy(self, path: PathLike) -> Path:
         """Write a new session file that holds the active conversation alone."""
+        from lemon_widgets.session import exporting
+
         return self._read(
             lambda site: exporting.save_copy(
                 self._player.run, self._reading.position(site), self._beside(path)
@@ -288,6 +288,8 @@ class Session:
 
     def export_markdown(self, path: PathLike) -> Path:
         """Write the active conversation to a new Markdown file."""
+        from lemon_widgets.session import exporting
+
         return self._read(
             lambda site: exporting.export_markdown(
                 self._player.run, self._reading.position(site), self._beside(path)
@@ -353,6 +355,8 @@ class Session:
         headers: Mapping[str, str] | None = None,
     ) -> None:
         """Declare an MCP server. It starts when a request runs under a preset whose `mcp_server_ids` name it."""
+        from lemon_widgets.tools.mcp_config import mcp_config
+
         words = args if isinstance(args, str) else list(map(str, args))
         program = {
             "command": command and str(command),
@@ -365,6 +369,8 @@ class Session:
 
     def load_mcp_servers(self, path: PathLike) -> list[str]:
         """Declare the servers of an `mcpServers` JSON file, and return their ids."""
+        from lemon_widgets.tools.mcp_config import read_mcp_servers
+
         configs = read_mcp_servers(self._beside(path))
         self._wait(self._servers.add_mcp_servers(configs))
         return list(configs)

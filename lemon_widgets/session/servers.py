@@ -1,14 +1,16 @@
 """A session's model server and MCP servers: the actions on them that leave no trace in the run."""
 
 import contextlib
+from typing import TYPE_CHECKING
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.models.patience import patiently
 from lemon_widgets.session.calls import Calls
 from lemon_widgets.session.turn import Machinery
 from lemon_widgets.session.work import Work
-from lemon_widgets.tools.mcp_client import McpServer
-from lemon_widgets.tools.mcp_config import McpConfig
+
+if TYPE_CHECKING:
+    from lemon_widgets.tools.mcp_config import McpConfig
 
 
 class Servers:
@@ -35,7 +37,9 @@ class Servers:
             await self._runtime.use_server(url, api_key)
             await self._toolbox.close()
 
-    async def add_mcp_servers(self, configs: dict[str, McpConfig]) -> None:
+    async def add_mcp_servers(self, configs: dict[str, "McpConfig"]) -> None:
+        from lemon_widgets.tools.mcp_client import McpServer  # most sessions have none
+
         async with self._work.alone():
             for server_id, config in configs.items():
                 old = self._toolbox.sources.get(server_id)

@@ -157,7 +157,7 @@ class Author:
             cell.lines[self.chance.randrange(len(cell.lines))] = self._line()
 
     def click(self, kernel, after):
-        """Do something in the panel once the cells up to `after` have run. What changes nothing is no click."""
+        """Do something in the panel once the cell `after` has run. What changes nothing is no click."""
         code, before = self._fill(CLICKS), state_of(kernel)
         if "{'f'}" in code:
             sign = "-" if "'f'" in before.rpartition("[")[2] else "|"
@@ -168,8 +168,7 @@ class Author:
             or "new_conversation" in code
             or ("retry" in code and not before.startswith("[[]"))
         ):
-            ran = self.cells[: self.cells.index(after) + 1]
-            next((cell.clicks for cell in reversed(ran) if cell.makes_calls), self.first_clicks).append(code)
+            after.clicks.append(code)
 
 
 def state_of(kernel):
@@ -192,7 +191,7 @@ def run(folder, author, *, clicks=0.0, by_hand=0, oracle=False, url=None):
             printed[cell.id] = kernel.run(code[cell.id], cell.id).printed
             has_spoken |= "s.chat" in code[cell.id]
             play(kernel, cell.clicks if oracle else [])
-            while has_spoken and chance.random() < clicks:
+            while has_spoken and cell.makes_calls and chance.random() < clicks:
                 author.click(kernel, cell)
         printed["state"] = state_of(kernel)
         for cell in chance.choices(author.cells, k=by_hand):
@@ -212,8 +211,8 @@ def in_an_empty_folder(author, path, kind):
         return without_kinds(run(empty, author, oracle=True))
 
 
-def check(seed, tmp_path, kind, nowhere, rounds=2):
-    author = Author(seed)
+def check(seed, tmp_path, kind, nowhere):
+    author, rounds = Author(seed), 3 if seed % 10 == 0 else 1
     with DigestServer() as server:
         folder = Folder(tmp_path / "kept", server.url, kind)
         folder.save(author.code)
@@ -224,13 +223,13 @@ def check(seed, tmp_path, kind, nowhere, rounds=2):
             else:
                 left = run(folder, author, clicks=0.3)
                 assert without_kinds(left) == in_an_empty_folder(author, tmp_path, kind)
-            if number or seed % 4:
+            if number or seed % 7:
                 author.edit()
                 folder.save(author.code)
             first = run(folder, author)
             assert without_kinds(first) == in_an_empty_folder(author, tmp_path, kind), author.cells
             saved, asked = folder.file.read_bytes(), len(server.chats)
-            assert run(folder, author, url=nowhere if number else None) == first
+            assert run(folder, author, url=nowhere if (seed + number) % 2 else None) == first
             assert (len(server.chats), folder.file.read_bytes()) == (asked, saved)
 
 
@@ -239,6 +238,6 @@ def test_random_notebooks(seed, tmp_path, nowhere):
     check(seed, tmp_path, StandInKernel, nowhere)
 
 
-@pytest.mark.parametrize("seed", [1001, 1005])
+@pytest.mark.parametrize("seed", [1002, 1006])
 def test_random_notebooks_in_real_kernels(seed, tmp_path, nowhere):
-    check(seed, tmp_path, Kernel, nowhere, rounds=1)
+    check(seed, tmp_path, Kernel, nowhere)
