@@ -1,11 +1,12 @@
 """Which of the notebook's cells the recorded steps belong to, and where a run's first call stands."""
 
 import itertools
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from lemon_widgets.history.records import Step
 from lemon_widgets.history.tree import Tree
+from lemon_widgets.replay.executed import Executed
 from lemon_widgets.replay.keys import is_call, is_choice
 from lemon_widgets.replay.notebook import Notebook
 from lemon_widgets.replay.site import Site
@@ -37,7 +38,8 @@ class Layout:
         self._names = {step.notebook for step in tree.steps.values() if step.cell in self._index}
         if notebook and not notebook.name.startswith("Untitled"):  # every new notebook has that name
             self._names.add(notebook.name)
-        self._began_the_file = any(header.cell in self._index for header in tree.headers)
+        self._beginners = {header.cell for header in tree.headers}
+        self._began_the_file = not self._beginners.isdisjoint(self._index)
 
     def has_record(self, cell: str | None) -> bool:
         return cell in self._first
@@ -69,16 +71,22 @@ class Layout:
         """Whether the cell's first call came after the step with this index."""
         return cell is not None and self._first.get(cell, -1) > index
 
-    def start_of(self, site: Site | None, key: str | None, executed: Set[str]) -> Start:
+    def start_of(self, site: Site | None, key: str | None, executed: Executed) -> Start:
         """Where a run begins whose first call has `key`. A read has no key, and a click no site."""
         if site and self._is_at_the_top(site, executed):
             return Start(min(self._calls), "root")
         known = (self._by_cell(site) or self._by_key(site, key) or self._by_line(site, key)) if site else []
         return Start(known[0], "record") if known else Start(len(self._steps), "end")
 
-    def _is_at_the_top(self, site: Site, executed: Set[str]) -> bool:
+    def _is_at_the_top(self, site: Site, executed: Executed) -> bool:
         """Whether this notebook made the saved run, and no recorded cell above this one has been skipped."""
-        if not (self._calls and site.cell in self._index and self.is_ours(self._calls[min(self._calls)])):
+        if not (first := next(iter(self._calls.values()), None)):
+            return False
+        if executed.was_queued(site):  # which also holds for a notebook that has not been saved since
+            return self.is_ours(first) or bool(
+                first.cell and not self.notebook and self._beginners & executed
+            )
+        if not (site.cell in self._index and self.is_ours(first)):
             return False
         homes = {
             step.cell if step.cell in self._index else self.home_of(step)

@@ -4,9 +4,8 @@ Setup cells choose presets and tools. Whether Run All follows them, or a new que
 the notebook, shows only at the first call that touches the conversation.
 """
 
-from collections.abc import Set
-
 from lemon_widgets.replay.clicks import Click
+from lemon_widgets.replay.executed import Executed
 from lemon_widgets.replay.keys import IN_FORCE, is_call, is_choice
 from lemon_widgets.replay.layout import Start
 from lemon_widgets.replay.position import Position
@@ -26,7 +25,7 @@ class Opening:
         """The choices so far, in order, with the clicks that follow their cells."""
         return list(self._acts)
 
-    def start(self, seat: Seat, site: Site | None, key: str | None, executed: Set[str]) -> Start:
+    def start(self, seat: Seat, site: Site | None, key: str | None, executed: Executed) -> Start:
         saved = self._run.saved
         if seat.mode is False or site is None:
             return Start(len(saved), "end")
@@ -59,7 +58,7 @@ class Opening:
         """The saved conversation, under the choices so far."""
         return self.position(seat, Start(len(self._run.saved), "end"))
 
-    def head_seen(self, seat: Seat, site: Site, executed: Set[str]) -> str | None:
+    def head_seen(self, seat: Seat, site: Site, executed: Executed) -> str | None:
         """The head that a cell sees. Until the run has made a call, one with no record sees the saved one."""
         start, saved = self.start(seat, site, None, executed), self._run.saved
         if not (site.cell and (self._acts or self._run.layout(site).has_record(site.cell))):

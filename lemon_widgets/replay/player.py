@@ -12,6 +12,7 @@ from lemon_widgets.history.records import Step, Withdrawal
 from lemon_widgets.replay import stale
 from lemon_widgets.replay.clicks import Click, Waiting
 from lemon_widgets.replay.departure import Departure
+from lemon_widgets.replay.executed import Executed
 from lemon_widgets.replay.keys import is_call, is_choice
 from lemon_widgets.replay.opening import Opening
 from lemon_widgets.replay.position import Position, position_before
@@ -26,7 +27,7 @@ Play = Callable[[list[Click]], Awaitable[None]]
 class Player:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._executed: set[str] = set()
+        self._executed = Executed()
         self._ended: set[str | None] = set()
         self._begin()
 
@@ -265,7 +266,7 @@ class Player:
         return []
 
     def note_executed(self, site: Site) -> None:
-        self._executed.update(filter(None, [site.cell]))
+        self._executed.note(site)
 
     def _end_rerun(self, rerun: Rerun, site: Site, *, failed: bool) -> None:
         seat = rerun.seat

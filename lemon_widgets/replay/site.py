@@ -6,6 +6,7 @@ import linecache
 import os
 import sys
 from contextvars import ContextVar
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,8 @@ class Site(NamedTuple):
     # A person runs the cells, in any order. nbconvert, nbval and papermill run each one once.
     by_hand: bool = False
     line: str | None = None
+    # When the front end sent the cell, by its own clock.
+    sent_at: float | None = None
 
 
 def shell() -> Any:
@@ -57,7 +60,8 @@ def current_site() -> Site | None:
     cell = Cell.of(request["content"]["code"])
     notebook = _KERNEL.notebook(sent, cell)
     lasting = _KERNEL.lasting_id(sent, execution, cell, notebook)
-    return Site(cell.source, lasting, cell.ending, execution, notebook, by_hand=bool(sent))
+    sent_at = date.timestamp() if isinstance(date := request["header"].get("date"), datetime) else None
+    return Site(cell.source, lasting, cell.ending, execution, notebook, bool(sent), sent_at=sent_at)
 
 
 def named_notebook() -> Path | None:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import types
 import uuid
+from datetime import UTC, datetime
 
 import IPython
 import IPython.display
@@ -22,6 +23,7 @@ class StandInKernel:
         self.events = types.SimpleNamespace(
             callbacks={"post_run_cell": self._hooks}, register=lambda _, hook: self._hooks.append(hook)
         )
+        self._sent_at = None
         self._patch = patch = pytest.MonkeyPatch()
         patch.chdir(cwd)
         for name in ("LEMON_BASE_URL", "JPY_SESSION_NAME"):
@@ -40,6 +42,10 @@ class StandInKernel:
                 value.close()
         self._patch.undo()
 
+    def queue_cells(self):
+        """From now on, cells arrive as if they had all been sent at this moment, as Run All sends them."""
+        self._sent_at = datetime.now(UTC)
+
     def get_parent(self):
         return self._request
 
@@ -49,7 +55,7 @@ class StandInKernel:
         return types.SimpleNamespace(update=lambda bundle, **_: displays.__setitem__(index, bundle))
 
     def execute(self, code, cell=None, kind="execute_request"):
-        header = {"msg_id": uuid.uuid4().hex, "msg_type": kind}
+        header = {"msg_id": uuid.uuid4().hex, "msg_type": kind, "date": self._sent_at or datetime.now(UTC)}
         self._request = {"header": header, "metadata": {"cellId": cell}, "content": {"code": code}}
         self._ran = ran = Ran()
         with contextlib.redirect_stdout(io.StringIO()) as printed:

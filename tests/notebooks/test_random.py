@@ -17,6 +17,7 @@ from tests.kernel import Kernel
 from tests.notebooks.folder import DigestServer, Folder
 from tests.notebooks.stand_in_kernel import StandInKernel
 
+COUNT = int(os.environ.get("LEMON_TEST_NOTEBOOKS", "30"))
 SETUP = """
 import lemon_widgets as lw
 s = lw.Session()
@@ -83,6 +84,7 @@ class Author:
         self.chance, self._numbers = random.Random(seed), itertools.count()
         self.cells = [self._cell() for _ in range(self.chance.randint(2, 5))]
         self.first_clicks = []
+        self.front_end = ["lab", "lab", "vs code", "nbconvert"][seed // 3 % 4]
         self._keep_a_message()
 
     def _fill(self, templates):
@@ -114,6 +116,11 @@ class Author:
     @property
     def code(self):
         return {"setup": SETUP} | {cell.id: "\n".join(cell.lines) for cell in self.cells}
+
+    def execute(self, kernel, key):
+        """Run a cell, with the id that the front end would send for it."""
+        ids = {"lab": key, "vs code": f"vscode-notebook-cell:/notes.ipynb#{list(self.code).index(key)}"}
+        return kernel.run(self.code[key], ids.get(self.front_end)).printed
 
     def edit(self):
         before = list(self.cells)
@@ -180,22 +187,24 @@ def play(kernel, clicks):
     clicks[:] = [click for click in clicks if kernel.click(click).printed != "lapsed\n"]
 
 
-def run(folder, author, *, clicks=0.0, by_hand=0, oracle=False, url=None):
+def run(folder, author, *, clicks=0.0, by_hand=0, oracle=False, url=None, queued=False):
     """Restart and Run All. Returns what each cell printed, and the state at the end."""
     code, chance = author.code, author.chance
     with folder.kernel(url) as kernel:
-        kernel.run(SETUP, "setup")
+        if queued:
+            kernel.queue_cells()
+        author.execute(kernel, "setup")
         printed, has_spoken = {}, False
         play(kernel, author.first_clicks if oracle else [])
         for cell in author.cells:
-            printed[cell.id] = kernel.run(code[cell.id], cell.id).printed
+            printed[cell.id] = author.execute(kernel, cell.id)
             has_spoken |= "s.chat" in code[cell.id]
             play(kernel, cell.clicks if oracle else [])
             while has_spoken and cell.makes_calls and chance.random() < clicks:
                 author.click(kernel, cell)
         printed["state"] = state_of(kernel)
         for cell in chance.choices(author.cells, k=by_hand):
-            kernel.run(code[cell.id], cell.id)
+            author.execute(kernel, cell.id)
     return printed
 
 
@@ -219,7 +228,7 @@ def check(seed, tmp_path, kind, nowhere):
         for number in range(rounds):
             # Running cells again by hand moves clicks, which the author does not follow.
             if seed % 3 == 0:
-                run(folder, author, by_hand=3)
+                run(folder, author, by_hand=3 * (author.front_end != "nbconvert"))
             else:
                 left = run(folder, author, clicks=0.3)
                 assert without_kinds(left) == in_an_empty_folder(author, tmp_path, kind)
@@ -233,9 +242,26 @@ def check(seed, tmp_path, kind, nowhere):
             assert (len(server.chats), folder.file.read_bytes()) == (asked, saved)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LEMON_TEST_NOTEBOOKS", "30"))))
+@pytest.mark.parametrize("seed", range(COUNT))
 def test_random_notebooks(seed, tmp_path, nowhere):
     check(seed, tmp_path, StandInKernel, nowhere)
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(COUNT // 2) if seed // 3 % 4 < 2])
+def test_run_all_needs_no_saved_notebook(seed, tmp_path):
+    author = Author(seed)
+    with DigestServer() as server:
+        folder = Folder(tmp_path, server.url, StandInKernel)
+        if seed % 2:
+            folder.save(author.code)
+            os.utime(folder.notebook, (1, 1))
+        run(folder, author, by_hand=2)
+        author.edit()
+        first = run(folder, author, queued=True)
+        assert without_kinds(first) == in_an_empty_folder(author, tmp_path, StandInKernel), author.cells
+        saved, asked = folder.file.read_bytes(), len(server.chats)
+        assert run(folder, author, queued=True) == first
+        assert (len(server.chats), folder.file.read_bytes()) == (asked, saved)
 
 
 @pytest.mark.parametrize("seed", [1002, 1006])

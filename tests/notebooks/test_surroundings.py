@@ -67,6 +67,14 @@ def test_papermill_keeps_customers_apart(real, server, name):
     assert [file.name for file in real.path.glob("*.jsonl")] == [f"{name[1:-1] or 'notes'}.lemon.jsonl"]
 
 
+def test_run_all_puts_a_new_first_cell_first_before_it_is_saved(real, server):
+    real.run_all(notebook("a"))
+    with real.kernel() as kernel:
+        requests = [kernel.start(code, key) for key, code in notebook("new", "a").items()]
+        printed = [kernel.finish(request).printed for request in requests]
+    assert (server.context(printed[1]), server.context(printed[2])) == (["new"], ["new", "a"])
+
+
 def test_the_session_cell_run_again_closes_the_old_session(real, server):
     setup = f"{SETUP}\ns.add_mcp_server('one', command={sys.executable!r}, args=[{SERVER!r}, 'one'])"
     tools = "s.change_preset(hot.replace(mcp_server_ids=['one'])); s.set_enabled_tools(['whoami'])"
