@@ -1,7 +1,7 @@
 """Every branch of a session's tree, as a conversation that can be listed and opened."""
 
 import contextlib
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -42,9 +42,11 @@ def last_turn(tree: Tree, conversation: str) -> Node:
     return _end_of(first)
 
 
-def last_visited(tree: Tree, node: Node) -> Node:
-    """Where the user last was, of the branches that go through `node`."""
+def last_visited(tree: Tree, node: Node, run: Sequence[str | None]) -> Node:
+    """Where the user last was, of the branches through `node`: among the heads of `run`, or else ever."""
     below = {turn.id: turn for turn in node.descendants()}
+    if here := next((below[head] for head in reversed(run) if head in below), None):
+        return here
     visited = next((below[step.head] for step in reversed(tree.steps.values()) if step.head in below), node)
     while following := visited.next_turns:
         visited = following[-1]

@@ -128,6 +128,8 @@ class Step:
     cell: str | None = None
     ending: str | None = None
     notebook: str | None = None
+    # The stamp of the saved notebook, if that did not have the cell yet.
+    unsaved: str | None = None
     line: str | None = None
     # The call was made out of its cell's turn, so it says nothing about the order of the cells.
     aside: bool = False

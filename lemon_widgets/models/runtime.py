@@ -49,6 +49,7 @@ class Runtime:
         self._learnt_window: int | None = None
         self._baseline: Baseline | None = None
         self._refuse_tools: set[str | None] = set()
+        self._restored: Preset | None = None
         self._offered: tuple[str, Preset] | None = None
         self._link_is_due = False  # a live change was made before any model was known
 
@@ -132,6 +133,10 @@ class Runtime:
         if not same_model(model, self._model):
             self._learnt_window = None
         self._model, self._preset = model, preset
+
+    def note_restored(self) -> None:
+        """The preset now is the one that the last run ended with, so the server may still have its options."""
+        self._restored = self._preset
 
     def insist_on_own_options(self) -> None:
         """Have the next request undo another client's options, as a replayed Reload would have."""
@@ -386,7 +391,9 @@ class Runtime:
         loaded, asked = self.server.in_memory(model.name), self.options(self.preset)
         drift = self._drift(self.preset)
         settled = self._baseline and (self._baseline.model, self._baseline.asked) == (model.name, asked)
-        if loaded is None or (drift and (not settled or (insist and asked))):
+        left = self.options(self._restored) if self._restored and not self._baseline else {}
+        is_left_over = bool(loaded and left.keys() - asked.keys() and not unmet(left, loaded))
+        if loaded is None or is_left_over or (drift and (not settled or (insist and asked))):
             await self._load(model, self.preset)
         elif drift:
             now = ", ".join(f"{change.field} {change.running or 'unset'}" for change in drift)

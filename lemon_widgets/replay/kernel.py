@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lemon_widgets.replay.player import Player
-from lemon_widgets.replay.site import Site, current_site, shell
+from lemon_widgets.replay.site import Site, calling_line, current_site, shell
+
+
+class Key(NamedTuple):
+    """A session that only replays has a run of its own, so that it never moves another's conversation."""
+
+    path: Path
+    only_replays: bool
 
 
 class _Member(NamedTuple):
@@ -19,44 +26,52 @@ class _Member(NamedTuple):
 class _Shared:
     def __init__(self, player: Player, made_at: Site) -> None:
         self.player, self.made_at = player, made_at
+        self.made_on = calling_line()
         self.members: list[_Member] = []
 
 
-_shared: dict[Path, _Shared] = {}
+_shared: dict[Key, _Shared] = {}
 
 
-def player_for(path: Path, site: Site | None, make: Callable[[], Player]) -> Player:
+def player_for(key: Key, site: Site | None, make: Callable[[], Player]) -> Player:
     """The run of a new session. In a kernel, that is the one that the file has already, if it has one.
 
     The cell that began a run begins another when it runs again, and its earlier sessions are closed.
     """
     if not (site and site.execution):
         return make()
-    shared = _shared.get(path)
+    shared = _shared.get(key)
     for member in list(shared.members) if shared else ():
         if _is_again(site, member.made_at):
             member.replace()
     if shared and not _is_again(site, shared.made_at) and not shared.player.journal.is_deleted:
         return shared.player
-    _shared[path] = _Shared(player := make(), site)
+    _shared[key] = _Shared(player := make(), site)
+    if shared:
+        player.note_begun_again()
     if _cell_ended not in shell().events.callbacks["post_run_cell"]:
         shell().events.register("post_run_cell", _cell_ended)
     return player
 
 
-def others_on(path: Path, site: Site | None) -> bool:
+def repeats_the_first(key: Key) -> bool:
+    """Whether the line that is making a session began its run too, as a helper or a loop does."""
+    return key in _shared and _shared[key].made_on == calling_line()
+
+
+def others_on(key: Key, site: Site | None) -> bool:
     """Whether another cell has a session open on this file."""
-    members = _shared[path].members if path in _shared else []
+    members = _shared[key].members if key in _shared else []
     return bool(site) and any(member.made_at.cell != (site and site.cell) for member in members)
 
 
 def enrol(
-    path: Path, site: Site | None, cell_ended: Callable[[Site, bool], None], replace: Callable[[], None]
+    key: Key, site: Site | None, cell_ended: Callable[[Site, bool], None], replace: Callable[[], None]
 ) -> Callable[[], None]:
     """Add a session whose player came from `player_for`. Returns the function that removes it."""
     if not (site and site.execution):
         return lambda: None
-    members, member = _shared[path].members, _Member(site, cell_ended, replace)
+    members, member = _shared[key].members, _Member(site, cell_ended, replace)
     members.append(member)
     return lambda: members.remove(member) if member in members else None
 

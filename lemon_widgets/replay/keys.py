@@ -30,6 +30,10 @@ def is_choice(key: str) -> bool:
     return key.startswith(_CHOICES)
 
 
+def makes_a_turn(key: str) -> bool:
+    return key.startswith(("chat:", "again:"))
+
+
 def is_call(step: Step) -> bool:
     """Whether the notebook's code made this step, in its cell's own turn."""
     return step.source is not None and not step.aside

@@ -1,13 +1,14 @@
 """Which of the notebook's cells the recorded steps belong to, and where a run's first call stands."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from lemon_widgets.history.records import Step
 from lemon_widgets.history.tree import Tree
 from lemon_widgets.replay.executed import Executed
-from lemon_widgets.replay.keys import is_call, is_choice
+from lemon_widgets.replay.keys import is_call, is_choice, makes_a_turn
 from lemon_widgets.replay.notebook import Notebook
 from lemon_widgets.replay.site import Site
 
@@ -22,19 +23,17 @@ class Start(NamedTuple):
 class Layout:
     """The saved run, laid over the saved notebook if there is one."""
 
-    def __init__(self, tree: Tree, steps: list[Step], notebook: Notebook | None, *, complete: bool) -> None:
-        """`complete` says that the notebook was saved after the run, so a cell that it lacks is gone."""
-        self.notebook, self._steps, self._complete = (
-            notebook,
-            steps,
-            complete and bool(notebook and notebook.cells),
-        )
+    def __init__(self, tree: Tree, steps: list[Step], notebook: Notebook | None) -> None:
+        self.notebook, self._steps = notebook, steps
         self._index = notebook.index if notebook else {}
         self._calls = {index: step for index, step in enumerate(steps) if is_call(step)}
         self._first: dict[str | None, int] = {}
         for index, step in self._calls.items():
             self._first.setdefault(step.cell, index)
-        self._last_head = {step.cell: step.head for step in self._calls.values() if not is_choice(step.call)}
+        self._turns: dict[str | None, list[str | None]] = defaultdict(list)
+        for step in self._calls.values():
+            if makes_a_turn(step.call):
+                self._turns[step.cell].append(step.head)
         self._names = {step.notebook for step in tree.steps.values() if step.cell in self._index}
         if notebook and not notebook.name.startswith("Untitled"):  # every new notebook has that name
             self._names.add(notebook.name)
@@ -44,8 +43,8 @@ class Layout:
     def has_record(self, cell: str | None) -> bool:
         return cell in self._first
 
-    def last_head_of(self, cell: str | None) -> str | None:
-        return self._last_head.get(cell) if cell else None
+    def turns_of(self, cell: str) -> list[str | None]:
+        return self._turns.get(cell, [])
 
     def is_ours(self, step: Step) -> bool:
         """Whether this notebook made the step, and not another one or a script that shares its file."""
@@ -54,7 +53,14 @@ class Layout:
         return step.notebook in self._names
 
     def is_gone(self, step: Step) -> bool:
-        return self._complete and self.is_ours(step) and self.home_of(step) is None
+        """JupyterLab saves now and then, so a new cell is missing from the file until it is saved again."""
+        was_saved = self.notebook and self.notebook.cells and step.unsaved != self.notebook.stamp
+        return bool(was_saved) and self.is_ours(step) and self.home_of(step) is None
+
+    def has_lost(self, step: Step) -> bool:
+        """Whether the step's cell is not in the saved notebook as it was, so its call may be in another."""
+        index = self._index.get(step.cell or "")
+        return bool(self.notebook and (index is None or self.notebook.cells[index].source != step.source))
 
     def home_of(self, step: Step) -> str | None:
         """The saved cell that now holds the end of the step's cell, which may have been pasted or split."""
@@ -71,11 +77,15 @@ class Layout:
         """Whether the cell's first call came after the step with this index."""
         return cell is not None and self._first.get(cell, -1) > index
 
-    def start_of(self, site: Site | None, key: str | None, executed: Executed) -> Start:
+    def start_of(self, site: Site | None, key: str | None, executed: Executed, *, must_replay: bool) -> Start:
         """Where a run begins whose first call has `key`. A read has no key, and a click no site."""
         if site and self._is_at_the_top(site, executed):
             return Start(min(self._calls), "root")
-        known = (self._by_cell(site) or self._by_key(site, key) or self._by_line(site, key)) if site else []
+        known = (
+            (self._by_cell(site) or self._by_key(site, key, must_replay) or self._by_line(site, key))
+            if site
+            else []
+        )
         return Start(known[0], "record") if known else Start(len(self._steps), "end")
 
     def _is_at_the_top(self, site: Site, executed: Executed) -> bool:
@@ -112,16 +122,15 @@ class Layout:
             if lost or (self._index and cell not in self._index)
         ]
 
-    def _by_key(self, site: Site, key: str | None) -> list[int]:
+    def _by_key(self, site: Site, key: str | None, must_replay: bool) -> list[int]:
         """The same call, unless it belongs to another cell that is still there."""
         if key is None or (site.cell and is_choice(key)):
             return []
-        is_saved = site.cell in self._index
-        opening = next((step for step in self._calls.values() if not is_choice(step.call)), None)
+        is_new_cell = site.cell in self._index and not must_replay
         return [
             index
             for index, step in self._calls.items()
-            if step.call == key and (step is opening or not (is_saved and step.cell in self._index))
+            if step.call == key and not (is_new_cell and step.cell in self._index and not self.has_lost(step))
         ]
 
     def _by_line(self, site: Site, key: str | None) -> list[int]:

@@ -25,7 +25,7 @@ class Cell(NamedTuple):
 
 class Notebook:
     def __init__(self, path: Path, modified: int, document: Any) -> None:
-        self.path, self.modified = path, modified
+        self.path, self.stamp = path, fingerprint(modified)[:6]
         self.cells: list[Cell] = []
         self.has_ids = False
         self.is_papermill_output = False

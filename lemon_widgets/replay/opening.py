@@ -4,7 +4,7 @@ Setup cells choose presets and tools. Whether Run All follows them, or a new que
 the notebook, shows only at the first call that touches the conversation.
 """
 
-from lemon_widgets.replay.clicks import Click
+from lemon_widgets.replay.clicks import Click, clicks_in
 from lemon_widgets.replay.executed import Executed
 from lemon_widgets.replay.keys import IN_FORCE, is_call, is_choice
 from lemon_widgets.replay.layout import Start
@@ -15,8 +15,9 @@ from lemon_widgets.replay.site import Site
 
 
 class Opening:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, replayed: int = 0) -> None:
+        """`replayed` counts the steps that the session's own cell has made again."""
+        self._run, self._replayed = run, replayed
         self._acts: list[Act] = []
         self._has_changed = False
 
@@ -29,7 +30,9 @@ class Opening:
         saved = self._run.saved
         if seat.mode is False or site is None:
             return Start(len(saved), "end")
-        start = self._run.layout(site).start_of(site, key, executed)
+        start = self._run.layout(site).start_of(site, key, executed, must_replay=seat.mode == "only")
+        if start.by == "root":
+            return start._replace(after=max(start.after, self._replayed))
         had_settings = start.by == "record" and saved[start.after].call == IN_FORCE
         return start._replace(after=start.after + had_settings)
 
@@ -50,9 +53,24 @@ class Opening:
     def position(self, seat: Seat, start: Start) -> Position:
         """Where the run would stand if it began at `start`."""
         position, _ = self.base(seat, start)
-        for act in self._acts:
+        for act in self.acts_at(start):
             position = act.effect.applied(position)
         return position
+
+    def acts_at(self, start: Start) -> list[Act]:
+        """The choices so far, but for those that a click had overruled by the time of `start`."""
+        if self._has_changed or not (self._acts and self._run.tree.clicks):
+            return self.acts
+        earlier, clicks = self._run.saved[: start.after], clicks_in(self._run.tree)
+        keys = [step.call for step in earlier]
+
+        def is_overruled(act: Act) -> bool:
+            later = keys[keys.index(act.key) + 1 :] if act.key in keys else []
+            return any(
+                clicks[key].choice(self._run.tree).overlaps(act.effect) for key in later if key in clicks
+            )
+
+        return [act for act in self._acts if not is_overruled(act)]
 
     def shown(self, seat: Seat) -> Position:
         """The saved conversation, under the choices so far."""
@@ -61,7 +79,7 @@ class Opening:
     def head_seen(self, seat: Seat, site: Site, executed: Executed) -> str | None:
         """The head that a cell sees. Until the run has made a call, one with no record sees the saved one."""
         start, saved = self.start(seat, site, None, executed), self._run.saved
-        if not (site.cell and (self._acts or self._run.layout(site).has_record(site.cell))):
+        if not (site.cell and (self._acts or self._replayed or self._run.layout(site).has_record(site.cell))):
             return self._run.position_at(len(saved)).head
         index = start.after
         while start.by == "root" and index < len(saved):

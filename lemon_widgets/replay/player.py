@@ -8,14 +8,15 @@ from collections.abc import Awaitable, Callable, Set
 
 from lemon_widgets.history.journal import Journal
 from lemon_widgets.history.nodes import Node
-from lemon_widgets.history.records import Step, Withdrawal
+from lemon_widgets.history.records import Step, Withdrawal, new_id
 from lemon_widgets.replay import stale
 from lemon_widgets.replay.clicks import Click, Waiting
 from lemon_widgets.replay.departure import Departure
+from lemon_widgets.replay.echo import Echo
 from lemon_widgets.replay.executed import Executed
-from lemon_widgets.replay.keys import is_call, is_choice
+from lemon_widgets.replay.keys import is_call, is_choice, makes_a_turn
 from lemon_widgets.replay.opening import Opening
-from lemon_widgets.replay.position import Position, position_before
+from lemon_widgets.replay.position import Choice, Position
 from lemon_widgets.replay.rerun import Rerun
 from lemon_widgets.replay.run import Act, Expected, Run
 from lemon_widgets.replay.seat import Seat
@@ -29,6 +30,7 @@ class Player:
         self.journal = journal
         self._executed = Executed()
         self._ended: set[str | None] = set()
+        self._is_begun_again = False
         self._begin()
 
     def _begin(self) -> None:
@@ -39,13 +41,13 @@ class Player:
         self._departure = Departure(self.run.tree, (), None)
         self._site: Site | None = None
         self._rerun: Rerun | None = None
-        self._shown_in_cell: set[str | None] = set()
+        # The turns that the running cell has made or replayed, and the recorded ones that it has shown stale.
+        self._turns_in_cell: list[str | None] = []
+        self._stale_in_cell: set[str | None] = set()
         # The session's arguments become a step with the first call that succeeds.
         self._arguments: Act | None = None
         # Where recorded heads are in this run, for clicks that opened a conversation at one of them.
         self._now_at: dict[str | None, str | None] = {}
-        # Steps of a run that the next call may repeat, each with the position before it.
-        self._repeatable: list[tuple[Step, Position]] = []
         self._latest = self.run.position
         self._has_news = self._is_stale = False
 
@@ -57,8 +59,8 @@ class Player:
         self.run.show(position)
         seat.take(self._latest)
 
-    def join(self, seat: Seat) -> None:
-        """Give a new session its position. One that asks the run's first message again starts over."""
+    def join(self, seat: Seat, *, may_echo: bool = False) -> None:
+        """Give a new session its position. `may_echo` lets it replay the run so far, from its first message."""
         self._tell_news(seat)
         if self._opening and not (self.run.steps or self._opening.acts):
             seat.take_arguments()
@@ -68,12 +70,12 @@ class Player:
             return
         seat.note_arguments(self._latest)
         seat.take(seat.with_arguments(self._latest))
-        first = next((step for step in self.run.steps if is_call(step) and not is_choice(step.call)), None)
-        if first:
-            self.may_repeat([(first, seat.with_arguments(position_before(first, self.run.tree)))])
+        if may_echo:
+            seat.echo = Echo(self.run.steps[: self.run.done])
 
-    def may_repeat(self, steps: list[tuple[Step, Position]]) -> None:
-        self._repeatable = steps
+    def note_begun_again(self) -> None:
+        """The session's cell has run again in the same kernel."""
+        self._is_begun_again = True
 
     def catch_up(self, seat: Seat) -> None:
         """Take in what has happened to the file, which the journal has just read."""
@@ -120,8 +122,6 @@ class Player:
         if site and not (self._site or self._opening or self._rerun):
             await play(self._due(seat, site, self._executed))
         self._site = site
-        if site and not is_choice(key):
-            self._repeat_if_known(seat, site, key)
 
     async def _place(self, opening: Opening, seat: Seat, site: Site | None, key: str, play: Play) -> None:
         """Settle where the run began, and make its choices so far again from there."""
@@ -138,7 +138,7 @@ class Player:
             seat.note_arguments(run.position)
         self.move(seat, position)
         made = {(step.call, step.cell) for step in earlier}
-        for index, act in enumerate(acts := opening.acts):
+        for index, act in enumerate(acts := opening.acts_at(start)):
             is_made = (act.key, act.site and act.site.cell) in made
             if act.site and not is_made:
                 to_come = {later.site.cell for later in acts[index:] if later.site}
@@ -147,12 +147,6 @@ class Player:
                 self._advance(act._replace(before=before, after=act.effect.applied(before)))
             if act.site or is_made:
                 self.move(seat, act.effect.applied(self.position(seat)))
-
-    def _repeat_if_known(self, seat: Seat, site: Site, key: str) -> None:
-        steps, self._repeatable = self._repeatable, []
-        known = [before for step, before in steps if step.call == key]
-        if known and seat.mode and not self._rerun:
-            self.move(seat, known[0])
 
     def _is_visiting(self, site: Site) -> bool:
         return self._site is not None and self._site.execution == site.execution
@@ -180,34 +174,43 @@ class Player:
         return self._opening is None
 
     def stale_turn(self, seat: Seat, site: Site, key: str) -> Node | None:
-        return stale.own_turn(self.run, seat, site, key, self._shown_in_cell)
+        return stale.own_turn(self.run, seat, site, key, {*self._turns_in_cell, *self._stale_in_cell})
 
-    def show_stale(self, node: Node) -> Node:
-        """Put a recorded turn at the head. Until something new is saved, the file stays as it is."""
+    def show_stale(self, node: Node, head: str | None) -> Node:
+        """Put a recorded turn after `head`. Until something new is saved, the file stays as it is."""
         self._is_stale = True
-        copy = stale.grafted(self.journal, node, self.run.branch.head.id)
-        self._shown_in_cell.add(node.id)
+        copy = stale.grafted(self.journal, node, head)
+        self._stale_in_cell.add(node.id)
         return copy
 
     def head_for(self, recorded: str | None) -> str | None:
+        """What this run has in place of a recorded node, which may be that node itself."""
         return self._now_at.get(recorded, recorded)
+
+    @property
+    def heads_so_far(self) -> list[str | None]:
+        return [step.head for step in self.run.steps[: self.run.done]]
+
+    @property
+    def has_shown_stale(self) -> bool:
+        return self._is_stale
 
     def record(self, seat: Seat, act: Act, *, is_new: bool, click: Click | None = None) -> None:
         """Take a call or a click that has been made, and go to where it led. `save` writes it."""
         cell = act.site and act.site.cell
         if act.choice:
-            seat.note(act.site, act.choice)
+            seat.note(act.key, act.site, act.choice)
         if click:
             self._waiting.remove([click.first])
-        if click and not click.is_choice:
+        if click and act.click in ("say", "retry"):
             self._now_at[click.latest.head] = act.after.head
-        if act.site and not is_choice(act.key):
-            self._shown_in_cell.add(act.after.head)
+        if act.site and makes_a_turn(act.key):
+            self._turns_in_cell.append(act.after.head)
         if self._opening and act.site and is_choice(act.key):
             self._has_news |= self._opening.add(seat, act, is_new=is_new)
         elif not self._rerun:
             self._opening = None  # the file may have been replaced during a reply
-            self._advance(act)
+            self._advance(act, is_click=not (act.site or click))
         elif not self._rerun.add(act):
             self._branch_off(self._rerun)
         self.move(seat, act.after)
@@ -224,12 +227,18 @@ class Player:
             if self.journal.has_unsaved and not self.journal.problem:
                 self.journal.write()
 
-    def _advance(self, act: Act) -> None:
+    def _advance(self, act: Act, *, is_click: bool = False) -> None:
         if arguments := self._arguments:
             self._arguments = None
             here = self.run.position
             self._has_news |= self.run.advance(
                 arguments._replace(before=here, after=arguments.after.at(here.head, here.edits))
+            )
+        here = self.run.position
+        if is_click and Choice.between(here, act.before.filled(self.run.tree.defaults)) != Choice():
+            # Settings that no step accounts for are part of the click, or it would be played under others.
+            self.run.advance(
+                Act(f"click:{new_id()}", None, here, act.before.at(here.head, here.edits), "choose")
             )
         self._has_news |= self.run.advance(act)
 
@@ -248,17 +257,25 @@ class Player:
         """A cell, or a script's call, is over. Returns the clicks to play after it."""
         made_calls, self._site = self._is_visiting(site), None
         self.note_executed(site)
+        turns = self._turns_in_cell
         if site.cell:
-            self._shown_in_cell.clear()
+            self._turns_in_cell, self._stale_in_cell = [], set()
         if made_calls:
             self._ended.add(site.execution)
         if self._rerun:
             self._end_rerun(self._rerun, site, failed=failed)
-        elif made_calls and not self._opening:
+        elif site.cell and made_calls and not self._opening:
             seat.note_cell_ran(site.cell)
-            recorded = self.run.layout(site).last_head_of(site.cell)
-            self._now_at.update({recorded: self.run.branch.head.id} if recorded else {})
-        due = [] if failed else self._due(seat, site, self._executed)
+            recorded = self.run.layout(site).turns_of(site.cell)
+            changed = [
+                [head for head in reversed(one) if head not in other]
+                for one, other in ((recorded, turns), (turns, recorded))
+            ]
+            self._now_at.update(zip(*changed, strict=False))
+        due = self._due(seat, site, self._executed)
+        if failed:  # its clicks follow all of its calls, so they wait if it has not made them all
+            reached = self._waiting.first_of(self.run.steps[self.run.done :])
+            due = [click for click in due if click in reached]
         if not self._opening:
             return due
         self._opening.add_clicks(due)
@@ -308,7 +325,17 @@ class Player:
         self._has_news = True
         self.save(seat, is_new=False)
 
-    def end_notebook(self, seat: Seat, site: Site) -> None:
+    def after_cell(self, seat: Seat, site: Site) -> None:
+        """A cell has ended well, and its clicks have been played."""
+        run, is_begun_again, self._is_begun_again = self.run, self._is_begun_again, False
+        # The session's cell has only replayed its own messages. Run All may follow, or may not.
+        if is_begun_again and not self._opening and run.done < len(run.steps) and run.steps == run.saved:
+            self._opening = Opening(run, run.done)
+            run.go_to(len(run.steps))
+            self.move(seat, self._opening.shown(seat))
+        self._end_notebook(seat, site)
+
+    def _end_notebook(self, seat: Seat, site: Site) -> None:
         """After the notebook's last cell: drop the recorded calls that no cell has made again."""
         run, cells = self.run, site.notebook.cells if site.notebook else []
         if self._opening or not (seat.mode and run.done and cells and cells[-1].id == site.cell):

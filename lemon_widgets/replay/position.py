@@ -89,6 +89,11 @@ class Choice(NamedTuple):
             settings = Settings(settings.model, settings.preset.replace(mcp_server_ids=servers))
         return position._replace(settings=settings, tools=tools)
 
+    def overlaps(self, other: "Choice") -> bool:
+        """Whether the two change the same thing: the model and its preset, or the tools."""
+        settings = [bool(choice.model or choice.preset or choice.servers) for choice in (self, other)]
+        return all(settings) or all(choice.tools or choice.only for choice in (self, other))
+
     def overrides(self, earlier: "Choice") -> bool:
         """Whether nothing is left of `earlier` once this choice has been made."""
         tools = self.only or (not earlier.only and dict(earlier.tools).keys() <= dict(self.tools).keys())

@@ -4,7 +4,6 @@ The session file holds the last run as a chain of steps. A new run follows that 
 does the same, and so writes nothing. Where it differs, its own steps replace the rest.
 """
 
-import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -85,16 +84,18 @@ class Run:
         self.saved, self.done = list(self.steps), len(self.steps)
         self.branch = Branch(self.tree.nodes[self.position.head])
         self._edits = self.position.edits
-        self._last_written = self.tree.last_step
-        self._opened_at = 0
-        with contextlib.suppress(OSError):
-            self._opened_at = journal.path.stat().st_mtime_ns
+        self._last_written, self._records_at_start = self.tree.last_step, len(self.tree.records)
         self._layout: Layout | None = None
         self._first_step_of: dict[str | None, int] | None = None
 
     @functools.cached_property
     def _last_click(self) -> int:
         return max((index for index, step in enumerate(self.saved) if step.click), default=-1)
+
+    @functools.cached_property
+    def keys_at_start(self) -> set[str]:
+        """The calls that the file knew when this run began."""
+        return {step.call for step in self.tree.records[: self._records_at_start] if isinstance(step, Step)}
 
     @property
     def position(self) -> Position:
@@ -115,9 +116,7 @@ class Run:
     def layout(self, site: Site | None) -> Layout:
         notebook = site.notebook if site else None
         if self._layout is None or self._layout.notebook is not notebook:
-            # JupyterLab saves now and then, so a cell that ran a minute ago may not be in the file yet.
-            complete = bool(site and notebook and (notebook.modified >= self._opened_at or not site.by_hand))
-            self._layout = Layout(self.tree, self.saved, notebook, complete=complete)
+            self._layout = Layout(self.tree, self.saved, notebook)
         return self._layout
 
     def go_to(self, index: int) -> None:
@@ -176,6 +175,7 @@ class Run:
             cell=site.cell,
             ending=site.ending,
             notebook=site.notebook.name if site.notebook else None,
+            unsaved=site.notebook.stamp if site.notebook and site.cell not in site.notebook.index else None,
             line=site.line,
             aside=aside,
             kind=act.kind,

@@ -9,6 +9,7 @@ from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, effect_of, same_model
 from lemon_widgets.presets.store import PresetStore
+from lemon_widgets.replay.echo import Echo
 from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.position import Choice, Position, same_settings
 from lemon_widgets.replay.site import Site
@@ -27,6 +28,14 @@ class Arguments(NamedTuple):
     in_script: bool
 
 
+class Chosen(NamedTuple):
+    """A choice that the call with this key has made. A click has no site."""
+
+    key: str
+    site: Site | None
+    choice: Choice
+
+
 class Seat:
     """Reads these from their owners, and has the owners take those of a position."""
 
@@ -40,8 +49,9 @@ class Seat:
         # A script that continues a conversation is run again for each message, and means its arguments.
         self.always_uses_arguments = in_script or self.mode is False
         self.key = key_of("session", model and model.casefold(), preset and effect_of(preset))
+        self.echo, self._echo_from = Echo(), 0
         self._choices_when: dict[str | None, int] = {}
-        self._choices: list[tuple[Site | None, Choice]] = []
+        self._choices: list[Chosen] = []
         self._settings: Settings | None = None
         if model:
             runtime.note_chosen(model)
@@ -90,7 +100,7 @@ class Seat:
         """Recorded settings with the options that the file leaves out, if the preset is at hand."""
         if not settings.withheld:
             return settings
-        known = [choice.preset.preset for choice in self.chosen if choice.preset]
+        known = [made.choice.preset.preset for made in self.chosen if made.choice.preset]
         with contextlib.suppress(PresetError):
             contents = self._store.read()
             known += [*contents.presets.values(), *contents.links.values()]
@@ -108,14 +118,26 @@ class Seat:
             )
         return choice.applied(position)
 
-    def note(self, site: Site | None, choice: Choice) -> None:
+    def with_choices(self, position: Position) -> Position:
+        """A position under all that has been chosen since `start_echo`, or else in this session."""
+        for made in self.chosen[self._echo_from :]:
+            position = made.choice.applied(position)
+        return position
+
+    def start_echo(self, echo: Echo) -> None:
+        """What was chosen so far has been replaced, by the settings of a file that was loaded."""
+        self.echo, self._echo_from = echo, len(self.chosen)
+
+    def note(self, key: str, site: Site | None, choice: Choice) -> None:
         """Remember a choice, which stays in force when another cell runs again."""
-        self._choices.append((site, choice))
+        self._choices.append(Chosen(key, site, choice))
         if choice.model:
             self._runtime.note_chosen(choice.model)
 
     def note_arguments(self, position: Position) -> None:
-        self._choices.insert(0, (None, Choice.between(position, self.with_arguments(position))))
+        self._choices.insert(
+            0, Chosen(self.key, None, Choice.between(position, self.with_arguments(position)))
+        )
 
     def note_cell_ran(self, cell: str | None) -> None:
         self._choices_when[cell] = len(self._choices)
@@ -123,12 +145,9 @@ class Seat:
     def choices_since(self, cell: str | None) -> list[Choice]:
         """What clicks and other cells have chosen since `cell` made its steps."""
         later = self._choices[self._choices_when.get(cell, 0) :]
-        return [choice for site, choice in later if not site or site.cell != cell]
+        return [choice for _, site, choice in later if not site or site.cell != cell]
 
     @property
-    def chosen_by_code(self) -> list[Choice]:
-        return [self._arguments, *(choice for site, choice in self._choices if site)]
-
-    @property
-    def chosen(self) -> list[Choice]:
-        return [self._arguments, *(choice for _, choice in self._choices)]
+    def chosen(self) -> list[Chosen]:
+        """The session's arguments, and every choice since."""
+        return [Chosen(self.key, Site(""), self._arguments), *self._choices]

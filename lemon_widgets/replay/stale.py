@@ -6,7 +6,6 @@ from dataclasses import replace
 from lemon_widgets.history.journal import Journal
 from lemon_widgets.history.nodes import Node
 from lemon_widgets.history.records import Origin, TurnRecord
-from lemon_widgets.history.tree import Tree
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.replay.position import Choice
@@ -16,29 +15,40 @@ from lemon_widgets.replay.site import Site
 
 
 def own_turn(run: Run, seat: Seat, site: Site, key: str, used: Container[str | None]) -> Node | None:
-    """The turn that this cell got for the same call, under all that has been chosen in this run."""
+    """The turn that this cell got for the same call, unless its settings have been changed since."""
     tree = run.tree
     steps = [step for step in (*run.saved, *reversed(tree.steps.values())) if step.call == key]
     own = [step for step in steps if step.cell and site.cell in (step.cell, None)]
-    same_code = [step for step in steps if step.cell and step.source == site.source]
+    layout = run.layout(site)
+    is_new = not layout.has_record(site.cell)  # so it may have been pasted, or split off another
+    same_code = [
+        step
+        for step in steps
+        if step.cell and (step.source == site.source or (is_new and layout.has_lost(step)))
+    ]
     # Format 3 replayed the same message at the same place, whichever tools were enabled.
     older = [
         node for step in steps if (node := tree.nodes[step.head]).parent is run.branch.head and _origin(node)
     ]
     nodes = [*(tree.nodes[step.head] for step in own or same_code), *older]
-    return next((node for node in nodes if node.id not in used and _suits(node, seat, tree)), None)
+    return next((node for node in nodes if node.id not in used and _suits(node, seat, run)), None)
 
 
 def _origin(node: Node) -> Origin | None:
     return node.record.origin if node.record else None
 
 
-def _suits(node: Node, seat: Seat, tree: Tree) -> bool:
+def _suits(node: Node, seat: Seat, run: Run) -> bool:
     if not (node.reply and node.is_answered):
         return False
-    recorded, now, chosen = tree.settings[node.reply.settings], seat.settings, seat.chosen
+    recorded, now = run.tree.settings[node.reply.settings], seat.settings
     if origin := _origin(node):
-        return _suited_format_3(recorded, origin, seat.chosen_by_code) or node.reply.one_off
+        return (
+            _suited_format_3(recorded, origin, [made.choice for made in seat.chosen if made.site])
+            or node.reply.one_off
+        )
+    # A recorded choice above the cell is part of what comes before it, as after a merge. A new one is not.
+    chosen = [made.choice for made in seat.chosen if made.key not in run.keys_at_start]
     if now and any(choice.model for choice in chosen) and not same_model(now.model, recorded.model):
         return False
     if (

@@ -82,6 +82,8 @@ class Asker:
         return self._replayed.get(node) or Answered(node)
 
     async def answer(self, call: Call, question: Question) -> Answered:
+        if echoed := self._echoed(call, question):
+            return Answered(echoed, replayed=True)
         if call.may_replay and not question.fresh and (found := self._recorded(call, question)):
             return self._replay(call, question, *found)
         try:
@@ -97,8 +99,21 @@ class Asker:
             "This reply is stale: what comes before it has changed, and no model could be asked. "
             "Run All with a model brings it up to date."
         )
-        node = self._player.show_stale(own)
+        node = self._player.show_stale(own, question.place(call.before).head)
         return self._replay(call, question, node, self._after(call, node), stale=True)
+
+    def _echoed(self, call: Call, question: Question) -> Node | None:
+        seat, tree = self._seat, call.tree
+        if not (call.site and call.may_replay and (step := seat.echo.next_for(call.key))):
+            return None
+        node = tree.nodes[step.head]
+        if not question.fresh and node.is_answered and node.reply:
+            recorded = Position(settings=tree.settings[node.reply.settings]).filled(call.before.settings)
+            wanted = seat.with_choices(recorded).settings
+            if question.preset or (wanted and recorded.settings and wanted.answers_as(recorded.settings)):
+                return node
+        seat.echo.end()
+        return None
 
     def _recorded(self, call: Call, question: Question) -> tuple[Node, Position] | None:
         tree = call.tree
@@ -124,12 +139,8 @@ class Asker:
         if question.fresh or not call.may_replay or call.head.id != call.before.head:
             return None
         if call.again:
-            return None if question.instead_of else call.tree.nodes[call.again.latest.head]
-        return (
-            self._player.stale_turn(self._seat, call.site, call.key)
-            if call.site and not question.instead_of
-            else None
-        )
+            return call.tree.nodes[call.again.latest.head]
+        return self._player.stale_turn(self._seat, call.site, call.key) if call.site else None
 
     def _after(self, call: Call, node: Node) -> Position:
         """Where a recorded turn leads from here. Its tools are not run again, so what they did is taken."""

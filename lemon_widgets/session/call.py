@@ -10,6 +10,7 @@ from lemon_widgets.history.tree import Tree
 from lemon_widgets.presets.diff import Kind
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.replay.clicks import Click
+from lemon_widgets.replay.echo import Echo
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Choice, Position, position_before
 from lemon_widgets.replay.run import Act
@@ -56,6 +57,13 @@ class Call:
         if self.again:
             return self.again.latest if suits(self.again.latest) else None
         return self._player.recorded(self._seat, self.key, suits) if self.site else None
+
+    def may_echo(self, steps: list[Step]) -> None:
+        self._seat.start_echo(Echo(steps, from_anywhere=True))
+
+    @property
+    def follows_stale(self) -> bool:
+        return self._player.has_shown_stale
 
     def stood_here(self, step: Step) -> bool:
         return position_before(step, self.tree).equals(self.before)

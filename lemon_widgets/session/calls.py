@@ -36,7 +36,7 @@ class Calls:
             async with self._work.alone():
                 await self._play(clicks)
         if not failed:
-            self._player.end_notebook(self._seat, site)
+            self._player.after_cell(self._seat, site)
         self._seat.status.changed()
 
     def refresh(self) -> None:

@@ -100,7 +100,7 @@ class Session:
         self._connect_parts(
             Arguments(model or env.get("LEMON_MODEL"), first, mode, not (site and site.execution))
         )
-        self._leave_kernel = kernel.enrol(path, site, self._cell_ended, lambda: self._close(_REPLACED))
+        self._leave_kernel = kernel.enrol(self._key, site, self._cell_ended, lambda: self._close(_REPLACED))
         self._workbench: Any = None  # one for all the times that the session is displayed
         output = CellOutput(status)
         output.notices += status.notices
@@ -108,12 +108,13 @@ class Session:
 
     def _open(self, name: str | None, directory: Path, site: Site | None, *, may_write: bool) -> Path:
         path, notice = session_path(name, directory, site)
+        self._key = kernel.Key(path, only_replays=not may_write)
         self._player = kernel.player_for(
-            path, site, lambda: open_player(path, site and site.cell, self._status, may_write=may_write)
+            self._key, site, lambda: open_player(path, site and site.cell, self._status, may_write=may_write)
         )
         if notice:
             self._status.notice(notice)
-        if name is None and may_write and kernel.others_on(path, site):
+        if name is None and may_write and kernel.others_on(self._key, site):
             self._status.notice(
                 f"Another cell has a session on {path.name} too, and the two share one conversation. "
                 'For a separate one, give it a name: Session("name").'
@@ -138,7 +139,8 @@ class Session:
         self._reading = Reading(calls, player, seat, runtime, self._store)
         self._servers = Servers(machinery, self._work, calls)
         self._marks, self._server_mark = ServerMarks(), ""
-        player.join(seat)
+        player.join(seat, may_echo=not kernel.repeats_the_first(self._key))
+        runtime.note_restored()
 
     @property
     def path(self) -> Path:

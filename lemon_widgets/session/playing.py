@@ -11,7 +11,7 @@ from lemon_widgets.replay.seat import Seat
 from lemon_widgets.session.asking import Asker, Question
 from lemon_widgets.session.call import Call
 from lemon_widgets.session.summaries import Summaries
-from lemon_widgets.session.turns import question_of, turn_at
+from lemon_widgets.session.turns import question_of
 
 
 class _Lapsed(Exception):
@@ -58,30 +58,41 @@ class Playing:
             if not self._summaries.replay(call, "summary"):
                 raise _Lapsed("it changed the summary of turns that have changed since")
         elif kind == "undo":
-            call.lead_to(here.at(_turn_back(call, 1).parent.id), kind, is_new=False)
+            call.lead_to(here.at(self._same_turn(call, _stood_at(call, click)).parent.id), kind, is_new=False)
         else:
             choice = click.choice(call.tree)
             place = here.at(self._player.head_for(click.latest.head)) if kind == "open" else here
             call.lead_to(choice.applied(place), kind, is_new=False, choice=choice)
 
     def _question(self, call: Call, click: Click) -> Question:
-        """The same message, or the same edit or retry, counted in turns from the end."""
-        tree = call.tree
-        turn, stood_at = tree.nodes[click.first.head], tree.nodes[position_before(click.first, tree).head]
+        """The same message, or the same edit or retry."""
+        turn, replaced = call.tree.nodes[click.latest.head], _stood_at(call, click)
         if turn.reply and turn.reply.schema and not call.stood_here(click.latest):
             raise _Lapsed("it asked for a schema, which the file does not hold")
-        back = stood_at.depth - turn.parent.depth
-        instead_of = _turn_back(call, back) if back > 0 and stood_at.follows(turn.parent) else None
+        while replaced.depth > turn.depth:
+            replaced = replaced.parent
+        instead_of = (
+            self._same_turn(call, replaced) if replaced.is_turn and replaced.parent is turn.parent else None
+        )
         if instead_of and click.first.click == "retry":
             return Question(question_of(instead_of), instead_of=instead_of, is_retry=True)
-        one_off = tree.settings[turn.reply.settings].preset if turn.reply and turn.reply.one_off else None
+        one_off = (
+            call.tree.settings[turn.reply.settings].preset if turn.reply and turn.reply.one_off else None
+        )
         return Question(question_of(turn), one_off, instead_of=instead_of)
 
+    def _same_turn(self, call: Call, recorded: Node) -> Node:
+        """A recorded turn as it now stands in the conversation: itself, asked again, or edited in its cell."""
+        turns = self._player.run.branch.turns()[::-1]
+        same = [turn for turn in turns if turn.id in (recorded.id, self._player.head_for(recorded.id))]
+        same += [turn for turn in turns if turn.messages[:1] == recorded.messages[:1]]
+        if not same:
+            raise _Lapsed("the turn that it changed is no longer in the conversation")
+        return same[0]
 
-def _turn_back(call: Call, count: int) -> Node:
-    if count > call.head.number:
-        raise _Lapsed("the turn that it changed is no longer in the conversation")
-    return turn_at(call.head, -count)
+
+def _stood_at(call: Call, click: Click) -> Node:
+    return call.tree.nodes[position_before(click.latest, call.tree).head]
 
 
 def _described(clicks: list[Click], change: Choice, *, moved: bool) -> str:

@@ -62,7 +62,8 @@ class Summaries:
 
     def edit(self, call: Call, change: Callable[[Journal, View], str]) -> None:
         """Make one of the changes in `context.edits`."""
-        if not self.replay(call, "summary"):
+        # After a stale reply there may be no summary, since no model could make one.
+        if not (self.replay(call, "summary") or (call.site and call.follows_stale)):
             view = self._machinery.context.view(self._asker.history(), self._machinery.runtime.window)
             edits = (*call.before.edits, change(self._journal, view))
             call.lead_to(call.before.at(call.head.id, edits), "summary", is_new=True)

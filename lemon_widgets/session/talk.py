@@ -14,9 +14,9 @@ from lemon_widgets.history.tree import Tree
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.message_dicts import MessageDict
 from lemon_widgets.models.runtime import Runtime
-from lemon_widgets.replay.keys import is_call, key_of
+from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.player import Player
-from lemon_widgets.replay.position import position_after, position_before
+from lemon_widgets.replay.position import position_after
 from lemon_widgets.replay.site import Site
 from lemon_widgets.replay.upgrade import upgraded
 from lemon_widgets.session.asking import Asker, Question
@@ -83,12 +83,19 @@ class Talk:
                 return
             turn = turn_at(call.head, index)
             siblings = turn.parent.next_turns
+            # Code steps between the versions that it has made, not those left by earlier runs.
+            made = self._player.heads_so_far if site else ()
+            siblings = (
+                own
+                if len(own := [node for node in siblings if node.id in made]) > 1 and turn in own
+                else siblings
+            )
             if not (isinstance(by, int) and 0 <= (wanted := siblings.index(turn) + by) < len(siblings)):
                 raise LemonError(
                     f"That turn is on branch {siblings.index(turn) + 1} of {len(siblings)}, so it cannot move by {by!r:.20}."
                 )
             call.lead_to(
-                call.before.at(conversations.last_visited(call.tree, siblings[wanted]).id),
+                call.before.at(conversations.last_visited(call.tree, siblings[wanted], made).id),
                 "open",
                 is_new=True,
             )
@@ -132,10 +139,7 @@ class Talk:
             after = loaded._replace(settings=loaded.settings or call.before.settings)
             call.lead_to(after, "open", is_new=not call.recorded())
             # The notebook that made the file may be this one, under another name.
-            calls = filter(is_call, tree.run_to(tree.last_step))
-            self._player.may_repeat(
-                [(step, position_before(step, tree)) for step in calls if step.call != call.key]
-            )
+            call.may_echo(tree.run_to(tree.last_step))
             self._status.say(f"Loaded {call.head.number:,} turns from {path.name}.")
 
     def _read(self, path: Path) -> Tree:

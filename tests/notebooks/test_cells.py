@@ -135,18 +135,49 @@ def test_with_no_model_a_cell_shows_its_own_reply_as_stale(folder, server, nowhe
 
 def test_a_helper_that_opens_a_session_for_each_message(folder, server):
     helper = "import lemon_widgets as lw\ndef say(text):\n    with lw.Session() as s:\n        print(s.chat(text).text)"
-    cells = {"setup": helper, "x": "for text in 'abb': say(text)", "y": "say('c')"}
+    cells = {"setup": helper, "x": "for text in 'aab': say(text)", "y": "say('c')"}
     first = folder.run_all(cells)
     saved = folder.file.read_bytes()
-    assert server.context(first["y"].printed) == list("abbc")
+    assert server.context(first["y"].printed) == list("aabc")
     assert (folder.run_all(cells)["y"].printed, folder.file.read_bytes()) == (first["y"].printed, saved)
     assert server.context(folder.run_all(cells | {"x": "say('A')"})["y"].printed) == ["A", "c"]
 
 
 @pytest.mark.parametrize("mode", ["True", "'only'"])
-def test_a_later_session_can_replay_from_the_first_message(folder, mode):
+def test_a_later_session_can_replay_from_the_first_message(folder, server, mode):
     again = f"with lw.Session(replay={mode}) as t:\n    print(t.chat('a').replayed, t.chat('b').replayed)"
-    assert folder.run_all(notebook("a", "b", again=again))["again"].printed == "True True\n"
+    ran = folder.run_all(notebook("a", "b", "c", again=again, d=ask("d")))
+    assert (ran["again"].printed, server.context(ran["d"].printed)) == ("True True\n", list("abcd"))
+
+
+def test_a_new_cell_that_repeats_the_first_message_continues(folder, server):
+    folder.run_all(cells := notebook("Go on", "b"))
+    folder.save(cells := cells | {"new": ask("Go on")})
+    with folder.kernel() as kernel:
+        assert server.context(run(kernel, cells, "setup", "new")["new"].printed) == ["Go on", "b", "Go on"]
+
+
+def test_a_loaded_conversation_replays_and_stays_whole(folder, server):
+    source = "t = lw.Session('source'); t.chat('a'); t.chat('b'); s.load(t.path)"
+    ran = folder.run_all(notebook(load=source, a=ask("a"), c=ask("c")))
+    assert ("replayed" in ran["a"].markdown, server.context(ran["c"].printed)) == (True, list("abc"))
+
+
+def test_the_sessions_cell_asks_too_and_runs_again(folder, server):
+    folder.save(cells := notebook("b", setup=f"{SETUP}\n{ask('a')}"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        run(kernel, cells, "setup")
+        assert kernel.value(ASKED) == ["a", "b"]
+        folder.save(cells := notebook("x", "b", setup=cells["setup"]))
+        assert server.context(run(kernel, cells)["b"].printed) == ["a", "x", "b"]
+
+
+def test_split_retried_and_summarised_cells_are_stale_too(folder, nowhere):
+    last = "s.retry(); s.edit(-1, 'C'); s.compact(); s.correct_summary('Mine')"
+    folder.run_all(notebook("a", b=ask("b", "c"), last=last))
+    cells = notebook("b", "c", last=last, shown=f"print({ASKED})")
+    assert folder.run_all(cells, url=nowhere)["shown"].printed == "['b', 'C']\n"
 
 
 def test_a_second_unnamed_session_is_told_to_take_a_name(folder, server):

@@ -102,3 +102,61 @@ def test_a_ticked_server_follows_an_edited_preset(folder):
         run(kernel, cells(0))
         kernel.click("s.change_preset(s.preset.replace(mcp_server_ids=['lemonade']))")
     assert "'temperature': 1.0}, mcp_server_ids=['lemonade']" in folder.run_all(cells(1))["shown"].printed
+
+
+@pytest.mark.parametrize(
+    ("click", "edited", "asked"),
+    [
+        ("s.undo()", notebook("a"), ["a"]),
+        ("s.edit(-1, 'B')", notebook("a"), ["a"]),
+        ("s.edit(0, 'A')", notebook("a", "x", "b"), ["A"]),
+        ("s.edit(-1, 'B')", notebook("a", b=ask("Edited in the cell")), ["a", "B"]),
+        ("s.retry()", notebook("x", "a", "b"), ["x", "a", "b"]),
+    ],
+)
+def test_a_click_on_a_turn_never_hits_another(folder, click, edited, asked):
+    folder.save(cells := notebook("a", "b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click(click)
+    assert folder.run_all(edited | {"shown": f"print({ASKED})"})["shown"].printed == f"{asked}\n"
+
+
+def test_clicks_outlast_their_cell_whichever_was_saved_last(folder):
+    folder.save(cells := notebook("a", "b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.chat('Typed')")
+        folder.save(cells := notebook("a", shown=f"print({ASKED}, s.preset.name)"))
+        kernel.click("s.change_preset(hot)")
+    assert folder.run_all(cells, save=False)["shown"].printed == "['a', 'Typed'] Hot\n"
+
+
+def test_clicks_follow_a_cell_that_fails_after_its_calls(folder):
+    folder.save(cells := notebook(a="s.chat('a'); s.open_conversation('nope')"))
+    for clicks in ("s.chat('Typed')", "pass"):
+        with folder.kernel() as kernel:
+            assert [bool(kernel.execute(code, key).error) for key, code in cells.items()] == [False, True]
+            assert kernel.click(f"print({ASKED}); {clicks}").printed == (
+                "['a', 'Typed']\n" if clicks == "pass" else "['a']\n"
+            )
+
+
+@pytest.mark.parametrize(("later", "in_force"), [("click", "Hot"), ("cell", "Code")])
+def test_the_panel_after_only_the_setup_cells(folder, server, later, in_force):
+    cells = notebook(
+        preset="s.change_preset('Code')",
+        a=ask("a"),
+        last="s.change_preset(hot)" * (later == "cell") or "pass",
+    )
+    folder.save(cells)
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.change_preset(hot)")
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "preset")
+        assert kernel.click("print(s.chat('Typed').preset_name)").printed == f"{in_force}\n"
+    assert (folder.run_all(cells | {"shown": f"print({ASKED})"})["shown"].printed, len(server.chats)) == (
+        "['a', 'Typed']\n",
+        2,
+    )

@@ -27,11 +27,6 @@ cold = lw.Preset(name="Cold", sampling={"temperature": 0})
 wide = lw.Preset(name="Wide", recipe_options={"ctx_size": 8192}, system_prompt="Be wide.")
 def state():
     return repr([s.get_history(), s.model, s.preset, s.get_enabled_tools()])
-def if_possible(action, *arguments):
-    try:
-        action(*arguments)
-    except lw.LemonError:
-        print("lapsed")
 """
 MESSAGES = [
     *["print(s.chat('{word}').text)"] * 6,
@@ -52,6 +47,7 @@ CALLS = [
     "s.new_conversation()",
     "s.chat('{word}'); s.undo()",
     "s.chat('{word}'); print(s.edit(-1, 'Edited').text)",
+    "s.chat('{word}'); s.edit(-1, 'Edited {number}'); s.switch_branch(-1, -1)",
     "s.compact()",
 ]
 READ = "print(s.preset.name, s.preset.sampling.top_k, s.get_enabled_tools())"
@@ -59,9 +55,9 @@ CLICKS = [
     *["s.chat('Typed {word}')"] * 3,
     "s.change_preset({preset})",
     "s.set_enabled_tools({{*s.get_enabled_tools()}} ^ {{'f'}})",
-    "if_possible(s.retry)",
-    "if_possible(s.edit, -1, 'Edited {word}')",
-    "if_possible(s.undo)",
+    "s.chat('Typed {word}'); s.retry()",
+    "s.chat('Typed {word}'); s.edit(-1, 'Edited')",
+    "s.chat('Typed {word}'); s.undo()",
     "s.new_conversation()",
 ]
 
@@ -170,11 +166,7 @@ class Author:
             sign = "-" if "'f'" in before.rpartition("[")[2] else "|"
             code = code.replace("^", sign)
         kernel.click(code)
-        if (
-            state_of(kernel) != before
-            or "new_conversation" in code
-            or ("retry" in code and not before.startswith("[[]"))
-        ):
+        if state_of(kernel) != before or "change_preset" not in code:
             after.clicks.append(code)
 
 
@@ -183,8 +175,8 @@ def state_of(kernel):
 
 
 def play(kernel, clicks):
-    """A click on a turn that is no longer there is dropped for good."""
-    clicks[:] = [click for click in clicks if kernel.click(click).printed != "lapsed\n"]
+    for click in clicks:
+        kernel.click(click)
 
 
 def run(folder, author, *, clicks=0.0, by_hand=0, oracle=False, url=None, queued=False):

@@ -28,20 +28,20 @@ def test_two_people_each_add_a_cell_and_merge(folder, server, nowhere, is_shared
     git("init", "-b", "ours")
     shared = ["a"] if is_shared else []
     folder.run_all(notebook(*shared))
-    printed = {}
+    printed, added = {}, {"ours": f"s.change_preset(hot)\n{ask('ours')}", "theirs": ask("theirs")}
     for name in ("base", "theirs", "ours"):
         if name != "base":
             git("checkout", "-B", name, "base")
-            printed[name] = folder.run_all(notebook(*shared, name))[name].printed
+            printed[name] = folder.run_all(notebook(*shared, **{name: added[name]}))[name].printed
         git("add", "--all", "--", ":!*.ipynb")
         git("commit", "-m", name)
         git("tag", "--force", "base", "base" if name != "base" else "HEAD")
     git("merge", "theirs", "-m", "Merge")
     merged, only = folder.file.read_bytes(), SETUP.replace("Session()", "Session(replay='only')")
-    ran = folder.run_all(notebook(*shared, "ours", "theirs", setup=only), url=nowhere)
+    ran = folder.run_all(notebook(*shared, setup=only, **added), url=nowhere)
     assert ({name: ran[name].printed for name in printed}, folder.file.read_bytes()) == (printed, merged)
     assert ("stale" in ran["ours"].markdown, "stale" in ran["theirs"].markdown) == (False, True)
-    ran = folder.run_all(notebook(*shared, "ours", "theirs"))
+    ran = folder.run_all(notebook(*shared, **added))
     assert server.context(ran["theirs"].printed) == [*shared, "ours", "theirs"]
 
 
@@ -83,7 +83,7 @@ def test_the_session_cell_run_again_closes_the_old_session(real, server):
         run(kernel, notebook(tools=tools, a=ask("a"), setup=setup))
         pid = int(kernel.value("s.get_history()[2]['content']").split()[1])
         kernel.click("import asyncio; task = asyncio.ensure_future(s.achat('Typed'))")
-        eventually(lambda: kernel.value("bool(s.snapshot().live and s.snapshot().live.arriving.text)"))
+        eventually(lambda: kernel.value("'In fli' in repr(s.snapshot().live)"))
         kernel.run(setup, "setup")
         assert (server.hung_up.wait(20), psutil.pid_exists(pid)) == (True, False)
         assert kernel.value(f"({ASKED}, s.notices)") == (["a", "Typed"], [])
