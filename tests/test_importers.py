@@ -34,13 +34,13 @@ TRANSLATOR = Preset(
     recipe_options={"ctx_size": 8192, "llamacpp_args": "--cache-type-k q8_0 --flash-attn on --no-mmap"},
     sampling={"temperature": 0.3, "top_p": 0.9, "top_k": 20, "extra": NO_THINKING},
     system_prompt="Translate into 日本語.",
-).replace(seed=7, max_tokens=512, stop=["END"])
+).replace(min_p=0, seed=7, max_tokens=512, stop=["END"])
 STORYTELLER = Preset(
     name="Storyteller",
     recipe_options={"ctx_size": 4096, "llamacpp_args": "--batch-size 256 --mlock --n-gpu-layers 999"},
     sampling={"temperature": 0.9, "top_p": 0.95, "repeat_penalty": 1.1, "extra": {"repeat_last_n": 128}},
     system_prompt="Tell short stories.",
-).replace(stop=["### Reader:"])
+)
 TUTOR = Preset(
     name="tutor",
     description="From an Ollama Modelfile for llama3.2:3b.",
@@ -68,7 +68,7 @@ SAMPLES = {
         [TRANSLATOR],
         [(15, "llm.prediction.contextOverflowPolicy"), (23, "llm.load.llama.acceleration.offloadRatio")],
     ),
-    "lmstudio-legacy.preset.json": ([STORYTELLER], [(24, "input_prefix")]),
+    "lmstudio-legacy.preset.json": ([STORYTELLER], [(24, "input_prefix"), (26, "antiprompt")]),
     "tutor.Modelfile": ([TUTOR], [(19, "TEMPLATE"), (21, "MESSAGE")]),
     "models.ini": ([CODER, WRITER], [(11, "model"), (23, "load-on-startup")]),
 }
@@ -351,3 +351,78 @@ def test_samples_with_a_value_of_any_type(name, value, data):
     places = re.finditer(r'(?m)(?<=": )("[^"]*"|[-\w.]+|\[.*?\]|\{.*?\})|(?<= )\S+$', text)
     start, end = data.draw(st.sampled_from([place.span() for place in places]))
     gives_presets_or_an_error((text[:start] + json.dumps(value) + text[end:]).encode())
+
+
+def effort(level, **others):
+    return {"chat_template_kwargs": others | {"reasoning_effort": level}}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "left_out"),
+    [
+        (lmstudio("prediction.topPSampling", {"checked": False, "value": 0.9}), {"top_p": 1}, []),
+        (lmstudio("prediction.repeatPenalty", {"checked": False}), {"repeat_penalty": 1}, []),
+        (lmstudio("prediction.maxPredictedTokens", {"checked": False, "value": 9}), {}, []),
+        (lmstudio("x.gptOss.reasoningEffort", "High"), effort("high"), []),
+        ('[m]\nreasoning-effort = low\nchat-template-kwargs = {"a": 1}', effort("low", a=1), []),
+        ("[m]\nspec-type = draft-mtp, ngram-mod", {"llamacpp_args": "--spec-type draft-mtp,ngram-mod"}, []),
+        ("[m]\nspec-type = draft-simple\nmd = small.gguf", {}, ["spec-type", "md"]),
+        (
+            '{"model_name": "X", "recipe_options": {"sd-cpp_backend": "rocm", "extra": {"a": 1}}}',
+            {"sd-cpp_backend": "rocm", "a": 1},
+            [],
+        ),
+        (
+            '{"repetition_penalty": 1.05, "max_new_tokens": 99, "eos_token_id": [1, 2], "max_length": 5}',
+            {"repeat_penalty": 1.05, "max_tokens": 99},
+            ["max_length"],
+        ),
+        ('{"temperature": 0.6, "do_sample": false}', {"temperature": 0}, ["temperature"]),
+        (
+            json.dumps({"id": "a", "info": {"params": {"stop": ["\\nQ: é日"], "seed": None, "think": True}}}),
+            {"stop": ["\nQ: é日"]},
+            ["think"],
+        ),
+    ],
+)
+def test_settings_of_other_programs(text, expected, left_out):
+    assert values(text) == (expected, left_out)
+
+
+def test_lemonades_saved_options_give_a_preset_for_each_model():
+    saved = {"Qwen3-8B": {"ctx_size": 32768, "pinned": True}, "user.SD": {"sd-cpp_backend": "cpu"}}
+    presets, left_out = parse(json.dumps(saved))
+    assert {preset.name: preset.recipe_options.flat() for preset in presets} == saved | {
+        "Qwen3-8B": {"ctx_size": 32768}
+    }
+    assert left_out == [(1, "pinned")]
+
+
+def test_open_webuis_export():
+    params = {"system": "Be kind.", "num_ctx": 8192, "custom_params": {"top_k": "5"}}
+    meta = {"description": "Helps.", "profile_image_url": "/a.png", "toolIds": ["web"], "knowledge": []}
+    models = [
+        {"id": "a", "name": "Helper", "params": params, "meta": meta, "created_at": 1},
+        {"id": "b", "name": "Helper", "base_model_id": "qwen3", "params": {}},
+    ]
+    first = Preset(name="Helper", description="Helps.", system_prompt="Be kind.").replace(
+        ctx_size=8192, top_k=5
+    )
+    second = Preset(name="Helper (b)", description="From an Open WebUI model for qwen3.")
+    assert parse(json.dumps(models)) == ([first, second], [(1, "toolIds")])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            '{"Mine": {"checkpoint": "a/b", "recipe": "llamacpp"}}',
+            "user_models.json, and it holds no settings",
+        ),
+        ('{"bos_token_id": 1, "transformers_version": "4"}', "holds no sampling settings"),
+        ('{"model_type": "llama", "transformers_version": "4"}', "neither"),
+    ],
+)
+def test_files_that_hold_no_settings(text, cause):
+    with pytest.raises(PresetError, match=cause):
+        parse(text)

@@ -1,4 +1,4 @@
-"""Presets from the files of Lemonade, LM Studio, Ollama and llama.cpp."""
+"""Presets from the files of Lemonade, LM Studio, Ollama, llama.cpp, Open WebUI and Hugging Face."""
 
 import os
 import re
@@ -7,12 +7,15 @@ from pathlib import Path, PureWindowsPath
 
 from lemon_widgets.errors import LemonWarning, PresetError
 from lemon_widgets.presets.importers import (
+    huggingface,
     json_entries,
     lemonade,
+    lemonade_server,
     llamacpp,
     lmstudio,
     lmstudio_legacy,
     modelfile,
+    openwebui,
 )
 from lemon_widgets.presets.importers.draft import Findings
 from lemon_widgets.presets.importers.entry import BadLine, Entry
@@ -24,6 +27,7 @@ _MAX_MEGABYTES = 2
 _MAX_BYTES = _MAX_MEGABYTES * 2**20
 _MAX_LINES = 50_000
 _FORMATS = "a Lemonade or LM Studio preset (JSON), an Ollama Modelfile or a llama.cpp preset (INI)"
+_JSON_READERS = (lmstudio_legacy, lmstudio, openwebui, lemonade, huggingface, lemonade_server)
 _FIRST_STATEMENT = re.compile(r"^[^\S\n]*+([^\s#;])", re.MULTILINE)
 _FORMAT_IN_NAME = re.compile(
     r"^modelfile(\.txt$|[-_. ]|$)|([-_. ]modelfile|\.(preset|json|ini|txt))+$", re.IGNORECASE
@@ -31,7 +35,7 @@ _FORMAT_IN_NAME = re.compile(
 
 
 def read_presets(path: str | os.PathLike[str]) -> list[Preset]:
-    """The presets in a file from Lemonade, LM Studio, Ollama or llama.cpp.
+    """The presets in a file from Lemonade, LM Studio, Ollama, llama.cpp, Open WebUI or Hugging Face.
 
         [preset] = read_presets("~/models/reviewer.Modelfile")
 
@@ -121,7 +125,10 @@ def _read_json(document: Entry, found: Findings) -> None:
         raise document.error("the list of presets is empty.")
     for entry in entries:
         members = entry.members()
-        reader = next((each for each in (lmstudio_legacy, lmstudio, lemonade) if each.fits(members)), None)
+        reader = next((each for each in _JSON_READERS if each.fits(members)), None)
         if reader is None:
-            raise entry.error("this JSON object is neither a Lemonade preset nor an LM Studio preset.")
+            raise entry.error(
+                "this JSON object is neither a Lemonade preset nor an LM Studio preset, an Open WebUI model "
+                "or a Hugging Face generation config."
+            )
         reader.read(entry, found)

@@ -36,7 +36,13 @@ LOADING: _Readers = {
     "use_mmap": Entry.boolean,
     "llamacpp_device": Entry.unquoted,
 }
-_UNSET = {
+# These reach the chat template, beside whatever else `chat_template_kwargs` holds.
+_TEMPLATE_ARGUMENTS: _Readers = {
+    "enable_thinking": Entry.boolean,
+    "reasoning_effort": lambda entry: entry.text() and entry.unquoted().lower(),
+}
+_UNSET: dict[str, tuple[Any, ...]] = {
+    "reasoning_effort": ("", "default"),
     "ctx_size": (0, -1),
     "max_tokens": (-1, -2),
     "seed": (-1, 2**32 - 1),
@@ -81,7 +87,7 @@ class Findings:
 class Draft:
     """Settings from another program, each put on its side of a preset.
 
-    A setting is "system_prompt", a key of `SAMPLING` or `LOADING`, or a llama-server flag.
+    A setting is "system_prompt", a key of `SAMPLING`, `LOADING` or `_TEMPLATE_ARGUMENTS`, or a llama-server flag.
     """
 
     def __init__(self, found: Findings, base: "Draft | None" = None) -> None:
@@ -107,12 +113,14 @@ def _convert(setting: str, entry: Entry) -> Any:
         return entry.text().strip()
     if setting.startswith("--"):
         return flags.argument(setting, entry)
-    value = (SAMPLING.get(setting) or LOADING[setting])(entry)
+    value = (SAMPLING | LOADING | _TEMPLATE_ARGUMENTS)[setting](entry)
     return None if value in _UNSET.get(setting, ()) else value
 
 
 def _fields(values: dict[str, Any]) -> dict[str, Any]:
     values = {setting: value for setting, value in sorted(values.items()) if value is not None}
+    if thinking := {setting: values[setting] for setting in _TEMPLATE_ARGUMENTS if setting in values}:
+        values["chat_template_kwargs"] = values.get("chat_template_kwargs", {}) | thinking
     arguments = " ".join(value for setting, value in values.items() if setting.startswith("--"))
     return {
         "system_prompt": values.get("system_prompt"),

@@ -66,6 +66,22 @@ def _text(entry: Entry) -> str | None:
     return entry.text() or None
 
 
+# The kinds of speculative decoding that need no second model file.
+SPECULATION = (
+    "none",
+    "draft-mtp",
+    "ngram-simple",
+    "ngram-map-k",
+    "ngram-map-k4v",
+    "ngram-mod",
+    "ngram-cache",
+)
+
+
+def kinds_of_speculation(entry: Entry) -> list[str]:
+    return [kind.strip() for kind in entry.unquoted().lower().split(",")]
+
+
 _CACHE_TYPE = _choice("f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1")
 
 VALUED: dict[str, _Reader] = {
@@ -94,6 +110,8 @@ VALUED: dict[str, _Reader] = {
     "--rope-freq-scale": _scale,
     "--rope-scale": _scale,
     "--rope-scaling": _choice("none", "linear", "yarn"),
+    "--spec-draft-n-max": _count(0),
+    "--spec-type": lambda entry: ",".join(kinds_of_speculation(entry)),
     "--split-mode": _choice("none", "layer", "row", "tensor"),
     "--tensor-split": _shares,
     "--threads": _count(1, unset=(-1, 0)),

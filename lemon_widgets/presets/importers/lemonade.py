@@ -15,6 +15,8 @@ _FIELDS = {*Preset.model_fields, "system_prompt", "tools_enabled"}
 _LABELS = {"id", "name", "description"}
 # Seed -1 and ctx_size -1 are valid in a preset, so they stay: an export must come back unchanged.
 _UNSET = {"ctx_size": 0, "max_tokens": -1}
+# Lemonade's load options that have no field of their own in a preset.
+EXTRA_OPTIONS = {"sd-cpp_backend"}
 
 
 def fits(members: dict[str, Entry]) -> bool:
@@ -41,6 +43,8 @@ def stored_presets(document: Entry, found: Findings) -> Entry:
 def read(document: Entry, found: Findings) -> None:
     members = document.members()
     fields: dict[str, Any] = {}
+    if "model_name" in members and "name" not in members:  # a model that Lemonade has exported
+        members["name"] = members.pop("model_name")
     for key, entry in members.items():
         if key in _FIELDS:
             fields[key] = _field(key, entry, found)
@@ -58,7 +62,7 @@ def read(document: Entry, found: Findings) -> None:
 
 def _field(key: str, entry: Entry, found: Findings) -> Any:
     if key in _GROUPS:
-        return _options(key, entry, found)
+        return options_of(key, entry, found)
     value: Any
     match key:
         case "system_prompts":
@@ -79,15 +83,17 @@ def _field(key: str, entry: Entry, found: Findings) -> Any:
     return value
 
 
-def _options(group: str, options: Entry, found: Findings) -> dict[str, Any]:
-    values = {}
+def options_of(group: str, options: Entry, found: Findings) -> dict[str, Any]:
+    values, extra = {}, dict[str, str]()
     for key, entry in options.members().items():
-        if key not in _GROUPS[group].model_fields:
+        if key in EXTRA_OPTIONS and group == "recipe_options":
+            extra |= {key: entry.text()} if not entry.empty else {}
+        elif key not in _GROUPS[group].model_fields:
             _leave_out(key, entry, found)
         elif not entry.empty and (value := _option(group, key, entry)) != _UNSET.get(key):
             checked(entry, **{group: {key: value}})
             values[key] = value
-    return values
+    return values | {"extra": values.get("extra", {}) | extra}
 
 
 def _option(group: str, key: str, entry: Entry) -> Any:

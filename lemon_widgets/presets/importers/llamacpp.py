@@ -25,6 +25,7 @@ _ALIASES = {
     "seed": "s",
     "stop": "reverse-prompt r",
     "n_keep": "keep",
+    "reasoning_effort": "reasoning-effort",
     "typical_p": "typical",
     "top_n_sigma": "top-nsigma",
     "mirostat_eta": "mirostat-lr",
@@ -141,6 +142,8 @@ def _carry(entry: Entry, draft: Draft, found: Findings) -> None:
         draft.set(_SETTINGS[name], json_entries.parse(entry.unquoted(), key=entry.key, first_line=entry.line))
     elif name == "chat-template-file" and not PureWindowsPath(entry.value).root:
         found.leave_out(entry, "its path is not absolute, and another server starts in another folder")
+    elif name == "spec-type" and not set(flags.kinds_of_speculation(entry)) <= set(flags.SPECULATION):
+        found.leave_out(entry, f"only these kinds work without a draft model: {', '.join(flags.SPECULATION)}")
     elif name in _SETTINGS:
         draft.set(_SETTINGS[name], entry)
     elif not (name == "jinja" and entry.boolean()):  # Jinja templates are on already

@@ -53,6 +53,8 @@ _SPELLED = {
     "llm.load.llama.ropeFrequencyScale": "--rope-freq-scale",
 }
 _SETTINGS = {key.lower(): setting for key, setting in _SPELLED.items()}
+# An unticked box turns these samplers off, whereas a server that is told nothing has them on.
+_OFF = {"min_p": 0, "top_p": 1, "repeat_penalty": 1}
 _MIROSTAT = {"version": "mirostat", "learningrate": "mirostat_eta", "targetentropy": "mirostat_tau"}
 # Values that ask for nothing, so nothing is lost with them.
 _IDLE: dict[str, Any] = {
@@ -92,23 +94,25 @@ def finish(document: Entry, others: dict[str, Entry], draft: Draft, found: Findi
 
 
 def _fields(group: Entry, found: Findings) -> Iterator[Entry]:
-    """The fields that are switched on, each as an entry under its own key."""
+    """The fields that ask for something, each as an entry under its own key."""
     members = group.members()
     for field in members.pop("fields").items() if "fields" in members else ():
         parts = field.members()
         if "key" not in parts or "value" not in {child.key.lower() for child in field.children}:
             raise field.error('a field needs a "key" and a "value".')
-        if "value" in parts and (entry := _unwrapped(parts["value"])) and not entry.empty:
-            yield replace(entry, key=parts["key"].text())
+        key = parts["key"].text()
+        off = _OFF.get(_SETTINGS.get(key.strip().lower(), ""))
+        if "value" in parts and not (entry := _unwrapped(parts["value"], off)).empty:
+            yield replace(entry, key=key)
     for entry in members.values():
         found.leave_out(entry)
 
 
-def _unwrapped(entry: Entry) -> Entry | None:
+def _unwrapped(entry: Entry, off: int | None) -> Entry:
     if not isinstance(entry.value, dict) or "checked" not in (parts := entry.members()):
         return entry
     if not parts["checked"].boolean():
-        return None
+        return Entry(entry.key, off, entry.line)
     if "value" not in parts:
         raise entry.error('a checked field needs a "value".')
     return parts["value"]
@@ -119,10 +123,9 @@ def _carry(entry: Entry, draft: Draft, found: Findings) -> None:
     if key in _SETTINGS:
         draft.set(_SETTINGS[key], entry)
     elif key.endswith(".enablethinking"):
-        switch = replace(entry, key="enable_thinking", value=entry.boolean())
-        draft.set(
-            "chat_template_kwargs", replace(entry, value={switch.key: switch.value}, children=(switch,))
-        )
+        draft.set("enable_thinking", entry)
+    elif key.endswith(".reasoningeffort"):
+        draft.set("reasoning_effort", entry)
     elif key == "llm.load.llama.acceleration.offloadratio":
         _carry_offload(entry, draft, found)
     elif key == "llm.prediction.llama.mirostatsampling":

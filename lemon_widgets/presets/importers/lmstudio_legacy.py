@@ -19,7 +19,6 @@ _SETTINGS = {
     **{setting: setting for setting in SAMPLING},
     "temp": "temperature",
     "n_predict": "max_tokens",
-    "antiprompt": "stop",
     "pre_prompt": "system_prompt",
     "n_ctx": "ctx_size",
     "n_batch": "--batch-size",
@@ -46,6 +45,7 @@ _IDLE: dict[str, Any] = {
 _REASONS = {
     **dict.fromkeys(["input_prefix", "input_suffix", "pre_prompt_prefix", "pre_prompt_suffix"], OWN_TEMPLATE),
     **dict.fromkeys(["lora_adapter", "lora_base"], NO_MODEL_FILES),
+    "antiprompt": "it ends a turn in the file's own template, which is not used; set stop if you want it",
     "logit_bias": "its token numbers fit only one model",
 }
 

@@ -1,0 +1,60 @@
+"""The models that Open WebUI exports from its workspace."""
+
+from dataclasses import replace
+
+from lemon_widgets.presets.importers.draft import LOADING, SAMPLING, Draft, Findings
+from lemon_widgets.presets.importers.entry import Entry
+
+_SETTINGS = {
+    **{setting: setting for setting in [*SAMPLING, *LOADING, "reasoning_effort"]},
+    "system": "system_prompt",
+    "num_ctx": "ctx_size",
+    "num_predict": "max_tokens",
+}
+# The rest of `meta` is the model's picture and labels, which change no reply.
+_ATTACHED = ("knowledge", "toolids", "filterids", "actionids", "skillids")
+
+
+def fits(members: dict[str, Entry]) -> bool:
+    members = _unwrapped(members)
+    return "params" in members and bool(members.keys() & {"base_model_id", "meta", "id"})
+
+
+def _unwrapped(members: dict[str, Entry]) -> dict[str, Entry]:
+    """Older exports keep what the user has set under "info"."""
+    info = members.get("info")
+    return members | info.members() if info and isinstance(info.value, dict) else members
+
+
+def read(document: Entry, found: Findings) -> None:
+    members, draft = _unwrapped(document.members()), Draft(found)
+    params = members["params"].members()
+    custom = params.pop("custom_params").members() if "custom_params" in params else {}
+    for key, entry in [*params.items(), *custom.items()]:
+        if entry.empty:
+            continue
+        if key in _SETTINGS:
+            draft.set(_SETTINGS[key], _stops(entry) if key == "stop" else entry)
+        else:
+            found.leave_out(entry)
+    meta = members["meta"].members() if "meta" in members else {}
+    for key in _ATTACHED:
+        if key in meta and not meta[key].empty:
+            found.leave_out(meta[key], "it names something that only Open WebUI has")
+    texts = {key: members[key].text() for key in ("id", "name", "base_model_id") if key in members}
+    name = texts.get("name") or texts.get("id", "")
+    if any(preset.name.casefold() == name.casefold() for preset in found.presets.values()):
+        name = f"{name} ({texts.get('id')})"  # Open WebUI tells models apart by id alone
+    base = f" for {texts['base_model_id']}" if texts.get("base_model_id") else ""
+    description = meta["description"].text() if "description" in meta else ""
+    draft.finish(document, name, description or f"From an Open WebUI model{base}.")
+
+
+def _stops(entry: Entry) -> Entry:
+    """Open WebUI keeps stop strings as they were typed, and reads their backslash escapes when it sends them."""
+    typed = entry.value.split(",") if isinstance(entry.value, str) else entry.texts()
+    try:
+        stops = [stop.encode("latin-1", "backslashreplace").decode("unicode_escape") for stop in typed]
+    except (UnicodeError, DeprecationWarning):
+        raise entry.must_be("texts whose backslash escapes are complete") from None
+    return replace(entry, value=stops, children=tuple(replace(entry, value=stop) for stop in stops))
