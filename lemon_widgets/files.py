@@ -25,13 +25,18 @@ def locked(path: Path) -> Iterator[None]:
     """
     import filelock
 
-    lock = cache_folder() / "locks" / fingerprint(str(path.resolve()))
-    try:
-        lock.parent.mkdir(parents=True, exist_ok=True)
-    except OSError:  # a container with no home folder
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = path.with_name(f".{path.name}.lock")
-    with filelock.FileLock(lock, timeout=_LOCK_SECONDS):
+    with contextlib.ExitStack() as stack:
+        lock = cache_folder() / "locks" / fingerprint(str(path.resolve()))
+        try:
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(lock, timeout=_LOCK_SECONDS))
+        except filelock.Timeout:
+            raise
+        except OSError:  # there is no home folder, or the cache is another user's
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(
+                filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=_LOCK_SECONDS)
+            )
         yield
 
 

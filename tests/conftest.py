@@ -14,11 +14,15 @@ STARTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """In CI a skip is a failure, but for the suite that needs someone's own Lemonade."""
+    """In CI a skip is a failure, but for the suites that need someone's own Lemonade or a large model."""
     report = yield
-    if report.skipped and os.environ.get("CI") and "contract" not in item.nodeid:
+    if report.skipped and os.environ.get("CI") and not _is_optional(item):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[-1]}"
     return report
+
+
+def _is_optional(item):
+    return "contract" in item.nodeid or item.get_closest_marker("opt_in")
 
 
 @pytest.fixture(scope="session")
@@ -38,6 +42,7 @@ def _own_environment(nowhere):
         patch.setenv("LEMONADE_HOST", "127.0.0.1")
         patch.setenv("LEMONADE_PORT", nowhere.rpartition(":")[2])
         patch.setenv("OLLAMA_HOST", nowhere)
+        patch.setenv("LMSTUDIO_HOST", nowhere)
         yield
 
 

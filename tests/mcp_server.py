@@ -4,6 +4,7 @@ import os
 import sys
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.types import ToolAnnotations
 
 server = MCPServer(sys.argv[1], log_level="ERROR")
@@ -27,6 +28,15 @@ def crash() -> str:
     """End the process."""
     print("last words", file=sys.stderr, flush=True)
     os._exit(1)
+
+
+if sys.argv[1] == "growing":
+
+    @server.tool(annotations=READ_ONLY)
+    async def grow(context: Context) -> None:
+        """Add a tool."""
+        server.add_tool(lambda: "fresh", name="sprout", annotations=READ_ONLY)
+        await context.notify_tools_changed()
 
 
 if sys.argv[2:]:

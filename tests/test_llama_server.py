@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
+from typing import Literal
 
 import httpx
 import pydantic
@@ -13,6 +15,7 @@ import lemon_widgets as lw
 from lemon_widgets import cli
 from lemon_widgets.backends.embedded.engine import models_folder
 from tests.conftest import STARTER, eventually, free_port, turns
+from tests.fakes import call
 
 pytestmark = pytest.mark.engine
 
@@ -32,6 +35,7 @@ def llama(tmp_path_factory):
     digest = next(layer["digest"] for layer in manifest["layers"] if layer["mediaType"].endswith(".model"))
     options = f"--host 127.0.0.1 --port {port} --ctx-size {WINDOW} --parallel 1 --alias smol --api-key {KEY}"
     command = [program, "--model", store / "blobs" / digest.replace(":", "-"), *options.split()]
+    command += ["--jinja", "--chat-template-file", Path(__file__).parent / "data" / "tools.jinja"]
     with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             eventually(lambda: server.poll() is not None or _is_ready(port), 120)
@@ -90,3 +94,29 @@ def test_an_overflow_corrects_a_wrong_window(open_session, llama):
     session = open_session(base_url=llama, api_key=KEY, preset=QUICK, context_window=8192)
     session.set_history(turns(8, 60))
     assert 0 < session.chat("Go on.").usage.prompt_tokens < WINDOW
+
+
+def test_a_forced_call_runs_and_its_result_goes_back(open_session, llama):
+    asked = []
+
+    def weather(city: Literal["Oslo", "Rome"]) -> str:
+        """The weather in a city."""
+        asked.append(city)
+        return "Rain"
+
+    # The starter does not call tools by itself. The server's grammar, and an example, leave it no choice.
+    forced = lw.Preset(sampling={"temperature": 0, "max_tokens": 60, "extra": {"tool_choice": "required"}})
+    session = open_session(base_url=llama, api_key=KEY, preset=forced, max_tool_rounds=1)
+    session.add_tool(weather, enabled=True)
+    example = {"role": "assistant", "content": "", "tool_calls": [call("weather", {"city": "Rome"})]}
+    session.set_history(
+        [
+            {"role": "user", "content": "Weather in Rome?"},
+            example,
+            {"role": "tool", "tool_call_id": "call_1", "content": "Sun"},
+            {"role": "assistant", "content": "Sun."},
+        ]
+    )
+    reply = session.chat("Weather in Oslo?")
+    assert (asked[:1], reply.finish_reason) == (["Oslo"], "max_tool_rounds"), session.get_history()
+    assert session.get_history()[6]["content"] == "Rain"

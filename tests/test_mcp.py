@@ -12,6 +12,8 @@ import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
 import lemon_widgets as lw
+from lemon_widgets.tools.mcp_config import read_mcp_servers
+from lemon_widgets.tools.mcp_content import result_text
 from tests.conftest import eventually, free_port, noticed
 from tests.fakes import call
 from tests.test_tools import sent, use
@@ -137,3 +139,81 @@ def test_lemon_tools_over_stdio(session, lemonade, tmp_path):
     assert [index for index, answer in enumerate(answers) if answer.is_error] == [2]
     session.refresh()
     assert (session.preset.name, session.snapshot().offered.name) == ("Default", "Warm")
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+@pytest.mark.parametrize(
+    ("blocks", "structured", "expected"),
+    [
+        ([], None, "(The tool returned no content.)"),
+        ([text("")], {"result": None}, "(The tool returned no content.)"),
+        ([], {"result": []}, '{"result": []}'),
+        ([text("One match.")], {"shelf": 7}, 'One match.\n{"shelf": 7}'),
+        ([text('{"shelf":7}')], {"shelf": 7}, '{"shelf":7}'),
+        ([text("a"), text("b")], {"result": ["a", "b"]}, "a\nb"),
+        ([{"type": "resource_link", "uri": "x://a", "name": "A"}], None, "[Link to x://a: A]"),
+        ([{"type": "resource", "resource": {"uri": "x://a", "text": "Hi"}}], None, "[x://a]\nHi"),
+        ([{"type": "resource", "resource": {"uri": "x://a", "blob": "SGk="}}], None, "[x://a]\nHi"),
+        (
+            [{"type": "image", "data": "iVBORw==", "mimeType": "image/png"}],
+            None,
+            "[image/png, 4 bytes, which cannot be shown as text]",
+        ),
+    ],
+)
+def test_every_kind_of_content(blocks, structured, expected):
+    assert result_text(blocks, structured) == expected
+
+
+def test_a_server_whose_tools_change(open_session, lemonade):
+    session = with_servers(open_session, "growing")
+    session.set_enabled_tools(["grow"])
+    assert use(session, lemonade, call("grow")) == ["(The tool returned no content.)"]
+    eventually(lambda: "sprout" in session.list_tools())
+
+
+OLDER_SERVER = """
+import json, sys
+names = ["grow"]
+for asked in map(json.loads, sys.stdin):
+    if asked["method"] == "tools/call":
+        names.append("sprout")
+        print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}))
+    about = {"protocolVersion": "2025-06-18", "serverInfo": {"name": "s", "version": "1"}}
+    result = {
+        "initialize": about | {"capabilities": {"tools": {"listChanged": True}}},
+        "tools/list": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in names]},
+        "tools/call": {"content": [{"type": "resource_link", "uri": "x://a", "name": "A"}]},
+    }.get(asked["method"])
+    answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
+"""
+
+
+def test_an_older_server_whose_tools_change_within_a_turn(open_session, lemonade):
+    session = open_session(preset=lw.Preset(mcp_server_ids=["old"]), approve="always")
+    session.add_mcp_server("old", command=sys.executable, args=["-c", OLDER_SERVER])
+    session.set_enabled_tools(["grow"])
+    assert use(session, lemonade, call("grow")) == ["[Link to x://a: A]"]
+    assert ["sprout" in str(chat["tools"]) for chat in lemonade.chats] == [False, True]
+
+
+def test_an_editors_server_file(tmp_path):
+    (path := tmp_path / ".vscode" / "mcp.json").parent.mkdir()
+    path.write_text("""{
+        // A comment, /* and another */
+        "servers": {
+            "files": {"command": "run", "args": ["${workspaceFolder}${/}a", "http://b//c"],},
+            "old": {"type": "sse", "url": "http://localhost/sse"},
+            "asks": {"command": "run", "env": {"KEY": "${input:api-key}"}},
+        },
+    }""")
+    with pytest.warns(lw.LemonWarning, match=r"(?s)'old'.*SSE.*'asks'.*\$\{input:api-key\}"):
+        configs = read_mcp_servers(path)
+    assert {key: config.args for key, config in configs.items()} == {
+        "files": (str(tmp_path / "a"), "http://b//c")
+    }

@@ -74,7 +74,7 @@ def test_the_sessions_methods_and_arguments_are_pinned():
 
 
 def test_a_session_imports_nothing_heavy():
-    script = "import sys, lemon_widgets as lw\nlw.Session()\nprint(*{'httpx', 'ipywidgets', 'IPython', 'mcp', 'rattler', 'tenacity', 'docstring_parser', 'markdown_it'} & set(sys.modules))"
+    script = "import sys, lemon_widgets as lw\nlw.Session()\nprint(*{'httpx', 'ipywidgets', 'IPython', 'mcp', 'rattler', 'tenacity', 'json5', 'docstring_parser', 'markdown_it'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 

@@ -128,8 +128,11 @@ def test_lemonades_recorded_listings(session, lemonade):
     lemonade.overrides["/api/v1/models?show_all=true"] = Raw.recorded("lemonade/models")
     lemonade.overrides["/api/v1/health"] = Raw.recorded("lemonade/health-loaded")
     assert session.list_models() == ["smol-a", "smol-b", "smol-c"]
-    (change,) = session.diff(lw.Preset(recipe_options={"ctx_size": 9999})).changes
-    assert "8,192" in change.note
+    change, *going = session.diff(lw.Preset(recipe_options={"ctx_size": 9999})).changes
+    assert ("8,192" in change.note, [row.field for row in going]) == (
+        True,
+        ["llamacpp_args", "llamacpp_backend"],
+    )
 
 
 def test_ollama_gets_native_options_with_every_request(open_session, ollama):

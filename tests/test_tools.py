@@ -221,7 +221,12 @@ def test_recorded_calls(open_session, lemonade, ollama):
         fake.say(Raw.recorded(name))
         session.chat("Weather?")
     assert cities == ["Rome", "Paris"]
-    assert ollama.chats[-1]["messages"][-1] == {"role": "tool", "content": "null", "tool_name": "get_weather"}
+    assert ollama.chats[-1]["messages"][-1] == {
+        "role": "tool",
+        "content": "null",
+        "tool_name": "get_weather",
+        "tool_call_id": "call_23yvlgun",
+    }
 
 
 def test_rounds_are_capped(open_session, lemonade):

@@ -26,6 +26,23 @@ def clean_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
 
 
+def ollama_url(setting: str) -> str:
+    """The address that Ollama's own client takes `OLLAMA_HOST` to mean."""
+    scheme, _, rest = setting.strip().strip("\"'").strip().rpartition("://")
+    place, slash, path = rest.partition("/")
+    if place == "ollama.com" and not scheme:
+        scheme = "https"
+    host, port = place, ""
+    if place.count(":") == 1 or "]:" in place:
+        host, _, port = place.rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port) <= 65535):
+        port = {"http": "80", "https": "443"}.get(scheme, "11434")
+    # A server that listens on every address is reached on loopback. Windows cannot connect to 0.0.0.0.
+    host = host.strip("[]")
+    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"{scheme or 'http'}://{f'[{host}]' if ':' in host else host}:{port}{slash}{path}"
+
+
 def root_of(url: str) -> str:
     """The address without `/v1` or `/api/v1`."""
     parts = urlsplit(url)

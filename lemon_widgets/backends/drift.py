@@ -1,6 +1,6 @@
 """Comparing the load options that a session wants with those that the server reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lemon_widgets.backends.protocol import Loaded
@@ -16,6 +16,8 @@ class Baseline:
     model: str
     asked: dict[str, Any]
     reported: dict[str, Any]
+    # The session found the model running, so what was not asked for may be another client's choice.
+    adopted: bool = field(default=False, compare=False)
 
 
 def unmet(asked: dict[str, Any], loaded: Loaded) -> list[str]:

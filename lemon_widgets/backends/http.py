@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import re
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -11,23 +10,14 @@ from typing import Any
 import httpx
 
 from lemon_widgets.backends.address import is_loopback, without_login
-from lemon_widgets.errors import LemonError, Overflow, ServerError, ToolsRefused, Unreachable
-from lemon_widgets.jsontext import decode, encode
+from lemon_widgets.backends.failures import error_in, server_error
+from lemon_widgets.errors import LemonError, ServerError, Unreachable
+from lemon_widgets.jsontext import mended
 
-# A load, or a long prompt on a CPU, can be silent for many minutes. The user can stop those.
-PATIENT = httpx.Timeout(None, connect=10)
+# A load, or a long prompt on a CPU, can be silent for many minutes. The limit is on one silence.
+PATIENT = httpx.Timeout(30 * 60, connect=10)
 # Lemonade's health hangs while an unload waits for a running request.
 _ORDINARY = httpx.Timeout(120, connect=10)
-
-_OVERFLOW = re.compile(
-    r"exceed_context_size|context_length_exceeded|maximum context length|maximum model length|"
-    r"exceeds? the (available )?context|context (size|length|window) (has been |was )?exceeded|"
-    r"greater than the context length|ContextWindowExceeded|context length of only",
-    re.IGNORECASE,
-)
-_WINDOW = re.compile(r'(?:"n_ctx": |(?:context|model) length (?:is|of only|of) |context size \()(\d+)')
-_PROMPT = re.compile(r'(?:"n_prompt_tokens": |request \(|request has |resulted in )(\d+)')
-_NO_TOOLS = re.compile(r"does not support tools|enable-auto-tool-choice|tools param requires", re.IGNORECASE)
 
 
 @functools.cache
@@ -54,7 +44,10 @@ class Http:
     async def json(self, path: str, body: Any = None, timeout: httpx.Timeout = _ORDINARY) -> Any:
         """GET, or POST if there is a body."""
         async with self.stream(path, body, timeout) as response:
-            return json.loads(await response.aread())
+            found = json.loads((await response.aread()).decode("utf-8-sig", "replace"))
+        if isinstance(found, dict) and found.get("error"):  # LM Studio and some proxies fail with HTTP 200
+            raise server_error(found)
+        return found
 
     async def probe(self, path: str, timeout: float = 120) -> dict[str, Any]:
         """The JSON object at a path that this kind of server may not have; empty if it has not."""
@@ -86,6 +79,13 @@ class Http:
                     raise self._refusal(response)
                 with expecting(path):
                     yield response
+        except (httpx.ReadTimeout, httpx.WriteTimeout):
+            seconds = timeout.read or 0
+            wait = f"{seconds / 60:g} minutes" if seconds > 60 else f"{seconds:g} seconds"
+            raise (ServerError if answered else Unreachable)(
+                f"The server at {without_login(self.root)} was silent for {wait}, so the request was given up. "
+                "Look at its log, or restart it."
+            ) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause, where = str(error) or type(error).__name__, without_login(self.root)
             if answered:
@@ -103,10 +103,7 @@ class Http:
                 "Pass the right one as api_key=, or set LEMON_API_KEY.",
                 status=status,
             )
-        try:
-            error = server_error(response.json(), status)
-        except (ValueError, RecursionError):
-            error = server_error(response.text.strip()[:300] or response.reason_phrase, status)
+        error = error_in(response.text.strip() or response.reason_phrase, status)
         with contextlib.suppress(ValueError):
             error.retry_after = float(response.headers.get("Retry-After", ""))
         return error
@@ -114,7 +111,7 @@ class Http:
 
 def _sendable(body: Any) -> bytes:
     # Servers reject half a surrogate pair, even as an escape.
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "replace")
+    return mended(json.dumps(body, ensure_ascii=False, separators=(",", ":"))).encode()
 
 
 @contextlib.contextmanager
@@ -129,29 +126,3 @@ def expecting(what: str) -> Iterator[None]:
             f"The server's reply to {what} is not what its API describes ({type(error).__name__}: "
             f"{error!s:.200}). Check base_url and the server's log."
         ) from None
-
-
-def server_error(body: Any, status: int | None = None) -> ServerError:
-    """The error for a failure's body. Overflow is known by the body alone: it comes as 200, 400 or 500."""
-    detail = body.get("error", body) if isinstance(body, dict) else body
-    message = detail.get("message", detail) if isinstance(detail, dict) else detail
-    text = f"The server said: {message!s:.600}"
-    whole = encode(body).decode()
-    if _OVERFLOW.search(whole):
-        window, prompt = (
-            int(m[1]) if (m := pattern.search(whole)) else None for pattern in (_WINDOW, _PROMPT)
-        )
-        return Overflow(text, window=window, prompt_tokens=prompt)
-    return (ToolsRefused if _NO_TOOLS.search(whole) else ServerError)(text, status=status)
-
-
-async def json_lines(response: httpx.Response) -> AsyncIterator[Any]:
-    """Each line's JSON. `aiter_lines` would also split at U+0085 and U+2028 inside a string."""
-    rest = b""
-    async for data in response.aiter_bytes():
-        *lines, rest = (rest + data).split(b"\n")
-        for line in lines:
-            if line.strip():
-                yield decode(line)
-    if rest.strip():
-        yield decode(rest)

@@ -7,11 +7,10 @@ from collections.abc import AsyncGenerator
 from typing import Any
 from urllib.parse import quote
 
-from httpx_sse import EventSource
-
-from lemon_widgets.backends.http import PATIENT, Http, expecting, server_error
+from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import stream_chat, tokenize
-from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
+from lemon_widgets.backends.protocol import CHATTING, Backend, Loaded, Model, Payload
+from lemon_widgets.backends.streams import sent_events
 from lemon_widgets.errors import PresetError, ServerError
 from lemon_widgets.events import Event
 from lemon_widgets.presets.preset import Preset
@@ -28,14 +27,17 @@ _CAPABILITIES = {
     "coding": "code",
     "vision": "vision",
     "omni": "omni",
-    "reranking": "reranking",
+    **{mode: mode for mode in ("reranking", "audio-generation", "classification", "3d")},
 }
 _RECIPE_OPTIONS = {
     "llamacpp": {"ctx_size", "llamacpp_backend", "llamacpp_device", "llamacpp_args"},
     "flm": {"ctx_size", "flm_args"},
     "ryzenai-llm": {"ctx_size"},
     "vllm": {"ctx_size", "vllm_backend", "vllm_args"},
-    "sd-cpp": {"steps", "cfg_scale", "width", "height", "sampling_method", "flow_shift", "sdcpp_args"},
+    "sd-cpp": {
+        *("steps", "cfg_scale", "width", "height", "sampling_method", "flow_shift"),
+        *("sdcpp_args", "sd-cpp_backend"),
+    },
     "whispercpp": {"whispercpp_backend", "whispercpp_args"},
     "kokoro": {"voice", "speed"},
 }
@@ -150,15 +152,13 @@ class Lemonade(Backend):
         files: dict[Any, int] = {}
         async with (
             self._http.stream(f"{API}/pull", {"model_name": model, "stream": True}) as response,
-            contextlib.aclosing(EventSource(response).aiter_sse()) as events,
+            contextlib.aclosing(sent_events(response)) as events,
         ):
-            async for event in events:
-                if event.event == "complete":
+            async for name, text in events:
+                if name == "complete":
                     return
-                if event.event == "error":
-                    raise server_error(json.loads(event.data) if event.data.startswith("{") else event.data)
-                if event.event == "progress":
-                    data = json.loads(event.data)
+                if name == "progress":
+                    data = json.loads(text)
                     files[data.get("file")] = data.get("bytes_downloaded") or 0
                     total = data.get("total_download_size") or data.get("bytes_total") or 0
                     report(Progress(f"Downloading {model}", min(sum(files.values()), total), total))
@@ -170,14 +170,19 @@ class Lemonade(Backend):
 
 def _model(entry: dict[str, Any]) -> Model:
     labels = entry.get("labels") or []
-    marks = [entry.get("recipe"), *labels]
+    marks = [mark for mark in [entry.get("recipe"), *labels] if mark in _CAPABILITIES]
+    able = {_CAPABILITIES[mark] for mark in marks}
+    # Labels such as "vision" and "reasoning" also stand on models of other modes, which cannot chat.
+    # An older server has no label "chat", and puts "audio" on chat models that can hear.
+    modes = {_CAPABILITIES[mark] for mark in marks if mark != "audio"} - CHATTING
+    if modes and {"chat", "llm", "omni"}.isdisjoint(labels):
+        able -= CHATTING
     return Model(
         name=entry["id"],
         downloaded=entry.get("downloaded", True),
         size=int(entry["size"] * 1e9) if entry.get("size") else None,
         trained_window=entry.get("max_context_window"),
-        capabilities=tuple(sorted({_CAPABILITIES[mark] for mark in marks if mark in _CAPABILITIES}))
-        or ("chat",),
+        capabilities=tuple(sorted(able)) or ("chat",),
         calls_tools="tool-calling" in labels or None,  # a local file has no labels of its own
         recipe=entry.get("recipe"),
     )

@@ -1,14 +1,18 @@
 """Ollama, through its native API: its `/v1` has no context size and half of the samplers."""
 
 import asyncio
+import contextlib
 import itertools
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lemon_widgets.backends.http import PATIENT, Http, expecting, json_lines, server_error
+from lemon_widgets.backends.failures import is_failure, server_error
+from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import call_piece
 from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
+from lemon_widgets.backends.schemas import inlined
+from lemon_widgets.backends.streams import amount, json_lines
 from lemon_widgets.errors import ServerError
 from lemon_widgets.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed
 from lemon_widgets.messages import Image, Message, ToolResult, Usage
@@ -30,6 +34,9 @@ _BESIDE_OPTIONS = {"think", "keep_alive", "format"}
 _EXTRA_SAMPLING = {"typical_p", "num_keep", "repeat_last_n", "num_predict", *_BESIDE_OPTIONS}
 _RENAMED = {"ctx_size": "num_ctx", "max_tokens": "num_predict"}
 _CAPABILITIES = {"completion": "chat", "vision": "vision", "embedding": "embedding", "image": "image"}
+# Left to itself, Ollama drops the start of a long prompt and says nothing. A load carries these too,
+# because Ollama restarts a model whose `shift` differs from that of the request before.
+_NO_CUTTING = {"truncate": False, "shift": False}
 _UNLOAD_POLLS = 100
 
 
@@ -48,12 +55,20 @@ class Ollama(Backend):
         await self._http.close()
 
     async def _json(self, path: str, body: Any = None) -> Any:
-        return await (await self._server()).json(path, body, PATIENT)
+        http = await self._server()
+        return await (http.json(path, body, PATIENT) if path == "/api/chat" else http.json(path, body))
 
     async def models(self) -> list[Model]:
         listing = await self._json("/api/tags")
         with expecting("/api/tags"):
-            return [Model(short_name(entry["name"]), size=entry.get("size")) for entry in listing["models"]]
+            return [
+                Model(
+                    short_name(entry["name"]),
+                    size=entry.get("size"),
+                    capabilities=_capabilities(entry.get("capabilities") or []),
+                )
+                for entry in listing["models"]
+            ]
 
     async def describe(self, model: Model) -> Model:
         shown = await self._json("/api/show", {"model": model.name})
@@ -62,8 +77,7 @@ class Ollama(Backend):
             return replace(
                 model,
                 trained_window=info.get(f"{info.get('general.architecture')}.context_length"),
-                capabilities=tuple(_CAPABILITIES[name] for name in able if name in _CAPABILITIES)
-                or ("chat",),
+                capabilities=_capabilities(able),
                 calls_tools="tools" in able if able else None,
             )
 
@@ -71,8 +85,10 @@ class Ollama(Backend):
         listing = await self._json("/api/ps")
         with expecting("/api/ps"):
             entries = sorted(listing["models"], key=lambda entry: entry.get("expires_at", ""), reverse=True)
-            sizes = [(short_name(entry["name"]), entry.get("context_length")) for entry in entries]
-        return [Loaded(name, {"ctx_size": size} if size else {}, size) for name, size in sizes]
+            sizes = [
+                (short_name(entry["name"]), int(amount(entry.get("context_length")))) for entry in entries
+            ]
+        return [Loaded(name, {"ctx_size": size} if size else {}, size or None) for name, size in sizes]
 
     def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
         unknown = [key for key in load_fields(preset) if key not in _LOAD_OPTIONS]
@@ -80,7 +96,8 @@ class Ollama(Backend):
         return dict.fromkeys(unknown, "Ollama has no such option")
 
     async def load(self, model: str, options: dict[str, Any], *, pinned: bool = False) -> None:
-        await self._json("/api/chat", {"model": model, "messages": [], "options": _options(options)})
+        body = {"model": model, "messages": [], "options": _options(options)}
+        await self._json("/api/chat", body | _NO_CUTTING)
 
     async def unload(self, model: str) -> None:
         await self._json("/api/chat", {"model": model, "messages": [], "keep_alive": 0})
@@ -113,21 +130,36 @@ class Ollama(Backend):
             "model": payload.model,
             "messages": _native(payload.messages),
             "options": _options(sampling | payload.options),
-            # Left to itself, Ollama drops the start of a long prompt and says nothing.
-            "truncate": False,
-            "shift": False,
+            **_NO_CUTTING,
         }
         if payload.tools:
-            body["tools"] = payload.tools
+            body["tools"] = list(map(_native_tool, payload.tools))
         if not payload.may_think:
             body["think"] = False
         if payload.schema:
             body["format"] = payload.schema
         positions = itertools.count()  # each tool call arrives whole
-        async with (await self._server()).stream("/api/chat", body) as response:
-            async for line in json_lines(response):
+        async with (
+            (await self._server()).stream("/api/chat", body) as response,
+            contextlib.aclosing(json_lines(response)) as lines,
+        ):
+            async for line in lines:
                 for event in _events(line, positions):
                     yield event
+                if line.get("done"):
+                    return
+
+
+def _capabilities(able: list[str]) -> tuple[str, ...]:
+    """An older Ollama names none. Without "completion", "vision" means that a model embeds images."""
+    if able and "completion" not in able:
+        return tuple(name for name in able if name in ("embedding", "image")) or ("another task",)
+    return tuple(_CAPABILITIES[name] for name in able if name in _CAPABILITIES) or ("chat",)
+
+
+def _native_tool(tool: dict[str, Any]) -> dict[str, Any]:
+    function = tool["function"]
+    return tool | {"function": function | {"parameters": inlined(function["parameters"])}}
 
 
 def _options(options: dict[str, Any]) -> dict[str, Any]:
@@ -143,9 +175,13 @@ def _native(messages: Sequence[Message]) -> list[dict[str, Any]]:
         native: dict[str, Any] = {"role": message.role, "content": message.text}
         if calls := message.calls:
             names = {call.id: call.name for call in calls}
-            native["tool_calls"] = [{"function": {"name": c.name, "arguments": c.parsed()}} for c in calls]
+            native["tool_calls"] = [
+                {"id": call.id, "function": {"name": call.name, "arguments": call.parsed()}} for call in calls
+            ]
+            if message.reasoning:
+                native["thinking"] = message.reasoning
         for result in message.only(ToolResult):
-            native["tool_name"] = names[result.call_id]
+            native |= {"tool_name": names[result.call_id], "tool_call_id": result.call_id}
         if images := message.only(Image):
             native["images"] = [
                 image.url.partition("base64,")[2] for image in images if "base64," in image.url
@@ -155,9 +191,9 @@ def _native(messages: Sequence[Message]) -> list[dict[str, Any]]:
 
 
 def _events(line: dict[str, Any], positions: Iterator[int]) -> Iterator[Event]:
-    if "error" in line:
-        raise server_error(line)
     message = line.get("message") or {}
+    if line.get("error") or (not (message and type(message) is dict) and is_failure(line)):
+        raise server_error(line)
     # Adding to "" raises for anything but text, which `Http.stream` reports as the server's fault.
     if thought := message.get("thinking"):
         yield ReasoningPiece("" + thought)
@@ -167,6 +203,7 @@ def _events(line: dict[str, Any], positions: Iterator[int]) -> Iterator[Event]:
         yield call_piece(call, next(positions))
     if line.get("done"):
         yield Ended(str(line.get("done_reason") or "stop"))
-        yield Counted(usage := Usage(int(line.get("prompt_eval_count", 0)), int(line.get("eval_count", 0))))
-        if nanoseconds := line.get("eval_duration"):
-            yield Timed(usage.completion_tokens / nanoseconds * 1e9)
+        counts = (int(amount(line.get(key))) for key in ("prompt_eval_count", "eval_count"))
+        yield Counted(usage := Usage(*counts))
+        if nanoseconds := amount(line.get("eval_duration")):
+            yield Timed(amount(usage.completion_tokens / nanoseconds * 1e9))

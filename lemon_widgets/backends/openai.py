@@ -1,4 +1,4 @@
-"""Any OpenAI-compatible server: llama-server, vLLM, LM Studio, a gateway."""
+"""Any OpenAI-compatible server: llama-server, vLLM, a gateway."""
 
 import asyncio
 import contextlib
@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from httpx_sse import EventSource
-
-from lemon_widgets.backends.http import Http, expecting, server_error
+from lemon_widgets.backends.failures import is_failure, server_error
+from lemon_widgets.backends.http import Http, expecting
 from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
-from lemon_widgets.errors import ServerError, Unreachable
+from lemon_widgets.backends.streams import amount, json_object, sent_events
+from lemon_widgets.errors import Unreachable
 from lemon_widgets.events import CallPiece, Counted, Ended, Event, ReasoningPiece, TextPiece, Timed
-from lemon_widgets.jsontext import decode
 from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.diff import load_fields
@@ -58,9 +57,7 @@ class OpenAICompatible(Backend):
     async def loaded(self) -> list[Loaded]:
         with expecting("/models"):
             return [
-                Loaded(
-                    entry["id"], window=(entry.get("meta") or {}).get("n_ctx") or entry.get("max_model_len")
-                )
+                Loaded(entry["id"], window=_window(entry))
                 for entry in await self._listing()
                 if not isinstance(entry.get("status"), dict) or entry["status"].get("value") == "loaded"
             ]
@@ -81,6 +78,10 @@ class OpenAICompatible(Backend):
         return stream_chat(self._http, self._prefix, payload)
 
 
+def _window(entry: dict[str, Any]) -> int | None:
+    return int(amount((entry.get("meta") or {}).get("n_ctx") or entry.get("max_model_len"))) or None
+
+
 async def tokenize(http: Http, path: str, bodies: list[dict[str, Any]]) -> list[int] | None:
     counts: list[int] = []
     for start in range(0, len(bodies), _PARALLEL_COUNTS):
@@ -95,17 +96,13 @@ async def tokenize(http: Http, path: str, bodies: list[dict[str, Any]]) -> list[
 
 
 async def stream_chat(http: Http, prefix: str, payload: Payload) -> AsyncGenerator[Event]:
-    async with http.stream(f"{prefix}/chat/completions", _body(payload)) as response:
-        if "json" in response.headers.get("content-type", ""):
-            await response.aread()
-            if "error" in (whole := response.json()):
-                raise server_error(whole)
-            raise ServerError("The server answered without streaming. Turn streaming on in the server.")
-        async with contextlib.aclosing(EventSource(response).aiter_sse()) as chunks:
-            async for chunk in chunks:
-                if (data := chunk.data) and data != "[DONE]":
-                    for event in _events(decode(data)):
-                        yield event
+    async with (
+        http.stream(f"{prefix}/chat/completions", _body(payload)) as response,
+        contextlib.aclosing(sent_events(response)) as chunks,
+    ):
+        async for _, data in chunks:
+            for event in _events(json_object(data)):
+                yield event
 
 
 def _body(payload: Payload) -> dict[str, Any]:
@@ -135,20 +132,31 @@ def _events(chunk: dict[str, Any]) -> list[Event]:
         choice = choices[0]
         if delta := choice.get("delta"):
             # Adding to "" raises for anything but text, which `Http.stream` reports as the server's fault.
-            if thought := delta.get("reasoning_content") or delta.get("reasoning"):
+            if thought := delta.get("reasoning_content") or delta.get("reasoning") or delta.get("thinking"):
                 events.append(ReasoningPiece("" + thought))
             if text := delta.get("content"):
-                events.append(TextPiece("" + text))
+                events += [TextPiece(text)] if type(text) is str else map(_part, text)
             if calls := delta.get("tool_calls"):
                 events += [call_piece(call, call.get("index")) for call in calls]
         if reason := choice.get("finish_reason"):
+            if choice.get("error"):
+                raise server_error(choice["error"])
             events.append(Ended(str(reason)))
+    elif is_failure(chunk):
+        raise server_error(chunk)
     if usage := chunk.get("usage"):
-        counts = (int(usage.get(key) or 0) for key in ("prompt_tokens", "completion_tokens"))
+        counts = (int(amount(usage.get(key))) for key in ("prompt_tokens", "completion_tokens"))
         events.append(Counted(Usage(*counts)))
     if timings := chunk.get("timings"):
-        events.append(Timed(float(timings.get("predicted_per_second") or 0)))
+        events.append(Timed(amount(timings.get("predicted_per_second"))))
     return events
+
+
+def _part(part: dict[str, Any]) -> Event:
+    """Mistral's API, and gateways to it, stream content as typed parts, with more parts inside a thought."""
+    if thought := part.get("thinking"):
+        return ReasoningPiece(thought if isinstance(thought, str) else "".join(p["text"] for p in thought))
+    return TextPiece("" + (part.get("text") or ""))
 
 
 def call_piece(call: dict[str, Any], position: int | None) -> CallPiece:

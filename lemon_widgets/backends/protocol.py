@@ -11,6 +11,8 @@ from lemon_widgets.messages import Message
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.status import Report
 
+CHATTING = frozenset({"chat", "code", "vision", "omni"})
+
 
 @dataclass(frozen=True)
 class Model:
@@ -26,7 +28,7 @@ class Model:
 
     @property
     def chats(self) -> bool:
-        return not {"chat", "code", "vision", "omni"}.isdisjoint(self.capabilities)
+        return not CHATTING.isdisjoint(self.capabilities)
 
     def suits(self, preset: Preset) -> bool:
         return not {"all", *self.capabilities}.isdisjoint(preset.applies_to)

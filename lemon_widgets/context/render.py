@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from lemon_widgets.context.tokens import clip, fair_share
-from lemon_widgets.messages import Media, Message, Text, ToolCall, ToolResult
+from lemon_widgets.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult
 
 _NO_ANSWER = "(no answer)"
 _BULKY = 400  # characters
 _STUB = 120
+# The tokens of a clipped result that is worth reading, and of one that says anything at all.
+_USEFUL, _LEAST = 40, 12
 
 Count = Callable[[str], int]
 Round = tuple[Message, list[tuple[ToolCall, str]]]
@@ -56,6 +58,8 @@ def sendable(turn: list[Round], *, finished: bool = True) -> list[Message]:
             spoken = _joined(sent.pop(), spoken)
         if role == "user" and sent and sent[-1].role == "tool":
             sent.append(Message.of("assistant", _NO_ANSWER))
+        if pairs and not finished and message.reasoning:  # a model goes on from its thought after a result
+            spoken = Message(role, (*message.only(Reasoning), *spoken.parts))
         sent += _with_calls(spoken, pairs) if pairs else [spoken]
     if finished and sent:
         last = sent.pop() if sent[-1].role == "assistant" else Message.of("assistant", "")
@@ -103,27 +107,41 @@ def _stub(result: str) -> str:
 
 
 def clipped(turn: list[Round], room: int, count: Count, cost: Callable[[list[Round]], int]) -> list[Round]:
-    """The turn in progress within `room`: results are clipped, and then its earliest rounds go."""
-    while cost(turn) > room and len(turn) > 1:
-        bare = [(message, [(call, "") for call, _ in pairs]) for message, pairs in turn]
-        cap = fair_share([count(result) for _, pairs in turn for _, result in pairs], room - cost(bare))
-        if cap < 40 and len(turn) > 2:
-            turn = [turn[0], *turn[2:]]
-            continue
-        if cost(bare) > room:  # the last round's own text and arguments are too long
-            calls = [(call._replace(arguments="{}"), result) for call, result in turn[-1][1]]
-            shorter = [turn[0], (Message.of("assistant", ""), calls)]
-            if shorter != turn:
-                turn = shorter
-                continue
-        return [
-            (message, [(call, _clip(result, cap, count)) for call, result in pairs])
-            for message, pairs in turn
-        ]
-    return turn
+    """The turn in progress within `room`. Results are clipped, and more goes only if too little of them is left."""
+    if len(turn) == 1 or cost(turn) <= room:
+        return turn
+    for shorter, wanted in _shorter(turn):
+        sizes = [count(result) for _, pairs in shorter for _, result in pairs]
+        left = room - cost([(message, [(call, "") for call, _ in pairs]) for message, pairs in shorter])
+        cap = fair_share(sizes, left)
+        if left >= 0 and cap >= min(wanted, max(sizes, default=0)):
+            break
+    return [
+        (message, [(call, _clip(result, cap, count)) for call, result in pairs]) for message, pairs in shorter
+    ]
+
+
+def _shorter(turn: list[Round]) -> Iterator[tuple[list[Round], int]]:
+    """Ever shorter forms of a turn, each with the tokens that it must leave for each result."""
+    yield turn, _USEFUL
+    question, *rest = [(_spoken(message), pairs) for message, pairs in turn]
+    for start in range(len(rest) - 1):
+        yield [question, *rest[start:]], _USEFUL
+    yield [question, rest[-1]], _LEAST
+    pairs = [
+        (call._replace(arguments="{}") if len(call.arguments) > _STUB else call, result)
+        for call, result in rest[-1][1]
+    ]
+    yield [question, (Message.of("assistant", ""), pairs)], _LEAST
+    kept = len(pairs)
+    while kept := kept * 3 // 4:
+        note = f"({len(pairs) - kept} more calls ran; their results do not fit.)"
+        yield [question, (Message.of("assistant", note), pairs[:kept])], _LEAST
 
 
 def _clip(result: str, tokens: int, count: Count) -> str:
+    if tokens < _USEFUL:
+        return clip(result, tokens, count)
     return clip(result, tokens, count, f"\n[… clipped to fit; the whole has {len(result):,} characters …]\n")
 
 

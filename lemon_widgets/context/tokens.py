@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import accumulate, pairwise
 
 from lemon_widgets.context.estimate import estimate_tokens
-from lemon_widgets.messages import Media, Message, ToolCall
+from lemon_widgets.messages import Media, Message, Reasoning, ToolCall
 
 Tokenize = Callable[[list[str]], Awaitable[list[int] | None]]
 
@@ -30,6 +30,8 @@ def pieces(messages: Iterable[Message]) -> tuple[list[str], int]:
                 around += _PER_CALL
             elif isinstance(part, Media):
                 around += _PER_IMAGE
+            elif isinstance(part, Reasoning):
+                texts.append(part.text)
     return texts, around
 
 

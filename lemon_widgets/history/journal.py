@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lemon_widgets.errors import SessionFileError
 from lemon_widgets.files import locked
-from lemon_widgets.history.lines import to_line
+from lemon_widgets.history.lines import check_readable, to_line
 from lemon_widgets.history.logfile import LogFile
 from lemon_widgets.history.nodes import Branch, Node
 from lemon_widgets.history.reading import read_into, read_session
@@ -45,7 +45,15 @@ class Journal:
         return news
 
     def add(self, *added: Record) -> None:
-        """Add records to the tree. They are saved when the next `writing` block ends."""
+        """Add records to the tree. They are saved when the next `writing` block ends.
+
+        Raises `SessionFileError`, and adds none, if one of them could not be read back from the file.
+        """
+        try:
+            for record in added:
+                check_readable(record)
+        except Damage as damage:
+            raise SessionFileError(f"This cannot be saved in {self.path.name}: {damage}.") from None
         self._unsaved += [record for record in added if self.tree.apply(record)]
 
     def settings_id(self, settings: Settings) -> str:

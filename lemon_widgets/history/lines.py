@@ -118,6 +118,14 @@ def _checked(line: bytes, *, first: bool) -> Record:
     return record
 
 
+def check_readable(record: Record) -> None:
+    """Raise `Damage` if the record's line would be refused, which would make its whole file unreadable."""
+    try:
+        from_line(to_line(record))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Damage(f"it is not JSON ({error})") from None
+
+
 def _check_messages(messages: list[Any]) -> None:
     if not messages:
         raise Damage("turn.messages: there are none")

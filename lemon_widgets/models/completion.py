@@ -1,15 +1,16 @@
 """One reply of a model, assembled from the events of its stream."""
 
 import contextlib
+import json
 import time
 import uuid
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 from lemon_widgets.events import Began, CallPiece, Counted, Ended, Event, ReasoningPiece, TextPiece, Timed
+from lemon_widgets.jsontext import mended
 from lemon_widgets.messages import Message, Part, Prompt, Reasoning, Text, ToolCall, Usage
-
-_OPEN, _CLOSE = "<think>", "</think>"
+from lemon_widgets.models.reasoning import split_reasoning
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Completion:
             case Began():
                 self._begin(event)
             case Ended(reason):
-                self.finish_reason = reason
+                self.finish_reason = mended(reason)
             case Counted(usage):
                 self.usage = usage
             case Timed(speed):
@@ -70,7 +71,7 @@ class Completion:
     def _join(self, piece: CallPiece) -> None:
         call = self._continued(piece)
         if call is None:
-            self._calls.append(call := _Call(piece.id or _new_call_id()))
+            self._calls.append(call := _Call(piece.id or new_call_id()))
         self._by_position[piece.position] = call
         if piece.name != call.name:
             call.name += piece.name
@@ -98,21 +99,31 @@ class Completion:
         """The tool calls, each with an id of its own."""
         ids = [call.id for call in self._calls]
         return [
-            ToolCall(_new_call_id() if call.id in ids[:index] else call.id, call.name, call.arguments)
+            ToolCall(
+                new_call_id() if call.id in ids[:index] else mended(call.id),
+                mended(call.name),
+                mended(_unquoted(call.arguments)),
+            )
             for index, call in enumerate(self._calls)
         ]
 
     def message(self) -> Message:
-        """The answer and the reasoning so far, told apart also where the model wrote `<think>` itself."""
-        text, reasoning = "".join(self._text), "".join(self._reasoning)
-        opening = text.lstrip()
-        if opening.startswith(_OPEN):
-            thought, _, answer = opening.removeprefix(_OPEN).partition(_CLOSE)
-            text, reasoning = answer.lstrip(), reasoning + thought.strip()
-        elif opening and _OPEN.startswith(opening) and self.finish_reason is None:
-            text = ""
+        """The answer and the reasoning so far, told apart also where the model marked the reasoning itself."""
+        thought, text = split_reasoning(
+            self._whole(self._text), is_whole=self.finish_reason is not None, is_parsed=bool(self._reasoning)
+        )
+        reasoning = self._whole(self._reasoning) + thought
         parts: tuple[Part, ...] = (Reasoning(reasoning), Text(text)) if reasoning else (Text(text),)
         return Message("assistant", parts)
+
+    def _whole(self, pieces: list[str]) -> str:
+        text = "".join(pieces)
+        awaits_other_half = self.finish_reason is None and "\ud800" <= text[-1:] <= "\udbff"
+        return mended(text[:-1] if awaits_other_half else text)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (any(self._text) or any(self._reasoning) or self._calls)
 
     def speed(self) -> float | None:
         """Tokens per second as the server timed them, else as they arrived up to now."""
@@ -122,5 +133,13 @@ class Completion:
         return (tokens - 1) / (self.seconds - self.first_token_seconds) if tokens > 1 else None
 
 
-def _new_call_id() -> str:
+def _unquoted(arguments: str) -> str:
+    """Some models encode their arguments twice, which makes them one JSON string."""
+    with contextlib.suppress(ValueError):
+        if arguments.lstrip().startswith('"'):
+            return str(json.loads(arguments))
+    return arguments
+
+
+def new_call_id() -> str:
     return uuid.uuid4().hex[:9]  # Mistral's template accepts only nine letters and digits

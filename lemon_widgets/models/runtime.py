@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from lemon_widgets.backends.drift import Baseline, differing, unmet
@@ -23,6 +24,7 @@ _OFFERS = {
     "live": "Applies to the next request, with no reload.",
     "reload": "Needs a reload.",
 }
+_GOES = "set outside this session; a reload leaves it to the server's default"
 
 
 class Target(NamedTuple):
@@ -82,8 +84,8 @@ class Runtime:
             return named
         loaded = [self.server.known(loaded.name) for loaded in self.server.loaded]
         offered = map(self.server.known, self.server.backend.default_models if self.server.backend else ())
-        downloaded = [model for model in self.server.models if model.downloaded]
-        return next((model for model in [*loaded, *offered, *downloaded] if model and model.chats), None)
+        downloaded = (self.server.known(model.name) for model in self.server.models if model.downloaded)
+        return next((model for model in chain(loaded, offered, downloaded) if model and model.chats), None)
 
     @property
     def name(self) -> str | None:
@@ -230,8 +232,14 @@ class Runtime:
     async def observe(self) -> None:
         """Read the server's state. It starts and downloads nothing."""
         await self.server.refresh()
-        if info := self.info:
-            await self.server.find(info.name)
+        await self._describe_pick()
+
+    async def _describe_pick(self) -> None:
+        """Read the details of the model in `info`. If they show that it cannot chat, the next one is picked."""
+        described = None
+        while (info := self.info) and info.downloaded and info.name != described:
+            described = info.name
+            await self.server.find(described)
 
     def unsupported(self, preset: Preset) -> dict[str, str]:
         return self.server.backend.unsupported(self.info, preset) if self.server.backend else {}
@@ -263,8 +271,22 @@ class Runtime:
             else:
                 notes.append(f"ctx_size is {cap}.")
         kind = kind_of(list(rows.values()))
+        if kind == "reload":
+            for key, value in self._set_outside(preset).items():
+                rows.setdefault(key, Change(key, value, None, "reload", _GOES))
         message = "This server cannot honour the differences." if rows and kind == "none" else _OFFERS[kind]
         return Diff(kind, tuple(rows.values()), tuple(notes), message)
+
+    def _set_outside(self, preset: Preset) -> dict[str, Any]:
+        """The running options that another client may have set, and that a load under `preset` does not repeat."""
+        loaded, baseline = self.server.in_memory(self.name), self._baseline
+        if not loaded:
+            return {}
+        own = baseline.reported if baseline and baseline.model == self.name and not baseline.adopted else {}
+        named = self.options(self.preset) | self.options(preset)
+        return {
+            key: value for key, value in loaded.options.items() if key not in named and own.get(key) != value
+        }
 
     def _drift(self, preset: Preset) -> list[Change]:
         """Rows for what the server runs that the snapshot does not describe."""
@@ -394,7 +416,9 @@ class Runtime:
         left = self.options(self._restored) if self._restored and not self._baseline else {}
         is_left_over = bool(loaded and left.keys() - asked.keys() and not unmet(left, loaded))
         if loaded is None or is_left_over or (drift and (not settled or (insist and asked))):
+            outside = {} if is_left_over else self._set_outside(self.preset)
             await self._load(model, self.preset)
+            self._say_what_went(model, outside)
         elif drift:
             now = ", ".join(f"{change.field} {change.running or 'unset'}" for change in drift)
             self._status.notice(
@@ -410,7 +434,17 @@ class Runtime:
                 self._status.notice(
                     f"{model.name} was already running with {' and '.join(others)}. Unload it to start afresh."
                 )
-            self._baseline = Baseline(model.name, asked, loaded.options)
+            if not settled:
+                self._baseline = Baseline(model.name, asked, loaded.options, adopted=True)
+
+    def _say_what_went(self, model: Model, outside: dict[str, Any]) -> None:
+        """A reload that a message causes has shown no diff."""
+        now = loaded.options if (loaded := self.server.in_memory(model.name)) else {}
+        if gone := [f"{key} {value!r}" for key, value in outside.items() if now.get(key) != value]:
+            self._status.notice(
+                f"{model.name} no longer runs with {' and '.join(gone)}, which was set outside this session. "
+                "Put it in the preset to keep it."
+            )
 
     async def _load(self, model: Model, preset: Preset) -> None:
         asked = self.options(preset)
@@ -429,9 +463,10 @@ class Runtime:
         backend = await self.server.connect()
         if not self.server.known(self.model):
             await self.server.refresh()
+        await backend.start()
+        await self._describe_pick()
         if not (name := self.name if self.model_was_chosen else self.info and self.info.name):
             raise NotFound(f"{backend.label} has no chat model yet. Fetch one with download_model(name).")
-        await backend.start()
         model = await self.server.find_or_fetch(name)
         self._refuse_unsuited(model, preset or self.preset)
         if not model.downloaded:

@@ -6,6 +6,7 @@ from pathlib import Path
 from lemon_widgets.errors import LemonError
 from lemon_widgets.history.reading import header_cell
 from lemon_widgets.history.records import SUFFIX
+from lemon_widgets.jsontext import mended
 from lemon_widgets.replay.site import Site, named_notebook
 
 DEFAULT_NAME = "session"
@@ -14,7 +15,12 @@ DEFAULT_NAME = "session"
 def session_path(name: str | None, directory: Path, site: Site | None) -> tuple[Path, str | None]:
     """The session's file, and a notice if the user might expect another one."""
     if name is not None:
-        if not isinstance(name, str) or not name.strip(". ") or set(name) & set("/\\\0"):
+        if (
+            not isinstance(name, str)
+            or not name.strip(". ")
+            or set(name) & set("/\\\0")
+            or mended(name) != name
+        ):
             raise LemonError(f"{name!r} cannot name a session file. Give the folder as directory=.")
         return directory / f"{name.removesuffix(SUFFIX)}{SUFFIX}", None
     stem = _notebook_name(directory, site)

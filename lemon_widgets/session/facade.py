@@ -12,6 +12,7 @@ from lemon_widgets.context.budget import Compaction
 from lemon_widgets.display import widget
 from lemon_widgets.errors import LemonError
 from lemon_widgets.history.conversations import Conversation
+from lemon_widgets.jsontext import joined
 from lemon_widgets.message_dicts import MessageDict, checked_copy
 from lemon_widgets.messages import Message
 from lemon_widgets.models.runtime import Runtime
@@ -541,4 +542,4 @@ class Session:
 def _checked_text(text: Any, what: str = "A message") -> str:
     if not isinstance(text, str) or not text.strip():
         raise LemonError(f"{what} is text that is not empty, not {text!r:.60}.")
-    return text
+    return joined(text)  # as it is once the session file has been read again

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.prompt import frame_for
 from lemon_widgets.context.view import History
+from lemon_widgets.errors import ServerError
 from lemon_widgets.history.records import Facts, new_id, now
-from lemon_widgets.messages import Message, Prompt, ToolCall, ToolResult, Usage
+from lemon_widgets.messages import Message, Prompt, Reasoning, Text, ToolCall, ToolResult, Usage
 from lemon_widgets.models.completion import Completion
 from lemon_widgets.models.generate import Generate, Request, Room
 from lemon_widgets.models.runtime import Runtime, Target
 from lemon_widgets.status import Status
 from lemon_widgets.tools.calling import Answer, Caller
-from lemon_widgets.tools.toolbox import Toolbox
+from lemon_widgets.tools.toolbox import META_TOOLS, Toolbox
+from lemon_widgets.tools.written import looks_like_a_call, written_calls
 
 _UNFINISHED = "Error: the call was stopped before it finished."
 _CUT_OFF = "\nYour output was cut off by the token limit. Keep the call shorter."
@@ -117,7 +119,7 @@ class Turn:
         machinery, limit, was_cut = self._machinery, self._machinery.caller.limits.max_rounds, False
         for _ in range(limit):
             completion = await self._complete(target, history, with_tools=True)
-            if not (completion.finish_reason and (calls := completion.calls)):
+            if not (completion.finish_reason and (calls := completion.calls or self._written(completion))):
                 return completion.finish_reason or "incomplete"
             is_cut = completion.finish_reason == "length"
             await self._call_tools(calls, is_cut=is_cut)
@@ -133,6 +135,19 @@ class Turn:
         await self._complete(target, history, with_tools=False)
         machinery.status.notice(f"After {limit} rounds of tool calls, the model had to answer without tools.")
         return "max_tool_rounds"
+
+    def _written(self, completion: Completion) -> list[ToolCall]:
+        """The calls that the model wrote as its answer. They take the place of that text."""
+        message, toolbox = self._messages[-1], self._machinery.toolbox
+        if self._schema or not completion.prompt.tools:
+            return []
+        if calls := written_calls(message.text, {*META_TOOLS, *toolbox.catalogue}):
+            self._messages[-1] = Message("assistant", (*message.only(Reasoning), Text("")))
+        elif looks_like_a_call(message.text):
+            self._machinery.status.notice(
+                "The model wrote what looks like a tool call into its answer. It was not run."
+            )
+        return calls
 
     async def _call_tools(self, calls: list[ToolCall], *, is_cut: bool) -> None:
         # Broken JSON in a history fails every later request.
@@ -179,6 +194,12 @@ class Turn:
             raise
         finally:
             self._completion = None
+        if completion.is_empty and len(self._messages) == 1:
+            reason = f" (finish reason: {completion.finish_reason})" if completion.finish_reason else ""
+            raise ServerError(
+                f"The server's reply was empty{reason}, so nothing was recorded. "
+                "Try again, or check the preset's stop strings and the server's log."
+            )
         self._keep(completion)
         machinery.context.counter.observe(completion.prompt.tokens, completion.usage.prompt_tokens)
         return completion

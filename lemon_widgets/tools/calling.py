@@ -10,6 +10,7 @@ from typing import Any, Literal
 from lemon_widgets.errors import LemonError
 from lemon_widgets.history.lines import MAX_RECORD_BYTES, check_nesting
 from lemon_widgets.history.records import Damage
+from lemon_widgets.jsontext import mended
 from lemon_widgets.loop import in_thread
 from lemon_widgets.messages import ToolCall
 from lemon_widgets.tools.tool import ToolFailure, run
@@ -49,7 +50,7 @@ class Caller:
         """Run the calls, and deliver each result with the index of its call as soon as it is there."""
 
         async def answer(index: int) -> None:
-            deliver(index, await self._result(calls[index], ask))
+            deliver(index, mended(await self._result(calls[index], ask)))
 
         # Calls that change the session go first, one at a time; the rest run side by side.
         first = [
@@ -58,6 +59,7 @@ class Caller:
         for index in first:
             await answer(index)
         await asyncio.gather(*(answer(index) for index in range(len(calls)) if index not in first))
+        await self._toolbox.follow_changes()
 
     def changes_model(self, call: ToolCall) -> bool:
         entry = self._toolbox.catalogue.get(call.name)
@@ -82,7 +84,7 @@ class Caller:
         entry = self._toolbox.entry(name := call.name)
         if name not in (*META_TOOLS, *self._toolbox.enabled):
             raise ToolFailure(f'{name} is not enabled. Call enable_tool with {{"tools": ["{name}"]}} first.')
-        arguments = _arguments(call)
+        arguments = entry.tool._repaired(_arguments(call))
         if name not in META_TOOLS:
             self._toolbox.touch(name)
         checked = entry.tool._checked(arguments)

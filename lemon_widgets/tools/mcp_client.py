@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import json
 import tempfile
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -11,12 +10,12 @@ from lemon_widgets.backends.address import is_loopback
 from lemon_widgets.errors import LemonError, missing_extra
 from lemon_widgets.status import Status
 from lemon_widgets.tools.mcp_config import McpConfig
+from lemon_widgets.tools.mcp_content import result_text
 from lemon_widgets.tools.tool import Tool, ToolFailure
 from lemon_widgets.tools.toolbox import Entry, safe_name
 
 if TYPE_CHECKING:
     from mcp import Client
-    from mcp.types import CallToolResult
 
 _START_SECONDS = 60
 _LOG_TAIL = 800
@@ -29,6 +28,7 @@ class McpServer:
     def __init__(self, server_id: str, config: McpConfig, status: Status) -> None:
         self.id, self.config = server_id, config
         self.state = "not started"
+        self.has_news = False
         self._status = status
         self._task: asyncio.Task[None] | None = None
         self._client: Client | None = None
@@ -47,7 +47,20 @@ class McpServer:
                 await self._settled.wait()
         if self._failure:
             raise LemonError(self._failure)
+        if self.has_news and self._client:
+            await self._list_again(self._client)
         return self._entries
+
+    async def _list_again(self, client: "Client") -> None:
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                self._entries = await self._list(client)
+        except Exception as error:
+            self._status.notice(f"The MCP server {self.id!r} did not list its new tools: {_cause(error)}")
+
+    async def _hear(self, message: object) -> None:
+        if getattr(message, "method", None) == "notifications/tools/list_changed":
+            self.has_news = True
 
     async def close(self) -> None:
         task, self._task = self._task, None
@@ -78,10 +91,16 @@ class McpServer:
                 self._settled.set()
 
     async def _serve(self, log: TextIO) -> None:
-        from mcp import Client
+        from mcp import Client, MCPError
+        from mcp.client.subscriptions import ListenNotSupportedError
 
         async with asyncio.timeout(_START_SECONDS) as limit, contextlib.AsyncExitStack() as stack:
-            client = await stack.enter_async_context(Client(await self._transport(stack, log)))
+            transport = await self._transport(stack, log)
+            client = await stack.enter_async_context(Client(transport, message_handler=self._hear))
+            if (tools := client.server_capabilities.tools) and tools.list_changed:
+                # Since the protocol of 2026 a server tells only those who ask. An older one tells everyone.
+                with contextlib.suppress(ListenNotSupportedError, MCPError):
+                    await stack.enter_async_context(client.listen(tools_list_changed=True))
             self._entries = await self._list(client)
             limit.reschedule(None)
             self._client, self.state = client, "running"
@@ -109,9 +128,9 @@ class McpServer:
 
     async def _list(self, client: "Client") -> list[Entry]:
         entries: list[Entry] = []
-        cursor = None
+        cursor, self.has_news = None, False
         while True:
-            page = await client.list_tools(cursor=cursor)
+            page = await client.list_tools(cursor=cursor, cache_mode="bypass")
             for listed in page.tools:
                 tool = Tool(
                     name=safe_name(listed.name),
@@ -136,18 +155,11 @@ class McpServer:
                 self._ended.set()
                 await asyncio.wait([self._task])
             raise ToolFailure(self._failure or str(error)) from None
+        blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+        text = result_text(blocks, result.structured_content)
         if result.is_error:
-            raise ToolFailure(_text(result))
-        return _text(result)
-
-
-def _text(result: "CallToolResult") -> str:
-    blocks = [getattr(block, "resource", block) for block in result.content]
-    texts = [
-        getattr(block, "text", None) or f"[{getattr(block, 'mime_type', None) or 'no text'}]"
-        for block in blocks
-    ]
-    return "\n".join(texts) or json.dumps(result.structured_content, ensure_ascii=False)
+            raise ToolFailure(text)
+        return text
 
 
 def _cause(error: BaseException) -> str:

@@ -3,14 +3,21 @@
 import json
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from lemon_widgets.errors import LemonError
+from lemon_widgets.errors import LemonError, LemonWarning
 from lemon_widgets.files import filled
 from lemon_widgets.tools.toolbox import BUILT_IN
+
+_EDITOR_FOLDERS = (".vscode", ".cursor", ".roo")
+_VARIABLE = re.compile(
+    r"\$\{(?:(?:env:)?(?P<name>\w+|/)(?::-(?P<default>[^}]*))?|"
+    r"(?P<editors>input|command|config|workspaceFolder):[^}]*)\}"
+)
 
 
 class McpConfig(BaseModel):
@@ -49,29 +56,67 @@ def mcp_config(server_id: str, fields: Any) -> McpConfig:
 
 
 def read_mcp_servers(path: Path) -> dict[str, McpConfig]:
-    """The servers in a file that are not marked `disabled`, with `${NAME}` taken from the environment."""
+    """The servers in a file that are not marked `disabled`, with their `${...}` variables filled in.
+
+    One `LemonWarning` names the entries that cannot be used. Raises `LemonError` if none can.
+    """
+    configs, faults = {}, []
+    for server_id, fields in _entries(path).items():
+        try:
+            configs[server_id] = mcp_config(server_id, _expanded(fields, _editor_variables(path)))
+        except LemonError as error:
+            faults.append(str(error))
+        except ValueError as error:
+            faults.append(f"MCP server {server_id!r}: {error}.")
+    if faults and not configs:
+        raise LemonError(f"{path.name} cannot be loaded: {' '.join(faults)}")
+    if faults:
+        heading = f"Some servers in {path.name} were skipped:"
+        warnings.warn("\n- ".join([heading, *faults]), LemonWarning, stacklevel=3)
+    return configs
+
+
+def _entries(path: Path) -> dict[str, Any]:
+    import json5  # editors allow comments and trailing commas in this file
+
     try:
-        match json.loads(filled(path.read_bytes())):
+        data = filled(path.read_bytes())
+        match json5.loads(data.decode(json.detect_encoding(data))):
             case {"mcpServers": dict(servers)} | {"servers": dict(servers)}:
-                wanted = {k: v for k, v in servers.items() if not (isinstance(v, dict) and v.get("disabled"))}
-                return {key: mcp_config(key, _expanded(fields)) for key, fields in wanted.items()}
+                return {k: v for k, v in servers.items() if not (isinstance(v, dict) and v.get("disabled"))}
         raise ValueError('it has no object "mcpServers"')
-    except (OSError, ValueError, RecursionError, LemonError) as error:
-        raise LemonError(f"{path.name} cannot be loaded: {str(error).rstrip('.')}.") from None
+    except (OSError, ValueError, RecursionError) as error:
+        cause = re.sub(r"^<string>:(\d+)", r"line \1:", str(error)).rstrip(".")
+        raise LemonError(f"{path.name} cannot be loaded: {cause}.") from None
 
 
-def _expanded(value: Any) -> Any:
+def _editor_variables(path: Path) -> dict[str, str]:
+    folder = path.absolute().parent
+    workspace = folder.parent if folder.name in _EDITOR_FOLDERS else folder
+    return {
+        "workspaceFolder": str(workspace),
+        "workspaceFolderBasename": workspace.name,
+        "userHome": os.path.expanduser("~"),  # noqa: PTH111 (Path.home raises for a user who has none)
+        "pathSeparator": os.sep,
+        "/": os.sep,
+    }
+
+
+def _expanded(value: Any, known: dict[str, str]) -> Any:
     if isinstance(value, dict):
-        return {key: _expanded(item) for key, item in value.items()}
+        return {key: _expanded(item, known) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_expanded, value))
-    return (
-        re.sub(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}", _variable, value) if isinstance(value, str) else value
-    )
+        return [_expanded(item, known) for item in value]
+    return _VARIABLE.sub(lambda found: _variable(found, known), value) if isinstance(value, str) else value
 
 
-def _variable(found: re.Match[str]) -> str:
-    value = os.environ.get(found[1], found[2])
+def _variable(found: re.Match[str], known: dict[str, str]) -> str:
+    if found["editors"]:
+        raise ValueError(
+            f"only an editor can fill in {found[0]}. Put the value in an environment variable, "
+            "and write ${env:NAME}"
+        )
+    value = known.get(found["name"], os.environ.get(found["name"], found["default"]))
     if value is None:
-        raise ValueError(f"the environment variable {found[1]} is not set")
+        raise ValueError(f"the environment variable {found['name']} is not set")
     return value

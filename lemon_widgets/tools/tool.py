@@ -5,17 +5,19 @@ import inspect
 import json
 import re
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import pydantic
 import pydantic_core
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.loop import in_thread
+from lemon_widgets.tools.repairs import Problem, repaired
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_ABSENT = object()
 
 
 class ToolFailure(LemonError):
@@ -53,14 +55,23 @@ class Tool:
         except (TypeError, ValueError) as error:
             raise LemonError(f"The schema of the tool {self.name} is not JSON: {error}.") from None
 
-    def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def _problems(self, arguments: dict[str, Any]) -> list[Problem]:
         from jsonschema import validators
         from referencing import Registry
 
         # The empty registry keeps a `$ref` from being fetched.
         validator = validators.validator_for(self.parameters)(self.parameters, registry=Registry())
-        if problems := [f"{e.json_path}: {e.message:.200}" for e in validator.iter_errors(arguments)]:
-            raise ToolFailure(f"Invalid arguments: {'; '.join(problems[:5])}")
+        return [
+            Problem(error.absolute_path, f"{error.json_path}: {error.message:.200}")
+            for error in validator.iter_errors(arguments)
+        ]
+
+    def _repaired(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return repaired(arguments, self._problems)
+
+    def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if problems := self._problems(arguments):
+            raise ToolFailure(f"Invalid arguments: {'; '.join(problem.message for problem in problems[:5])}")
         return arguments
 
 
@@ -68,22 +79,22 @@ class Tool:
 class _TypedTool(Tool):
     arguments: type[pydantic.BaseModel]
 
-    def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        # Models write null for an optional argument that they mean to leave out.
-        fields = self.arguments.model_fields.values()
-        unset = {
-            info.alias
-            for info in fields
-            if info.annotation in (str, int, float, bool) and not info.is_required()
-        }
+    def _problems(self, arguments: dict[str, Any]) -> list[Problem]:
+        # `**kwargs` would otherwise let the model replace what a partial has fixed.
+        if fixed := sorted(_bound(self.function).keys() & arguments.keys()):
+            return [Problem((name,), f"{name}: Extra inputs are not permitted") for name in fixed]
         try:
-            values = self.arguments.model_validate(
-                {k: v for k, v in arguments.items() if v is not None or k not in unset}
-            )
+            self.arguments.model_validate(arguments)
         except pydantic.ValidationError as error:
-            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-            raise ToolFailure(f"Invalid arguments: {'; '.join(problems)}") from None
-        return {str(info.alias): getattr(values, key) for key, info in self.arguments.model_fields.items()}
+            return [Problem(e["loc"], f"{'.'.join(map(str, e['loc']))}: {e['msg']}") for e in error.errors()]
+        return []
+
+    def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        values = self.arguments.model_validate(super()._checked(arguments))
+        named = {str(info.alias): getattr(values, key) for key, info in self.arguments.model_fields.items()}
+        return {key: value for key, value in named.items() if value is not _ABSENT} | (
+            values.model_extra or {}
+        )
 
 
 def tool_of(function: Callable[..., Any]) -> Tool:
@@ -95,31 +106,50 @@ def tool_of(function: Callable[..., Any]) -> Tool:
     summary, words = _read_docstring(inspect.getdoc(inner) or "")
     try:
         body = inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner).__call__
-        fields = _fields(function, typing.get_type_hints(body, include_extras=True), words)
-        model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
+        model = _model(name, function, typing.get_type_hints(body, include_extras=True), words)
         schema = _without_titles(model.model_json_schema())
     except (pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
         cause = str(error).splitlines()[0].partition(". Set `arbitrary")[0]
         raise LemonError(f"{name} cannot be a tool, whose arguments must be JSON values: {cause}") from None
-    del schema["additionalProperties"]
+    if schema["additionalProperties"] is False:
+        del schema["additionalProperties"]
     return _TypedTool(name=name, description=summary, parameters=schema, function=function, arguments=model)
 
 
-def _fields(function: Callable[..., Any], hints: dict[str, Any], words: dict[str, str]) -> dict[str, Any]:
-    fields = {}
-    bound = getattr(function, "keywords", {})  # what a partial has fixed is not the model's to see
-    for index, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
+def _model(
+    name: str, function: Callable[..., Any], hints: dict[str, Any], words: dict[str, str]
+) -> type[pydantic.BaseModel]:
+    fields: dict[str, Any] = {}
+    extra: Literal["allow", "forbid"] = "forbid"
+    for index, (key, hint, default) in enumerate(_parameters(function, hints)):
+        if key is None:
+            fields["__pydantic_extra__"], extra = dict[str, hint], "allow"  # type: ignore[valid-type]
+        elif key not in _bound(function):  # what a partial has fixed is not the model's to see
+            described = [pydantic.Field(description=words[key])] if words.get(key) else []
+            # The alias lets a parameter be called `schema`, `json` or `_x`, which a field cannot.
+            fields[f"f{index}"] = typing.Annotated[hint, *described, pydantic.Field(alias=key)], default
+    return pydantic.create_model(name, __config__=pydantic.ConfigDict(extra=extra), **fields)
+
+
+def _parameters(function: Callable[..., Any], hints: dict[str, Any]) -> Iterator[tuple[str | None, Any, Any]]:
+    """Each parameter's name, type and default. A `**kwargs` that takes any name has the name None."""
+    for name, parameter in inspect.signature(function).parameters.items():
+        hint = hints.get(name, Any)
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise TypeError(f"{name} is positional-only")
-        if name not in bound and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            described = [pydantic.Field(description=words[name])] if words.get(name) else []
-            # The alias lets a parameter be called `schema`, `json` or `_x`, which a field cannot.
-            annotation = typing.Annotated[hints.get(name, Any), *described, pydantic.Field(alias=name)]  # type: ignore[valid-type]
-            fields[f"f{index}"] = (
-                annotation,
-                ... if parameter.default is parameter.empty else parameter.default,
-            )
-    return fields
+        if typing.get_origin(hint) is typing.Unpack and parameter.kind is parameter.VAR_KEYWORD:
+            [keys] = typing.get_args(hint)
+            optional = pydantic.Field(default_factory=lambda: _ABSENT)
+            for key, kind in typing.get_type_hints(keys).items():
+                yield key, kind, ... if key in keys.__required_keys__ else optional
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            yield None, hint, None
+        elif parameter.kind is not parameter.VAR_POSITIONAL:
+            yield name, hint, ... if parameter.default is parameter.empty else parameter.default
+
+
+def _bound(function: Callable[..., Any]) -> dict[str, Any]:
+    return function.keywords if isinstance(function, functools.partial) else {}
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str]]:

@@ -35,6 +35,8 @@ class Source(Protocol):
     """A server of tools."""
 
     state: str
+    # The server has said that its tools have changed since `entries` was last called.
+    has_news: bool
 
     async def entries(self) -> list[Entry]:
         """Start if need be. Raises `LemonError` if the server is dead."""
@@ -107,6 +109,10 @@ class Toolbox:
         self._served = [entry for entries in served for entry in entries or ()]
         self.opened, self._complete = server_ids, None not in served
         self.__dict__.pop("catalogue", None)
+
+    async def follow_changes(self) -> None:
+        if any(source.has_news for key, source in self.sources.items() if key in self.opened):
+            await self.open(self.opened)
 
     async def _entries(self, server_id: str) -> list[Entry] | None:
         try:

@@ -2,6 +2,6 @@
 
 from tests.fakes.base import Raw, Say, call, recording
 from tests.fakes.lemonade import FakeLemonade
-from tests.fakes.others import FakeOllama, FakeOpenAI
+from tests.fakes.others import FakeLMStudio, FakeOllama, FakeOpenAI
 
-__all__ = ["FakeLemonade", "FakeOllama", "FakeOpenAI", "Raw", "Say", "call", "recording"]
+__all__ = ["FakeLMStudio", "FakeLemonade", "FakeOllama", "FakeOpenAI", "Raw", "Say", "call", "recording"]

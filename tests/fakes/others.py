@@ -1,4 +1,4 @@
-"""A stateful Ollama, and a plain OpenAI-compatible server."""
+"""A stateful Ollama and LM Studio, and a plain OpenAI-compatible server."""
 
 import json
 
@@ -11,6 +11,7 @@ class FakeOllama(Fake):
         self.models = {"smol:latest": ["completion"], "smolt:latest": ["completion", "tools"]}
         self.loaded = {}
         self.starts = 0
+        self._shift = {}
 
     def route(self, path, body):
         if path == "/api/version":
@@ -35,8 +36,9 @@ class FakeOllama(Fake):
         if body.get("tools") and "tools" not in self.models[name]:
             return Raw({"error": f"registry.ollama.ai/library/{name} does not support tools"}, 400)
         window = min(body.get("options", {}).get("num_ctx", 4096), 8192)
-        self.starts += self.loaded.get(name) != window
-        self.loaded[name] = window
+        shift = body.get("shift", True)  # since 0.30.9 it is a load option too
+        self.starts += (self.loaded.get(name), self._shift.get(name, shift)) != (window, shift)
+        self.loaded[name], self._shift[name] = window, shift
         if not body["messages"]:
             return {"done": True, "done_reason": "load"}
         if (size := self.size(body)) > window:
@@ -65,6 +67,39 @@ class FakeOllama(Fake):
         yield from self.paced(say, (line(**message) for message in messages), "\n")
         if say.finish:
             yield line(done=True)
+
+
+class FakeLMStudio(Fake):
+    """It follows LM Studio's documentation. `loaded` maps an instance's id to its model and configuration."""
+
+    def __init__(self):
+        super().__init__()
+        self.models = {"vectors": "embedding", "big": "llm", "small": "llm"}
+        self.loaded = {}
+
+    def route(self, path, body):
+        if path == "/api/v1/models":
+            return {"models": [self._entry(key, kind) for key, kind in self.models.items()]}
+        if path == "/api/v1/models/load":
+            key, config = body["model"], {k: v for k, v in body.items() if k != "model"}
+            if config.get("eval_batch_size", 1) < 1:
+                return Raw({"error": {"type": "model_load_failed", "message": "Bad batch size"}}, 500)
+            instance = f"{key}:2" if key in self.loaded else key
+            self.loaded[instance] = key, {"context_length": 4096} | config
+            return {"instance_id": instance, "status": "loaded"}
+        if path == "/api/v1/models/unload":
+            del self.loaded[body["instance_id"]]
+            return body
+        if path == "/v1/chat/completions":
+            if (size := self.size(body)) > self.loaded[body["model"]][1]["context_length"]:
+                self.faults.append("a prompt was cut silently")
+            return self.openai_stream(body, size)
+        return {"error": f"Unexpected endpoint or method. (GET {path})"}
+
+    def _entry(self, key, kind):
+        instances = [{"id": id, "config": config} for id, (of, config) in self.loaded.items() if of == key]
+        able = {"capabilities": {"vision": False, "trained_for_tool_use": True}} if kind == "llm" else {}
+        return {"type": kind, "key": key, "loaded_instances": instances, "max_context_length": 32768, **able}
 
 
 class FakeOpenAI(Fake):

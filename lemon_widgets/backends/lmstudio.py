@@ -1,0 +1,106 @@
+"""LM Studio 0.4 and later: its own API for the models, and the OpenAI one for chat."""
+
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from lemon_widgets.backends.http import PATIENT, Http, expecting
+from lemon_widgets.backends.openai import OpenAICompatible
+from lemon_widgets.backends.protocol import Loaded, Model, Payload
+from lemon_widgets.backends.streams import amount
+from lemon_widgets.events import Event
+from lemon_widgets.presets.diff import load_fields
+from lemon_widgets.presets.preset import Preset
+
+MODELS = "/api/v1/models"
+
+# Each load option by its name in a preset, with its name in LM Studio.
+_OPTIONS = {"ctx_size": "context_length"} | {
+    key: key for key in ("eval_batch_size", "flash_attention", "num_experts", "offload_kv_cache_to_gpu")
+}
+
+
+def is_listing(body: dict[str, Any]) -> bool:
+    """Whether a reply to `MODELS` is LM Studio's. Gateways have a listing of another shape there."""
+    entries = body.get("models")
+    return (
+        isinstance(entries, list)
+        and "data" not in body
+        and all(isinstance(entry, dict) and "key" in entry and "type" in entry for entry in entries)
+    )
+
+
+class LMStudio(OpenAICompatible):
+    label = "LM Studio"
+    loads_models = True
+
+    def __init__(self, http: Http) -> None:
+        super().__init__(http, "/v1")
+        self._entries: dict[str, dict[str, Any]] = {}
+        # A user can load a model under a name of their own. That name goes on working after a reload.
+        self._keys_by_alias: dict[str, str] = {}
+
+    async def _read(self) -> None:
+        listing = await self._http.json(MODELS)
+        with expecting(MODELS):
+            entries = {"" + entry["key"]: entry for entry in listing["models"]}
+            for key, entry in entries.items():
+                ids = ["" + instance["id"] for instance in entry.get("loaded_instances") or ()]
+                self._keys_by_alias |= {alias: key for alias in ids if alias not in entries}
+        aliases = {alias: entries[key] for alias, key in self._keys_by_alias.items() if key in entries}
+        self._entries = entries | aliases
+
+    def _instance(self, model: str) -> dict[str, Any] | None:
+        """The copy in memory that answers to this name, as last read."""
+        instances = self._entries.get(model, {}).get("loaded_instances") or ()
+        return min(instances, key=lambda instance: instance["id"] != model, default=None)
+
+    async def models(self) -> list[Model]:
+        await self._read()
+        with expecting(MODELS):
+            return [_model(name, entry) for name, entry in self._entries.items()]
+
+    async def describe(self, model: Model) -> Model:
+        return model
+
+    async def loaded(self) -> list[Loaded]:
+        await self._read()
+        with expecting(MODELS):
+            return [_loaded(name, instance) for name in self._entries if (instance := self._instance(name))]
+
+    def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
+        unknown = [key for key in load_fields(preset) if key not in _OPTIONS]
+        return dict.fromkeys(unknown, "LM Studio's API has no such option")
+
+    async def load(self, model: str, options: dict[str, Any], *, pinned: bool = False) -> None:
+        await self.unload(model)  # a second load would put a second copy beside the first
+        body = {_OPTIONS[key]: value for key, value in options.items() if (key, value) != ("ctx_size", -1)}
+        body["model"] = self._keys_by_alias.get(model, model)
+        await self._http.json(f"{MODELS}/load", body, PATIENT)
+
+    async def unload(self, model: str) -> None:
+        await self._read()
+        if instance := self._instance(model):
+            await self._http.json(f"{MODELS}/unload", {"instance_id": instance["id"]}, PATIENT)
+
+    def chat(self, payload: Payload) -> AsyncGenerator[Event]:
+        instance = self._instance(payload.model)
+        return super().chat(payload._replace(model=instance["id"]) if instance else payload)
+
+
+def _model(name: str, entry: dict[str, Any]) -> Model:
+    able = entry.get("capabilities") or {}
+    chatting = ("chat", "vision") if able.get("vision") else ("chat",)
+    return Model(
+        name,
+        size=int(amount(entry.get("size_bytes"))) or None,
+        trained_window=int(amount(entry.get("max_context_length"))) or None,
+        capabilities=chatting if entry["type"] == "llm" else (str(entry["type"]),),
+        # LM Studio gives other models a tool format of its own, which they may follow.
+        calls_tools=bool(able.get("trained_for_tool_use")) or None,
+    )
+
+
+def _loaded(name: str, instance: dict[str, Any]) -> Loaded:
+    config = instance.get("config") or {}
+    options = {ours: config[theirs] for ours, theirs in _OPTIONS.items() if config.get(theirs) is not None}
+    return Loaded(name, options, int(amount(options.get("ctx_size"))) or None)

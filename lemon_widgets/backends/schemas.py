@@ -1,0 +1,43 @@
+"""JSON schemas for a server that does not follow `$ref`."""
+
+from typing import Any
+from urllib.parse import unquote
+
+# Definitions that refer to each other would otherwise multiply beyond any window.
+_DEEPEST = 5
+_DEFINITIONS = ("$defs", "definitions")
+
+
+def inlined(schema: dict[str, Any]) -> dict[str, Any]:
+    """The schema with each definition written where it is used. One that contains itself ends in a bare type."""
+
+    def expand(node: Any, trail: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [expand(item, trail) for item in node]
+        if not isinstance(node, dict):
+            return node
+        match node:
+            case {"$ref": str(reference), **beside}:
+                target = _definition(schema, reference)
+                if reference in trail or len(trail) == _DEEPEST:
+                    target = {"type": target.get("type", "object")}
+                return expand(target, (*trail, reference)) | expand(beside, trail)
+            case {"allOf": [dict(only)], **beside}:  # how older generators put a description beside a `$ref`
+                return expand(only, trail) | expand(beside, trail)
+        skipped = _DEFINITIONS if node is schema else ()
+        return {key: expand(value, trail) for key, value in node.items() if key not in skipped}
+
+    return {key: value for key, value in expand(schema, ()).items() if key not in _DEFINITIONS}
+
+
+def _definition(schema: dict[str, Any], reference: str) -> dict[str, Any]:
+    """What a reference points to. Nothing is fetched, so one that leaves the schema allows any value."""
+    if not reference.startswith("#"):
+        return {}
+    node: Any = schema
+    for step in unquote(reference).split("/")[1:]:
+        children = {str(i): item for i, item in enumerate(node)} if isinstance(node, list) else node
+        node = (
+            children.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(children, dict) else None
+        )
+    return node if isinstance(node, dict) else {}

@@ -1,0 +1,80 @@
+"""The two framings of a streamed reply: server-sent events, and lines of JSON.
+
+A library for server-sent events drops whatever is not a standard field, and that is where servers put errors.
+"""
+
+import re
+from collections.abc import AsyncGenerator
+from typing import Any
+
+import httpx
+
+from lemon_widgets.backends.failures import error_in
+from lemon_widgets.jsontext import decode
+
+_FIELD = re.compile(r"\ufeff?([\w-]*)(?:: ?(.*))?", re.DOTALL)
+_LARGEST_AMOUNT = 1e15
+
+
+async def _lines(response: httpx.Response) -> AsyncGenerator[list[bytes]]:
+    """The lines that each read completes. Unlike text, bytes do not split at U+2028 inside a string."""
+    rest = b""
+    async for data in response.aiter_bytes():
+        lines = (rest + data).splitlines(keepends=True)
+        rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
+        yield lines
+    yield [rest, b""]
+
+
+async def sent_events(response: httpx.Response) -> AsyncGenerator[tuple[str, str]]:
+    """Each event's name and data, up to `[DONE]`.
+
+    Raises `ServerError` for an error event, and for text outside any event.
+    """
+    name, data = "", list[str]()
+    async for lines in _lines(response):
+        for raw in lines:
+            line = raw.decode("utf-8", "replace").rstrip("\r\n")
+            if line.startswith("data: {"):  # nearly every line, so it is spared the pattern
+                data.append(line[6:])
+            elif not line.strip():
+                if name == "error":
+                    raise error_in("\n".join(data) or "an error with no text")
+                if data:
+                    yield name, "\n".join(data)
+                name, data = "", []
+            elif not (field := _FIELD.fullmatch(line)):
+                name, data = "error", [line] if name != "error" else [*data, line]
+            elif field[1].lower() == "error":
+                name, data = "error", [field[2] or ""]
+            elif field[1] == "event":
+                name = field[2] or ""
+            elif field[1] == "data" and (value := (field[2] or "").strip()):
+                if value != "[DONE]":
+                    data.append(value)
+                elif name != "error":
+                    if data:
+                        yield name, "\n".join(data)
+                    return
+
+
+async def json_lines(response: httpx.Response) -> AsyncGenerator[Any]:
+    async for lines in _lines(response):
+        for line in lines:
+            if text := line.decode("utf-8", "replace").strip():
+                yield json_object(text)
+
+
+def json_object(text: str) -> Any:
+    """A piece of a stream. Where an object is due, anything else is the text of an error."""
+    if text[0] != "{" and not text.lstrip().startswith("{"):
+        raise error_in(text)
+    return decode(text)
+
+
+def amount(value: Any) -> float:
+    """A count or a speed that a server reports. It is 0, which means unknown, where it cannot be true."""
+    try:
+        return number if 0 <= (number := float(value)) < _LARGEST_AMOUNT else 0
+    except (TypeError, ValueError, OverflowError):
+        return 0

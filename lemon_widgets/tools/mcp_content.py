@@ -1,0 +1,59 @@
+"""An MCP tool's result, as text for a model."""
+
+import base64
+import json
+from typing import Any
+
+_NOTHING = "(The tool returned no content.)"
+
+
+def result_text(blocks: list[dict[str, Any]], structured: Any) -> str:
+    """`blocks` are in the protocol's own JSON form."""
+    texts = [text for block in blocks if (text := _block_text(block))]
+    if not _is_told(structured, texts):
+        texts.append(json.dumps(structured, ensure_ascii=False))
+    return "\n".join(texts) or _NOTHING
+
+
+def _block_text(block: dict[str, Any]) -> str:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "resource_link", "uri": uri}:
+            about = (block.get(key) for key in ("name", "mimeType", "description"))
+            return f"[Link to {uri}: {', '.join(filter(None, about))}]"
+        case {"resource": {"uri": uri, "text": str(text)}}:
+            return f"[{uri}]\n{text}"
+        case {"resource": {"uri": uri, "blob": str(data)} as resource}:
+            return f"[{uri}]\n{_data_text(data, resource.get('mimeType') or 'a file')}"
+        case {"data": str(data), "mimeType": str(kind)}:
+            return _data_text(data, kind)
+    return json.dumps(block, ensure_ascii=False)
+
+
+def _data_text(data: str, kind: str) -> str:
+    """A file that is UTF-8 text is shown. Anything else is named, since base64 would only fill the window."""
+    try:
+        text = base64.b64decode(data).decode()
+    except ValueError:
+        text = "\0"
+    if "\0" in text or kind.startswith(("image/", "audio/")):
+        return f"[{kind}, {len(data.rstrip('=')) * 3 // 4:,} bytes, which cannot be shown as text]"
+    return text
+
+
+def _is_told(structured: Any, texts: list[str]) -> bool:
+    """Whether the texts hold the structured data already. Most servers send it both ways."""
+    # The Python SDK wraps a plain value as {"result": value}, and sends a list as one text for each item.
+    is_wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
+    value = structured["result"] if is_wrapped else structured
+    read = list(map(_read, texts))
+    told = [None, "", *texts, *read, *([texts, read] if texts else [])]
+    return value in told or structured in read
+
+
+def _read(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -1,0 +1,47 @@
+"""Mending the two slips that small models make in arguments: JSON written as text, and null for "left out"."""
+
+import contextlib
+import copy
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+_PASSES = 3
+
+
+class Problem(NamedTuple):
+    """Why arguments are not valid, and the keys and indexes that lead to the value."""
+
+    path: Sequence[str | int]
+    message: str
+
+
+def repaired(arguments: dict[str, Any], check: Callable[[dict[str, Any]], list[Problem]]) -> dict[str, Any]:
+    """Valid arguments if mending the refused values gives them, and otherwise the arguments as they came.
+
+    A value that is valid is never touched, so text that only looks like JSON stays text.
+    """
+    draft = copy.deepcopy(arguments)
+    for _ in range(_PASSES + 1):
+        if not (problems := check(draft)):
+            return draft
+        for problem in problems:
+            _mend(draft, problem.path)
+    return arguments
+
+
+def _mend(value: Any, path: Sequence[str | int]) -> None:
+    for step in path:
+        parent = value
+        if not isinstance(parent, dict | list):
+            return
+        # pydantic also puts the names of a union's members into a path.
+        if step not in (parent if isinstance(parent, dict) else range(len(parent))):
+            continue
+        key: Any = step
+        value = parent[key]
+        if value is None and isinstance(parent, dict):
+            del parent[key]
+        elif isinstance(value, str):
+            with contextlib.suppress(ValueError, RecursionError):
+                parent[key] = json.loads(value)
