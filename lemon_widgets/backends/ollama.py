@@ -146,8 +146,6 @@ class Ollama(Backend):
             async for line in lines:
                 for event in _events(line, positions):
                     yield event
-                if line.get("done"):
-                    return
 
 
 def _capabilities(able: list[str]) -> tuple[str, ...]:

@@ -3,6 +3,8 @@
 A library for server-sent events drops whatever is not a standard field, and that is where servers put errors.
 """
 
+import asyncio
+import contextlib
 import re
 from collections.abc import AsyncGenerator
 from typing import Any
@@ -14,6 +16,7 @@ from lemon_widgets.jsontext import decode
 
 _FIELD = re.compile(r"\ufeff?([\w-]*)(?:: ?(.*))?", re.DOTALL)
 _LARGEST_AMOUNT = 1e15
+_CLOSING_SECONDS = 0.2
 
 
 async def _lines(response: httpx.Response) -> AsyncGenerator[list[bytes]]:
@@ -26,13 +29,21 @@ async def _lines(response: httpx.Response) -> AsyncGenerator[list[bytes]]:
     yield [rest, b""]
 
 
+async def _let_close(reads: AsyncGenerator[list[bytes]]) -> None:
+    """After the end mark, give the server a moment to close. A reader that is left midway lingers until it is collected."""
+    with contextlib.suppress(TimeoutError, httpx.HTTPError):
+        async with asyncio.timeout(_CLOSING_SECONDS):
+            async for _ in reads:
+                pass
+
+
 async def sent_events(response: httpx.Response) -> AsyncGenerator[tuple[str, str]]:
     """Each event's name and data, up to `[DONE]`.
 
     Raises `ServerError` for an error event, and for text outside any event.
     """
-    name, data = "", list[str]()
-    async for lines in _lines(response):
+    name, data, reads = "", list[str](), _lines(response)
+    async for lines in reads:
         for raw in lines:
             line = raw.decode("utf-8", "replace").rstrip("\r\n")
             if line.startswith("data: {"):  # nearly every line, so it is spared the pattern
@@ -55,14 +66,20 @@ async def sent_events(response: httpx.Response) -> AsyncGenerator[tuple[str, str
                 elif name != "error":
                     if data:
                         yield name, "\n".join(data)
+                    await _let_close(reads)
                     return
 
 
 async def json_lines(response: httpx.Response) -> AsyncGenerator[Any]:
-    async for lines in _lines(response):
+    """Each line's object, up to one that is marked as `done`."""
+    reads = _lines(response)
+    async for lines in reads:
         for line in lines:
             if text := line.decode("utf-8", "replace").strip():
-                yield json_object(text)
+                yield (value := json_object(text))
+                if value.get("done"):
+                    await _let_close(reads)
+                    return
 
 
 def json_object(text: str) -> Any:
