@@ -1,0 +1,38 @@
+"""Making other people's text safe for Markdown renderers, which run HTML and fetch images.
+
+A model's reply is parsed as the chat panel parses it, and is then written out again in a form that
+renderers cannot read in two ways.
+"""
+
+from lemon_widgets.markdown.escaping import fenced, plain
+
+__all__ = ["as_html", "fenced", "inert", "plain", "unfenced"]
+
+
+def inert(text: str, *, for_file: bool = False) -> str:
+    """A model's Markdown with its HTML shown as text and its images turned into links.
+
+    It is for a notebook's output. With `for_file`, it is for a file that is also read as text.
+    """
+    from lemon_widgets.markdown.parser import parse  # markdown-it is slow to import
+    from lemon_widgets.markdown.writer import Writer
+
+    return Writer(for_file).write(parse(text))
+
+
+def as_html(text: str) -> str:
+    """What `inert` gives, as HTML for a notebook's output."""
+    from lemon_widgets.markdown.page import render
+
+    return render(text)
+
+
+def unfenced(text: str) -> str:
+    """What is inside, if the whole of `text` is one code block."""
+    if not text.lstrip().startswith(("```", "~~~")):
+        return text
+    from lemon_widgets.markdown.parser import parse
+
+    first, *others = parse(text.strip())
+    # Models also put the closing fence on the last line of the code.
+    return first.content.rstrip().removesuffix(first.markup) if first.type == "fence" and not others else text
