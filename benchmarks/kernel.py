@@ -81,10 +81,13 @@ def traffic(server: str, folder: Path, where: str, tokens: int) -> tuple[int, in
         else:
             kernel.run("lw.ChatPanel(session)")
             opening = kernel.bytes
-            view = next(m["content"]["comm_id"] for m in kernel.messages if _state(m).get("kind") == "chat")
-            action = {"method": "custom", "content": {"type": "send", "text": "Hello"}}
+            view = next(m["content"]["comm_id"] for m in kernel.messages if "scope" in _state(m))
+            action = {
+                "method": "custom",
+                "content": {"id": "1", "action": "send", "details": {"text": "Hello"}},
+            }
             kernel.send("comm_msg", {"comm_id": view, "data": action})
-            kernel.read_until(lambda m: _state(m).get("live", "unchanged") is None)
+            kernel.read_until(lambda m: m["content"].get("data", {}).get("content", {}).get("type") == "done")
         text = "".join(reply(tokens)).strip()
         assert any(text in str(message["content"]) for message in kernel.messages)
         return opening, kernel.bytes - opening

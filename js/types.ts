@@ -1,57 +1,212 @@
-// The values that lemon_widgets/widgets/ sends.
+// The values that lemon_widgets/widgets/ sends. Each key of `State` is a trait, and a module there.
 
-export type Send = (action: Record<string, unknown>) => void;
-
-/** Builds its elements once, and returns the function that updates them. */
-export type Component<Value> = (root: HTMLElement, send: Send) => (value: Value) => void;
-
-export interface Button {
-  id: string;
-  label: string;
-  /** The accessible name, where it says more than the label. */
-  name?: string;
-  hint?: string;
-  primary?: boolean;
-  disabled?: boolean;
-  expanded?: boolean;
-  pressed?: boolean;
-  /** Copied on a click, or downloaded if `file` names it. */
-  text?: string;
-  file?: string;
-  /** Asks for a file, and sends its name and its bytes in base 64. */
-  upload?: boolean;
+export interface State {
+  status: Status;
+  model?: Model;
+  presets?: Presets;
+  tools?: Tools;
+  context?: Context;
+  conversations?: Conversations;
+  chat?: Chat;
+  live?: Live;
+  trial?: Trial;
+  columns?: { name: string; running: boolean }[];
 }
 
-export interface Block {
-  kind: "user" | "assistant" | "fold";
-  title?: string;
+export interface Status {
   text: string;
+  failed: boolean;
+  stamp: unknown;
+  work: { text: string; fraction: number | null; inCell: boolean } | null;
 }
+
+export interface Meter {
+  parts: Record<string, number>;
+  reserve: number;
+  window: number | null;
+}
+
+export interface Model {
+  server: { label: string; state: "connecting" | "up" | "down"; address: string };
+  problem: string;
+  models: { name: string; label: string; group: string }[];
+  name: string;
+  /** What can be done with the model now. */
+  offer: "load" | "download" | "unload" | null;
+  preset: string;
+  meter: Meter;
+}
+
+export type Texts = Record<string, string>;
+
+export interface Field {
+  key: string;
+  /** The accessible name, which is the setting's own name where it has one. */
+  name: string;
+  label: string;
+  help: string;
+  kind: "number" | "line" | "lines";
+  effect: "live" | "reload";
+  more: boolean;
+  slider: { low: number; high: number; step: number | null } | null;
+  /** What stands in an empty box. */
+  empty: string;
+  /** The value that the server uses if none is set, where it says. */
+  default: number | null;
+}
+
+export interface Entry {
+  key: string;
+  id: string;
+  name: string;
+  description: string;
+  group: "running" | "yours" | "starters" | "others";
+  starter: boolean;
+  saved: boolean;
+  /** The whole preset as JSON, which holds what the form has no box for. */
+  preset: string;
+  texts: Texts;
+  fields: string[];
+}
+
+export type Runs = [text: string, differs: boolean][];
+
+export interface Change {
+  field: string;
+  effect: "live" | "reload" | "unsupported";
+  note: string;
+  sides: [Runs, Runs];
+}
+
+/** What applying a draft would do. */
+export interface Verdict {
+  action: "none" | "live" | "reload";
+  changes: Change[];
+  notes: string[];
+  problems: Texts;
+}
+
+export interface Presets {
+  fields: Field[];
+  entries: Entry[];
+  /** Keys of entries. `offered` is one that was saved or linked for this model, and is not running. */
+  running: string;
+  offered: string | null;
+  verdict: Verdict;
+  model: string;
+  canTry: boolean;
+}
+
+export interface Tool {
+  name: string;
+  about: string;
+  on: boolean;
+  tokens: number;
+  asks: boolean;
+  always: boolean;
+  evicted: boolean;
+}
+
+export interface ToolGroup {
+  title: string;
+  server: { on: boolean; state: string; failure: string } | null;
+  tools: Tool[];
+}
+
+export interface Tools {
+  groups: ToolGroup[];
+  window: number | null;
+  unlisted: boolean;
+}
+
+export interface Context {
+  meter: Meter;
+  about: string;
+  summary: string | null;
+  canCompact: boolean;
+  canUndo: boolean;
+}
+
+export interface Preview {
+  messages: { role: string; text: string }[];
+  tokens: number;
+}
+
+export interface Conversations {
+  file: string;
+  stem: string;
+  notices: string[];
+}
+
+export interface Listing {
+  items: { id: string; title: string; turns: number; time: string | null; open: boolean }[];
+  files: string[];
+}
+
+export interface Call {
+  kind: "call";
+  name: string;
+  arguments: string;
+  state: "waiting" | "running" | "done" | "denied" | "failed" | "stopped";
+  seconds: number | null;
+  result: string;
+  printed: string;
+  /** The id of the question that awaits a click. */
+  approval: string | null;
+}
+
+export type Part = { kind: "text" | "reasoning"; text: string } | Call;
 
 export interface Turn {
   id: string;
   depth: number;
-  blocks: Block[];
+  question: string | null;
+  parts: Part[];
   caption: string;
-  position: [number, number];
-  previous: string | null;
-  next: string | null;
+  /** Why the reply ended, if that needs saying. */
+  ending: string;
+  branch: [position: number, count: number];
 }
 
-export interface Transcript {
-  turns?: Turn[];
+export interface Chat {
+  conversation: string;
+  title: string;
+  turns: Turn[];
   earlier: number;
-  mark: { depth: number; turns: number } | null;
+  /** Saved turns that come back as their cells run. */
+  ahead: number;
+  summarised: { depth: number; turns: number } | null;
 }
 
 export interface Live {
+  /** Names the message that is arriving, whose text comes as `Delta`s. */
   key: string;
-  blocks: Block[];
-  in_cell: boolean;
-  approval: { id: string; tool: string; arguments: unknown } | null;
+  depth: number;
+  question: string;
+  parts: Part[];
+  inCell: boolean;
 }
 
-export type ChatMessage =
-  /** With a `key`, the whole reply so far; without, what follows message `n - 1`. */
-  | { type: "delta"; n: number; key?: string; text: string; reasoning: string }
-  | { type: "restore"; text: string };
+export interface Trial {
+  /** The draft that is being tried. */
+  stamp: string;
+  over: boolean;
+  depth: number;
+  question: string;
+  sides: { name: string; state: "waiting" | "running" | "ended"; turn: Turn | null; error: string }[];
+}
+
+/** With a `key`, the whole reply so far; without, what follows message `n - 1`. */
+export interface Delta {
+  type: "delta";
+  n: number;
+  key?: string;
+  text: string;
+  reasoning: string;
+}
+
+export type Message =
+  | Delta
+  | { type: "received"; id: string }
+  | { type: "queued"; id: string }
+  | { type: "done"; id: string; result?: unknown; error?: string; stopped?: boolean };

@@ -33,13 +33,15 @@ if TYPE_CHECKING:
     from lemon_widgets.batch.comparison import Comparison
     from lemon_widgets.batch.row import Row
     from lemon_widgets.presets.importers import read_presets
-    from lemon_widgets.widgets.chat import ChatPanel
-    from lemon_widgets.widgets.context import ContextPanel
-    from lemon_widgets.widgets.model import ModelPanel
-    from lemon_widgets.widgets.presets import PresetPanel
-    from lemon_widgets.widgets.session import SessionPanel
-    from lemon_widgets.widgets.tools import ToolsPanel
-    from lemon_widgets.widgets.workbench import Workbench
+    from lemon_widgets.widgets.workbench import (
+        ChatPanel,
+        ContextPanel,
+        ModelPanel,
+        PresetPanel,
+        SessionPanel,
+        ToolsPanel,
+        Workbench,
+    )
 
 __all__ = [
     "SCHEMA_VERSION",
@@ -72,14 +74,14 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "ChatPanel": "widgets.chat",
+    "ChatPanel": "widgets.workbench",
     "Comparison": "batch.comparison",
-    "ContextPanel": "widgets.context",
-    "ModelPanel": "widgets.model",
-    "PresetPanel": "widgets.presets",
+    "ContextPanel": "widgets.workbench",
+    "ModelPanel": "widgets.workbench",
+    "PresetPanel": "widgets.workbench",
     "Row": "batch.row",
-    "SessionPanel": "widgets.session",
-    "ToolsPanel": "widgets.tools",
+    "SessionPanel": "widgets.workbench",
+    "ToolsPanel": "widgets.workbench",
     "Workbench": "widgets.workbench",
     "read_presets": "presets.importers",
 }

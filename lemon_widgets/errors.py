@@ -9,11 +9,13 @@ LemonError
 │   ├── Overflow           the prompt is larger than the window
 │   └── ToolsRefused
 ├── SessionFileError
+├── Stopped                Stop ended the work before it had a result
 ├── PromptTooLarge
 └── ReplayMiss
 """
 
 import difflib
+import traceback
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -22,6 +24,9 @@ class LemonError(Exception):
     """The root of every error that the library raises on purpose."""
 
     code: ClassVar[str] = "error"
+
+    def _render_traceback_(self) -> list[str]:
+        return brief_report(self)
 
 
 class LemonWarning(UserWarning):
@@ -64,6 +69,10 @@ class ToolsRefused(ServerError):
     pass
 
 
+class Stopped(LemonError):
+    pass
+
+
 class SessionFileError(LemonError):
     pass
 
@@ -79,6 +88,22 @@ class PromptTooLarge(LemonError):
 
 class ReplayMiss(LemonError):
     """`replay="only"` is set and the session file has no reply for this call."""
+
+
+def brief_report(error: BaseException) -> list[str]:
+    """What IPython shows in place of a traceback: the user's own lines, the message and its notes."""
+    frames = traceback.walk_tb(error.__traceback__)
+    own = ((frame, line) for frame, line in frames if frame.f_globals.get("__name__") == "__main__")
+    # A cell magic runs as a line that the user never wrote.
+    places = [
+        f"{'Line' if place.name == '<module>' else f'In {place.name}, line'} {place.lineno}: {place.line}"
+        for place in traceback.StackSummary.extract(own)
+        if place.line and not place.line.startswith("get_ipython()")
+    ]
+    return [
+        *places,
+        *"".join(traceback.format_exception_only(error)).removeprefix(f"{__name__}.").splitlines(),
+    ]
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
-from lemon_widgets.errors import LemonError
+from lemon_widgets.errors import LemonError, Stopped
 
 T = TypeVar("T")
 
@@ -72,7 +72,7 @@ class Job(Generic[T]):
 
     def _end(self, task: "asyncio.Task[T]") -> None:
         if task.cancelled():
-            self._outcome.set_exception(LemonError("Stopped."))
+            self._outcome.set_exception(Stopped("Stopped."))
         elif error := task.exception():
             self._outcome.set_exception(error)
         else:

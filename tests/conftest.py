@@ -86,6 +86,17 @@ def session(open_session):
     return open_session()
 
 
+@pytest.fixture
+def show():
+    """Opens a panel on a session, and gives it as its browser sees it."""
+    from tests.panels import Browser
+
+    with contextlib.ExitStack() as stack:
+        yield lambda session, kind=None: Browser(
+            stack.enter_context(contextlib.closing((kind or lw.Workbench)(session)))
+        )
+
+
 @pytest.fixture(scope="session")
 def tokenizer():
     from huggingface_hub import hf_hub_download

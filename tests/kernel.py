@@ -11,8 +11,10 @@ from jupyter_client import KernelManager
 class Ran:
     printed: str = ""
     error: str | None = None
+    traceback: list = field(default_factory=list)
     displays: list = field(default_factory=list)  # as the saved notebook would hold them
     prompts: list = field(default_factory=list)
+    drafts: list = field(default_factory=list)  # what the displays held before they were updated
 
     @property
     def markdown(self):
@@ -66,11 +68,13 @@ class Kernel:
                 ran.printed += content["text"]
             elif kind == "error":
                 ran.error = f"{content['ename']}: {content['evalue']}"
+                ran.traceback = content["traceback"]
             elif kind in ("display_data", "execute_result"):
                 places[content.get("transient", {}).get("display_id")] = len(ran.displays)
                 ran.displays.append(content["data"])
             elif kind == "update_display_data":
-                ran.displays[places[content["transient"]["display_id"]]] = content["data"]
+                ran.drafts.append(ran.displays[place := places[content["transient"]["display_id"]]])
+                ran.displays[place] = content["data"]
             elif kind == "status" and content["execution_state"] == "idle":
                 return ran
 

@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import nbformat
 import pytest
 
 from tests.conftest import eventually, texts
-from tests.fakes import Say, call
+from tests.fakes import Raw, Say, call
 from tests.kernel import Kernel
 
 SETUP = "import lemon_widgets as lw\nsession = lw.Session()\nhot = lw.Preset(name='Hot', recipe_options={'ctx_size': 512})"
@@ -97,6 +98,11 @@ def test_an_interrupt_stops_the_model_and_keeps_the_text(kernel, lemonade, code)
     kernel.manager.interrupt_kernel()
     ran = kernel.finish(request)
     assert ran.error.startswith(("KeyboardInterrupt", "CancelledError"))
+    assert (len(ran.traceback), "are saved" in ran.traceback[-1]) == (3, True)
+    assert ["unfinished" in shown["text/markdown"] for shown in (ran.drafts[-1], ran.displays[0])] == [
+        True,
+        False,
+    ]
     assert ("Once upon" in ran.markdown, "stopped" in ran.markdown, lemonade.hung_up.wait(10)) == (
         True,
         True,
@@ -116,6 +122,50 @@ def test_a_blocking_cell_asks_for_approval_with_input(kernel, lemonade):
     assert lemonade.posted("/pull") == []
     kernel.run("session.chat('Ask again')", "c", typed=["always"])
     assert len(lemonade.posted("/pull")) == 2
+
+
+def test_a_cell_asks_for_the_panels_approval_that_it_waits_behind(kernel, lemonade):
+    kernel.run("session.change_preset('Assistant'); session.set_enabled_tools(['pull_model'])", "tools")
+    lemonade.say(Say(calls=[call("pull_model", {"model_name": "Qwen3-0.6B-GGUF"})]), "Fetched", "Second")
+    send = {"id": "1", "action": "send", "details": {"text": "From the panel"}}
+    kernel.run(f"lw.ChatPanel(session).children[0]._handle_custom_msg({send}, [])", "panel")
+    eventually(lambda: lemonade.chats)
+    assert "pull_model" in kernel.run("session.chat('From a cell')", "a", typed=["y"]).prompts[0]
+    assert (kernel.value("session.get_history()[-1]['content']"), len(lemonade.posted("/pull"))) == (
+        "Second",
+        1,
+    )
+
+
+def test_run_all_ends_on_the_side_of_try_both_that_was_chosen(start, lemonade):
+    clicks = """
+import sys; sys.path.insert(0, {root!r})
+from tests.panels import Browser
+browser = Browser(lw.Workbench(session))
+browser.do("try_both", **browser.draft("quick-chat"), stamp="")
+browser.do("use_side", side=1)"""
+    for more in (clicks.format(root=str(Path(__file__).parents[1])), "pass"):
+        with start() as kernel:
+            kernel.run(SETUP, "setup")
+            kernel.run("session.chat('Hi')", "a")
+            kernel.run(more, "clicks")
+            ended = kernel.value("(session.preset.name, session.get_history()[-1]['content'])")
+        assert (ended, len(lemonade.chats)) == (("Quick Chat", "reply 3"), 3)
+
+
+def test_an_expected_error_is_its_message_and_a_bug_keeps_its_traceback(kernel, lemonade):
+    kernel.run("%load_ext lemon_widgets", "load")
+    lemonade.responder = lambda body: Raw({"error": "Out of memory"}, 500)
+    said = [
+        "ServerError: The server said: Out of memory",
+        "Nothing was saved: the message is not in the conversation.",
+    ]
+    assert kernel.finish(kernel.start("%%lemon\nHi", "a")).traceback == said
+    assert kernel.finish(kernel.start("x = 1\nsession.chat('Hi')", "b")).traceback == [
+        "Line 2: session.chat('Hi')",
+        *said,
+    ]
+    assert "Traceback" in "".join(kernel.finish(kernel.start("session.chat()", "c")).traceback)
 
 
 def test_an_untitled_notebook_resumes_only_its_own_file(start):

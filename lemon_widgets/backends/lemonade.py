@@ -4,6 +4,7 @@ import contextlib
 import json
 import shlex
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -83,6 +84,14 @@ class Lemonade(Backend):
         with expecting("/health"):
             entries = sorted(self._health["all_models_loaded"], key=lambda entry: -entry.get("last_use", 0))
             return [_loaded(entry) for entry in entries]
+
+    async def describe(self, model: Model) -> Model:
+        found = await self._http.probe(f"{API}/models/{quote(model.name, safe='')}/options")
+        with expecting("/options"):
+            options = (found.get("effective") or {}).items()
+        # The server says -1 or nothing for what it decides when it loads the model.
+        said = [(key, value) for key, value in options if isinstance(value, str | int | float)]
+        return replace(model, defaults=tuple((key, value) for key, value in said if value not in ("", -1)))
 
     async def window(self, loaded: Loaded) -> int | None:
         # Health repeats what was asked for; rounding and `-np` show only in the slots.

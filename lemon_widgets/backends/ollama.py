@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import re
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -79,6 +80,10 @@ class Ollama(Backend):
                 trained_window=info.get(f"{info.get('general.architecture')}.context_length"),
                 capabilities=_capabilities(able),
                 calls_tools="tools" in able if able else None,
+                defaults=tuple(
+                    ({"num_ctx": "ctx_size", "num_predict": "max_tokens"}.get(key, key), float(number))
+                    for key, number in re.findall(r"(?m)^(\w+) +(\d+\.?\d*)$", shown.get("parameters") or "")
+                ),
             )
 
     async def loaded(self) -> list[Loaded]:

@@ -21,6 +21,15 @@ from lemon_widgets.presets.preset import Preset
 
 _LLAMA, _VLLM = "llama-server", "vLLM"
 _PARALLEL_COUNTS = 8
+_SAMPLERS = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "min_p",
+    "repeat_penalty",
+    "presence_penalty",
+    "frequency_penalty",
+)
 
 
 class OpenAICompatible(Backend):
@@ -52,7 +61,15 @@ class OpenAICompatible(Backend):
         if self.label != _LLAMA:
             return replace(model, calls_tools=True)  # until the server refuses them
         props = await self._http.probe(f"/props?model={quote(model.name, safe='')}&autoload=false")
-        return replace(model, calls_tools=(props.get("chat_template_caps") or {}).get("supports_tools"))
+        params = (props.get("default_generation_settings") or {}).get("params") or {}
+        return replace(
+            model,
+            calls_tools=(props.get("chat_template_caps") or {}).get("supports_tools"),
+            # They are single-precision numbers, so 0.8 comes as 0.800000011920929.
+            defaults=tuple(
+                (key, round(params[key], 6)) for key in _SAMPLERS if isinstance(params.get(key), int | float)
+            ),
+        )
 
     async def loaded(self) -> list[Loaded]:
         with expecting("/models"):

@@ -25,6 +25,8 @@ class Model:
     capabilities: tuple[str, ...] = ("chat",)
     calls_tools: bool | None = None
     recipe: str | None = None
+    # The values that the server uses for settings that a preset leaves out, as far as it says.
+    defaults: tuple[tuple[str, float | str], ...] = ()
 
     @property
     def chats(self) -> bool:

@@ -1,6 +1,7 @@
 """A session's server: the connection, made on first use, and the last that was read from it."""
 
 import asyncio
+from collections.abc import Awaitable
 from urllib.parse import urlsplit
 
 from lemon_widgets.backends.address import clean_url
@@ -9,12 +10,15 @@ from lemon_widgets.errors import LemonError, NotFound, ServerError, suggest
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.status import Status
 
+_LOOK_SECONDS = 5
+
 
 class Server:
     def __init__(self, url: str | None, api_key: str | None, status: Status) -> None:
         self.url = clean_url(url) if url else None
         self.backend: Backend | None = None
         self.models: list[Model] = []
+        self.is_listed = False
         self.loaded: list[Loaded] = []
         self.problem: str | None = None
         self._api_key = api_key.strip() if api_key else None
@@ -43,10 +47,20 @@ class Server:
         """Read the models and what is loaded. A failure is also kept in `problem`."""
         try:
             self.models = await (await self.connect()).models()
+            self.is_listed = True
             await self.read_loaded()
         except LemonError as error:
             self.problem = str(error)
             raise
+
+    async def briefly(self, look: Awaitable[None]) -> None:
+        """Await a look at the server. A server that takes the connection and then hangs is a `problem`."""
+        try:
+            await asyncio.wait_for(look, _LOOK_SECONDS)
+        except TimeoutError:
+            self.problem = (
+                f"The server has not answered for {_LOOK_SECONDS} seconds. It may be busy, or stuck."
+            )
 
     async def read_loaded(self) -> None:
         self.loaded = await (await self.connect()).loaded()

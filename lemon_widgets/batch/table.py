@@ -5,6 +5,7 @@ from html import escape
 from statistics import fmean
 
 from lemon_widgets.batch.row import Row
+from lemon_widgets.markdown import as_html
 from lemon_widgets.presets.diff import show
 
 _CELL = "text-align:left;vertical-align:top;min-width:11em;padding:.5em .7em;line-height:1.4"
@@ -46,8 +47,10 @@ def side_by_side(rows: list[Row]) -> str:
             f'<tr><th scope="rowgroup" colspan="{len(cells)}" style="{_CELL};{_RULE}">{_text(prompt)}</th></tr>'
         )
         lines.append(_line(cells))
+    # While the kernel lives, widgets/comparison.py puts a button into each of these places.
+    lines.append(_line(['<div class="lw-use"></div>'] * len(grouped)))
     return (
-        '<div class="lw-comparison tex2jax_ignore mathjax_ignore" style="overflow-x:auto" tabindex="0" '
+        '<div class="lw-comparison" style="overflow-x:auto" tabindex="0" '
         'role="region" aria-label="Comparison"><table style="width:100%;margin:0;table-layout:auto">'
         f"<thead><tr>{''.join(heads)}</tr></thead><tbody>{''.join(lines)}</tbody></table></div>"
     )
@@ -98,4 +101,4 @@ def _reply(row: Row) -> str:
     ]
     error = f"<div><b>Error:</b> {_text(row.error)}</div>" if row.error else ""
     footer = " · ".join(fact for fact in facts if isinstance(fact, str))
-    return f'<div>{_text(row.text)}</div>{error}<div style="{_QUIET};margin:.3em 0 .6em">{footer}</div>'
+    return f'<div>{as_html(row.text)}</div>{error}<div style="{_QUIET};margin:.3em 0 .6em">{footer}</div>'

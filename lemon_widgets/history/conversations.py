@@ -53,6 +53,19 @@ def last_visited(tree: Tree, node: Node, run: Sequence[str | None]) -> Node:
     return visited
 
 
+def conversation_id(node: Node) -> str | None:
+    """The id of the oldest conversation that a turn is part of."""
+    while node.is_turn and not _begins_one(node):
+        node = node.parent
+    return node.id if node.is_turn else None
+
+
+def title_of(opening: Node) -> str:
+    """The start of a conversation's first message."""
+    words = " ".join(opening.messages[0].text[: 4 * _TITLE].split()) or "(no text)"
+    return words if len(words) <= _TITLE else f"{words[: _TITLE - 1]}…"
+
+
 def _begins_one(node: Node) -> bool:
     return node.is_turn and (node.number == 1 or node.parent.next_turns[0] is not node)
 
@@ -67,9 +80,7 @@ def _described(first: Node, end: Node) -> Conversation:
     opening = first
     while opening.number > 1:
         opening = opening.parent
-    words = " ".join(opening.messages[0].text[: 4 * _TITLE].split()) or "(no text)"
-    title = words if len(words) <= _TITLE else f"{words[: _TITLE - 1]}…"
-    return Conversation(id=first.id or "", title=title, turns=end.number, time=_time_of(end))
+    return Conversation(id=first.id or "", title=title_of(opening), turns=end.number, time=_time_of(end))
 
 
 def _time_of(node: Node) -> datetime | None:

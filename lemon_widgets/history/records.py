@@ -55,6 +55,14 @@ class Defaults:
 
 
 @_record
+class CallFacts:
+    """How a tool call went. A call that never ran has no `seconds`."""
+
+    seconds: float | None = None
+    printed: str = ""
+
+
+@_record
 class Facts:
     """What a turn was asked under, and how it went."""
 
@@ -76,6 +84,8 @@ class Facts:
     one_off: bool = False
     # The model was sent other turns than those that now come before this one.
     moved: bool = False
+    # One for each tool call of the turn, in order.
+    calls: tuple[CallFacts, ...] = ()
 
 
 @_record

@@ -1,7 +1,7 @@
 """The running model and preset, and the one workflow by which a button, a cell or a tool changes them."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -53,6 +53,8 @@ class Runtime:
         self._refuse_tools: set[str | None] = set()
         self._restored: Preset | None = None
         self._offered: tuple[str, Preset] | None = None
+        # The preset that is in force for one message, and the one that comes back after it.
+        self._lent: tuple[Preset, Preset | None] | None = None
         self._link_is_due = False  # a live change was made before any model was known
 
     @property
@@ -149,12 +151,23 @@ class Runtime:
     def for_one_message(self, preset: Preset | None) -> Iterator[None]:
         """Run the block under `preset`. A preset that the model itself applies meanwhile stays."""
         own = self._preset
-        self._preset = preset or own
+        self._preset, self._lent = preset or own, (preset, own) if preset else None
         try:
             yield
         finally:
-            if preset and self._preset is preset:
-                self._preset = own
+            self._take_back()
+            self._lent = None
+
+    @contextlib.contextmanager
+    def as_it_will_stay(self) -> Iterator[None]:
+        """Let the block see the session's own preset, and not one that is in force for one message."""
+        with self.trying(keep=False):
+            self._take_back()
+            yield
+
+    def _take_back(self) -> None:
+        if self._lent and self._preset is self._lent[0]:
+            self._preset = self._lent[1]
 
     @contextlib.contextmanager
     def trying(self, *, keep: bool = True) -> Iterator[None]:
@@ -200,6 +213,15 @@ class Runtime:
         model, preset = self._offered or (None, None)
         is_news = preset and same_model(model, self.name) and effect_of(preset) != effect_of(self.preset)
         return preset if is_news else None
+
+    def edit_presets(self, edit: Callable[[], object]) -> None:
+        """Change the preset file. The link may change with it, and that is no news to this session."""
+        self.look_for_new_link()
+        running = self.preset
+        edit()
+        if self.name and self._links.take_news(self.name):
+            self._preset = running
+        self._status.changed()
 
     def look_for_new_link(self) -> None:
         running = self.preset
@@ -256,7 +278,8 @@ class Runtime:
     def diff(self, preset: Preset) -> Diff:
         """How `preset` differs from the snapshot, and from the server as it was last read."""
         rows = {change.field: change for change in changes_between(self.preset, preset)}
-        rows |= {change.field: change for change in self._drift(preset)}
+        # The server may hold the next value already, and then the running preset's tells the user more.
+        rows |= {c.field: c for c in self._drift(preset) if c.running != c.next or c.field not in rows}
         for key, reason in (self.unsupported(self.preset) | self.unsupported(preset)).items():
             if key in rows:
                 rows[key] = replace(rows[key], effect="unsupported", note=reason)

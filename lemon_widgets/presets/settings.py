@@ -64,7 +64,7 @@ def shareable(preset: Preset) -> tuple[Preset, list[str]]:
     withheld: list[str] = []
     for options in (data["sampling"], data["recipe_options"]):
         extra = options.get("extra", {})
-        for key in [key for key, value in extra.items() if key.endswith("args") or _private(key, value)]:
+        for key in [key for key, value in extra.items() if _is_command(key, value) or _private(key, value)]:
             withheld.append(key)
             del extra[key]
         for key in [key for key in options if key.endswith("_args") and isinstance(options[key], str)]:
@@ -73,6 +73,11 @@ def shareable(preset: Preset) -> tuple[Preset, list[str]]:
                 withheld += [flag[0].partition("=")[0] if flag[0][0] == "-" else key for flag in private]
                 options[key] = " ".join(word for flag in flags if flag not in private for word in flag)
     return (Preset(**data) if withheld else preset), withheld
+
+
+def _is_command(name: str, value: Any) -> bool:
+    """Flags for an unknown program cannot be checked. An object, as `chat_template_kwargs` is, can be."""
+    return name.endswith("args") and not isinstance(value, dict)
 
 
 def _private(name: str, value: Any) -> bool:

@@ -1,6 +1,5 @@
 """`lemon-presets.json`: a folder's own presets, and the preset that each model last ran with."""
 
-import itertools
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 from lemon_widgets.errors import NotFound, PresetError, suggest
 from lemon_widgets.files import filled, locked, write_whole
 from lemon_widgets.jsontext import encode
-from lemon_widgets.presets.preset import Preset, as_data, id_for
+from lemon_widgets.presets.preset import Preset, as_data
 from lemon_widgets.presets.starters import starters
 
 T = TypeVar("T")
@@ -69,21 +68,6 @@ class PresetStore:
             contents.presets[preset.id] = preset
             contents.links |= {model: preset for model, old in contents.links.items() if old.id == preset.id}
             return preset
-
-        return self._edit(edit)
-
-    def save_as_new(self, preset: Preset) -> Preset:
-        """Save under an id and a name that no other preset has."""
-
-        def edit(contents: Contents) -> Preset:
-            taken = {
-                key for old in (*starters(), *contents.presets.values()) for key in (old.id, id_for(old.name))
-            }
-            names = itertools.chain(
-                [preset.name], (f"{preset.name} {number}" for number in itertools.count(2))
-            )
-            name = next(name for name in names if id_for(name) not in taken)
-            return contents.presets.setdefault(id_for(name), preset.replace(id=id_for(name), name=name))
 
         return self._edit(edit)
 

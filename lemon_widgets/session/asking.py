@@ -31,6 +31,8 @@ class Waiter:
 
     turn: Turn | None = None
     answered: Answered | None = None
+    # The call waits behind other work, such as a reply in the panel.
+    is_queued: bool = False
 
 
 waiter: ContextVar[Waiter | None] = ContextVar("waiter", default=None)

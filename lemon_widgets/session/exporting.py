@@ -19,23 +19,24 @@ from lemon_widgets.history.records import (
     Step,
 )
 from lemon_widgets.history.tree import Tree, settings_record
-from lemon_widgets.markdown import inert, plain
+from lemon_widgets.markdown import inert, prose
 from lemon_widgets.replay.keys import IN_FORCE
 from lemon_widgets.replay.position import Position
 from lemon_widgets.replay.run import Run
-from lemon_widgets.session.reply import Answered, answer_markdown, caption
+from lemon_widgets.session.answer import as_markdown
+from lemon_widgets.session.reply import Answered, caption, parts_of
 
 
-def export_markdown(run: Run, position: Position, path: Path) -> Path:
-    blocks = [f"# {plain(run.journal.path.name.removesuffix(SUFFIX))}"]
-    for node in Branch(run.tree.nodes[position.head]).turns():
-        asked = [inert(message.text) for message in node.messages if message.role == "user"]
-        footer = plain(" · ".join(caption(Answered(node), run.tree)))
+def export_markdown(run: Run, head: Node, path: Path) -> Path:
+    blocks = [f"# {prose(run.journal.path.name.removesuffix(SUFFIX), for_file=True)}"]
+    for node in Branch(head).turns():
+        asked = [inert(message.text, for_file=True) for message in node.messages if message.role == "user"]
+        footer = prose(" · ".join(caption(Answered(node), run.tree)), for_file=True)
         blocks += [
             "## You",
             *asked,
             "## Assistant",
-            answer_markdown(node.messages),
+            as_markdown(parts_of(node), for_file=True),
             footer and f"<sub>{footer}</sub>",
         ]
     return _create(path, ("\n\n".join(filter(None, blocks)) + "\n").encode("utf-8", "replace"))

@@ -11,7 +11,7 @@ from lemon_widgets.backends.server import Server
 from lemon_widgets.context.budget import Compaction
 from lemon_widgets.display import widget
 from lemon_widgets.errors import LemonError
-from lemon_widgets.history.conversations import Conversation
+from lemon_widgets.history.conversations import Conversation, last_turn
 from lemon_widgets.jsontext import joined
 from lemon_widgets.message_dicts import MessageDict, checked_copy
 from lemon_widgets.messages import Message
@@ -181,9 +181,13 @@ class Session:
         reply = await self._output_for(work, shows_reply=True).await_(work)
         return replace(reply, _streamed_in=current_execution())
 
-    def retry(self, turn: int = -1) -> Reply:
-        """Ask a turn's message again, on a new branch. Turns are counted as in a list."""
-        return self._answer(self._talk.ask_again(current_site(), turn, None))
+    def retry(self, turn: int = -1, *, preset: Preset | str | None = None) -> Reply:
+        """Ask a turn's message again, on a new branch. Turns are counted as in a list.
+
+        `preset` is for this reply alone.
+        """
+        once = None if preset is None else self._find(preset)
+        return self._answer(self._talk.ask_again(current_site(), turn, None, once))
 
     def edit(self, turn: int, text: str) -> Reply:
         """Ask `text` in place of a turn's message, on a new branch. Its images and audio stay."""
@@ -230,12 +234,12 @@ class Session:
     def save_preset(self, preset: Preset) -> None:
         """Keep a preset in this folder, in place of one with the same id."""
         found = self._find(preset)
-        loop.call(lambda: self._store.save(found))
+        loop.call(lambda: self._machinery.runtime.edit_presets(lambda: self._store.save(found)))
 
     def delete_preset(self, preset: Preset | str) -> None:
         """Remove a saved preset."""
         found = self._find(preset)
-        loop.call(lambda: self._store.delete(found))
+        loop.call(lambda: self._machinery.runtime.edit_presets(lambda: self._store.delete(found)))
 
     def list_models(self) -> list[str]:
         """The names of the server's downloaded models."""
@@ -289,15 +293,17 @@ class Session:
             )
         )
 
-    def export_markdown(self, path: PathLike) -> Path:
-        """Write the active conversation to a new Markdown file."""
+    def export_markdown(self, path: PathLike, *, conversation: str | None = None) -> Path:
+        """Write the active conversation, or one from `list_conversations`, to a new Markdown file."""
         from lemon_widgets.session import exporting
 
-        return self._read(
-            lambda site: exporting.export_markdown(
-                self._player.run, self._reading.position(site), self._beside(path)
-            )
-        )
+        def write(site: Site | None) -> Path:
+            run = self._player.run
+            active = run.tree.nodes[self._reading.position(site).head]
+            head = active if conversation is None else last_turn(run.tree, conversation)
+            return exporting.export_markdown(run, head, self._beside(path))
+
+        return self._read(write)
 
     def compact(self) -> None:
         """Send all but the recent turns as a summary from now on. The history stays whole."""
@@ -337,7 +343,7 @@ class Session:
         return function_or_tool
 
     def list_tools(self) -> list[str]:
-        """The names in the catalogue. This starts the running preset's MCP servers."""
+        """The names in the catalogue. This starts the running preset's MCP servers, failed ones too."""
         return self._wait(self._servers.list_tools())
 
     def answer_approval(self, id: str, answer: Answer) -> None:
@@ -345,6 +351,11 @@ class Session:
         if answer not in ("once", "always", "deny"):
             raise LemonError(f'The answer is "once", "always" or "deny", not {answer!r:.40}.')
         loop.call(lambda: turn.answer_approval(id, answer) if (turn := self._asker.turn) else None)
+
+    def revoke_approval(self, tool: str) -> None:
+        """Take back the answer "always", so that this tool asks first again."""
+        loop.call(lambda: self._machinery.caller.revoke(tool))
+        loop.call(self._status.changed)
 
     def add_mcp_server(
         self,
@@ -434,17 +445,28 @@ class Session:
         self._wait(self._servers.refresh())
 
     def snapshot(
-        self, *, preset: Preset | None = None, message: str | None = None, turns: int = 0, tools: bool = False
+        self,
+        *,
+        preset: Preset | None = None,
+        message: str | None = None,
+        turns: int = 0,
+        tools: bool = False,
+        identify: bool = False,
     ) -> "Snapshot":
         """What a widget draws, as last read. No request is made.
 
-        It holds the diff to `preset`, the prompt for `message`, the last `turns` turns and the catalogue
-        only where they are asked for.
+        It holds the diff to `preset`, the prompt for `message`, the last `turns` turns, the catalogue
+        and the conversation's id only where they are asked for.
         """
         from lemon_widgets.session.snapshot import Camera
 
         camera = Camera(self._machinery, self._player, self._asker, self._work)
-        return loop.call(lambda: camera.take(preset, message, turns, tools=tools))
+
+        def take() -> "Snapshot":
+            with self._machinery.runtime.as_it_will_stay():
+                return camera.take(preset, message, turns, tools=tools, identify=identify)
+
+        return loop.call(take)
 
     def watch(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Call `callback` whenever a snapshot would differ. Returns the function that ends this.
@@ -536,6 +558,7 @@ class Session:
         return CellOutput(
             self._status,
             (lambda answered: reply_of(answered, self._player.run.tree)) if shows_reply else None,
+            lambda: self._asker.turn,
         )
 
 

@@ -1,6 +1,8 @@
 """What a blocking call shows in its cell: progress, notices, the reply as it arrives, and approval prompts."""
 
+import asyncio
 import contextvars
+import functools
 import json
 import logging
 import sys
@@ -9,11 +11,13 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from lemon_widgets import loop
+from lemon_widgets.errors import LemonError, SessionFileError, brief_report
 from lemon_widgets.markdown import plain
 from lemon_widgets.replay.site import shell
+from lemon_widgets.session.answer import AnswerPart, answer_parts, as_markdown
 from lemon_widgets.session.asking import Waiter, waiter
-from lemon_widgets.session.reply import Answered, Reply, answer_markdown
-from lemon_widgets.session.turn import Approval
+from lemon_widgets.session.reply import Answered, Reply
+from lemon_widgets.session.turn import Approval, Turn
 from lemon_widgets.status import Status, audience
 from lemon_widgets.tools.calling import Answer
 
@@ -24,6 +28,10 @@ T = TypeVar("T")
 _BYTES_PER_SECOND = 14_000
 _MESSAGE_BYTES = 900
 _QUIET_SECONDS = 0.2
+# A page that is reloaded gets no more updates of an output, so each update has to be true for good.
+_UNFINISHED = "<sub>… unfinished. If this stays after the cell has ended, run it again to see the rest.</sub>"
+_SAVED = "The message, and what had arrived of its reply, are saved in the conversation."
+_NOT_SAVED = "Nothing was saved: the message is not in the conversation."
 
 _log = logging.getLogger("lemon_widgets")
 
@@ -31,8 +39,17 @@ _log = logging.getLogger("lemon_widgets")
 class CellOutput:
     """One output, updated in place. Outside a kernel, notices and progress go to standard error."""
 
-    def __init__(self, status: Status, reply_of: Callable[[Answered], Reply] | None = None) -> None:
-        """`reply_of` is given for a call that asks, so that a reply that failed midway can be shown."""
+    def __init__(
+        self,
+        status: Status,
+        reply_of: Callable[[Answered], Reply] | None = None,
+        running: Callable[[], Turn | None] = lambda: None,
+    ) -> None:
+        """`reply_of` is given for a call that asks, so that a reply that failed midway can be shown.
+
+        `running` gives the turn that is being answered, which this call may have to wait for.
+        """
+        self._running = running
         self.notices: list[str] = []
         self._status, self._reply_of, self._waiter = status, reply_of, Waiter()
         self._in_kernel = shell() is not None
@@ -46,6 +63,9 @@ class CellOutput:
         try:
             result = self._start(work).wait(self._tick)
             return result
+        except (LemonError, KeyboardInterrupt, asyncio.CancelledError) as error:
+            self._explain(error)
+            raise
         finally:
             self.finish(result)
 
@@ -54,6 +74,9 @@ class CellOutput:
         try:
             result = await self._start(work).finish(self._tick)
             return result
+        except (LemonError, KeyboardInterrupt, asyncio.CancelledError) as error:
+            self._explain(error)
+            raise
         finally:
             self.finish(result)
 
@@ -73,17 +96,33 @@ class CellOutput:
         return context.run(loop.Job, work)
 
     def _tick(self) -> None:
-        turn = self._waiter.turn
+        self._ask_for_approval()
+        if time.monotonic() < self._due:
+            return
+        turn, progress = self._waiter.turn, self._status.progress
+        doing = str(progress or "Waiting for the work in hand to finish…" * self._waiter.is_queued)
+        if self._in_kernel:
+            body = as_markdown(loop.call(lambda: _so_far(turn))) if turn else ""
+            self._draw(body, f"*{plain(doing)}*" if doing else "", _UNFINISHED if turn else "")
+        elif sys.stderr.isatty():
+            self._draw_line(doing)
+
+    def _ask_for_approval(self) -> None:
+        """This cell holds up the panel's buttons, so it also asks for a panel's turn that it waits behind."""
+        ahead = self._running() if self._waiter.is_queued else None
+        turn = self._waiter.turn or (ahead if ahead and not ahead.in_cell else None)
         if turn and (approval := turn.approval) and approval is not self._answered:
             self._answered, answer = approval, _ask(approval)
             loop.soon(lambda: turn.answer_approval(approval.id, answer))
-        if time.monotonic() >= self._due:
-            progress = self._status.progress
-            if self._in_kernel:
-                body = answer_markdown([*turn.messages, *filter(None, [turn.arriving])]) if turn else ""
-                self._draw(body, f"*{plain(str(progress))}*" if progress else "" if body or not turn else "…")
-            elif sys.stderr.isatty():
-                self._draw_line(str(progress or ""))
+
+    def _explain(self, error: BaseException) -> None:
+        """In a notebook, an error that is no bug shows as its message, and says what was saved."""
+        if not self._in_kernel:
+            return
+        if self._reply_of and not isinstance(error, SessionFileError):
+            error.add_note(_SAVED if self._waiter.answered else _NOT_SAVED)
+        if not isinstance(error, LemonError):
+            error.__dict__["_render_traceback_"] = functools.partial(brief_report, error)
 
     def finish(self, result: object = None) -> None:
         if not self._in_kernel:
@@ -119,6 +158,10 @@ class CellOutput:
         if line != self._shown:
             print(f"\r{line:{len(self._shown)}}\r", end="", file=sys.stderr, flush=True)
             self._shown = line
+
+
+def _so_far(turn: Turn) -> list[AnswerPart]:
+    return [*turn.parts(), *answer_parts([turn.arriving] if turn.arriving else [])]
 
 
 def _ask(approval: Approval) -> Answer:

@@ -74,11 +74,11 @@ class Playing:
         instead_of = (
             self._same_turn(call, replaced) if replaced.is_turn and replaced.parent is turn.parent else None
         )
-        if instead_of and click.first.click == "retry":
-            return Question(question_of(instead_of), instead_of=instead_of, is_retry=True)
         one_off = (
             call.tree.settings[turn.reply.settings].preset if turn.reply and turn.reply.one_off else None
         )
+        if instead_of and click.first.click == "retry":
+            return Question(question_of(instead_of), one_off, instead_of=instead_of, is_retry=True)
         return Question(question_of(turn), one_off, instead_of=instead_of)
 
     def _same_turn(self, call: Call, recorded: Node) -> Node:

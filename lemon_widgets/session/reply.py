@@ -1,14 +1,14 @@
 """What `chat` returns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lemon_widgets.history.nodes import Node
 from lemon_widgets.history.tree import Tree
-from lemon_widgets.markdown import fenced, inert, plain
-from lemon_widgets.messages import Message, Usage
+from lemon_widgets.markdown import plain
+from lemon_widgets.messages import Usage
 from lemon_widgets.replay.site import current_execution
+from lemon_widgets.session.answer import AnswerPart, answer_parts, as_markdown
 
 _ENDINGS = {
     "length": "cut off by max_tokens or the end of the window",
@@ -38,11 +38,16 @@ class Reply:
     tokens_per_second: float | None
     parsed: Any = None
     stale: bool = False
-    _markdown: str = field(default="", repr=False, compare=False)
+    _parts: tuple[AnswerPart, ...] = field(default=(), repr=False, compare=False)
+    _footer: str = field(default="", repr=False, compare=False)
     _streamed_in: str | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         return self.text
+
+    @property
+    def _markdown(self) -> str:
+        return f"{as_markdown(self._parts)}\n\n<sub>{plain(self._footer)}</sub>"
 
     def _ipython_display_(self) -> None:
         # The cell that streamed the reply has shown it already.
@@ -79,7 +84,8 @@ def reply_of(answered: Answered, tree: Tree, parsed: Any = None) -> Reply:
         tokens_per_second=facts.tokens_per_second,
         parsed=parsed,
         stale=answered.stale,
-        _markdown=f"{answer_markdown(node.messages)}\n\n<sub>{plain(footer)}</sub>",
+        _parts=parts_of(node),
+        _footer=footer,
     )
 
 
@@ -88,34 +94,24 @@ def caption(answered: Answered, tree: Tree) -> list[str]:
     if not (facts := answered.node.reply):
         return []
     settings, speed = tree.settings[facts.settings], facts.tokens_per_second
-    ending = _ENDINGS.get(facts.finish_reason)
-    if facts.finish_reason == "length" and not answered.node.messages[-1].text:
-        ending = "no answer: the tokens ran out first; raise max_tokens or ctx_size"
     parts = [
         "↻ replayed" * answered.replayed,
         "stale: made for an earlier version of this conversation" * answered.stale,
         settings.preset.name,
         (settings.model or "").rpartition("/")[2],
         f"{speed:,.0f} tok/s" if speed else "",
-        ending,
+        ending_of(answered.node),
         "a tool's code has changed since; fresh=True asks again" * answered.tools_changed,
     ]
     return [part for part in parts if part]
 
 
-def answer_markdown(messages: Sequence[Message]) -> str:
-    """All that the assistant said and did in a turn, with its reasoning and its tool calls folded."""
-    blocks = []
-    for message in messages:
-        if message.role == "assistant":
-            blocks += [_folded("Reasoning", message.reasoning)] if message.reasoning else []
-            blocks.append(inert(message.text))
-            blocks += [_folded(f"Called {call.name}", call.arguments) for call in message.calls]
-        elif message.role == "tool":
-            blocks.append(_folded("Result", message.text))
-    return "\n\n".join(filter(None, blocks))
+def ending_of(node: Node) -> str:
+    """Why a reply ended, if that needs saying."""
+    if node.reply and node.reply.finish_reason == "length" and not node.messages[-1].text:
+        return "no answer: the tokens ran out first; raise max_tokens or ctx_size"
+    return _ENDINGS.get(node.reply.finish_reason, "") if node.reply else ""
 
 
-def _folded(title: str, text: str, limit: int = 20_000) -> str:
-    shown = text if len(text) <= limit else f"{text[:limit]}\n… {len(text) - limit:,} more characters"
-    return f"<details><summary>{plain(title)}</summary>\n{fenced(shown)}\n</details>"
+def parts_of(node: Node) -> tuple[AnswerPart, ...]:
+    return tuple(answer_parts(node.messages, node.reply.calls if node.reply else ()))

@@ -48,6 +48,9 @@ class Servers:
 
     async def list_tools(self) -> list[str]:
         async with self._work.alone():
+            for source in self._toolbox.sources.values():
+                if source.failure:
+                    await source.close()  # so that it gets a new start
             await self._toolbox.open(self._runtime.preset.mcp_server_ids)
             return list(self._toolbox.catalogue)
 
@@ -61,5 +64,5 @@ class Servers:
         except LemonError as error:
             self._status.notice(str(error), once=True)
         with contextlib.suppress(LemonError):  # the snapshot holds it
-            await self._runtime.observe()
+            await self._runtime.server.briefly(self._runtime.observe())
         self._status.changed()

@@ -5,14 +5,16 @@ from typing import NamedTuple
 from lemon_widgets.backends.address import without_login
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.context.prompt import frame_for, schema_cost
+from lemon_widgets.history.conversations import conversation_id, title_of
 from lemon_widgets.history.nodes import Node
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.generate import Room
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.player import Player
+from lemon_widgets.session.answer import AnswerPart, question_in
 from lemon_widgets.session.asking import Asker
-from lemon_widgets.session.reply import caption
+from lemon_widgets.session.reply import caption, ending_of, parts_of
 from lemon_widgets.session.turn import Approval, Machinery
 from lemon_widgets.session.work import Work
 from lemon_widgets.status import Progress
@@ -26,6 +28,9 @@ class ServerState(NamedTuple):
     label: str | None
     problem: str | None
     loads_models: bool
+    # It tries to fetch a model that it does not list.
+    fetches_models: bool
+    is_listed: bool
     models: tuple[Model, ...]
     loaded: frozenset[str]
 
@@ -33,21 +38,30 @@ class ServerState(NamedTuple):
 class TurnState(NamedTuple):
     id: str
     number: int  # its index in the conversation
-    messages: tuple[Message, ...]
+    question: str | None
+    parts: tuple[AnswerPart, ...]
     caption: tuple[str, ...]
+    # The part of the caption that says why the reply ended, if it has one.
+    ending: str
     branch: int
     branches: int
 
 
 class LiveTurn(NamedTuple):
     id: str
-    messages: tuple[Message, ...]
+    question: str
+    parts: tuple[AnswerPart, ...]
     arriving: Message | None
     in_cell: bool
     approval: Approval | None
 
 
 class ConversationState(NamedTuple):
+    title: str
+    # The ids of its first and its last turn, and, if it was asked for, its id in the list of conversations.
+    first: str | None
+    head: str | None
+    id: str | None
     length: int
     turns: tuple[TurnState, ...]
     summarised: int
@@ -59,8 +73,6 @@ class ContextState(NamedTuple):
     prompt: Prompt
     must_shrink: bool
     reserve: int
-    # What the last request spent its tokens on.
-    last_sent: dict[str, int] | None
     summary: str
     has_extracts: bool
     can_undo: bool
@@ -73,6 +85,7 @@ class ToolState(NamedTuple):
     enabled: bool
     in_catalogue: bool
     asks_first: bool = False
+    always_allowed: bool = False
     evicted: bool = False
     tokens: int = 0
 
@@ -80,6 +93,8 @@ class ToolState(NamedTuple):
 class ToolsState(NamedTuple):
     tools: tuple[ToolState, ...]
     servers: dict[str, str]
+    # Why each server that failed did, with the end of its log.
+    failures: dict[str, str]
     is_listed: bool
 
 
@@ -91,10 +106,12 @@ class Snapshot(NamedTuple):
     preset: Preset
     # A preset that was linked to the model elsewhere.
     offered: Preset | None
+    linked: Preset | None
     line: str
     failed: bool
     progress: Progress | None
     busy: bool
+    cell_is_working: bool
     closed: bool
     save_problem: str | None
     conversation: ConversationState
@@ -111,24 +128,35 @@ class Camera:
     def __init__(self, machinery: Machinery, player: Player, asker: Asker, work: Work) -> None:
         self._machinery, self._player, self._asker, self._work = machinery, player, asker, work
 
-    def take(self, preset: Preset | None, message: str | None, turns: int, *, tools: bool) -> Snapshot:
+    def take(
+        self, preset: Preset | None, message: str | None, turns: int, *, tools: bool, identify: bool
+    ) -> Snapshot:
         runtime, status, turn = self._machinery.runtime, self._machinery.status, self._asker.turn
         problem = self._player.journal.problem
         return Snapshot(
             server=self._server(),
             model_name=runtime.name,
-            model=runtime.info,
+            model=runtime.server.known(runtime.name),
             window=runtime.window,
             preset=runtime.preset,
             offered=runtime.offered,
+            linked=runtime.links.of(runtime.name),
             line=status.line,
             failed=status.failed,
             progress=status.progress,
             busy=self._work.is_busy,
+            cell_is_working=self._work.is_for_cell,
             closed=self._work.is_closed,
             save_problem=str(problem) if problem else None,
-            conversation=self._conversation(turns),
-            live=LiveTurn(turn.id, turn.messages, turn.arriving, turn.in_cell, turn.approval)
+            conversation=self._conversation(turns, identify),
+            live=LiveTurn(
+                turn.id,
+                turn.messages[0].text,
+                tuple(turn.parts()),
+                turn.arriving,
+                turn.in_cell,
+                turn.approval,
+            )
             if turn
             else None,
             diff=runtime.diff(preset) if preset else None,
@@ -143,11 +171,13 @@ class Camera:
             label=server.backend.label if server.backend else None,
             problem=server.problem,
             loads_models=bool(server.backend and server.backend.loads_models),
+            fetches_models=bool(server.backend and server.backend.default_models),
+            is_listed=server.is_listed,
             models=tuple(server.models),
             loaded=frozenset(model.name for model in server.models if server.in_memory(model.name)),
         )
 
-    def _conversation(self, page: int) -> ConversationState:
+    def _conversation(self, page: int, identify: bool) -> ConversationState:
         run, turn = self._player.run, self._asker.turn
         head = run.branch.head
         shown = run.branch.path[head.depth + 1 - min(page, head.number) :]
@@ -156,7 +186,17 @@ class Camera:
         )
         end = run.tree.nodes[run.steps[-1].head] if run.steps[run.done : run.done + 1] else head
         ahead = end.number - head.number if end.start is head.start and end.depth > head.depth else 0
-        return ConversationState(head.number, tuple(map(self._turn, shown)), view.summarised, ahead)
+        first = run.branch.path[head.start.depth + 1] if head.number else None
+        return ConversationState(
+            title=title_of(first) if first else "",
+            first=first.id if first else None,
+            head=head.id,
+            id=conversation_id(head) if identify else None,
+            length=head.number,
+            turns=tuple(map(self._turn, shown)),
+            summarised=view.summarised,
+            ahead=ahead,
+        )
 
     def _turn(self, node: Node) -> TurnState:
         siblings, words = (
@@ -166,8 +206,10 @@ class Camera:
         return TurnState(
             node.id or "",
             node.number - 1,
-            node.messages,
+            question_in(node.messages),
+            parts_of(node),
             tuple(words),
+            ending_of(node),
             siblings.index(node) + 1,
             len(siblings),
         )
@@ -188,7 +230,6 @@ class Camera:
             prompt=prompt,
             must_shrink=must_shrink,
             reserve=context.budget(frame).reserve if room.window else 0,
-            last_sent=dict(context.last_prompt.parts) if context.last_prompt else None,
             summary=view.summary,
             has_extracts=any(summary.by == "extract" for summary in view.summaries),
             can_undo=view.compaction is not None,
@@ -204,7 +245,8 @@ class Camera:
                 server=entry.server,
                 enabled=name in enabled,
                 in_catalogue=True,
-                asks_first=entry.needs_approval,
+                asks_first=entry.needs_approval and self._machinery.caller.limits.approve == "ask",
+                always_allowed=self._machinery.caller.is_trusted(entry),
                 evicted=name in enabled & toolbox.evicted,
                 tokens=schema_cost(schema_of(entry.tool, name), counter),
             )
@@ -216,4 +258,7 @@ class Camera:
         states = dict.fromkeys(wanted, "not added") | {
             key: source.state for key, source in toolbox.sources.items()
         }
-        return ToolsState((*listed, *missing), dict(sorted(states.items())), wanted == toolbox.opened)
+        failures = {key: source.failure for key, source in toolbox.sources.items() if source.failure}
+        return ToolsState(
+            (*listed, *missing), dict(sorted(states.items())), failures, wanted == toolbox.opened
+        )

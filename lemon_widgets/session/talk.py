@@ -14,6 +14,8 @@ from lemon_widgets.history.tree import Tree
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.message_dicts import MessageDict
 from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.settings import effect_of
 from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import position_after
@@ -56,12 +58,15 @@ class Talk:
                 question = question._replace(instead_of=head)
             return self._reply(await self._asker.answer(call, question), question)
 
-    async def ask_again(self, site: Site | None, index: int, text: str | None) -> Reply:
+    async def ask_again(
+        self, site: Site | None, index: int, text: str | None, preset: Preset | None = None
+    ) -> Reply:
         """Retry a turn, or edit its message, on a new branch."""
-        async with self._calls.making(site, key_of("again", repr(index), text)) as call:
+        key = key_of("again", repr(index), text, *([effect_of(preset)] if preset else []))
+        async with self._calls.making(site, key) as call:
             turn = turn_at(call.head, index)
             message = question_of(turn) if text is None else question_of(turn).with_text(text)
-            question = Question(message, instead_of=turn, is_retry=text is None)
+            question = Question(message, preset, instead_of=turn, is_retry=text is None)
             return self._reply(await self._asker.answer(call, question), question)
 
     def _reply(self, answered: Answered, question: Question) -> Reply:

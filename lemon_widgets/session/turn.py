@@ -1,8 +1,9 @@
 """One live turn: model calls and tool rounds, until there is an answer."""
 
 import asyncio
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from lemon_widgets.context.fitting import Context
@@ -14,12 +15,12 @@ from lemon_widgets.messages import Message, Prompt, Reasoning, Text, ToolCall, T
 from lemon_widgets.models.completion import Completion
 from lemon_widgets.models.generate import Generate, Request, Room
 from lemon_widgets.models.runtime import Runtime, Target
+from lemon_widgets.session.answer import AnswerPart, ShownCall, answer_parts
 from lemon_widgets.status import Status
-from lemon_widgets.tools.calling import Answer, Caller
+from lemon_widgets.tools.calling import UNFINISHED_CALL, Answer, Caller, CallWatch
 from lemon_widgets.tools.toolbox import META_TOOLS, Toolbox
 from lemon_widgets.tools.written import looks_like_a_call, written_calls
 
-_UNFINISHED = "Error: the call was stopped before it finished."
 _CUT_OFF = "\nYour output was cut off by the token limit. Keep the call shorter."
 
 
@@ -29,6 +30,7 @@ class Approval(NamedTuple):
     id: str
     tool: str
     arguments: dict[str, Any]
+    call: int  # its index among the turn's calls
 
 
 class Machinery(NamedTuple):
@@ -64,6 +66,7 @@ class Turn:
         self._messages = [message]
         self._completion: Completion | None = None
         self._approval: tuple[Approval, asyncio.Future[Answer]] | None = None
+        self._watches: list[CallWatch] = []
         self._recalled: list[str] | None = None
         self._finish_reason = "error"
         self._usage = Usage()
@@ -83,6 +86,17 @@ class Turn:
     @property
     def approval(self) -> Approval | None:
         return waiting[0] if (waiting := self._approval) else None
+
+    def parts(self) -> Iterator[AnswerPart]:
+        """What the finished messages hold, with each call as it stands now."""
+        calls, approval = enumerate(self._watches), self.approval
+        for part in answer_parts(self.messages, (watch.facts for watch in self._watches)):
+            index, watch = next(calls) if isinstance(part, ShownCall) else (None, None)
+            if isinstance(part, ShownCall) and watch and part.state == "stopped":  # it has no result yet
+                asked = approval.id if approval and approval.call == index and not self.in_cell else None
+                yield part._replace(state=watch.state, result="", approval=asked)
+            else:
+                yield part
 
     def answer_approval(self, approval_id: str, answer: Answer) -> None:
         if self._approval and self._approval[0].id == approval_id and not self._approval[1].done():
@@ -112,6 +126,7 @@ class Turn:
             tokens_per_second=self._speed and round(self._speed, 1),
             time=now(),
             tools=tools,
+            calls=tuple(watch.facts for watch in self._watches),
         )
 
     async def _rounds(self, target: Target, history: Callable[[], History]) -> str:
@@ -155,9 +170,13 @@ class Turn:
             call if call.arguments.strip() and call.parsed() is not None else call._replace(arguments="{}")
             for call in calls
         ]
+        asks = (functools.partial(self._ask_user, len(self._watches) + index) for index in range(len(calls)))
+        # A click has no output to print to.
+        watches = [CallWatch(ask, self._machinery.status.changed, prints=self.in_cell) for ask in asks]
+        self._watches += watches
         self._messages[-1] = Message("assistant", (*self._messages[-1].parts, *kept))
         first = len(self._messages)
-        self._messages += [Message("tool", (ToolResult(call.id, _UNFINISHED),)) for call in calls]
+        self._messages += [Message("tool", (ToolResult(call.id, UNFINISHED_CALL),)) for call in calls]
 
         def deliver(index: int, text: str) -> None:
             note = _CUT_OFF if is_cut and index == len(calls) - 1 else ""
@@ -165,7 +184,7 @@ class Turn:
             self._machinery.status.changed()
 
         self._machinery.status.changed()
-        await self._machinery.caller.round(calls, deliver, self._ask_user)
+        await self._machinery.caller.round(calls, watches, deliver)
         if is_cut:
             self._machinery.status.notice(
                 "A tool call was cut off by max_tokens or the end of the window.", once=True
@@ -214,9 +233,9 @@ class Turn:
             self._first_token = completion.first_token_seconds
         self._speed = completion.speed() or self._speed
 
-    async def _ask_user(self, tool: str, arguments: dict[str, Any]) -> Answer:
+    async def _ask_user(self, call: int, tool: str, arguments: dict[str, Any]) -> Answer:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._approval = Approval(new_id(), tool, arguments), answer
+        self._approval = Approval(new_id(), tool, arguments, call), answer
         self._machinery.status.say(f"{tool} is waiting for your approval.")
         try:
             return await answer

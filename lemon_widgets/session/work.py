@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from lemon_widgets.errors import LemonError
+from lemon_widgets.session.asking import waiter
 from lemon_widgets.status import Status
 
 
@@ -14,11 +15,16 @@ class Work:
         self._status = status
         self._lock = asyncio.Lock()
         self._task: asyncio.Task[Any] | None = None
+        self._for_cell = False
         self._why_closed: str | None = None
 
     @property
     def is_busy(self) -> bool:
         return self._lock.locked()
+
+    @property
+    def is_for_cell(self) -> bool:
+        return self.is_busy and self._for_cell
 
     @property
     def is_closed(self) -> bool:
@@ -29,10 +35,14 @@ class Work:
         """Wait for the work in hand, and then be the work that Stop ends."""
         if self.is_busy:
             self._status.say("Waiting for the work in hand to finish.")
+        if cell := waiter.get():
+            cell.is_queued = self.is_busy
         async with self._lock:
             if self._why_closed:
                 raise LemonError(self._why_closed)
-            self._task = asyncio.current_task()
+            self._task, self._for_cell = asyncio.current_task(), cell is not None
+            if cell:
+                cell.is_queued = False
             try:
                 self._status.say("")
                 yield

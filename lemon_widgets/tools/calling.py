@@ -1,29 +1,71 @@
 """Running one round of tool calls. Whatever happens, each call gets a result."""
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from lemon_widgets.errors import LemonError
+from lemon_widgets.errors import LemonError, NotFound, suggest
 from lemon_widgets.history.lines import MAX_RECORD_BYTES, check_nesting
-from lemon_widgets.history.records import Damage
+from lemon_widgets.history.records import CallFacts, Damage
 from lemon_widgets.jsontext import mended
-from lemon_widgets.loop import in_thread
+from lemon_widgets.loop import in_thread, soon
 from lemon_widgets.messages import ToolCall
+from lemon_widgets.tools.printing import overhearing
 from lemon_widgets.tools.tool import ToolFailure, run
 from lemon_widgets.tools.toolbox import BUILT_IN, META_TOOLS, Entry, Toolbox
 
 Answer = Literal["once", "always", "deny"]
 Policy = Literal["ask", "always", "deny"] | Callable[[str, dict[str, Any]], bool | Awaitable[bool]]
 AskUser = Callable[[str, dict[str, Any]], Awaitable[Answer]]
+CallState = Literal["waiting", "running", "done", "denied", "failed", "stopped"]
 
 # The toolbox whose tool is running in this context. Its session is busy until that tool returns.
 calling: contextvars.ContextVar[Toolbox | None] = contextvars.ContextVar("calling", default=None)
 
+UNFINISHED_CALL = "Error: the call was stopped before it finished."
+_DENIED = "The user denied this call. Do not try it again unless they ask."
+_MAX_PRINTED = 4000  # characters, from the end
+_OVERWRITTEN = re.compile(r"^[^\n]*\r(?=[^\n])", re.MULTILINE)
 _MAX_RESULT = MAX_RECORD_BYTES // 8
+
+
+def state_of(result: str) -> CallState:
+    """How a call ended, which its result tells the model too."""
+    known: dict[str, CallState] = {UNFINISHED_CALL: "stopped", f"Error: {_DENIED}": "denied"}
+    return known.get(result, "failed" if result.startswith("Error: ") else "done")
+
+
+class CallWatch:
+    """One call as its turn sees it: whom it asks for approval, how long it ran, and what it printed."""
+
+    def __init__(self, ask: AskUser, changed: Callable[[], None], *, prints: bool) -> None:
+        """Unless it `prints`, what the tool prints is only collected."""
+        self.ask, self._changed, self._prints = ask, changed, prints
+        self.state: CallState = "waiting"
+        self.facts = CallFacts()
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        started, self.state = time.perf_counter(), "running"
+        self._changed()
+        try:
+            with overhearing(self._hear, passes_on=self._prints):
+                yield
+        finally:
+            self.facts = replace(self.facts, seconds=round(time.perf_counter() - started, 3))
+
+    def _hear(self, text: str) -> None:
+        # A progress bar goes back to the start of its line, and only its last state is worth keeping.
+        printed = self.facts.printed + text
+        printed = _OVERWRITTEN.sub("", printed) if "\r" in printed else printed
+        self.facts = replace(self.facts, printed=printed[-_MAX_PRINTED:])
+        soon(self._changed)
 
 
 @dataclass
@@ -46,11 +88,22 @@ class Caller:
         self._trusted: set[tuple[str | None, str]] = set()
         self._asking = asyncio.Lock()
 
-    async def round(self, calls: list[ToolCall], deliver: Callable[[int, str], None], ask: AskUser) -> None:
+    def is_trusted(self, entry: Entry) -> bool:
+        """Whether the user has answered "always" for this tool."""
+        return (entry.server, entry.tool.name) in self._trusted
+
+    def revoke(self, name: str) -> None:
+        if not (entry := self._toolbox.catalogue.get(name)):
+            raise NotFound(f"There is no tool {name!r}. {suggest(str(name), self._toolbox.catalogue)}")
+        self._trusted.discard((entry.server, entry.tool.name))
+
+    async def round(
+        self, calls: list[ToolCall], watches: list[CallWatch], deliver: Callable[[int, str], None]
+    ) -> None:
         """Run the calls, and deliver each result with the index of its call as soon as it is there."""
 
         async def answer(index: int) -> None:
-            deliver(index, mended(await self._result(calls[index], ask)))
+            deliver(index, mended(await self._result(calls[index], watches[index])))
 
         # Calls that change the session go first, one at a time; the rest run side by side.
         first = [
@@ -65,10 +118,10 @@ class Caller:
         entry = self._toolbox.catalogue.get(call.name)
         return bool(entry and entry.server == BUILT_IN)
 
-    async def _result(self, call: ToolCall, ask: AskUser) -> str:
+    async def _result(self, call: ToolCall, watch: CallWatch) -> str:
         token = calling.set(self._toolbox)
         try:
-            return await self._call(call, ask)
+            return await self._call(call, watch)
         except ToolFailure as failure:
             return f"Error: {failure}"
         except asyncio.CancelledError:
@@ -80,7 +133,7 @@ class Caller:
         finally:
             calling.reset(token)
 
-    async def _call(self, call: ToolCall, ask: AskUser) -> str:
+    async def _call(self, call: ToolCall, watch: CallWatch) -> str:
         entry = self._toolbox.entry(name := call.name)
         if name not in (*META_TOOLS, *self._toolbox.enabled):
             raise ToolFailure(f'{name} is not enabled. Call enable_tool with {{"tools": ["{name}"]}} first.')
@@ -88,14 +141,15 @@ class Caller:
         if name not in META_TOOLS:
             self._toolbox.touch(name)
         checked = entry.tool._checked(arguments)
-        if entry.needs_approval and not await self._approved(name, entry, arguments, ask):
-            raise ToolFailure("The user denied this call. Do not try it again unless they ask.")
+        if entry.needs_approval and not await self._approved(name, entry, arguments, watch.ask):
+            raise ToolFailure(_DENIED)
         # A load or a download takes as long as it takes.
         seconds = None if entry.server == BUILT_IN else self.limits.timeout
         limit = asyncio.timeout(seconds)
         try:
             async with limit:
-                result = await run(entry.tool, checked)
+                with watch.running():
+                    result = await run(entry.tool, checked)
         except TimeoutError:
             if limit.expired():
                 raise ToolFailure(f"{name} timed out after {seconds:g} seconds.") from None

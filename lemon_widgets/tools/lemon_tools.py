@@ -27,6 +27,7 @@ _OUTCOMES = {
 class LemonTools:
     state = "built in"
     has_news = False
+    failure = ""
 
     def __init__(self, runtime: Runtime, store: PresetStore) -> None:
         self._runtime, self._store = runtime, store

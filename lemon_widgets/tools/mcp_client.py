@@ -34,19 +34,19 @@ class McpServer:
         self._client: Client | None = None
         self._entries: list[Entry] = []
         self._settled, self._ended = asyncio.Event(), asyncio.Event()
-        self._failure = ""
+        self.failure = ""
 
     async def entries(self) -> list[Entry]:
         # One that died while running gets a new start. One that never started would only stall each turn.
         if self._task is None or (self._task.done() and self._entries):
-            self._entries, self._failure, self.state = [], "", "starting"
+            self._entries, self.failure, self.state = [], "", "starting"
             self._settled, self._ended = asyncio.Event(), asyncio.Event()
             self._task = asyncio.create_task(self._own())
         if not self._settled.is_set():
             with self._status.working(f"Starting the MCP server {self.id}"):
                 await self._settled.wait()
-        if self._failure:
-            raise LemonError(self._failure)
+        if self.failure:
+            raise LemonError(self.failure)
         if self.has_news and self._client:
             await self._list_again(self._client)
         return self._entries
@@ -67,7 +67,7 @@ class McpServer:
         if task:
             self._ended.set() if self._client else task.cancel()
             await asyncio.wait([task])
-        self.state = "not started"
+        self.state, self.failure = "not started", ""
 
     async def _own(self) -> None:
         # A kernel's stderr has no file number to hand to a child.
@@ -84,10 +84,10 @@ class McpServer:
                 if cause:
                     log.seek(0)
                     tail = log.read()[-_LOG_TAIL:].strip()
-                    self._failure = f"The MCP server {self.id!r} is not running: {cause}"
-                    self._failure += f"\nIts log ends:\n{tail}" if tail else ""
+                    self.failure = f"The MCP server {self.id!r} is not running: {cause}"
+                    self.failure += f"\nIts log ends:\n{tail}" if tail else ""
                     self.state = f"failed: {cause}"
-                    self._status.notice(self._failure, once=True)
+                    self._status.notice(self.failure, once=True)
                 self._settled.set()
 
     async def _serve(self, log: TextIO) -> None:
@@ -147,14 +147,14 @@ class McpServer:
         from mcp import MCPError
 
         if not (self._client and self._task):
-            raise ToolFailure(self._failure or f"The MCP server {self.id!r} is not running.")
+            raise ToolFailure(self.failure or f"The MCP server {self.id!r} is not running.")
         try:
             result = await self._client.call_tool(name, arguments)
         except MCPError as error:
             if error.code == _CONNECTION_CLOSED and self._task:
                 self._ended.set()
                 await asyncio.wait([self._task])
-            raise ToolFailure(self._failure or str(error)) from None
+            raise ToolFailure(self.failure or str(error)) from None
         blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
         text = result_text(blocks, result.structured_content)
         if result.is_error:

@@ -37,6 +37,7 @@ class Source(Protocol):
     state: str
     # The server has said that its tools have changed since `entries` was last called.
     has_news: bool
+    failure: str
 
     async def entries(self) -> list[Entry]:
         """Start if need be. Raises `LemonError` if the server is dead."""

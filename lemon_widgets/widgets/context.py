@@ -3,59 +3,78 @@
 import json
 from typing import Any
 
-import ipywidgets
+from lemon_widgets.messages import Message
+from lemon_widgets.session.snapshot import ContextState, Snapshot
+from lemon_widgets.widgets.part import Part, action
+from lemon_widgets.widgets.view import Value
 
-from lemon_widgets.widgets.panel import Panel, row
-from lemon_widgets.widgets.views import Buttons, View, button
 
+class Context(Part):
+    def wants(self) -> dict[str, Any]:
+        return {"message": ""}
 
-class ContextPanel(Panel):
-    """The next request exactly, the summary to read and correct, Compact now and Undo."""
-
-    def _build(self) -> list[Any]:
-        session = self._session
-        self._about, self._prompt = View("text"), View("prompt")
-        self._summary = ipywidgets.Textarea(description="Summary", rows=5)
-        self._message = ipywidgets.Text(
-            description="Next message", placeholder="Type one to see what it recalls"
-        )
-        self._buttons = Buttons(
-            compact=lambda: self._act(session.compact),
-            undo=lambda: self._act(session.undo_compaction),
-            correct=lambda: self._act(lambda: session.correct_summary(self._summary.value)),
-        )
-        self._stored = ""
-        for box in (self._summary, self._message):
-            self._on_edit(box, lambda _text: self._invalidate())
-        return [
-            self._about,
-            self._buttons,
-            row(self._summary, self._message, style="lw-fields"),
-            self._prompt,
+    def draw(self, now: Snapshot) -> dict[str, Any]:
+        context, summarised = _context(now), now.conversation.summarised
+        whole = now.conversation.length - summarised
+        facts = [
+            f"The first {_turns(summarised)} sent as a summary." if summarised else "",
+            f"{'The last ' * bool(summarised)}{_turns(whole)} sent word for word." if whole else "",
+            "Nothing has been said yet." * (not now.conversation.length),
+            "Part of the summary is extracts, which were made without the model." * context.has_extracts,
+            "The window is nearly full, so older turns will be summarised first." * context.must_shrink,
         ]
+        value = {
+            "meter": meter(now),
+            "about": " ".join(filter(None, facts)),
+            "summary": context.summary if summarised or context.summary else None,
+            "canCompact": whole > 0,
+            "canUndo": context.can_undo,
+            # The browser fetches the request again whenever this value changes.
+            "stamp": [now.conversation.head, now.preset.system_prompt],
+        }
+        return {"context": value}
 
-    def _draw(self) -> None:
-        now = self._session.snapshot(message=self._message.value)
-        if not (view := now.context):
-            return
-        prompt, over, talk = view.prompt, view.must_shrink, now.conversation
-        if view.summary != self._stored:
-            self._stored = self._summary.value = view.summary
-        self._summary.layout.display = None if view.summary else "none"
-        recent = talk.length - talk.summarised
-        facts = [f"Turns sent whole: {recent:,}. Summarised: {talk.summarised:,}."]
-        if view.has_extracts:
-            facts.append("The summary holds extracts that were made without the model.")
-        if over:
-            facts.append("This is over the trigger, so it will be shortened before it is sent.")
-        self._about.show(text=" ".join(facts), tone="quiet")
-        self._buttons.offer(
-            button("compact", "Compact now", disabled=not recent),
-            button("undo", "Undo", hint="Undo the last compaction or correction", disabled=not view.can_undo),
-            button("correct", "Save summary", disabled=self._summary.value == self._stored),
-        )
-        shown = [("tools", json.dumps(prompt.tools, ensure_ascii=False))] if prompt.tools else []
-        for message in prompt.messages:
-            calls = [f"{call.name}({call.arguments})" for call in message.calls]
-            shown.append((message.role, "\n".join(filter(None, [message.text, *calls]))))
-        self._prompt.show(messages=shown, parts=prompt.parts)
+    @action(waits=False)
+    def preview(self, text: str) -> Value:
+        context = _context(self._session.snapshot(message=text))
+        prompt = context.prompt
+        tools = [{"role": "tools", "text": json.dumps(list(prompt.tools))}] if prompt.tools else []
+        messages = [
+            {"role": message.role, "text": _text(message, context.summary)} for message in prompt.messages
+        ]
+        return {"messages": tools + messages, "tokens": prompt.tokens}
+
+    @action(waits=True)
+    def compact(self) -> None:
+        self._session.compact()
+
+    @action(waits=True)
+    def undo_compaction(self) -> None:
+        self._session.undo_compaction()
+
+    @action(waits=True)
+    def correct_summary(self, text: str) -> None:
+        self._session.correct_summary(text)
+
+
+def meter(now: Snapshot) -> Value:
+    """The next request before a message is added. The header and the tab both show this one."""
+    context = _context(now)
+    return {"parts": context.prompt.parts, "reserve": context.reserve, "window": now.window}
+
+
+def _context(now: Snapshot) -> ContextState:
+    assert now.context, "the snapshot was taken with a message"
+    return now.context
+
+
+def _turns(count: int) -> str:
+    return "1 turn is" if count == 1 else f"{count:,} turns are"
+
+
+def _text(message: Message, summary: str) -> str:
+    text = message.text
+    if summary and message.role == "system" and text.endswith(summary):
+        text = f"{text.removesuffix(summary)}(the summary above)"
+    calls = [f"{call.name}({call.arguments})" for call in message.calls]
+    return "\n".join(filter(None, [text, *calls])) or "(your next message)" * (message.role == "user")

@@ -2,78 +2,90 @@
 
 from typing import Any
 
-import ipywidgets
-
 from lemon_widgets.backends.protocol import Model
+from lemon_widgets.errors import ServerError, suggest
 from lemon_widgets.session.snapshot import Snapshot
-from lemon_widgets.widgets.panel import Panel, row, set_choices
-from lemon_widgets.widgets.views import Buttons, View, button
+from lemon_widgets.widgets.context import meter
+from lemon_widgets.widgets.part import Part, action
+from lemon_widgets.widgets.view import Value
 
 
-class ModelPanel(Panel):
-    """The model picker, with Load, Unload and Download, and a meter of the window."""
+class Header(Part):
+    def wants(self) -> dict[str, Any]:
+        return {"message": ""}
 
-    def _build(self) -> list[Any]:
-        session = self._session
-        self._server, self._mark, self._problem = View("badge"), View("badge"), View("text")
-        self._meter = View("meter").add_class("lw-meter-box")
-        self._picker = ipywidgets.Dropdown(description="Model").add_class("lw-model")
-        self._on_edit(
-            self._picker,
-            lambda name: self._act(lambda: session.select_model(name), self._drop_draft) if name else None,
-        )
-        self._buttons = Buttons(main=self._load_or_download, unload=lambda: self._act(session.unload_model))
-        return [row(self._server, self._picker, self._buttons, self._mark, self._meter), self._problem]
+    def draw(self, now: Snapshot) -> dict[str, Any]:
+        server = now.server
+        state = "down" if server.problem else "up" if server.label else "connecting"
+        label = {"down": "No server", "connecting": "Connecting…"}.get(state, server.label)
+        models = [
+            _choice(model, now) for model in sorted(server.models, key=lambda model: not model.downloaded)
+        ]
+        if not now.model:
+            missing = (
+                f"{now.model_name}{' (not on the server)' * (state == 'up')}"
+                if now.model_name
+                else "No model"
+            )
+            models.insert(0, {"name": now.model_name or "", "label": missing, "group": ""})
+        header = {
+            "server": {"label": label, "state": state, "address": server.url or ""},
+            "problem": now.line if now.closed else now.save_problem or obstacle(now),
+            "models": models,
+            "name": now.model_name or "",
+            "offer": _offer(now) if state == "up" and server.loads_models else None,
+            "preset": now.preset.name,
+            "meter": meter(now),
+        }
+        return {"model": header}
 
-    def _drop_draft(self, _result: object) -> None:
-        self._desk.draft = None
+    @action(waits=True)
+    def select_model(self, name: str) -> None:
+        self._session.select_model(name)
 
-    def _load_or_download(self) -> None:
-        session, model = self._session, self._session.snapshot().model
-        if model and not model.downloaded:
-            self._act(lambda: session.download_model(model.name))
-        else:
-            self._act(session.load_model, self._drop_draft)
+    @action(waits=True)
+    def load(self, name: str) -> None:
+        self._session.load_model(None if name == self._session.model else name)
 
-    def _draw(self) -> None:
-        now = self._session.snapshot(preset=self._desk.draft or self._session.snapshot().preset, message="")
-        server, model = now.server, now.model
-        label = server.label or "Connecting…"
-        offline = server.problem is not None
-        self._server.show(
-            text="No server" if offline else label,
-            tone="bad" if offline else "good" if server.label else "",
-        )
-        self._problem.show(
-            text=server.problem if server.problem != (self._desk.message or [now.line])[0] else "", tone="bad"
-        )
-        options = [(_label(listed, now), listed.name) for listed in server.models]
-        if not model:
-            options.insert(0, (now.model_name or "No model", ""))
-        set_choices(self._picker, options, model.name if model else "")
-        loaded, missing = now.model_name in server.loaded, bool(model and not model.downloaded)
-        usable = bool(model and server.loads_models) and not offline
-        self._buttons.offer(
-            button("main", "Download" if missing else "Load", disabled=loaded or not usable or now.busy),
-            None if self._nested else unload_button(now),
-        )
-        stale = now.diff and now.diff.kind == "reload"
-        self._mark.show(text="needs reload" if stale else "", tone="warn")
-        if context := now.context:
-            parts = dict(context.last_sent if now.live and context.last_sent else context.prompt.parts)
-            if context.last_sent and now.conversation.summarised:
-                parts["recalled"] = context.last_sent["recalled"]
-            self._meter.show(parts=parts, reserve=context.reserve, window=now.window)
+    @action(waits=True)
+    def unload(self, name: str) -> None:
+        self._session.unload_model(name)
+
+    @action(waits=True)
+    def download(self, name: str) -> None:
+        self._session.download_model(name)
+
+    @action(waits=True)
+    def connect(self, address: str) -> Value:
+        # The box shows the address without its login, which connecting again must not lose.
+        if address.strip() != self._session.snapshot().server.url:
+            self._session.set_base_url(address.strip() or None)
+        self._session.refresh()
+        if problem := (server := self._session.snapshot().server).problem:
+            raise ServerError(problem)
+        return {"said": f"Connected to {server.label}." if server.label else "Connecting…"}
 
 
-def _label(model: Model, now: Snapshot) -> str:
-    if model.name in now.server.loaded:
-        return f"{model.name} (loaded)"
+def obstacle(now: Snapshot) -> str:
+    """Why a message could not be answered now, as far as is known."""
+    server = now.server
+    if server.problem or now.model or not server.is_listed or server.fetches_models:
+        return server.problem or ""
+    if not now.model_name:
+        return f"{server.label} has no chat model yet."
+    near = suggest(now.model_name, (model.name for model in server.models))
+    return f"{server.label} has no model {now.model_name!r}. {near}"
+
+
+def _offer(now: Snapshot) -> str | None:
+    if not now.model:
+        return "download" if now.model_name else None
+    return "unload" if now.model.name in now.server.loaded else "load" if now.model.downloaded else "download"
+
+
+def _choice(model: Model, now: Snapshot) -> Value:
+    if model.downloaded:
+        loaded = model.name in now.server.loaded and not now.server.problem
+        return {"name": model.name, "label": model.name + " (loaded)" * loaded, "group": "On the server"}
     size = f", {model.size / 1e9:.1f} GB" if model.size else ""
-    return model.name if model.downloaded else f"{model.name} (to download{size})"
-
-
-def unload_button(now: Snapshot) -> dict[str, Any]:
-    return button(
-        "unload", "Unload", disabled=not (now.server.loads_models and now.model_name in now.server.loaded)
-    )
+    return {"name": model.name, "label": f"{model.name} (to download{size})", "group": "To download"}

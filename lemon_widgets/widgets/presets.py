@@ -1,169 +1,123 @@
-"""Picking, editing, saving and applying presets."""
+"""Checking, applying, saving and importing what the preset form holds.
+
+The browser owns the drafts. Each action is given a whole one, as a preset's JSON and the boxes' texts.
+"""
 
 import base64
-import contextlib
+import json
 from typing import Any
 
-import ipywidgets
-
-from lemon_widgets import loop
-from lemon_widgets.batch.table import side_by_side
-from lemon_widgets.errors import LemonError, PresetError
+from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.importers import parse_presets
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
-from lemon_widgets.presets.store import PresetStore
-from lemon_widgets.widgets.applying import Applying
-from lemon_widgets.widgets.editor import Editor
-from lemon_widgets.widgets.panel import Panel, row, set_choices
-from lemon_widgets.widgets.views import Buttons, View, button
+from lemon_widgets.presets.store import FILE_NAME
+from lemon_widgets.session.snapshot import Snapshot
+from lemon_widgets.widgets.form import values
+from lemon_widgets.widgets.form.shelf import Shelf, is_starter, looks_like
+from lemon_widgets.widgets.form.texts import draft_of, read
+from lemon_widgets.widgets.model import obstacle
+from lemon_widgets.widgets.part import Part, action
+from lemon_widgets.widgets.view import Value
+
+Texts = dict[str, str]
 
 
-class PresetPanel(Panel):
-    """The preset picker and editor, the diff, and Apply or Reload."""
-
-    def _build(self) -> list[Any]:
-        self._picker = ipywidgets.Dropdown(description="Preset")
-        self._editor, self._applying = Editor(), Applying(self._session, self._desk, self._act)
-        self._store = PresetStore(self._session.path.parent)
-        self._about, self._invalid, self._code = View("text"), View("text"), View("text")
-        self._trial = ipywidgets.HTML()
-        self._top = Buttons(
-            edit=self._toggle_editor,
-            trial=lambda: self._act(self._try_both, self._desk.say),
-            upload=lambda name, data: self._act(
-                lambda: self._import(name, base64.b64decode(data)), self._desk.say
-            ),
-        )
-        self._keeping = Buttons(
-            save=lambda: self._act(lambda: self._save(as_new=False), self._desk.say),
-            save_as=lambda: self._act(lambda: self._save(as_new=True), self._desk.say),
-            delete=lambda: self._act(self._delete, self._desk.say),
-            python=lambda: self._code.show(text=self._next.to_python(), tone="code"),
-            export=lambda: None,  # the browser saves the file
-        )
-        self._editing, self._fault = False, ""
-        self._in_editor: Preset | None = None
-        self._on_edit(self._picker, self._pick)
-        for box in self._editor.boxes.values():
-            self._on_edit(box, self._edit)
-        heading = row(self._picker, self._top)
-        editing = [self._editor.widget, self._invalid]
-        return [
-            heading,
-            self._about,
-            *self._applying.widgets,
-            *editing,
-            self._keeping,
-            self._code,
-            self._trial,
-        ]
-
-    @property
-    def _next(self) -> Preset:
-        now = self._session.snapshot()
-        return self._desk.draft or now.offered or now.preset
-
-    def _offered(self) -> dict[str, Preset]:
-        now = self._session.snapshot()
-        model = now.model
-        listed = list(starters())
-        with contextlib.suppress(PresetError):  # the watcher reports it
-            listed = self._session.list_presets()
-        offered = {preset.id: preset for preset in listed if not model or model.suits(preset)}
-        for preset in (now.preset, self._next):
-            offered.setdefault(preset.id, preset)
-        return offered
-
-    def _draw(self) -> None:
-        now = self._session.snapshot(preset=self._next)
-        preset, running, offered = self._next, now.preset, self._offered()
-        labels = [(f"{p.name}{' (running)' * (key == running.id)}", key) for key, p in offered.items()]
-        set_choices(self._picker, labels, preset.id)
-        if preset != self._in_editor:
-            self._editor.fill(preset)
-            self._in_editor, self._fault = preset, ""
-            self._code.show()
-        self._editor.widget.layout.display = None if self._editing else "none"
-        edited = "Edited, not saved. " * (offered[preset.id] != preset)
-        self._about.show(text=edited + preset.description, tone="quiet")
-        self._invalid.show(text=self._fault, tone="bad")
-        self._applying.draw(valid=not self._fault)
-        can_try = now.conversation.length and now.diff and now.diff.kind != "none"
-        self._top.offer(
-            button("edit", "Edit", expanded=self._editing),
-            button("upload", "Import", hint="From Lemonade, LM Studio, Ollama or llama.cpp", upload=True),
-            button(
-                "trial",
-                "Try both",
-                hint="Ask the last prompt under the running preset and this one",
-                disabled=not can_try,
-            ),
-        )
-        self._keeping.offer(
-            button("save", "Save", disabled=bool(self._fault)),
-            button(
-                "save_as",
-                "Save as",
-                hint="Save a new preset, under the name in the editor",
-                disabled=bool(self._fault),
-            ),
-            button("delete", "Delete"),
-            button(
-                "export",
-                "Export",
-                hint="Download as Lemonade's JSON",
-                text=preset.to_json(),
-                file=f"{preset.id}.json",
-            ),
-            button("python", "Copy as Python", text=preset.to_python()),
-        )
-
-    def _set_draft(self, preset: Preset) -> None:
-        self._desk.draft = preset
-        loop.soon(self._desk.changed)
-
-    def _pick(self, key: str) -> None:
-        self._trial.value = ""
-        self._set_draft(self._offered().get(key, self._next))
-
-    def _toggle_editor(self) -> None:
-        self._editing = not self._editing
-        self._invalidate()
-
-    def _edit(self, _value: str) -> None:
+class Presets(Part):
+    def draw(self, now: Snapshot) -> dict[str, Any]:
         try:
-            self._in_editor, self._fault = self._editor.read(self._next), ""
-            self._set_draft(self._in_editor)
+            shelf, trouble = self._shelf(), obstacle(now)
         except PresetError as error:
-            self._fault = str(error)
-            self._invalidate()
+            shelf, trouble = Shelf(starters()), str(error)
+        value = values.picker(shelf, now) | {
+            "fields": values.fields(now.model),
+            "verdict": values.verdict(now.preset, self._session.snapshot(preset=now.preset), trouble),
+            "model": now.model_name or "the model",
+            "canTry": now.conversation.length > 0,
+        }
+        return {"presets": value}
 
-    def _save(self, *, as_new: bool) -> str:
-        preset = self._store.save_as_new(self._next) if as_new else self._store.save(self._next)
-        self._set_draft(preset)
-        return f"Saved {preset.name} in {self._store.path.name}."
+    @action(waits=False)
+    def check(self, preset: str, texts: Texts) -> Value:
+        draft, problems = read(Preset(**json.loads(preset)), texts)
+        now = self._session.snapshot(preset=draft)
+        return values.verdict(draft, now, obstacle(now)) | {"problems": problems}
 
-    def _delete(self) -> str:
-        self._session.delete_preset(preset := self._next)
-        self._set_draft(preset)
-        return f"Deleted {preset.name}. Save brings it back."
+    @action(waits=True)
+    def apply(self, preset: str, texts: Texts) -> None:
+        self._session.change_preset(draft_of(preset, texts))
 
-    def _import(self, name: str, data: bytes) -> str:
-        presets, warnings = parse_presets(data, name)
-        known = self._session.list_presets()
-        saved = [preset if preset in known else self._store.save_as_new(preset) for preset in presets]
-        offered = self._offered()
-        self._set_draft(next((preset for preset in saved if preset.id in offered), self._next))
-        lost = f" Not carried over: {' '.join(warnings)}" if warnings else ""
-        return f"Imported {', '.join(preset.name for preset in saved)}.{lost}"
+    @action(waits=False)
+    def save(self, preset: str, texts: Texts) -> Value:
+        draft = draft_of(preset, texts)
+        if (other := self._shelf().named(draft.name)) and other.id != draft.id:
+            raise PresetError(
+                f"Another preset is named {other.name}. Choose Save as, and give this one a name."
+            )
+        self._session.save_preset(draft)
+        own = " It stands in for the starter, which the menu can restore." * is_starter(draft)
+        return {"key": draft.id, "said": f"Saved {draft.name} in {FILE_NAME}.{own}"}
 
-    def _try_both(self) -> str:
-        now = self._session.snapshot(turns=1)
-        if not now.conversation.turns:
-            raise LemonError("Send a message first: it is the prompt that is tried.")
-        rows = self._session.compare(
-            now.conversation.turns[0].messages[0].text, [now.preset, self._next]
-        ).rows
-        self._trial.value = side_by_side(rows)
-        return "Both presets answered the last prompt, with no history. Nothing was applied."
+    @action(waits=True)
+    def save_as(
+        self, preset: str, texts: Texts, name: str, description: str, renames: bool, replace: bool
+    ) -> Value:
+        """Without `key`, the answer is a question, and nothing has been saved."""
+        draft, shelf, running = draft_of(preset, texts), self._shelf(), self._session.preset
+        saved = shelf.as_new(draft, name).replace(description=description.strip())
+        other = shelf.named(name)
+        if other and not (renames and other.id == draft.id):
+            if not replace:
+                whose = "A starter is" if other in starters() else "One of your presets is"
+                return {"said": f"{whose} named {other.name}. Type another name, or replace it."}
+            saved = saved.replace(id=other.id)
+        elif renames:
+            saved = saved.replace(id=draft.id)
+        self._session.save_preset(saved)
+        if renames and saved.id != draft.id and any(each.id == draft.id for each in shelf.presets):
+            self._session.delete_preset(draft)
+        if looks_like(draft, running):  # it was running under its old name
+            self._session.change_preset(saved)
+        return {"key": saved.id, "said": f"Saved {saved.name} in {FILE_NAME}."}
+
+    @action(waits=False)
+    def delete(self, key: str) -> Value:
+        if not (preset := next((each for each in self._shelf().presets if each.id == key), None)):
+            raise PresetError(f"That preset is no longer in {FILE_NAME}.")
+        self._session.delete_preset(preset)
+        said = f"{preset.name} is the starter again." if is_starter(preset) else f"Deleted {preset.name}."
+        return {"said": said, "undo": {"preset": preset.to_json()}}
+
+    @action(waits=False)
+    def undelete(self, preset: str) -> Value:
+        old, shelf = Preset(**json.loads(preset)), self._shelf()
+        # Something else may have been saved in its place since.
+        if any(
+            each not in starters() for each in shelf.presets if old.id == each.id or old.name == each.name
+        ):
+            [(old, _)] = shelf.take_in([old])
+        self._session.save_preset(old)
+        return {"key": old.id, "said": f"{old.name} is back."}
+
+    @action(waits=False)
+    def import_file(self, name: str, data: str) -> Value:
+        found, left_out = parse_presets(base64.b64decode(data), name)
+        shelf, model = self._shelf(), self._session.snapshot().model
+        taken = shelf.take_in(found)
+        new = [preset for preset, _ in taken if preset not in shelf.presets]
+        for preset in new:
+            self._session.save_preset(preset)
+        remarks = [remark for _, remark in taken if remark] + left_out
+        remarks += [unfit for preset, _ in taken if (unfit := values.misfit(preset, model))]
+        said = (
+            f"Imported {', '.join(preset.name for preset in new)}." if new else f"{name} holds nothing new."
+        )
+        return {"key": taken[0][0].id if taken else None, "said": said, "remarks": remarks}
+
+    @action(waits=False)
+    def export_preset(self, preset: str, texts: Texts) -> Value:
+        draft = draft_of(preset, texts)
+        return {"json": draft.to_json(), "python": draft.to_python()}
+
+    def _shelf(self) -> Shelf:
+        return Shelf(self._session.list_presets())

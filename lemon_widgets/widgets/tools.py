@@ -1,53 +1,66 @@
-"""The catalogue with its checkboxes, and the state of each server."""
+"""The catalogue with its checkboxes, grouped by server."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from lemon_widgets.widgets.panel import Panel
-from lemon_widgets.widgets.views import Action, View
+from lemon_widgets.session.snapshot import Snapshot, ToolState
+from lemon_widgets.widgets.part import Part, action
+from lemon_widgets.widgets.view import Value
+
+_ABOUT = 200  # characters
 
 
-class ToolsPanel(Panel):
-    """Search, a checkbox and a token cost for each tool, and the MCP servers."""
+class Tools(Part):
+    def wants(self) -> dict[str, Any]:
+        return {"tools": True}
 
-    def _build(self) -> list[Any]:
-        self._view = View("tools", lambda action: self._act(lambda: self._handle(action)))
-        return [self._view]
+    def draw(self, now: Snapshot) -> dict[str, Any]:
+        assert now.tools, "the snapshot was taken with the tools"
+        tools, wanted = now.tools.tools, now.preset.mcp_server_ids
+        groups = [_group("Your functions", (tool for tool in tools if tool.in_catalogue and not tool.server))]
+        for name, state in now.tools.servers.items():
+            failure, on = now.tools.failures.get(name, ""), name in wanted
+            about = {"on": on, "state": "failed" if failure else state, "failure": failure if on else ""}
+            groups.append(_group(name, (tool for tool in tools if tool.server == name), about))
+        groups.append(_group("Enabled, but not in the catalogue", (t for t in tools if not t.in_catalogue)))
+        shown = [group for group in groups if group["server"] or group["tools"]]
+        return {"tools": {"groups": shown, "window": now.window, "unlisted": not now.tools.is_listed}}
 
-    def _handle(self, action: Action) -> None:
-        session = self._session
-        match action:
-            case {"type": "tool", "name": str(name), "on": bool(on)}:
-                session.set_enabled_tools(_toggled(session.get_enabled_tools(), name, on))
-            case {"type": "server", "name": str(name), "on": bool(on)}:
-                servers = sorted(_toggled(session.preset.mcp_server_ids, name, on))
-                session.change_preset(session.preset.replace(mcp_server_ids=servers))
-                session.list_tools()
-            case {"type": "start"}:
-                session.list_tools()
+    @action(waits=True)
+    def set_tool(self, name: str, on: bool) -> None:
+        self._session.set_enabled_tools(_toggled(self._session.get_enabled_tools(), name, on))
 
-    def _draw(self) -> None:
-        now = self._session.snapshot(tools=True)
-        if not (state := now.tools):
-            return
-        tools = [
-            {
-                "name": tool.name,
-                "about": tool.description[:200],
-                "on": tool.enabled,
-                "tokens": tool.tokens,
-                "marks": [
-                    *filter(None, [tool.server]),
-                    *["asks first"] * tool.asks_first,
-                    *["evicted"] * tool.evicted,
-                    *["not in the catalogue"] * (not tool.in_catalogue),
-                ],
-            }
-            for tool in state.tools
-        ]
-        wanted = now.preset.mcp_server_ids
-        servers = [{"name": key, "state": text, "on": key in wanted} for key, text in state.servers.items()]
-        self._view.show(tools=tools, servers=servers, window=now.window, unlisted=not state.is_listed)
+    @action(waits=True)
+    def set_server(self, name: str, on: bool) -> None:
+        preset = self._session.preset
+        self._session.change_preset(preset.replace(mcp_server_ids=_toggled(preset.mcp_server_ids, name, on)))
+        self._session.list_tools()
+
+    @action(waits=True)
+    def list_tools(self) -> None:
+        self._session.list_tools()
+
+    @action(waits=False)
+    def revoke(self, name: str) -> Value:
+        self._session.revoke_approval(name)
+        return {"said": f"{name} asks first again."}
 
 
-def _toggled(names: Any, name: str, on: bool) -> set[str]:
-    return {*names, name} if on else set(names) - {name}
+def _group(title: str, tools: Iterable[ToolState], server: Value | None = None) -> Value:
+    rows = [
+        {
+            "name": tool.name,
+            "about": tool.description[:_ABOUT] + "…" * (len(tool.description) > _ABOUT),
+            "on": tool.enabled,
+            "tokens": tool.tokens,
+            "asks": tool.asks_first,
+            "always": tool.always_allowed,
+            "evicted": tool.evicted,
+        }
+        for tool in tools
+    ]
+    return {"title": title, "server": server, "tools": rows}
+
+
+def _toggled(names: Iterable[str], name: str, on: bool) -> list[str]:
+    return sorted({*names, name} if on else set(names) - {name})

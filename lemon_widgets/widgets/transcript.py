@@ -1,36 +1,33 @@
-"""Turns as the values that js/turn.ts draws."""
+"""Turns as the values that js/chat/ draws."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
 
-from lemon_widgets.context.render import rounds
-from lemon_widgets.messages import Message
-from lemon_widgets.session.snapshot import TurnState
-
-_LONGEST_FOLD = 20_000  # characters
+from lemon_widgets.messages import Reasoning, Text
+from lemon_widgets.session.answer import AnswerPart
+from lemon_widgets.session.snapshot import Snapshot, TurnState
+from lemon_widgets.widgets.view import Value
 
 
-def blocks(messages: Sequence[Message]) -> list[dict[str, str]]:
-    shown = []
-    for message, pairs in rounds(messages):
-        if reasoning := message.reasoning:
-            shown.append({"kind": "fold", "title": "Reasoning", "text": reasoning})
-        if text := message.text:
-            shown.append({"kind": message.role, "text": text})
-        for call, result in pairs:
-            more = f"\n… {len(result) - _LONGEST_FOLD:,} more characters" * (len(result) > _LONGEST_FOLD)
-            text = f"{call.arguments}\n→ {result[:_LONGEST_FOLD]}{more}"
-            shown.append({"kind": "fold", "title": f"Called {call.name}", "text": text})
-    return shown
-
-
-def turn_value(turn: TurnState) -> dict[str, Any]:
+def turn_value(turn: TurnState) -> Value:
     return {
         "id": turn.id,
         "depth": turn.number,
-        "blocks": blocks(turn.messages),
-        "caption": " · ".join(turn.caption),
-        "position": [turn.branch, turn.branches],
-        "previous": f"-{turn.id}" if turn.branch > 1 else None,
-        "next": f"+{turn.id}" if turn.branch < turn.branches else None,
+        "question": turn.question,
+        "parts": part_values(turn.parts),
+        "caption": " · ".join(words for words in turn.caption if words != turn.ending),
+        "ending": turn.ending,
+        "branch": [turn.branch, turn.branches],
     }
+
+
+def part_values(parts: Iterable[AnswerPart]) -> list[Value]:
+    return [
+        {"kind": "text" if isinstance(part, Text) else "reasoning", "text": part.text}
+        if isinstance(part, Text | Reasoning)
+        else {"kind": "call", **part._asdict()}
+        for part in parts
+    ]
+
+
+def last_turn(now: Snapshot) -> TurnState | None:
+    return now.conversation.turns[-1] if now.conversation.turns else None

@@ -1,39 +1,58 @@
-"""All the panels together."""
+"""The public widgets. Each panel is the workbench with only some of its parts."""
 
-from typing import Any
-
-import ipywidgets
-
-from lemon_widgets import loop
-from lemon_widgets.widgets.chat import ChatPanel
-from lemon_widgets.widgets.context import ContextPanel
-from lemon_widgets.widgets.model import ModelPanel
-from lemon_widgets.widgets.panel import Panel, row
-from lemon_widgets.widgets.presets import PresetPanel
-from lemon_widgets.widgets.session import SessionPanel
-from lemon_widgets.widgets.tools import ToolsPanel
-from lemon_widgets.widgets.views import Styled
-
-_TABS = {"Presets": PresetPanel, "Tools": ToolsPanel, "Context": ContextPanel, "Session": SessionPanel}
+from lemon_widgets.session.facade import Session
+from lemon_widgets.widgets.chat import Chat
+from lemon_widgets.widgets.context import Context
+from lemon_widgets.widgets.conversations import Conversations
+from lemon_widgets.widgets.model import Header
+from lemon_widgets.widgets.panel import Panel
+from lemon_widgets.widgets.presets import Presets
+from lemon_widgets.widgets.stream import Stream
+from lemon_widgets.widgets.tools import Tools
+from lemon_widgets.widgets.trial import Trial
 
 
 class Workbench(Panel):
     """The model picker, the four tabs and the chat. Displaying a `Session` shows one."""
 
-    def _build(self) -> list[Any]:
-        panels = [kind(self._session, _nested=True) for kind in _TABS.values()]
-        self._tabs = ipywidgets.Tab(panels, titles=tuple(_TABS))
-        self._tabs.observe(lambda _change: loop.soon(self._invalidate), "selected_index")
-        columns = row(self._tabs, ChatPanel(self._session, _nested=True), style="lw-split")
+    _kinds = (Header, Presets, Trial, Tools, Context, Conversations, Chat, Stream)
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
         self.add_class("lw-workbench")
-        return [ModelPanel(self._session, _nested=True), columns]
 
-    def _arrange(self, widgets: list[Any], status: Styled | None) -> list[Any]:
-        # Under the header it is in sight, however tall a tab grows.
-        return [widgets[0], status, widgets[1]]
 
-    def _draw(self) -> None:
-        for index, panel in enumerate(self._tabs.children):
-            if panel._visible != (index == self._tabs.selected_index):
-                panel._visible = not panel._visible
-                panel._invalidate()
+class ModelPanel(Panel):
+    """The server, the model picker with Load, Unload and Download, and a meter of the window."""
+
+    _kinds = (Header,)
+
+
+class PresetPanel(Panel):
+    """The preset picker and form, the diff, Try both, and Apply or Reload."""
+
+    _kinds = (Presets, Trial, Stream)
+
+
+class ToolsPanel(Panel):
+    """Search, a checkbox and a token cost for each tool, and the MCP servers."""
+
+    _kinds = (Tools,)
+
+
+class ContextPanel(Panel):
+    """The next request, the summary to read and correct, Compact now and Undo."""
+
+    _kinds = (Context,)
+
+
+class SessionPanel(Panel):
+    """The conversations in the session's file, with New, Load and the exports."""
+
+    _kinds = (Conversations,)
+
+
+class ChatPanel(Panel):
+    """The conversation, with Stop, Retry, editing, branches and approvals."""
+
+    _kinds = (Chat, Stream)

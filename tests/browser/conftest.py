@@ -1,5 +1,6 @@
 """Real JupyterLab in Chromium. Set LEMON_TEST_SCREENSHOTS to a folder to keep pictures of each state."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -17,6 +18,7 @@ from tests.conftest import eventually, free_port
 
 AXE = Path(__file__).parents[2] / "js" / "node_modules" / "axe-core" / "axe.min.js"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
@@ -74,6 +76,8 @@ class Lab:
         self.page, self._api, self.folder = page, api, root / uuid.uuid4().hex[:8]
         self.folder.mkdir()
         self.panel = page.locator(".lw-workbench")
+        self.bytes_received = 0
+        page.on("websocket", lambda socket: socket.on("framereceived", self._count))
         self.status = self.panel.get_by_role("status")
         self.log = page.get_by_role("region", name="Conversation")
 
@@ -92,13 +96,45 @@ class Lab:
             self.page.evaluate("jupyterapp.shell.collapseLeft()")
 
     def wait_for_kernel(self):
-        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
         self.page.wait_for_function(
-            f"{kernel}?.status === 'idle' && {kernel}.connectionStatus === 'connected'"
+            f"{KERNEL}?.status === 'idle' && {KERNEL}.connectionStatus === 'connected'"
         )
 
-    def restart_and_run_all(self):
+    def start(self, code):
+        """Run code in the kernel, as a cell that is out of sight would."""
+        self.page.evaluate(f"(code) => void (window.running = {KERNEL}.requestExecute({{code}}).done)", code)
+
+    def finish(self):
+        reply = self.page.evaluate("async () => (await window.running).content")
+        assert reply["status"] == "ok", reply
+
+    def run(self, code):
+        self.start(code)
+        self.finish()
+
+    @contextlib.contextmanager
+    def busy(self):
+        """A cell blocks the kernel for as long as the block lasts."""
+        flag = self.folder / "busy"
+        self.start(
+            "import os, time\nopen('busy', 'w').close()\nwhile os.path.exists('busy'): time.sleep(0.02)"
+        )
+        eventually(flag.exists)
+        yield
+        flag.unlink()
+        self.finish()
+
+    def _count(self, frame):
+        self.bytes_received += len(frame if isinstance(frame, bytes) else frame.encode())
+
+    def restart(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+
+    def restart_and_run_all(self):
+        self.restart()
+        self.run_all()
+
+    def run_all(self):
         self.command("notebook:clear-all-cell-outputs")
         self.wait_for_kernel()
         self.command("notebook:run-all-cells")
@@ -114,7 +150,7 @@ class Lab:
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
 
     def button(self, name):
-        return self.page.locator(".lw-panel").get_by_role("button", name=name, exact=True)
+        return self.page.locator(".lw-view").get_by_role("button", name=name, exact=True)
 
     def field(self, label):
         return self.panel.get_by_label(label, exact=True)
@@ -122,23 +158,30 @@ class Lab:
     def tab(self, name):
         self.panel.get_by_role("tab", name=name).click()
 
+    def menu(self, item):
+        self.button("More preset actions").click()
+        self.button(item).click()
+
+    def picked(self, label="Preset"):
+        return self.field(label).locator("option:checked")
+
     def send(self, text):
         expect(self.button("Send")).to_be_visible()
         self.field("Message").fill(text)
         self.field("Message").press("Enter")
 
     def inspect(self, state, selector=".lw-workbench"):
-        """Nothing is cut off, and axe-core finds nothing serious. It comes with `npm ci` in js/."""
-        self.page.wait_for_timeout(300)
+        """Nothing is cut off, and axe-core finds nothing. It comes with `npm ci` in js/."""
         if folder := os.environ.get("LEMON_TEST_SCREENSHOTS"):
+            self.page.wait_for_timeout(300)
             self.page.locator(selector).last.screenshot(path=Path(folder) / f"{state}.png")
         assert self.page.locator(selector).last.evaluate("box => box.scrollWidth <= box.clientWidth + 1")
         if AXE.exists():
-            self.page.evaluate(AXE.read_text("utf-8"))
+            if not self.page.evaluate("'axe' in window"):
+                self.page.evaluate(AXE.read_text("utf-8"))
             found = self.page.evaluate("async (selector) => (await axe.run(selector)).violations", selector)
-            serious = [v for v in found if v["impact"] in ("serious", "critical")]
             assert [
-                (v["id"], node["html"], node["failureSummary"]) for v in serious for node in v["nodes"]
+                (v["id"], node["html"], node["failureSummary"]) for v in found for node in v["nodes"]
             ] == []
 
 
@@ -146,15 +189,18 @@ class Lab:
 def lab(browser, jupyter):
     api, root = jupyter
     page = browser.new_page(
-        viewport={"width": 1200, "height": 950}, permissions=["clipboard-read", "clipboard-write"]
+        viewport={"width": 1280, "height": 800}, permissions=["clipboard-read", "clipboard-write"]
     )
     page.set_default_timeout(60_000)
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error.stack) if "blob:" in (error.stack or "") else None)
     yield Lab(page, api, root)
     page.close()
     for session in api.get("/api/sessions").json():
         api.delete(f"/api/sessions/{session['id']}")
     for theme in root.parent.glob("jupyter*/settings/*/apputils-extension/themes*"):
         theme.unlink()
+    assert errors == []
 
 
 def connect(url, more=""):

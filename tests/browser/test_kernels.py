@@ -35,7 +35,7 @@ def test_refresh_in_mid_stream_then_stop_then_approve(lab, lemonade):
     expect(lab.log).to_contain_text("Allow the model to call pull_model?")
     lab.inspect("approval")
     lab.button("Deny").click()
-    expect(lab.log).to_contain_text("The user denied")
+    expect(lab.log.locator(".lw-call")).to_contain_text(["denied", "waiting"])
     assert lemonade.posted("/pull") == []
     lab.button("Allow once").click()
     expect(lab.log).to_contain_text("Fetched")

@@ -1,188 +1,82 @@
-import json
-import threading
-from pathlib import Path
+"""The other tabs, a narrow window, and the real engine."""
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.conftest import connect
-from tests.conftest import STARTER, eventually, texts
-from tests.fakes import Raw, Say
+from tests.conftest import STARTER
+from tests.fakes import Say, call
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
 
-DATA = Path(__file__).parents[1] / "data"
+TOOLS = '''
+@session.add_tool
+def row_count(table: str) -> dict:
+    """Count the rows of a table."""
+    print("Scanning", table)
+    return {"rows": {"users": 1204}[table]}
 
-
-def test_reload_apply_and_an_edit_in_place(lab, lemonade):
-    lab.open(connect(lemonade.url), "session")
-    expect(lab.panel).to_contain_text("Lemonade 11.7.0")
-    lab.inspect("empty")
-    lab.button("Load").click()
-    expect(lab.status).to_contain_text("smol-a loaded")
-    lab.field("Preset").select_option(label="Thorough")
-    reload = lab.button("Reload smol-a to apply preset")
-    expect(reload).to_have_text("Reload to apply preset")
-    expect(lab.panel).to_contain_text("needs reload")
-    expect(lab.panel.get_by_role("table")).to_contain_text("capped at 8,192")
-    lab.inspect("needs-reload")
-    reload.focus()
-    lab.page.keyboard.press("a")  # outside a widget, this inserts a cell
-    lab.page.keyboard.press("Enter")
-    expect(lab.status).to_contain_text("reloaded with Thorough")
-    expect(reload).to_have_count(0)
-    expect(lab.button("Unload")).to_be_focused()
-    expect(lab.page.locator(".jp-Cell")).to_have_count(2)
-    expect(lab.field("Preset").locator("option:checked")).to_have_text("Thorough (running)")
-    expect(lab.field("Model").locator("option:checked")).to_have_text("smol-a (loaded)")
-
-    lab.button("Edit").click()
-    lab.field("temperature").fill("9")
-    expect(lab.panel).to_contain_text("less than or equal to 2")
-    lab.field("temperature").fill("")
-    lab.field("temperature").press_sequentially("1.25", delay=40)
-    lab.field("system prompt").fill("Answer quickly, step by step, and say where you are unsure.")
-    expect(lab.panel.locator("ins")).to_have_text("quickly,")
-    lab.dark()
-    lab.inspect("editor-dark")
-    expect(lab.button("Apply preset for smol-a")).to_have_text("Apply preset")
-    lab.button("Apply preset for smol-a").click()
-    expect(lab.status).to_contain_text("no reload")
-    lab.send("Hello")
-    expect(lab.log).to_contain_text("Thorough · smol-a · 50 tok/s")
-    assert (lemonade.chats[0]["temperature"], lemonade.starts) == (1.25, 2)
-
-    lemonade.load_route({"model_name": "smol-a", "ctx_size": 512})
-    expect(lab.panel.get_by_role("table")).to_contain_text("changed by another client")
-    lab.field("llamacpp_args").fill("--no-such-flag")
-    expect(lab.panel.get_by_role("table")).to_contain_text("--no-such-flag")
-    reload.click()
-    expect(lab.status).to_contain_text("did not load")
-    expect(reload).to_be_focused()
-    lab.page.set_viewport_size({"width": 520, "height": 1500})
-    lab.inspect("error-narrow-dark")
-
-
-def test_text_stays_text_and_branches(lab, lemonade):
-    bait = f"{lemonade.url}/bait"
-    hostile = f'<img src="{bait}" onerror="window.hit=1"> ![pic]({bait}) [x](javascript:window.hit=1)'
-    answer = f"**Bold** {hostile}\n\n| a |\n|---|\n| `x|{hostile}` |\n\n$$ `{hostile}` $$\n\n```python\nprint(1 < 2)\n```"
-    lemonade.say(Say(answer, reasoning=hostile))
-    named = f"lw.Preset(name={hostile!r}, system_prompt={hostile!r})"
-    lab.open(
-        connect(lemonade.url), f"session.change_preset({named})", f"session.chat({hostile!r})", "session"
-    )
-    expect(lab.log.locator("strong")).to_have_text("Bold")
-    expect(lab.log.locator("details pre")).to_be_hidden()
-    lab.button("Copy code").click()
-    assert lab.page.evaluate("navigator.clipboard.readText()") == "print(1 < 2)"
-    lab.inspect("hostile")
-    expect(lab.page.locator(".jp-Notebook img, .jp-Notebook a[href^='javascript']")).to_have_count(0)
-    assert (lab.page.evaluate("window.hit"), [r for r in lemonade.requests if r[1] == "/bait"]) == (None, [])
-
-    lab.button("Retry").click()
-    expect(lab.log).to_contain_text("2/2")
-    lab.button("Edit message").click()
-    lab.field("Message").fill("Edited")
-    lab.field("Message").press("Enter")
-    expect(lab.log).to_contain_text("3/3")
-    lab.button("Previous branch").click()
-    expect(lab.log).to_contain_text("reply 2")
-    expect(lab.button("Previous branch")).to_be_focused()
-    assert texts(lemonade.chats[2]["messages"])[1:] == ["Edited"]
+import sys
+session.add_mcp_server("broken", command=sys.executable, args=["-c", "raise SystemExit('No token was given')"])
+'''
 
 
 def test_the_other_tabs_in_notebook_7(lab, lemonade):
-    tool = '@session.add_tool\ndef row_count(table: str) -> int:\n    """Count the rows of a table."""'
     talk = "for n in range(6):\n    _ = session.chat(f'Tell me about part number R{n}, and what it is used for on the board.')"
-    lab.open(connect(lemonade.url), tool, f"%%capture\n{talk}", "session", app="notebook")
-    lab.tab("Tools")
-    lab.field("lemonade").check()
-    lab.field("row_count").check()
-    expect(lab.panel).to_contain_text("1 of 10 enabled")
-    lab.inspect("tools")
-    lab.field("Search tools").fill("rows")
-    expect(lab.field("Tools").get_by_role("checkbox")).to_have_count(1)
-
+    lab.open(connect(lemonade.url), TOOLS, f"%%capture\n{talk}", "session", app="notebook")
+    lab.field("system prompt").fill("Precious")
     lab.tab("Context")
     lab.button("Compact now").click()
     expect(lab.log).to_contain_text("2 earlier turns summarised")
+    expect(lab.field("What will be sent")).to_contain_text("part number R5")
+    expect(lab.field("What will be sent")).not_to_contain_text("reply 7")
     lab.field("Summary").fill("They asked about resistors.")
-    expect(lab.button("Save summary")).to_be_enabled()
     lab.button("Save summary").click()
     lab.field("Next message").fill("What was R0?")
-    expect(lab.field("What will be sent")).to_contain_text("They asked about resistors.")
     expect(lab.field("What will be sent")).to_contain_text("user: Tell me about part number R0")
+    assert len(set(lab.panel.locator(".lw-total").all_inner_texts())) == 1
     lab.inspect("context")
     lab.button("Undo").click()
     expect(lab.field("Summary")).to_have_value("reply 7")
 
-    lab.tab("Session")
+    lab.tab("Tools")
+    for name in ("lemonade", "broken", "row_count"):
+        lab.field(name).check()
+    expect(lab.field("Tools")).to_contain_text("No token was given")
+    expect(lab.button("Retry broken")).to_be_enabled()
+    expect(lab.panel).to_contain_text("1 of 10 enabled")
+    lemonade.say(
+        Say(calls=[call("row_count", {"table": name}, name) for name in ("users", "nope")]), "1,204."
+    )
+    lab.send("How many users?")
+    expect(lab.log).to_contain_text("1,204.")
+    done, failed = lab.log.locator(".lw-call").all()
+    expect(failed).to_contain_text("failed")
+    done.get_by_text('row_count(table="users")').click()
+    expect(done.locator("pre")).to_have_text(['{ "table": "users" }', "Scanning users", '{ "rows": 1204 }'])
+    lab.inspect("tools")
+    lab.field("Search tools").fill("rows")
+    expect(lab.field("Tools").get_by_role("checkbox")).to_have_count(1)
+
+    lab.tab("Conversations")
+    lab.button("New conversation").click()
+    expect(lab.log).to_contain_text("Start a conversation")
+    lab.send("Something else")
+    rows = lab.panel.get_by_role("list", name="Conversations").get_by_role("listitem")
+    expect(rows).to_contain_text(["Something else1 turn · Today", "7 turns"])
+    rows.last.get_by_role("button").last.click()
+    expect(lab.status).to_contain_text("Wrote tell-me-about")
+    rows.last.get_by_role("button").first.click()
+    expect(lab.log).to_contain_text("1,204.")
+    lab.panel.get_by_text("Share or load a file").click()
     lab.button("Session copy").click()
     expect(lab.status).to_contain_text("Wrote demo-copy.lemon.jsonl")
-    lab.button("New conversation").click()
-    expect(lab.log).to_contain_text("Ask something")
-    lab.field("Other file").fill("demo-copy.lemon.jsonl")
-    lab.button("Load session").click()
-    expect(lab.panel).to_contain_text("demo.lemon.jsonl: 6 turns, saved")
-    lab.inspect("session")
+    lab.inspect("conversations")
 
+    lab.page.set_viewport_size({"width": 400, "height": 1500})
     lab.tab("Presets")
-    with lab.page.expect_file_chooser() as chooser:
-        lab.panel.get_by_role("button", name="Import").click()
-    chooser.value.set_files(next((DATA / "presets").glob("*Modelfile")))
-    expect(lab.status).to_contain_text("Imported")
-    with lab.page.expect_download() as download:
-        lab.button("Export").click()
-    assert (
-        json.loads(download.value.path().read_bytes())
-        == json.loads((lab.folder / "lemon-presets.json").read_bytes())["presets"][0]
-    )
-    lab.button("Try both").click()
-    expect(lab.panel.get_by_role("region", name="Comparison")).to_contain_text("reply 9")
-    lab.inspect("try-both")
-
-
-def test_no_server_then_a_download(lab, lemonade, nowhere):
-    def stalled():
-        for _ in range(3000):
-            yield 'event: progress\ndata: {"bytes_downloaded": 150e6, "total_download_size": 380e6}\n\n'
-            threading.Event().wait(0.05)
-
-    lemonade.overrides["/api/v1/pull"] = Raw(stalled(), content_type="text/event-stream")
-    lab.open(connect(nowhere), "session")
-    lab.send("Precious words")
-    expect(lab.status).to_contain_text("No server answers")
-    expect(lab.field("Message")).to_have_value("Precious words")
-    lab.inspect("no-server")
-    lab.tab("Session")
-    lab.field("Server").fill(lemonade.url)
-    lab.button("Connect").click()
-    lab.field("Model").select_option(label="Qwen3-0.6B-GGUF (to download, 0.4 GB)")
-    lab.button("Download").click()
-    expect(lab.panel).to_contain_text("150 of 380 MB")
-    lab.inspect("downloading")
-    lab.button("Cancel").click()
-    expect(lab.status).to_be_focused()
-    assert lemonade.hung_up.wait(20)
-
-
-def test_a_comparison_offers_its_presets(lab, lemonade):
-    lemonade.say("Paris.", "It costs $5 or $6 <b>in</b> Paris, a city on the Seine.", "Lyon?")
-    grid = "lw.Preset(name='Base').sweep(ctx_size=[512, 1024, 2048])"
-    lab.open(connect(lemonade.url), f"session.compare('Capital of France?', {grid}, score=len)")
-    table = lab.page.get_by_role("region", name="Comparison")
-    expect(table.get_by_role("columnheader")).to_have_text(
-        ["ctx_size: 512", "ctx_size: 1024", "ctx_size: 2048"]
-    )
-    expect(table).to_contain_text("$5 or $6 <b>in</b>")
-    lab.button("Use this preset: Base (ctx_size=1024)").click()
-    expect(lab.page.get_by_role("table", name="What would change")).to_contain_text("1024")
-    lab.inspect("comparison", ".jp-OutputArea:has(.lw-comparison)")
-    lab.button("Reload smol-a to apply preset").click()
-    eventually(lambda: lemonade.loaded.get("smol-a", {}).get("recipe_options", {}).get("ctx_size") == 1024)
-    lab.command("docmanager:save")
-    eventually(lambda: "on the Seine" in (lab.folder / "demo.ipynb").read_text())
+    expect(lab.field("system prompt")).to_have_value("Precious")
+    lab.inspect("narrow")
 
 
 @pytest.mark.engine

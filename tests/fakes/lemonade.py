@@ -74,6 +74,8 @@ class FakeLemonade(Fake):
         return recording("lemonade/system-info")["body"]
 
     def _check_options(self, name, body):
+        if body is None:
+            return {"effective": {"ctx_size": -1, "llamacpp_backend": "cpu"} | self.global_options}
         known = _IMAGE_OPTIONS if self.models[name]["recipe"] == "sd-cpp" else _OPTIONS
         if unknown := set(body) - known - {"dry_run"}:
             return Raw({"error": f"Unknown option '{min(unknown)}' for recipe 'llamacpp'"}, 400)

@@ -1,0 +1,54 @@
+import { usePanel } from "../kernel/panel";
+import { stampOf } from "../presets/drafts";
+import type { Trial } from "../types";
+import { Button } from "../ui/Button";
+import { Answer, Ending, LiveAnswer } from "./Answer";
+
+/** The trial, unless the form has moved on from the draft that it tried. */
+export function useTrial() {
+  const { link, drafts } = usePanel();
+  const trial = link.get("trial");
+  return trial && (!trial.over || trial.stamp === stampOf(drafts.picked)) ? trial : undefined;
+}
+
+/** The last message, answered under the running preset and under the draft. */
+export function TrialView({ trial }: { trial: Trial }) {
+  const { link, drafts } = usePanel();
+  const live = link.get("live");
+
+  async function use(side: number) {
+    const draft = drafts.picked;
+    if ((await link.act("use_side", { side })) && side === 1) drafts.applied(draft);
+  }
+
+  return (
+    <section class="lw-turn lw-trial" aria-label="Comparison">
+      <div class="lw-asked">
+        <p class="lw-bubble">{trial.question}</p>
+      </div>
+      <div class="lw-sides">
+        {trial.sides.map(({ name, state, turn, error }, index) => (
+          <div class="lw-card lw-stack" key={name}>
+            <b>{name}</b>
+            <div class="lw-space">
+              {state === "waiting" && <p class="lw-help">Waiting for its turn…</p>}
+              {state === "running" && (live ? <LiveAnswer live={live} /> : <span class="lw-dots" />)}
+              {turn && <Answer parts={turn.parts} />}
+              <Ending text={error || turn?.ending || ""} />
+            </div>
+            <span class="lw-help">{turn?.caption}</span>
+            <Button name={`Use this one: ${name}`} disabled={!turn || !trial.over} onPress={() => use(index)}>
+              Use this one
+            </Button>
+          </div>
+        ))}
+      </div>
+      <div class="lw-line lw-footer">
+        <span class="lw-space">Nothing is applied until you choose.</span>
+        <Button look="quiet" disabled={!trial.over} onPress={() => link.act("close_trial")}>
+          Close
+        </Button>
+      </div>
+    </section>
+  );
+}

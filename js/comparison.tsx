@@ -1,0 +1,69 @@
+// The "Use this preset" buttons of a comparison, whose table is plain HTML in the output above.
+import { render } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { StatusLine } from "./header/StatusLine";
+import { type Comm, Link } from "./kernel/link";
+import { mount } from "./kernel/mount";
+import { Button } from "./ui/Button";
+import { tameKeyboard } from "./ui/keys";
+
+/** The places that the nearest table above `element`, in the same cell, leaves for the buttons. */
+function placesAbove(element: Element) {
+  const tables = [...(element.closest(".jp-OutputArea")?.querySelectorAll(".lw-comparison") ?? [])];
+  const above = tables.filter(
+    (table) => table.compareDocumentPosition(element) & Node.DOCUMENT_POSITION_FOLLOWING,
+  );
+  return [...(above.at(-1)?.querySelectorAll<HTMLElement>(".lw-use") ?? [])];
+}
+
+function Choices({ link }: { link: Link }) {
+  const root = useRef<HTMLDivElement>(null);
+  const [places, setPlaces] = useState<HTMLElement[]>([]);
+  const columns = link.get("columns") ?? [];
+  const placed = places.length === columns.length;
+
+  // A view is drawn before it is put into the page, and getting a size is the sign that it is there.
+  useEffect(() => {
+    const element = root.current as HTMLElement;
+    const observer = new ResizeObserver(() => setPlaces(placesAbove(element)));
+    observer.observe(element);
+    return () => observer.disconnect();
+  }, []);
+
+  const buttons = columns.map(({ name, running }, column) => (
+    <Button
+      key={name}
+      name={`Use this preset: ${name}`}
+      icon={running ? "check" : undefined}
+      pressed={running}
+      onPress={() => link.act("use_column", { column })}
+    >
+      {placed ? "Use this preset" : `Use this preset: ${name}`}
+    </Button>
+  ));
+  useEffect(() => {
+    for (const [index, place] of placed ? places.entries() : []) {
+      place.classList.add("lw-view");
+      place.addEventListener("focusin", tameKeyboard);
+      render(buttons[index], place);
+    }
+  });
+  useEffect(() => () => void places.map((place) => render(null, place)), [places[0]]);
+
+  return (
+    <div class="lw-choices" ref={root}>
+      {placed || <div class="lw-line">{buttons}</div>}
+      <StatusLine link={link} />
+    </div>
+  );
+}
+
+export default () => {
+  let link: Link;
+  return {
+    initialize({ model }: { model: Comm }) {
+      link = new Link(model);
+    },
+    render: ({ el }: { el: HTMLElement }) => mount(el, link, <Choices link={link} />),
+  };
+};

@@ -1,0 +1,22 @@
+import { type ComponentChild, render } from "preact";
+import { tameKeyboard } from "../ui/keys";
+import type { Link } from "./link";
+
+/** Draws `content` in a widget's element, and returns the function that takes it away. */
+export function mount(element: HTMLElement, link: Link, content: ComponentChild) {
+  // ipywidgets gives the panel's box this class when it knows that the kernel has gone.
+  const marked = new MutationObserver(() => element.closest(".jupyter-widgets-disconnected") && link.die());
+  // A view is drawn before it is put into its box, and getting a size is the sign that it is there.
+  const placed = new ResizeObserver(() =>
+    marked.observe(element.parentElement ?? element, { attributeFilter: ["class"] }),
+  );
+  placed.observe(element);
+  element.addEventListener("focusin", tameKeyboard);
+  element.classList.add("lw-view");
+  render(content, element);
+  return () => {
+    marked.disconnect();
+    placed.disconnect();
+    render(null, element);
+  };
+}

@@ -1,0 +1,161 @@
+import { batch, type Signal } from "@preact/signals";
+import type { Keep } from "../kernel/kept";
+import type { Change, Entry, Field, Presets, Texts, Verdict } from "../types";
+
+/** A preset as the form shows it. It holds the entry that it began from, which may since have gone. */
+export interface Draft {
+  entry: Entry;
+  texts: Texts;
+}
+
+export interface Choice {
+  key: string;
+  label: string;
+  group: string;
+}
+
+const GROUPS = { running: "Not saved", yours: "Yours", starters: "Starters", others: "For other models" };
+
+export const same = (first: Texts, second: Texts) =>
+  Object.keys({ ...first, ...second }).every((key) => (first[key] ?? "") === (second[key] ?? ""));
+
+/** What an action carries, so that the kernel acts on exactly what is on screen. */
+export const whole = ({ entry, texts }: Draft) => ({ preset: entry.preset, texts });
+export const stampOf = (draft: Draft) => JSON.stringify([draft.entry.key, draft.texts]);
+
+/** The one owner of what is typed into the form. A draft lasts until it is saved or reverted. */
+export class Drafts {
+  private readonly edited: Signal<Record<string, Draft>>;
+  /** `null` follows the running preset. */
+  private readonly chosen: Signal<string | null>;
+
+  constructor(
+    private readonly source: () => Presets | undefined,
+    keep: Keep,
+  ) {
+    this.edited = keep("drafts", {});
+    this.chosen = keep<string | null>("preset", null);
+  }
+
+  private get presets() {
+    return this.source() as Presets;
+  }
+
+  get running() {
+    return this.listed(this.presets.running) as Entry;
+  }
+
+  get picked(): Draft {
+    const keys = [this.chosen.value, this.presets.offered];
+    return keys.map((key) => this.find(key)).find(Boolean) ?? (this.find(this.presets.running) as Draft);
+  }
+
+  get isEdited() {
+    return this.picked.entry.key in this.edited.value;
+  }
+
+  isRunning({ entry, texts }: Draft) {
+    return entry.id === this.running.id && same(texts, this.running.texts);
+  }
+
+  /** The picker's options, in the order of their groups. */
+  get choices(): Choice[] {
+    const edited = Object.values(this.edited.value);
+    // An edit that has been applied is the running preset, which then needs no line of its own.
+    const applied = edited.some((draft) => this.isRunning(draft));
+    const listed = this.presets.entries.filter(
+      ({ key, group }) => group !== "running" || !applied || key === this.picked.entry.key,
+    );
+    const keys = new Set([...listed, ...edited.map((draft) => draft.entry)].map((entry) => entry.key));
+    const choices = [...keys].map((key) => {
+      const draft = this.find(key) as Draft;
+      const marks = [this.isRunning(draft) && "running", key in this.edited.value && "edited"].filter(
+        Boolean,
+      );
+      const label = draft.entry.name + (marks.length ? ` (${marks.join(", ")})` : "");
+      return { key, label, group: GROUPS[this.listed(key)?.group ?? "running"] };
+    });
+    return Object.values(GROUPS).flatMap((group) => choices.filter((choice) => choice.group === group));
+  }
+
+  pick(key: string) {
+    this.chosen.value = key;
+  }
+
+  edit(field: string, text: string) {
+    const { entry, texts } = this.picked;
+    const draft = { entry, texts: { ...texts, [field]: text } };
+    batch(() => {
+      this.chosen.value = entry.key;
+      this.put(entry.key, same(draft.texts, this.listed(entry.key)?.texts ?? {}) ? undefined : draft);
+    });
+  }
+
+  revert() {
+    this.put(this.picked.entry.key, undefined);
+  }
+
+  /** `draft` is now in the file under `key`. What was typed since it was sent stays, as an edit of that. */
+  saved(draft: Draft, key: string) {
+    const [now, entry] = [this.edited.value[draft.entry.key], this.listed(key)];
+    batch(() => {
+      const shown = [this.chosen.value, this.picked.entry.key].includes(draft.entry.key);
+      this.put(draft.entry.key, undefined);
+      if (now && entry && !same(now.texts, draft.texts)) this.put(key, { entry, texts: now.texts });
+      if (shown) this.chosen.value = key;
+    });
+  }
+
+  /** `draft` is now running. The kernel writes "0.7" where "0.70" was typed, so its texts are taken. */
+  applied(draft: Draft) {
+    const now = this.edited.value[draft.entry.key];
+    if (now && same(now.texts, draft.texts)) this.put(draft.entry.key, { ...now, texts: this.running.texts });
+    this.follow();
+  }
+
+  /** Makes a change to the running preset outside the form, and to the boxes of its draft that still agreed. */
+  async alongWith(change: () => Promise<unknown>) {
+    const before = this.source() && this.running.texts;
+    await change();
+    for (const [key, { entry, texts }] of before ? Object.entries(this.edited.value) : []) {
+      const after = this.running.texts;
+      const agreed = Object.keys({ ...before, ...after }).filter(
+        (field) => (texts[field] ?? "") === (before?.[field] ?? ""),
+      );
+      const carried = Object.fromEntries(agreed.map((field) => [field, after[field] ?? ""]));
+      if (entry.id === this.running.id) this.put(key, { entry, texts: { ...texts, ...carried } });
+    }
+  }
+
+  /** While the picker is on the running preset, it goes with it when a cell or the model changes that. */
+  follow() {
+    if (this.chosen.value === this.presets.running && !this.isEdited && !this.presets.offered)
+      this.chosen.value = null;
+  }
+
+  private listed(key: string | null) {
+    return this.presets.entries.find((entry) => entry.key === key);
+  }
+
+  private find(key: string | null): Draft | undefined {
+    const [entry, draft] = [this.listed(key), this.edited.value[key ?? ""]];
+    return entry ? { entry, texts: draft?.texts ?? entry.texts } : draft;
+  }
+
+  private put(key: string, draft: Draft | undefined) {
+    const { [key]: _, ...others } = this.edited.value;
+    this.edited.value = draft ? { ...others, [key]: draft } : others;
+  }
+}
+
+/** The verdict as far as the texts alone tell, for while a cell keeps the kernel from answering. */
+export function estimate(fields: Field[], running: Texts, next: Texts): Verdict {
+  const changes = fields.flatMap(({ key, effect }): Change[] => {
+    const [before, after] = [running[key] || "default", next[key] || "default"];
+    return before === after
+      ? []
+      : [{ field: key, effect, note: "", sides: [[[before, false]], [[after, false]]] }];
+  });
+  const action = changes.some((change) => change.effect === "reload") ? "reload" : "live";
+  return { action, changes, notes: [], problems: {} };
+}

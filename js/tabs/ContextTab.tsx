@@ -1,0 +1,118 @@
+import { useState } from "preact/hooks";
+import { Bar, Legend, Total } from "../header/Meter";
+import { useFetched } from "../kernel/fetched";
+import { usePanel } from "../kernel/panel";
+import { count, readable } from "../text/format";
+import type { Context, Preview } from "../types";
+import { Button } from "../ui/Button";
+import { Textarea } from "../ui/Textarea";
+
+/** The next request can be as long as the window, so it is fetched only while the tab is `shown`. */
+export function ContextTab({ context, shown }: { context: Context; shown: boolean }) {
+  const { link } = usePanel();
+  const [message, setMessage] = useState("");
+  const { result: preview, held } = useFetched<Preview>("preview", shown ? { text: message } : null, [
+    context,
+    message,
+  ]);
+
+  return (
+    <div class="lw-tab">
+      <div class="lw-body lw-stack lw-context">
+        <div class="lw-line">
+          <span class="lw-heading lw-space">In the window</span>
+          <Total meter={context.meter} />
+        </div>
+        <Bar meter={context.meter} />
+        <Legend meter={context.meter} />
+        <p>{context.about}</p>
+        <div class="lw-line">
+          <Button
+            disabled={!context.canCompact}
+            hint="Summarise the older turns"
+            onPress={() => link.act("compact")}
+          >
+            Compact now
+          </Button>
+          <Button
+            disabled={!context.canUndo}
+            hint="Undo the last compaction or correction"
+            onPress={() => link.act("undo_compaction")}
+          >
+            Undo
+          </Button>
+        </div>
+        <Summary stored={context.summary} />
+        <span class="lw-heading">What will be sent</span>
+        <input
+          type="text"
+          aria-label="Next message"
+          placeholder="Type a message to see what it recalls"
+          value={message}
+          onInput={(event) => setMessage(event.currentTarget.value)}
+        />
+        <section class="lw-stack" aria-label="What will be sent">
+          {held && <p class="lw-help">This is shown when the running cell has ended.</p>}
+          {!held && message && preview && (
+            <p class="lw-help">With this message: {count(preview.tokens, "token")}.</p>
+          )}
+          {!held && preview?.messages.map(sent)}
+        </section>
+      </div>
+    </div>
+  );
+}
+
+function sent({ role, text }: Preview["messages"][number]) {
+  return role === "tools" ? (
+    <details class="lw-sent">
+      <summary>tool schemas</summary>
+      <pre>{readable(text)}</pre>
+    </details>
+  ) : (
+    <div class="lw-sent">
+      <b>{role}</b>
+      <p>{text}</p>
+    </div>
+  );
+}
+
+function Summary({ stored }: { stored: string | null }) {
+  const { link, summary } = usePanel();
+  const typed = summary.value;
+  if (stored === null && typed === null) return null;
+
+  async function save() {
+    if ((await link.act("correct_summary", { text: typed })) && summary.value === typed) summary.value = null;
+  }
+
+  return (
+    <>
+      <span class="lw-heading">Summary</span>
+      <Textarea
+        aria-label="Summary"
+        rows={4}
+        value={typed ?? stored ?? ""}
+        onEdit={(text) => {
+          summary.value = text === stored ? null : text;
+        }}
+      />
+      <div class="lw-line">
+        <span class="lw-space lw-help">The model reads this in place of the older turns.</span>
+        <Button
+          look="quiet"
+          name="Revert summary"
+          disabled={typed === null}
+          onPress={() => {
+            summary.value = null;
+          }}
+        >
+          Revert
+        </Button>
+        <Button disabled={typed === null} onPress={save}>
+          Save summary
+        </Button>
+      </div>
+    </>
+  );
+}

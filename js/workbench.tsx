@@ -1,0 +1,82 @@
+// The workbench, and each of the panels, which are the workbench with only some of its parts.
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { ChatPane } from "./chat/ChatPane";
+import { TrialView, useTrial } from "./chat/TrialView";
+import { Header } from "./header/Header";
+import { StatusLine } from "./header/StatusLine";
+import type { Comm } from "./kernel/link";
+import { mount } from "./kernel/mount";
+import { makePanel, type Panel, PanelContext, usePanel } from "./kernel/panel";
+import { Tabs } from "./tabs/Tabs";
+import { Button } from "./ui/Button";
+import { onEscape } from "./ui/keys";
+
+function Workbench() {
+  const { link } = usePanel();
+  const [wide, setWide] = useState(false);
+  const [tabs, setTabs] = useState(true);
+  const root = useRef<HTMLDivElement>(null);
+  const [model, chat, trial] = [link.get("model"), link.get("chat"), useTrial()];
+  // Only the browser's top layer, where a popover goes, lets an output grow beyond its cell.
+  useLayoutEffect(() => void (wide && root.current?.showPopover()), [wide]);
+
+  return (
+    <div
+      class="lw-root"
+      ref={root}
+      popover={wide ? "manual" : undefined}
+      data-tabs={tabs}
+      tabIndex={-1}
+      onKeyDown={onEscape(() => setWide(false))}
+    >
+      {model && (
+        <Header model={model}>
+          {chat && (
+            <>
+              <Button
+                icon="sidebar"
+                name="Show the tabs"
+                repeats
+                pressed={tabs}
+                onPress={() => setTabs(!tabs)}
+              />
+              <Button
+                icon={wide ? "shrink" : "grow"}
+                name="Wide mode"
+                pressed={wide}
+                onPress={() => setWide(!wide)}
+              />
+            </>
+          )}
+        </Header>
+      )}
+      <div class="lw-main">
+        <Tabs />
+        {chat && <ChatPane chat={chat} />}
+        {!chat && trial && (
+          <div class="lw-log">
+            <TrialView trial={trial} />
+          </div>
+        )}
+      </div>
+      <StatusLine link={link} problem={model?.problem} />
+    </div>
+  );
+}
+
+export default () => {
+  let panel: Panel;
+  return {
+    initialize({ model }: { model: Comm }) {
+      panel = makePanel(model);
+    },
+    render: ({ el }: { el: HTMLElement }) =>
+      mount(
+        el,
+        panel.link,
+        <PanelContext.Provider value={panel}>
+          <Workbench />
+        </PanelContext.Provider>,
+      ),
+  };
+};

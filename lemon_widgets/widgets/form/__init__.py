@@ -1,0 +1,1 @@
+"""The preset form without its widget: its fields, reading what was typed, and the preset file."""

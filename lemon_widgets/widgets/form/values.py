@@ -1,0 +1,109 @@
+"""The form's fields, its picker and its diff, as the values that js/presets/ draws."""
+
+import functools
+
+from lemon_widgets.backends.protocol import Model
+from lemon_widgets.presets.diff import Change
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.starters import starters
+from lemon_widgets.session.snapshot import Snapshot
+from lemon_widgets.widgets.form.fields import FIELDS, Field, keys_for
+from lemon_widgets.widgets.form.shelf import Shelf, is_starter, looks_like
+from lemon_widgets.widgets.form.texts import text_of, texts_of
+from lemon_widgets.widgets.view import Value
+
+
+def fields(model: Model | None) -> list[Value]:
+    return [_field(field, model) for field in FIELDS]
+
+
+def _field(field: Field, model: Model | None) -> Value:
+    default, slider = dict(model.defaults).get(field.key) if model else None, field.slider
+    if slider and field.key in ("ctx_size", "max_tokens") and model and model.trained_window:
+        slider = slider._replace(high=max(model.trained_window, 2 * slider.low))
+    return {
+        "key": field.key,
+        "name": field.name,
+        "label": field.label,
+        "help": field.help,
+        "kind": field.kind,
+        "effect": field.effect,
+        "more": field.more,
+        "slider": slider and slider._asdict(),
+        "empty": field.empty if default is None else f"{text_of(default)} (default)",
+        "default": default if isinstance(default, int | float) else None,
+    }
+
+
+def picker(shelf: Shelf, now: Snapshot) -> Value:
+    """The saved presets and the starters, and also the running and the offered one where they are neither."""
+    entries = [_entry(preset, preset.id, now.model) for preset in shelf.presets]
+    keys: dict[str, str | None] = {}
+    for role, preset in {"running": now.preset, "offered": _offered(shelf, now)}.items():
+        keys[role] = preset.id if preset else None
+        if preset and not shelf.holds(preset):
+            keys[role] = key = f"{role}:{preset.id}"
+            entries.append(_entry(preset, key, now.model) | {"group": "running", "saved": False})
+    return {"entries": entries, **keys}
+
+
+def _offered(shelf: Shelf, now: Snapshot) -> Preset | None:
+    """What was linked to the model elsewhere, or an edit of the running preset that was saved and not applied."""
+    saved = next((preset for preset in shelf.presets if preset.id == now.preset.id), None)
+    # Applying links a preset to the model. While the link is the running one, that is the later edit.
+    applied_last = now.linked and looks_like(now.linked, now.preset)
+    offered = now.offered or (None if applied_last or saved in starters() else saved)
+    return offered if offered and not looks_like(offered, now.preset) else None
+
+
+@functools.lru_cache(maxsize=256)
+def _entry(preset: Preset, key: str, model: Model | None) -> Value:
+    suits = not model or model.suits(preset)
+    traits = {*model.capabilities, model.recipe or ""} if model and suits else set[str](preset.applies_to)
+    return {
+        "key": key,
+        "id": preset.id,
+        "name": preset.name,
+        "description": preset.description,
+        "group": "others" if not suits else "starters" if preset in starters() else "yours",
+        "starter": is_starter(preset),
+        "saved": preset not in starters(),
+        "preset": preset.model_dump_json(exclude_defaults=True),
+        "texts": texts_of(preset),
+        "fields": keys_for({"chat"} if "all" in traits else traits),
+    }
+
+
+def misfit(preset: Preset, model: Model | None) -> str:
+    if not model or model.suits(preset):
+        return ""
+    return f"{preset.name} is for {' and '.join(preset.applies_to)} models, so {model.name} cannot use it."
+
+
+def verdict(draft: Preset, now: Snapshot, trouble: str) -> Value:
+    """What applying `draft` would do. `now` holds its diff, and `trouble` is why nothing may be running."""
+    assert now.diff, "the snapshot was taken with the draft"
+    diff, is_running = now.diff, (draft.id, draft.name) == (now.preset.id, now.preset.name)
+    if unfit := misfit(draft, now.model):
+        return {"action": "none", "changes": [], "notes": [unfit], "problems": {}}
+    return {
+        # Another name for the same settings can be applied too, and is then the name that is running.
+        "action": "live" if diff.kind == "none" and (diff.changes or not is_running) else diff.kind,
+        "changes": list(map(_change, diff.changes)),
+        "notes": list(diff.notes) if diff.changes else [_no_changes(now, trouble, is_running), *diff.notes],
+        "problems": {},
+    }
+
+
+def _no_changes(now: Snapshot, trouble: str, is_running: bool) -> str:
+    if not is_running:
+        return f"These are the same settings as {now.preset.name}'s."
+    if trouble or not now.server.is_listed:
+        return "Nothing to apply. These settings are used once a model answers."
+    if now.server.loads_models and now.model_name not in now.server.loaded:
+        return "Nothing to apply. The model is not loaded, and loads with these settings at the next message."
+    return "Nothing to apply: this is what is running."
+
+
+def _change(change: Change) -> Value:
+    return {"field": change.field, "effect": change.effect, "note": change.note, "sides": change._sides()}

@@ -1,0 +1,200 @@
+"""What the preset form's actions do to the session and to the preset file."""
+
+import base64
+
+import pytest
+
+import lemon_widgets as lw
+from tests.conftest import eventually, noticed
+from tests.fakes import Raw
+from tests.panels import Refused
+
+MINE = lw.Preset(name="Mine", sampling={"temperature": 0.3})
+
+
+def own(session):
+    return [preset.name for preset in session.list_presets()[11:]]
+
+
+def save_as(browser, draft, name, *, renames=False, replace=False):
+    return browser.do("save_as", **draft, name=name, description="", renames=renames, replace=replace)
+
+
+def upload(browser, preset):
+    return browser.do("import_file", name="p.json", data=base64.b64encode(preset.to_json().encode()).decode())
+
+
+def test_two_panels_agree_on_what_runs(session, show):
+    first, second = show(session, lw.PresetPanel), show(session, lw.PresetPanel)
+    first.do("apply", **first.draft("code"))
+    eventually(lambda: second.presets["running"] == "code")
+
+
+def test_edit_apply_and_save_as_runs_the_new_name_after_a_restart(open_session, show):
+    browser = show(open_session())
+    browser.do("apply", **(draft := browser.draft("quick-chat", temperature="0.1")))
+    assert browser.entry()["group"] == "running"
+    save_as(browser, draft, "Mine")
+    restarted = show(open_session())
+    assert (restarted.presets["running"], restarted.presets["offered"]) == ("mine", None)
+
+
+def test_the_same_settings_under_another_name_can_be_applied(session, show):
+    session.save_preset(lw.Preset(name="Twin"))
+    browser = show(session)
+    assert browser.do("check", **browser.draft("twin"))["action"] == "live"
+    browser.do("apply", **browser.draft("twin"))
+    assert (browser.model["preset"], browser.presets["verdict"]["action"]) == ("Twin", "none")
+
+
+@pytest.mark.parametrize("running", [MINE, "Default"])
+def test_an_edit_that_is_saved_and_not_applied_is_offered_after_a_restart(open_session, show, running):
+    session = open_session()
+    session.save_preset(MINE)
+    session.change_preset(running)
+    session.chat("Hi")
+    browser = show(session)
+    key = browser.do("save", **browser.draft(temperature="0.9"))["key"]
+    session.refresh()
+    assert not noticed(session, "elsewhere")
+    for shown in (browser, show(open_session())):
+        assert shown.presets["offered"] == key
+        assert shown.entry(key)["texts"]["temperature"] == "0.9" != shown.entry()["texts"].get("temperature")
+        assert shown.do("check", **shown.draft(key))["action"] == "live"
+
+
+def test_an_edit_that_is_applied_and_not_saved_is_what_shows_after_a_restart(open_session, show):
+    session = open_session()
+    session.save_preset(MINE)
+    session.load_model(preset=MINE.replace(temperature=1))
+    presets = show(open_session()).presets
+    assert (presets["running"], presets["offered"]) == ("running:mine", None)
+
+
+def test_another_notebooks_preset_is_offered(open_session, show):
+    here, there = open_session("here"), open_session("there")
+    here.chat("Hi")
+    there.load_model(preset=MINE)
+    browser = show(here)
+    eventually(lambda: browser.presets["offered"] == "offered:mine")
+    assert browser.presets["running"] == "default"
+
+
+def test_a_name_that_is_taken_is_asked_about(session, show):
+    session.save_preset(MINE)
+    browser = show(session)
+    assert "A starter is named Creative" in save_as(browser, browser.draft(), " creative ")["said"]
+    draft = browser.draft("code")
+    assert "key" not in save_as(browser, draft, "MINE")
+    assert session.list_presets()[11:] == [MINE]
+    assert save_as(browser, draft, "Mine", replace=True)["key"] == "mine"
+    assert (own(session), session.list_presets()[11].sampling.temperature) == (["Mine"], 0.2)
+    with pytest.raises(Refused, match="Type a name"):
+        save_as(browser, draft, " ")
+
+
+def test_renaming_keeps_one_preset_and_frees_the_name(session, show):
+    session.save_preset(MINE)
+    session.change_preset(MINE)
+    browser = show(session)
+    save_as(browser, browser.draft(), "Ours", renames=True)
+    assert (own(session), session.preset.name) == (["Ours"], "Ours")
+    save_as(browser, browser.draft("code"), "Mine")
+    assert sorted(own(session)) == ["Mine", "Ours"]
+
+
+def test_deleting_can_be_undone_and_overwrites_nothing(session, show):
+    session.save_preset(MINE)
+    browser = show(session)
+    undo = browser.do("delete", key="mine")["undo"]
+    with pytest.raises(Refused, match="no longer"):
+        browser.do("delete", key="mine")
+    browser.do("undelete", **undo)
+    assert session.list_presets()[11:] == [MINE]
+    session.save_preset(MINE.replace(seed=1))
+    browser.do("undelete", **undo)
+    assert own(session) == ["Mine", "Mine 2"]
+
+
+def test_a_starter_can_be_saved_over_and_restored(session, show):
+    browser = show(session)
+    assert "starter" in browser.do("save", **browser.draft("code", seed="1"))["said"]
+    assert browser.entry("code")["group"] == "yours"
+    assert browser.do("delete", key="code")["said"] == "Code is the starter again."
+    assert browser.entry("code")["group"] == "starters"
+
+
+def test_imports_are_not_doubled_and_are_explained(session, show):
+    browser = show(session).connected()
+    assert upload(browser, MINE) == {"key": "mine", "said": "Imported Mine.", "remarks": []}
+    assert "already have" in upload(browser, MINE)["remarks"][0]
+    assert "this one is Mine 2" in upload(browser, MINE.replace(seed=1))["remarks"][0]
+    assert upload(browser, MINE.replace(seed=1))["key"] == "mine-2"
+    picture = upload(browser, lw.Preset(name="Picture", applies_to="image", recipe_options={"steps": 3}))
+    assert picture["remarks"] == ["Picture is for image models, so smol-a cannot use it."]
+    assert (browser.entry("picture")["group"], own(session)) == ("others", ["Mine", "Mine 2", "Picture"])
+
+
+def test_a_box_that_cannot_be_read_stops_a_save(session, show):
+    browser = show(session)
+    with pytest.raises(Refused, match="Temperature: Type a number from 0 to 2"):
+        browser.do("save", **browser.draft(temperature="2.5"))
+    assert not session.path.with_name("lemon-presets.json").exists()
+
+
+def test_a_broken_preset_file_is_said_and_the_starters_stay(session, show):
+    session.path.with_name("lemon-presets.json").write_text("{")
+    browser = show(session, lw.PresetPanel)
+    eventually(lambda: "cannot be read" in browser.status["text"])
+    assert len(browser.presets["entries"]) == 11
+
+
+def test_the_fields_follow_the_model(session, show):
+    browser = show(session).connected()
+    assert {"temperature", "llamacpp_args"} <= set(browser.entry()["fields"]) - {"steps"}
+    browser.do("select_model", name="sd-turbo")
+    assert {"steps", "temperature", "llamacpp_args"} & set(browser.entry()["fields"]) == {"steps"}
+    suited = [entry["key"] for entry in browser.presets["entries"] if entry["group"] == "starters"]
+    assert suited == ["default", "quality", "preview", "turbo"]
+
+
+@pytest.mark.parametrize(
+    ("server", "answers", "expected"),
+    [
+        ("lemonade", {}, {"llamacpp_backend": "cpu (default)"}),
+        (
+            "ollama",
+            {"/api/show": {"parameters": 'stop "a"\nnum_ctx   2048\ntop_p  0.8'}},
+            {"ctx_size": "2048 (default)", "top_p": "0.8 (default)"},
+        ),
+        (
+            "openai",
+            {
+                "/props?model=m&autoload=false": Raw.recorded("llama-server/props"),
+                "/v1/models": {"data": [{"id": "m", "owned_by": "llamacpp"}]},
+            },
+            {"temperature": "0.8 (default)", "top_k": "40 (default)"},
+        ),
+    ],
+)
+def test_an_empty_box_shows_the_default_that_the_server_gives(
+    request, open_session, show, server, answers, expected
+):
+    fake = request.getfixturevalue(server)
+    fake.overrides |= answers
+    browser = show(open_session(base_url=fake.url))
+
+    def shown():
+        return {field["key"]: field["empty"] for field in browser.presets["fields"]}
+
+    eventually(lambda: expected.items() <= shown().items())
+    assert shown()["seed"] == "default"
+
+
+def test_chat_template_kwargs_outlive_a_restart(open_session, lemonade):
+    extra = {"chat_template_kwargs": {"enable_thinking": False}}
+    open_session().change_preset(lw.Preset(name="Quiet", sampling={"extra": extra | {"other_args": "-x"}}))
+    written = open_session().path.read_text()
+    assert ("enable_thinking" in written, "-x" in written) == (True, False)
+    open_session().chat("Hi")
+    assert extra.items() <= lemonade.chats[0].items()
