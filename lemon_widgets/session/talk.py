@@ -87,14 +87,14 @@ class Talk:
                 call.lead_to(call.before.at(step.head), "open", is_new=False)
                 return
             turn = turn_at(call.head, index)
-            siblings = turn.parent.next_turns
-            # Code steps between the versions that it has made, not those left by earlier runs.
-            made = self._player.heads_so_far if site else ()
-            siblings = (
-                own
-                if len(own := [node for node in siblings if node.id in made]) > 1 and turn in own
-                else siblings
-            )
+            # Code steps between the versions that its run has made, not those left by earlier runs.
+            made = self._player.heads_so_far if site else []
+            own = [
+                node
+                for head in dict.fromkeys(made)
+                if (node := call.tree.nodes[head]).is_turn and node.parent is turn.parent
+            ]
+            siblings = own if len(own) > 1 and turn in own else turn.parent.next_turns
             if not (isinstance(by, int) and 0 <= (wanted := siblings.index(turn) + by) < len(siblings)):
                 raise LemonError(
                     f"That turn is on branch {siblings.index(turn) + 1} of {len(siblings)}, so it cannot move by {by!r:.20}."
