@@ -24,6 +24,7 @@ js: js/node_modules
 
 bench: .venv/bench.done
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.context $(ARGS)
 
 $(BIN)/python:

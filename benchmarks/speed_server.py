@@ -61,9 +61,9 @@ def _paced(words: list[str], rate: int) -> Iterator[Json]:
 
 
 @contextlib.contextmanager
-def running() -> Iterator[str]:
-    """The server in a process of its own, which ends when its standard input closes."""
-    command = [sys.executable, "-m", "benchmarks.speed_server"]
+def running(module: str = "benchmarks.speed_server") -> Iterator[str]:
+    """A module's server in a process of its own, which ends when its standard input closes."""
+    command = [sys.executable, "-m", module]
     with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout
         yield process.stdout.readline().decode().strip()

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from lemon_widgets.context.budget import Compaction
 from lemon_widgets.errors import (
+    InvalidReply,
     LemonError,
     LemonWarning,
     PresetError,
@@ -52,6 +53,7 @@ __all__ = [
     "ContextPanel",
     "Conversation",
     "Diff",
+    "InvalidReply",
     "LemonError",
     "LemonWarning",
     "ModelPanel",

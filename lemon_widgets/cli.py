@@ -59,7 +59,11 @@ def copy_examples(target: Path) -> None:
     package = Path(__file__).parent
     # A wheel has them inside the package, and an editable install beside it.
     source = package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
-    for example in [*sorted(source.glob("*.ipynb")), source / "sessions.lemon.jsonl"]:
+    for example in [
+        *sorted(source.glob("*.ipynb")),
+        source / "sessions.lemon.jsonl",
+        source / "tables.lemon.jsonl",
+    ]:
         if (target / example.name).exists() or (target / example.name).is_symlink():
             print(f"Kept your {example.name}", flush=True)
             continue

@@ -11,6 +11,7 @@ LemonError
 ├── SessionFileError
 ├── Stopped                Stop ended the work before it had a result
 ├── PromptTooLarge
+├── InvalidReply           a reply does not match its schema
 └── ReplayMiss
 """
 
@@ -84,6 +85,15 @@ class PromptTooLarge(LemonError):
         super().__init__(message)
         self.text = text
         self.needed = needed
+
+
+class InvalidReply(LemonError):
+    """A reply does not match its schema. `text` is the whole reply, and `fault` says what is wrong with it."""
+
+    def __init__(self, message: str, *, text: str = "", fault: str = "") -> None:
+        super().__init__(message)
+        self.text = text
+        self.fault = fault
 
 
 class ReplayMiss(LemonError):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from lemon_widgets.logprobs import Token
 from lemon_widgets.messages import Prompt, Usage
 
 
@@ -29,6 +30,12 @@ class CallPiece(NamedTuple):
     arguments: str
 
 
+class Weighed(NamedTuple):
+    """The probabilities of the tokens that have just arrived."""
+
+    tokens: tuple[Token, ...]
+
+
 class Ended(NamedTuple):
     reason: str
 
@@ -41,4 +48,4 @@ class Timed(NamedTuple):
     tokens_per_second: float
 
 
-Event = Began | TextPiece | ReasoningPiece | CallPiece | Ended | Counted | Timed
+Event = Began | TextPiece | ReasoningPiece | CallPiece | Weighed | Ended | Counted | Timed

@@ -51,6 +51,12 @@ class Kernel:
         self._client.shell_channel.send(request)
         return request["header"]["msg_id"]
 
+    def next_display(self):
+        """The next output that a running cell draws or redraws."""
+        while "display_data" not in (message := self._client.get_iopub_msg(timeout=60))["msg_type"]:
+            pass
+        return message["content"]["data"]
+
     def finish(self, request, typed=()):
         ran, typed, places = Ran(), list(typed), {}
         while True:
@@ -72,7 +78,7 @@ class Kernel:
             elif kind in ("display_data", "execute_result"):
                 places[content.get("transient", {}).get("display_id")] = len(ran.displays)
                 ran.displays.append(content["data"])
-            elif kind == "update_display_data":
+            elif kind == "update_display_data" and content["transient"]["display_id"] in places:
                 ran.drafts.append(ran.displays[place := places[content["transient"]["display_id"]]])
                 ran.displays[place] = content["data"]
             elif kind == "status" and content["execution_state"] == "idle":

@@ -45,6 +45,18 @@ def test_chat_apply_and_reload(real):
     assert not real.snapshot().server.loaded
 
 
+def test_logprobs_provenance_and_embeddings(real):
+    reply = real.ask("What is the capital of France?", logprobs=True)
+    assert "".join(token.token for token in reply.logprobs) == reply.text
+    assert (reply.provenance.server[:17], len(reply.provenance.digest)) == ("Embedded engine 0", 64)
+    cat, kitten, tax = real.embed(["A cat sleeps.", "The kitten is napping.", "Taxes are due in April."])
+    near, far = (sum(a * b for a, b in zip(cat, other, strict=True)) for other in (kitten, tax))
+    assert (len(cat), near > far + 0.3, real.model, noticed(real, "unloaded")) == (384, True, STARTER, False)
+    assert real.snapshot().server.loaded
+    with pytest.raises(lw.LemonError, match="too long"):
+        real.embed(["word " * 2000])
+
+
 def test_a_real_tool_call(real):
     cities = []
 

@@ -84,6 +84,14 @@ def test_structured_output(real):
     assert isinstance(reply.parsed.capital, bool)
 
 
+def test_a_table_with_provenance_and_logprobs(real):
+    rows = real.map(["Paris"], "Is {city} a capital?", schema=bool)
+    assert [(type(row["reply"]), row["error"]) for row in rows] == [(bool, None)]
+    reply = real.ask("Say hello.", logprobs=True, max_tokens=3, thinking=False)
+    assert "".join(token.token for token in reply.logprobs) == reply.text
+    assert (reply.provenance.server[:14], reply.provenance.digest[:7]) == ("llama-server b", "sha256-")
+
+
 def test_a_long_history_is_compacted_and_counted_closely(real):
     real.set_history(turns(8, 60))
     sent = real.chat("Go on.").usage.prompt_tokens

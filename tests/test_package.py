@@ -24,7 +24,7 @@ PAGES = [
 
 def test_the_public_names_are_pinned():
     names = (
-        "SCHEMA_VERSION Change ChatPanel Compaction Comparison ContextPanel Conversation Diff LemonError LemonWarning ModelPanel "
+        "SCHEMA_VERSION Change ChatPanel Compaction Comparison ContextPanel Conversation Diff InvalidReply LemonError LemonWarning ModelPanel "
         "Preset PresetError PresetPanel PromptTooLarge ReplayMiss Reply Row ServerError Session SessionPanel Tool ToolsPanel Usage Workbench "
         "classify_preset_change read_presets"
     )
@@ -44,7 +44,12 @@ def test_the_sessions_methods_and_arguments_are_pinned():
     assert found == {
         "__init__": "name directory base_url api_key model preset replay context_window compaction approve tool_timeout max_tool_rounds",
         **dict.fromkeys(["path", "preset", "model", "notices"]),
-        **dict.fromkeys(["chat", "achat"], "text fresh preset schema"),
+        **dict.fromkeys(["chat", "achat", "ask"], "text fresh preset schema retries logprobs sampling"),
+        "stream": "text fresh preset schema logprobs sampling",
+        "map": "table prompt schema into concurrency retries preset fresh saved_only sampling",
+        "embed": "texts model fresh",
+        "verify": "sample",
+        "judge": "criterion model preset",
         **dict.fromkeys(["diff", "save_preset", "delete_preset"], "preset"),
         **dict.fromkeys(
             ["list_presets", "list_models", "get_history", "get_enabled_tools", "compact", "close"], ""
@@ -71,12 +76,12 @@ def test_the_sessions_methods_and_arguments_are_pinned():
         "set_enabled_tools": "names",
         "add_tool": "function_or_tool enabled",
         "add_mcp_server": "server_id command args env cwd url headers",
-        "compare": "prompts presets models repeats score history concurrency fresh",
+        "compare": "prompts presets models repeats score history concurrency fresh prompt expected schema retries",
     }
 
 
 def test_a_session_imports_nothing_heavy():
-    script = "import sys, lemon_widgets as lw\nlw.Session()\nprint(*{'httpx', 'ipywidgets', 'IPython', 'mcp', 'rattler', 'tenacity', 'json5', 'docstring_parser', 'markdown_it'} & set(sys.modules))"
+    script = "import sys, lemon_widgets as lw\nlw.Session()\nprint(*{'httpx', 'ipywidgets', 'IPython', 'mcp', 'rattler', 'tenacity', 'json5', 'docstring_parser', 'markdown_it', 'narwhals'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 
@@ -103,7 +108,7 @@ def test_check_reports_a_server_or_why_not(lemonade, nowhere, capsys):
 def test_examples_overwrite_nothing(tmp_path):
     (tmp_path / "quickstart.ipynb").write_text("mine")
     cli.copy_examples(tmp_path)
-    assert ((tmp_path / "quickstart.ipynb").read_text(), len(list(tmp_path.iterdir()))) == ("mine", 6)
+    assert ((tmp_path / "quickstart.ipynb").read_text(), len(list(tmp_path.iterdir()))) == ("mine", 8)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -131,6 +136,7 @@ def test_a_notebook_runs_live(name):
     assert b'"finish_reason"' in run_notebook(name, LEMON_BASE_URL="embedded", LEMON_MODEL=STARTER)
 
 
-def test_the_recorded_notebook_replays_with_no_server(nowhere, tmp_path):
-    shutil.copy(recorded := ROOT / "notebooks" / "sessions.lemon.jsonl", tmp_path)
-    assert run_notebook("sessions", LEMON_BASE_URL=nowhere) == recorded.read_bytes()
+@pytest.mark.parametrize("name", ["sessions", "tables"])
+def test_a_recorded_notebook_replays_with_no_server(nowhere, tmp_path, name):
+    shutil.copy(recorded := ROOT / "notebooks" / f"{name}.lemon.jsonl", tmp_path)
+    assert run_notebook(name, LEMON_BASE_URL=nowhere) == recorded.read_bytes()

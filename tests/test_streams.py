@@ -194,6 +194,6 @@ def test_structured_output_is_validated_and_replayed(open_session, lemonade):
 def test_output_that_misses_the_schema_is_an_error_and_is_asked_again(session, lemonade):
     lemonade.say('{"name": "Oslo"}', '{"name": "Oslo", "people": 7}')
     with pytest.raises(lw.LemonError, match=r"people Field required.*Oslo"):
-        session.chat("A city", schema=City)
+        session.chat("A city", schema=City, retries=0)
     assert session.chat("A city", schema=City).parsed.people == 7
     assert len(session.get_history()) == 2

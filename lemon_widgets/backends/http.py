@@ -30,16 +30,20 @@ class Http:
         if api_key and not (api_key.isascii() and api_key.isprintable()):
             raise LemonError("The API key holds a line break or a character outside ASCII. Copy it again.")
         self.root = root
-        self._client = httpx.AsyncClient(
+        client = functools.partial(
+            httpx.AsyncClient,
             headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
             verify=_certificates(),
             trust_env=not is_loopback(root),
-            # Lemonade closes the socket after a stream, although its headers promise to keep it.
-            limits=httpx.Limits(max_keepalive_connections=0),
         )
+        # Lemonade closes the socket after a stream, although its headers promise to keep it.
+        self._client = client(limits=httpx.Limits(max_keepalive_connections=0))
+        # The rows of a table are not streamed and follow each other closely, so they can share connections.
+        self._lasting = client(limits=httpx.Limits(max_keepalive_connections=16, keepalive_expiry=1))
 
     async def close(self) -> None:
         await self._client.aclose()
+        await self._lasting.aclose()
 
     async def json(self, path: str, body: Any = None, timeout: httpx.Timeout = _ORDINARY) -> Any:
         """GET, or POST if there is a body."""
@@ -64,13 +68,13 @@ class Http:
 
     @contextlib.asynccontextmanager
     async def stream(
-        self, path: str, body: Any = None, timeout: httpx.Timeout = PATIENT
+        self, path: str, body: Any = None, timeout: httpx.Timeout = PATIENT, *, lasting: bool = False
     ) -> AsyncIterator[httpx.Response]:
         method, content = ("GET", None) if body is None else ("POST", _sendable(body))
         headers = {"Content-Type": "application/json"} if content else {}
         answered = False
         try:
-            async with self._client.stream(
+            async with (self._lasting if lasting else self._client).stream(
                 method, self.root + path, content=content, headers=headers, timeout=timeout
             ) as response:
                 answered = True

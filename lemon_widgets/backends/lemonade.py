@@ -8,13 +8,15 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+from lemon_widgets.backends import thinking
 from lemon_widgets.backends.http import PATIENT, Http, expecting
-from lemon_widgets.backends.openai import stream_chat, tokenize
+from lemon_widgets.backends.openai import embeddings, stream_chat, tokenize
 from lemon_widgets.backends.protocol import CHATTING, Backend, Loaded, Model, Payload
 from lemon_widgets.backends.streams import sent_events
 from lemon_widgets.errors import PresetError, ServerError
 from lemon_widgets.events import Event
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.provenance import weights_in
 from lemon_widgets.status import Progress, Report
 
 API = "/api/v1"
@@ -99,6 +101,20 @@ class Lemonade(Backend):
             await self._make_most_recent(loaded.name)
             return int((await self._http.json(f"{API}/slots"))[0]["n_ctx"])
         return loaded.window
+
+    async def slots(self, model: str) -> int | None:
+        with contextlib.suppress(ServerError), expecting("/slots"):
+            await self._make_most_recent(model)
+            slots = await self._http.json(f"{API}/slots")
+            return len(slots) if isinstance(slots, list) else None
+        return None
+
+    def translate(self, sampling: dict[str, Any]) -> dict[str, Any]:
+        return thinking.for_lemonade(sampling)
+
+    async def embed(self, model: str, texts: list[str]) -> list[list[float]]:
+        self._health.pop("model_loaded", None)  # the embedding model becomes the most recent one
+        return await embeddings(self._http, API, model, texts)
 
     async def count(self, model: str, texts: list[str]) -> list[int] | None:
         await self._make_most_recent(model)
@@ -194,6 +210,7 @@ def _model(entry: dict[str, Any]) -> Model:
         capabilities=tuple(sorted(able)) or ("chat",),
         calls_tools="tool-calling" in labels or None,  # a local file has no labels of its own
         recipe=entry.get("recipe"),
+        weights=weights_in(entry),
     )
 
 
@@ -202,7 +219,9 @@ def _loaded(entry: dict[str, Any]) -> Loaded:
     limits = [
         size for size in (options.get("ctx_size"), entry.get("max_context_window")) if size and size > 0
     ]
-    return Loaded(entry["model_name"], options, min(limits, default=None), bool(entry.get("pinned")))
+    return Loaded(
+        entry["model_name"], options, min(limits, default=None), bool(entry.get("pinned")), weights_in(entry)
+    )
 
 
 def _check_flags(arguments: str) -> None:

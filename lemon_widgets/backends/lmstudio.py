@@ -10,6 +10,7 @@ from lemon_widgets.backends.streams import amount
 from lemon_widgets.events import Event
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.provenance import weights_in
 
 MODELS = "/api/v1/models"
 
@@ -67,6 +68,10 @@ class LMStudio(OpenAICompatible):
         with expecting(MODELS):
             return [_loaded(name, instance) for name in self._entries if (instance := self._instance(name))]
 
+    async def slots(self, model: str) -> int | None:
+        config = (self._instance(model) or {}).get("config") or {}
+        return int(amount(config.get("parallel"))) or None
+
     def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
         unknown = [key for key in load_fields(preset) if key not in _OPTIONS]
         return dict.fromkeys(unknown, "LM Studio's API has no such option")
@@ -97,6 +102,7 @@ def _model(name: str, entry: dict[str, Any]) -> Model:
         capabilities=chatting if entry["type"] == "llm" else (str(entry["type"]),),
         # LM Studio gives other models a tool format of its own, which they may follow.
         calls_tools=bool(able.get("trained_for_tool_use")) or None,
+        weights=weights_in(entry),
     )
 
 

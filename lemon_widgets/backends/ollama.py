@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lemon_widgets.backends import thinking
 from lemon_widgets.backends.failures import is_failure, server_error
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import call_piece
@@ -15,11 +16,13 @@ from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
 from lemon_widgets.backends.schemas import inlined
 from lemon_widgets.backends.streams import amount, json_lines
 from lemon_widgets.errors import ServerError
-from lemon_widgets.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed
+from lemon_widgets.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed, Weighed
+from lemon_widgets.logprobs import tokens_in
 from lemon_widgets.messages import Image, Message, ToolResult, Usage
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import short_name
+from lemon_widgets.provenance import weights_in
 from lemon_widgets.status import Progress, Report
 
 _LOAD_OPTIONS = {
@@ -31,7 +34,7 @@ _LOAD_OPTIONS = {
     "num_thread",
     "draft_num_predict",
 }
-_BESIDE_OPTIONS = {"think", "keep_alive", "format"}
+_BESIDE_OPTIONS = {"think", "keep_alive", "format", "logprobs", "top_logprobs"}
 _EXTRA_SAMPLING = {"typical_p", "num_keep", "repeat_last_n", "num_predict", *_BESIDE_OPTIONS}
 _RENAMED = {"ctx_size": "num_ctx", "max_tokens": "num_predict"}
 _CAPABILITIES = {"completion": "chat", "vision": "vision", "embedding": "embedding", "image": "image"}
@@ -67,6 +70,7 @@ class Ollama(Backend):
                     short_name(entry["name"]),
                     size=entry.get("size"),
                     capabilities=_capabilities(entry.get("capabilities") or []),
+                    weights=weights_in(entry),
                 )
                 for entry in listing["models"]
             ]
@@ -84,6 +88,7 @@ class Ollama(Backend):
                     ({"num_ctx": "ctx_size", "num_predict": "max_tokens"}.get(key, key), float(number))
                     for key, number in re.findall(r"(?m)^(\w+) +(\d+\.?\d*)$", shown.get("parameters") or "")
                 ),
+                thinks="thinking" in able if able else None,
             )
 
     async def loaded(self) -> list[Loaded]:
@@ -91,14 +96,29 @@ class Ollama(Backend):
         with expecting("/api/ps"):
             entries = sorted(listing["models"], key=lambda entry: entry.get("expires_at", ""), reverse=True)
             sizes = [
-                (short_name(entry["name"]), int(amount(entry.get("context_length")))) for entry in entries
+                (short_name(entry["name"]), int(amount(entry.get("context_length"))), weights_in(entry))
+                for entry in entries
             ]
-        return [Loaded(name, {"ctx_size": size} if size else {}, size or None) for name, size in sizes]
+        return [
+            Loaded(name, {"ctx_size": size} if size else {}, size or None, weights=weights)
+            for name, size, weights in sizes
+        ]
 
     def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
         unknown = [key for key in load_fields(preset) if key not in _LOAD_OPTIONS]
         unknown += [key for key in preset.sampling.extra if key not in _EXTRA_SAMPLING]
-        return dict.fromkeys(unknown, "Ollama has no such option")
+        cannot_think = bool(preset.sampling.thinking and model and model.thinks is False)
+        refused = {"thinking": "this model does not think"} if cannot_think else {}
+        return dict.fromkeys(unknown, "Ollama has no such option") | refused
+
+    def translate(self, sampling: dict[str, Any]) -> dict[str, Any]:
+        return thinking.for_ollama(sampling)
+
+    async def embed(self, model: str, texts: list[str]) -> list[list[float]]:
+        # Left to itself, Ollama embeds only the start of a long text and says nothing.
+        reply = await self._json("/api/embed", {"model": model, "input": texts, "truncate": False})
+        with expecting("/api/embed"):
+            return list(reply["embeddings"])
 
     async def load(self, model: str, options: dict[str, Any], *, pinned: bool = False) -> None:
         body = {"model": model, "messages": [], "options": _options(options)}
@@ -204,6 +224,8 @@ def _events(line: dict[str, Any], positions: Iterator[int]) -> Iterator[Event]:
         yield TextPiece("" + text)
     for call in message.get("tool_calls") or ():
         yield call_piece(call, next(positions))
+    if logprobs := line.get("logprobs"):
+        yield Weighed(tokens_in(logprobs))
     if line.get("done"):
         yield Ended(str(line.get("done_reason") or "stop"))
         counts = (int(amount(line.get(key))) for key in ("prompt_eval_count", "eval_count"))

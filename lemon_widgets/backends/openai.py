@@ -8,16 +8,19 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+from lemon_widgets.backends import thinking
 from lemon_widgets.backends.failures import is_failure, server_error
-from lemon_widgets.backends.http import Http, expecting
+from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
 from lemon_widgets.backends.streams import amount, json_object, sent_events
 from lemon_widgets.errors import Unreachable
-from lemon_widgets.events import CallPiece, Counted, Ended, Event, ReasoningPiece, TextPiece, Timed
+from lemon_widgets.events import CallPiece, Counted, Ended, Event, ReasoningPiece, TextPiece, Timed, Weighed
+from lemon_widgets.logprobs import tokens_in
 from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.provenance import weights_in
 
 _LLAMA, _VLLM = "llama-server", "vLLM"
 _PARALLEL_COUNTS = 8
@@ -53,14 +56,22 @@ class OpenAICompatible(Backend):
     async def models(self) -> list[Model]:
         with expecting("/models"):
             return [
-                Model(entry["id"], trained_window=(entry.get("meta") or {}).get("n_ctx_train"))
+                Model(
+                    entry["id"],
+                    trained_window=(entry.get("meta") or {}).get("n_ctx_train"),
+                    weights=weights_in(entry),
+                )
                 for entry in await self._listing()
             ]
 
     async def describe(self, model: Model) -> Model:
+        if self.label == _VLLM:
+            self.build = str((await self._http.probe("/version")).get("version", ""))
         if self.label != _LLAMA:
             return replace(model, calls_tools=True)  # until the server refuses them
-        props = await self._http.probe(f"/props?model={quote(model.name, safe='')}&autoload=false")
+        props = await self._props(model.name)
+        self.build = str(props.get("build_info", ""))
+        model = replace(model, weights=model.weights.completed_by(weights_in(props)))
         params = (props.get("default_generation_settings") or {}).get("params") or {}
         return replace(
             model,
@@ -71,10 +82,23 @@ class OpenAICompatible(Backend):
             ),
         )
 
+    async def _props(self, model: str) -> dict[str, Any]:
+        return await self._http.probe(f"/props?model={quote(model, safe='')}&autoload=false")
+
+    async def slots(self, model: str) -> int | None:
+        slots = (await self._props(model)).get("total_slots") if self.label == _LLAMA else None
+        return slots if isinstance(slots, int) and slots > 0 else None
+
+    def translate(self, sampling: dict[str, Any]) -> dict[str, Any]:
+        return (thinking.for_template if self.label in (_LLAMA, _VLLM) else thinking.for_openai)(sampling)
+
+    async def embed(self, model: str, texts: list[str]) -> list[list[float]]:
+        return await embeddings(self._http, self._prefix, model, texts)
+
     async def loaded(self) -> list[Loaded]:
         with expecting("/models"):
             return [
-                Loaded(entry["id"], window=_window(entry))
+                Loaded(entry["id"], window=_window(entry), weights=weights_in(entry))
                 for entry in await self._listing()
                 if not isinstance(entry.get("status"), dict) or entry["status"].get("value") == "loaded"
             ]
@@ -112,11 +136,24 @@ async def tokenize(http: Http, path: str, bodies: list[dict[str, Any]]) -> list[
     return counts
 
 
+async def embeddings(http: Http, prefix: str, model: str, texts: list[str]) -> list[list[float]]:
+    reply = await http.json(f"{prefix}/embeddings", {"model": model, "input": texts}, PATIENT)
+    with expecting("/embeddings"):
+        return [
+            entry["embedding"] for entry in sorted(reply["data"], key=lambda entry: entry.get("index", 0))
+        ]
+
+
 async def stream_chat(http: Http, prefix: str, payload: Payload) -> AsyncGenerator[Event]:
     async with (
-        http.stream(f"{prefix}/chat/completions", _body(payload)) as response,
+        http.stream(f"{prefix}/chat/completions", _body(payload), lasting=payload.whole) as response,
         contextlib.aclosing(sent_events(response)) as chunks,
     ):
+        if payload.whole and "json" in response.headers.get("content-type", ""):
+            await response.aread()
+            for event in _events(_as_chunk(json_object(response.text or "an empty reply"))):
+                yield event
+            return
         async for _, data in chunks:
             for event in _events(json_object(data)):
                 yield event
@@ -126,9 +163,10 @@ def _body(payload: Payload) -> dict[str, Any]:
     body = payload.sampling | {
         "model": payload.model,
         "messages": list(map(to_dict, payload.messages)),
-        "stream": True,
-        "stream_options": {"include_usage": True},
+        "stream": not payload.whole,
     }
+    if not payload.whole:
+        body["stream_options"] = {"include_usage": True}
     if payload.tools:
         body["tools"] = payload.tools
     if not payload.may_think:
@@ -139,6 +177,13 @@ def _body(payload: Payload) -> dict[str, Any]:
             "json_schema": {"name": "reply", "schema": payload.schema},
         }
     return body
+
+
+def _as_chunk(reply: dict[str, Any]) -> dict[str, Any]:
+    """A whole reply, as the one chunk of a stream."""
+    return reply | {
+        "choices": [choice | {"delta": choice["message"]} for choice in reply.get("choices") or ()]
+    }
 
 
 def _events(chunk: dict[str, Any]) -> list[Event]:
@@ -155,6 +200,8 @@ def _events(chunk: dict[str, Any]) -> list[Event]:
                 events += [TextPiece(text)] if type(text) is str else map(_part, text)
             if calls := delta.get("tool_calls"):
                 events += [call_piece(call, call.get("index")) for call in calls]
+        if (logprobs := choice.get("logprobs")) and logprobs.get("content"):
+            events.append(Weighed(tokens_in(logprobs["content"])))
         if reason := choice.get("finish_reason"):
             if choice.get("error"):
                 raise server_error(choice["error"])

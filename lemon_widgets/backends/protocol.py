@@ -5,10 +5,12 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from lemon_widgets.backends import thinking
 from lemon_widgets.errors import LemonError
 from lemon_widgets.events import Event
 from lemon_widgets.messages import Message
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.provenance import Maker
 from lemon_widgets.status import Report
 
 CHATTING = frozenset({"chat", "code", "vision", "omni"})
@@ -27,6 +29,8 @@ class Model:
     recipe: str | None = None
     # The values that the server uses for settings that a preset leaves out, as far as it says.
     defaults: tuple[tuple[str, float | str], ...] = ()
+    thinks: bool | None = None
+    weights: Maker = field(default=Maker(), compare=False)
 
     @property
     def chats(self) -> bool:
@@ -44,6 +48,7 @@ class Loaded:
     options: dict[str, Any] = field(default_factory=dict)
     window: int | None = None
     pinned: bool = False
+    weights: Maker = field(default=Maker(), compare=False)
 
 
 class Payload(NamedTuple):
@@ -56,12 +61,16 @@ class Payload(NamedTuple):
     tools: Sequence[dict[str, Any]]
     schema: dict[str, Any] | None
     may_think: bool
+    # Nobody watches this reply arrive, so it may come in one piece, which costs the client far less.
+    whole: bool = False
 
 
 class Backend(ABC):
     """The defaults suit a server that only chats."""
 
     label: str
+    # The version, for a server whose label does not hold it.
+    build = ""
     loads_models = False
     has_tokenizer = False
     # Every request names its load options, and restarts a model that runs with others.
@@ -106,6 +115,18 @@ class Backend(ABC):
     async def count(self, model: str, texts: list[str]) -> list[int] | None:
         """Exact token counts, where the server has a tokenizer."""
         return None
+
+    async def slots(self, model: str) -> int | None:
+        """How many requests the server answers at once with this model, if it tells."""
+        return None
+
+    def translate(self, sampling: dict[str, Any]) -> dict[str, Any]:
+        """Sampling fields, with `thinking` as this server takes it."""
+        return thinking.for_openai(sampling)
+
+    async def embed(self, model: str, texts: list[str]) -> list[list[float]]:
+        """A vector for each text, in order."""
+        raise LemonError(f"{self.label} makes no embeddings.")
 
     async def check(self, model: Model, options: dict[str, Any]) -> None:
         """Raise if a load with these options is known to fail."""

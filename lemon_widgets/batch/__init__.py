@@ -1,1 +1,1 @@
-"""Comparisons: the same prompts under several presets."""
+"""Many requests outside the conversation: one runner under `ask`, `map`, `compare` and `verify`, and their results."""

@@ -1,35 +1,72 @@
 """The results of a comparison, and their exports."""
 
 import csv
-import inspect
+import functools
 import io
-import math
+import json
 import os
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lemon_widgets.batch.markup import text
+from lemon_widgets.batch.plot import plot
 from lemon_widgets.batch.row import Row
-from lemon_widgets.batch.table import side_by_side
+from lemon_widgets.batch.summary import Summary, SummaryRow
+from lemon_widgets.batch.table import PAGE, Sheet
+from lemon_widgets.batch.verdict import Standing, columns, sentence, standings
 from lemon_widgets.display import widget
 from lemon_widgets.errors import LemonError, missing_extra
-from lemon_widgets.presets.diff import show
 
 if TYPE_CHECKING:
     import pandas
 
 
+_MEASURES = ("scorer", "n", "errors", "mean", "low", "high", "p_value")
+_RUNS_AS_TEXT = 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
 class Comparison:
-    """What `Session.compare` returns. It displays as replies side by side."""
+    """What `Session.compare` returns. It displays as a verdict, a plot, and the replies side by side."""
 
-    def __init__(self, rows: list[Row], session: object) -> None:
+    def __init__(self, rows: list[Row], session: object, scorers: Sequence[str] = ()) -> None:
         """`session` is what the buttons under the display act on."""
         self.rows = rows
-        self._session = session
+        self._session, self._scorers = session, list(scorers)
+
+    def summary(self) -> Summary:
+        """A row for each preset, model and scorer, the best first within each scorer.
+
+        `n` counts prompts, and `errors` failed runs, which score 0. `low` and `high` are a 95% interval of `mean`.
+        `p_value` is that of a paired test against the best, Holm-corrected, and None for the best itself.
+        """
+        return Summary(
+            SummaryRow(
+                preset=s.rows[0].preset.name,
+                model=s.rows[0].model,
+                **{key: getattr(s, key) for key in _MEASURES},
+            )
+            for ranked in self._standings
+            for s in ranked
+        )
+
+    @functools.cached_property
+    def _standings(self) -> list[list[Standing]]:
+        grouped = columns(self.rows)
+        return [standings(grouped, scorer) for scorer in self._scorers] or [standings(grouped, None)]
+
+    def page(self, number: int = 1, *, disagree: bool = False) -> Any:
+        """Ten prompts with their replies, to display. `disagree` keeps to those on which the presets differ."""
+        from IPython.display import HTML
+
+        sheet = Sheet(self.rows)
+        cases = [case for case in sheet.cases if not disagree or case.is_disputed]
+        pages = max(-(-len(cases) // PAGE), 1)
+        if not (isinstance(number, int) and 1 <= number <= pages):
+            raise LemonError(f"The pages are 1 to {pages:,}, not {number!r:.40}.")
+        where = f"Page {number:,} of {pages:,}." if cases else "The presets agree on every prompt."
+        return HTML(sheet.page(cases[(number - 1) * PAGE : number * PAGE], f"<p>{where}</p>"))
 
     def to_pandas(self) -> "pandas.DataFrame":
         """One row for each run, and one column for each setting and measure."""
@@ -56,6 +93,7 @@ class Comparison:
 
     def _table(self) -> list[dict[str, Any]]:
         settings = [row.settings for row in self.rows]
+        has_expected = any(row.expected is not None for row in self.rows)
         keys = dict.fromkeys(key for values in settings for key in values)
         return [
             {"prompt": row.prompt, "model": row.model, "preset": row.preset.name, "repeat": row.repeat}
@@ -64,15 +102,25 @@ class Comparison:
             | {"prompt_tokens": row.usage.prompt_tokens, "completion_tokens": row.usage.completion_tokens}
             | {"first_token_seconds": row.first_token_seconds, "tokens_per_second": row.tokens_per_second}
             | {"load_seconds": row.load_seconds, "score": row.score, "error": row.error}
+            | ({"expected": row.expected} if has_expected else {})
+            | {f"score_{name}": row.scores.get(name) for name in self._scorers if self._scorers != ["score"]}
             for row, values in zip(self.rows, settings, strict=True)
         ]
 
     def __repr__(self) -> str:
-        lines = [f"{row.preset.name}: {row.error or row.text!r:.100}" for row in self.rows]
-        return "\n".join([f"Comparison of {len(self.rows)} runs", *lines])
+        lines = [f"{row.preset.name}: {row.error or row.text!r:.100}" for row in self.rows[:_RUNS_AS_TEXT]]
+        return "\n".join([f"Comparison of {len(self.rows)} runs", *self._sentences(), *lines])
+
+    def _sentences(self) -> list[str]:
+        several = len(self._standings) > 1
+        return [f"By {ranked[0].scorer}: " * several + sentence(ranked) for ranked in self._standings]
 
     def _repr_html_(self) -> str:
-        return side_by_side(self.rows)
+        weight = "bold" if self._scorers else "normal"
+        verdicts = "".join(
+            f'<p style="font-weight:{weight};margin:.3em 0">{text(words)}</p>' for words in self._sentences()
+        )
+        return Sheet(self.rows).whole(verdicts + "".join(map(plot, self._standings)))
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -83,26 +131,11 @@ class Comparison:
 
 
 def _cell(value: Any) -> Any:
-    value = show("", value) if isinstance(value, list | dict) else value
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    elif not isinstance(value, str | int | float | None):
+        value = str(value)
     risky = isinstance(value, str) and (
         value.startswith(_FORMULA_STARTS) or value.lstrip().startswith(_FORMULA_STARTS)
     )
     return f"'{value}" if risky else value
-
-
-def scored(row: Row, score: Callable[..., float] | None) -> Row:
-    """Scores are not saved, so an edited function applies to replayed runs too."""
-    if row.error or score is None:
-        return row
-    try:
-        inspect.signature(score).bind(row.text)
-        arguments: tuple[str, ...] = (row.text,)
-    except TypeError:
-        arguments = row.prompt, row.text
-    except ValueError:  # a built-in with no signature, such as `int`
-        arguments = (row.text,)
-    try:
-        value = float(score(*arguments))
-    except Exception as error:  # one odd reply must not cost the other rows
-        return replace(row, error=f"The score function raised {type(error).__name__}: {error}")
-    return replace(row, score=value if math.isfinite(value) else None)

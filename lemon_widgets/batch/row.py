@@ -6,11 +6,12 @@ from typing import Any
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.diff import live_fields, load_fields
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.provenance import Provenance
 
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """One run. A failed one has an `error`, and no text."""
+    """One run. A failed one has an `error`. `case` numbers the prompt, and `score` is the first of `scores`."""
 
     prompt: str
     model: str
@@ -26,6 +27,12 @@ class Row:
     score: float | None = None
     error: str | None = None
     replayed: bool = False
+    case: int = 0
+    expected: Any = field(default=None, hash=False)
+    parsed: Any = field(default=None, hash=False)
+    scores: dict[str, float | None] = field(default_factory=dict, hash=False)
+    seconds: float | None = None
+    provenance: Provenance | None = None
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar, dataclass_transform
 
+from lemon_widgets.provenance import Maker
+
 T = TypeVar("T")
+# Each token with its log probability and its alternatives, as a list, which is the shortest form.
+Logprobs = tuple[tuple[str, float, tuple[tuple[str, float], ...]], ...]
 
 SCHEMA_VERSION = 4
 SUFFIX = ".lemon.jsonl"
@@ -86,6 +90,8 @@ class Facts:
     moved: bool = False
     # One for each tool call of the turn, in order.
     calls: tuple[CallFacts, ...] = ()
+    provenance: Maker | None = None
+    logprobs: Logprobs | None = None
 
 
 @_record
@@ -204,7 +210,7 @@ class Undo:
 
 @_record
 class RunRecord:
-    """One run of a comparison."""
+    """One reply outside the conversation: of `ask`, `map` or `compare`. A failure has the finish reason "error"."""
 
     type: Literal["run"] = "run"
     id: str
@@ -224,9 +230,46 @@ class RunRecord:
     first_token_seconds: float | None
     tokens_per_second: float | None
     load_seconds: float
+    time: str | None = None
+    schema: str | None = None
+    provenance: Maker | None = None
+    logprobs: Logprobs | None = None
+    # Only `verify` offers tools, so a saved run has no calls.
+    calls: tuple[str, ...] = ()
 
 
-Identified = TurnRecord | SettingsRecord | HistoryRecord | Summary | CompactionRecord | Undo | RunRecord
+@_record
+class SchemaRecord:
+    """A JSON Schema that replies were asked for, under its digest, so that `verify` can ask again."""
+
+    type: Literal["schema"] = "schema"
+    id: str
+    schema: dict[str, Any]
+
+
+@_record
+class VectorsRecord:
+    """A batch of embeddings. `texts` are digests, and `blob` names the file that holds their vectors."""
+
+    type: Literal["vectors"] = "vectors"
+    id: str
+    model: str
+    texts: tuple[str, ...]
+    blob: str
+    provenance: Maker | None = None
+
+
+Identified = (
+    TurnRecord
+    | SettingsRecord
+    | HistoryRecord
+    | Summary
+    | CompactionRecord
+    | Undo
+    | RunRecord
+    | SchemaRecord
+    | VectorsRecord
+)
 Record = Identified | Step | Header | Defaults | Withdrawal | State
 
 

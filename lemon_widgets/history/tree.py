@@ -26,6 +26,7 @@ class Tree:
         # For each edit of the summary, the turns that were asked right after it.
         self.edited: dict[str, list[Node]] = defaultdict(list)
         self.runs: dict[str, list[records.RunRecord]] = defaultdict(list)
+        self.vectors: list[records.VectorsRecord] = []
         # In the order in which they were last recorded. The last of all ends the saved run.
         self.steps: dict[str, Step] = {}
         self.clicks: list[Step] = []
@@ -41,6 +42,8 @@ class Tree:
             "compaction": self._on_compaction,
             "undo": self.undos.append,
             "run": self._on_run,
+            "schema": lambda _record: None,  # it is looked up in `by_id`
+            "vectors": self.vectors.append,
             "defaults": self._on_defaults,
             "withdrawal": lambda record: self.withdrawn.add(record.call),
             "state": self._on_state,
@@ -131,6 +134,7 @@ class Tree:
         for node in nodes:
             if reply := node.reply:
                 yield from (self.by_id[key] for key in (reply.settings, reply.next_settings) if key)
+                yield from [self.by_id[reply.schema]] if reply.schema in self.by_id else ()
             if node.record:
                 yield node.record
 

@@ -7,8 +7,19 @@ import uuid
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
-from lemon_widgets.events import Began, CallPiece, Counted, Ended, Event, ReasoningPiece, TextPiece, Timed
+from lemon_widgets.events import (
+    Began,
+    CallPiece,
+    Counted,
+    Ended,
+    Event,
+    ReasoningPiece,
+    TextPiece,
+    Timed,
+    Weighed,
+)
 from lemon_widgets.jsontext import mended
+from lemon_widgets.logprobs import Token
 from lemon_widgets.messages import Message, Part, Prompt, Reasoning, Text, ToolCall, Usage
 from lemon_widgets.models.reasoning import split_reasoning
 
@@ -31,6 +42,7 @@ class Completion:
         self.finish_reason: str | None = None
         self.usage = Usage()
         self.first_token_seconds: float | None = None
+        self.logprobs: list[Token] = []
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._calls: list[_Call] = []
@@ -57,7 +69,7 @@ class Completion:
         if self.first_token_seconds is None:
             self.first_token_seconds = self.seconds
 
-    def _note(self, event: Began | Ended | Counted | Timed) -> None:
+    def _note(self, event: Began | Ended | Counted | Timed | Weighed) -> None:
         match event:
             case Began():
                 self._begin(event)
@@ -65,6 +77,8 @@ class Completion:
                 self.finish_reason = mended(reason)
             case Counted(usage):
                 self.usage = usage
+            case Weighed(tokens):
+                self.logprobs += tokens
             case Timed(speed):
                 self._timed_speed = speed
 

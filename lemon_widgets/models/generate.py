@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, NamedTuple
 
+from lemon_widgets import logprobs
 from lemon_widgets.backends.protocol import Backend, Payload
 from lemon_widgets.errors import Overflow, ToolsRefused
 from lemon_widgets.events import Began, Event
@@ -31,12 +32,16 @@ class Room(NamedTuple):
 
 
 class Request(NamedTuple):
-    """`fit` makes the prompt, and is asked again with less room when the server refuses one."""
+    """`fit` makes the prompt, and is asked again with less room when the server refuses one.
+
+    A schema constrains every token, and so would silence tools. It holds only for a prompt that offers none.
+    """
 
     target: Target
     fit: Callable[[Room], Awaitable[Prompt]]
     schema: dict[str, Any] | None = None
     may_think: bool = True
+    whole: bool = False
 
 
 Generate = Callable[[Request], AsyncGenerator[Event]]
@@ -48,7 +53,7 @@ async def generate(request: Request, *, runtime: Runtime, status: Status) -> Asy
     room = Room(request.target.window, request.target.calls_tools is not False)
     while True:
         prompt = await request.fit(room)
-        start = functools.partial(_start, backend, _payload(request, prompt, room), prompt)
+        start = functools.partial(_start, backend, _payload(request, prompt, room, backend), prompt)
         try:
             first, rest = await patiently(start, status)
             async with contextlib.aclosing(rest):
@@ -79,8 +84,10 @@ async def _start(
     return first, stream
 
 
-def _payload(request: Request, prompt: Prompt, room: Room) -> Payload:
-    target, sampling = request.target, dict(request.target.sampling)
+def _payload(request: Request, prompt: Prompt, room: Room, backend: Backend) -> Payload:
+    target, sampling = request.target, backend.translate(request.target.sampling)
+    if prompt.tools:  # llama-server refuses a stream that has both
+        sampling = {key: value for key, value in sampling.items() if key not in logprobs.OPTIONS}
     # vLLM refuses a request whose prompt and `max_tokens` together pass the window.
     if room.window and sampling.get("max_tokens", 0) > room.window - prompt.tokens:
         sampling["max_tokens"] = max(room.window - int(prompt.tokens * 1.05), 16)
@@ -90,8 +97,9 @@ def _payload(request: Request, prompt: Prompt, room: Room) -> Payload:
         sampling,
         target.options,
         prompt.tools,
-        request.schema,
+        None if prompt.tools else request.schema,
         request.may_think,
+        request.whole,
     )
 
 

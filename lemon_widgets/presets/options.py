@@ -1,6 +1,6 @@
 """The two groups of settings in a preset: request-time sampling and load-time recipe options."""
 
-from typing import Annotated, Any, ClassVar, NoReturn, Self
+from typing import Annotated, Any, ClassVar, Literal, NoReturn, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
@@ -49,14 +49,15 @@ class _Options(Frozen):
         # A sweep's values often come from NumPy.
         data = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in data.items()}
         for key, value in data.items():
-            if isinstance(value, bool) and key != "merge_args":
+            if isinstance(value, bool) and key not in ("merge_args", "thinking"):
                 raise ValueError(f"{key} cannot be {value}")
         return {key: value for key, value in data.items() if value not in (None, "", [], ())}
 
     @model_validator(mode="after")
     def _check_extra(self) -> Self:
         for key in self.extra:
-            if key in type(self).model_fields:
+            # Presets from before `thinking` was a field may hold a server's own form of it here.
+            if key in type(self).model_fields and key != "thinking":
                 raise ValueError(f'{key!r} has a field of its own; move it out of "extra"')
             if key in self._reserved:
                 raise ValueError(f'{key!r} is set by lemon_widgets and cannot go under "extra"')
@@ -84,6 +85,14 @@ class Sampling(_Options):
     seed: int | None = None
     max_tokens: int | None = Field(default=None, ge=1)
     stop: tuple[Annotated[str, Field(min_length=1)], ...] | None = None
+    thinking: bool | Literal["low", "medium", "high"] | None = None
+
+    @field_validator("thinking", mode="before")
+    @classmethod
+    def _switch_or_level(cls, value: Any) -> Any:
+        if not (isinstance(value, bool) or value in ("on", "off", "low", "medium", "high")):
+            raise ValueError(f'give True, False, "on", "off", "low", "medium" or "high", not {value!r:.40}')
+        return {"on": True, "off": False}.get(str(value), value)
 
     @field_validator("stop", mode="before")
     @classmethod

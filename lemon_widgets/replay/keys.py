@@ -11,7 +11,7 @@ from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.replay.position import Position
 
 # These leave the conversation as it is. Every other call moves it, or depends on where it stands.
-_CHOICES = ("settings:", "tools:", "compare:", "session:", "in force")
+_CHOICES = ("settings:", "tools:", "compare:", "batch:", "session:", "in force")
 
 # The key of a step that records settings which no call of the run accounts for.
 IN_FORCE = "in force"

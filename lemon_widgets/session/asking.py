@@ -1,6 +1,7 @@
 """Answering a message: from the record where it can be replayed, else from the model."""
 
 import asyncio
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,9 +10,10 @@ from lemon_widgets.context.view import History
 from lemon_widgets.errors import LemonError, PromptTooLarge, ReplayMiss, Unreachable
 from lemon_widgets.history import lines, pending, records
 from lemon_widgets.history.nodes import Node
-from lemon_widgets.history.records import UNFINISHED, Damage, Step, TurnRecord
+from lemon_widgets.history.records import Damage, SchemaRecord, Step, TurnRecord
 from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Message
+from lemon_widgets.models.structure import Structure
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, effect_of
 from lemon_widgets.replay.keys import Wanted, chat_key
@@ -20,8 +22,8 @@ from lemon_widgets.replay.position import Choice, Position, position_after
 from lemon_widgets.replay.run import Act
 from lemon_widgets.replay.seat import Seat
 from lemon_widgets.session.call import Call
+from lemon_widgets.session.options import Overrides
 from lemon_widgets.session.reply import Answered
-from lemon_widgets.session.structure import Structure
 from lemon_widgets.session.turn import Machinery, Turn
 
 
@@ -46,6 +48,10 @@ class Question(NamedTuple):
     # The turn that this one edits, or retries.
     instead_of: Node | None = None
     is_retry: bool = False
+    overrides: Overrides | None = None
+    retries: int = 0
+    # It is told each piece of the reply's text.
+    listener: Callable[[str], None] | None = None
 
     @property
     def schema(self) -> str | None:
@@ -53,7 +59,11 @@ class Question(NamedTuple):
 
     @property
     def key(self) -> str:
-        return chat_key(self.message.text, self.schema, effect_of(self.preset) if self.preset else None)
+        effects = [
+            effect_of(self.preset) if self.preset else "",
+            self.overrides.digest if self.overrides else "",
+        ]
+        return chat_key(self.message.text, self.schema, " ".join(filter(None, effects)) or None)
 
     @property
     def click(self) -> records.Click:
@@ -159,6 +169,8 @@ class Asker:
     ) -> Answered:
         call.lead_to(after, question.click, is_new=False)
         reply = node.reply
+        if reply:
+            self._machinery.witness.note_replay(call.tree.settings[reply.settings].model, reply.provenance)
         code = reply and self._machinery.toolbox.code_digest([*(reply.enabled or ()), *reply.tools])
         changed = bool(reply and reply.tool_code and code and code != reply.tool_code)
         self._replayed[node] = Answered(node, replayed=True, stale=stale, tools_changed=changed)
@@ -166,8 +178,15 @@ class Asker:
 
     async def _ask_model(self, call: Call, question: Question) -> Node:
         machinery, run, place = self._machinery, self._player.run, question.place(call.before)
-        waiting, schema = waiter.get(), question.structure.schema if question.structure else None
-        turn = self._turn = Turn(machinery, question.message, schema, in_cell=waiting is not None)
+        waiting = waiter.get()
+        turn = self._turn = Turn(
+            machinery,
+            question.message,
+            question.structure,
+            in_cell=waiting is not None,
+            retries=question.retries,
+            listener=question.listener,
+        )
         asked = TurnRecord(id=turn.id, parent=place.head, messages=[to_dict(question.message)])
         step = run.step_for(Act(call.key, call.site, place, Position(turn.id), None if call.site else "say"))
         node, settings = None, None
@@ -182,7 +201,6 @@ class Asker:
                     settings = machinery.runtime.settings
                     machinery.toolbox.begin_turn(prune=not question.preset)
                     await turn.run(target, self.history)
-                self._check(turn, question)
             except PromptTooLarge as error:
                 advice = machinery.runtime.advice_for(error.needed)
                 raise PromptTooLarge(f"{error} {advice}", text=error.text) from None
@@ -198,14 +216,6 @@ class Asker:
             raise asyncio.CancelledError
         call.save(is_new=True)
         return node
-
-    def _check(self, turn: Turn, question: Question) -> None:
-        if question.structure and turn.finish_reason not in UNFINISHED:
-            try:
-                question.structure.parse(turn.messages[-1].text)
-            except LemonError:
-                turn.mark_failed()
-                raise
 
     def _commit(self, call: Call, question: Question, turn: Turn, settings: Settings) -> Node:
         player, journal, tree = self._player, self._player.journal, call.tree
@@ -239,6 +249,8 @@ class Asker:
                 one_off=question.preset is not None,
                 moved=moved,
             )
+            if question.structure:
+                journal.add(SchemaRecord(id=question.structure.digest, schema=question.structure.schema))
             journal.add(TurnRecord(id=turn.id, parent=parent.id, messages=messages, reply=facts))
             call.settle_defaults(Settings(settings.model, unchanged))
             call.record(after, question.click, is_new=True)

@@ -12,6 +12,7 @@ from lemon_widgets.history.lines import named
 from lemon_widgets.message_dicts import from_dict
 from lemon_widgets.models.generate import generate
 from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.models.witness import Witness
 from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.upgrade import upgraded
@@ -33,7 +34,9 @@ def machinery_for(
     toolbox = Toolbox(status, {BUILT_IN: LemonTools(runtime, store)})
     ask = functools.partial(generate, runtime=runtime, status=status)
     context = Context(journal, runtime, ask, status, compaction)
-    return Machinery(runtime, context, ask, toolbox, Caller(toolbox, limits), status)
+    return Machinery(
+        runtime, context, ask, toolbox, Caller(toolbox, limits), status, Witness(runtime, status)
+    )
 
 
 def open_player(path: Path, cell: str | None, status: Status, *, may_write: bool) -> Player:

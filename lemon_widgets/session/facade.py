@@ -1,5 +1,6 @@
 """`Session`: blocking methods that hand their work to the library's loop."""
 
+import functools
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from lemon_widgets.jsontext import joined
 from lemon_widgets.message_dicts import MessageDict, checked_copy
 from lemon_widgets.messages import Message
 from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.models.structure import structure_of
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.store import PresetStore
@@ -28,12 +30,12 @@ from lemon_widgets.session.asking import Asker, Question
 from lemon_widgets.session.assembly import machinery_for, open_player
 from lemon_widgets.session.calls import Calls
 from lemon_widgets.session.choosing import Choosing
+from lemon_widgets.session.options import Overrides, counted
 from lemon_widgets.session.output import CellOutput
 from lemon_widgets.session.playing import Playing
 from lemon_widgets.session.reading import Reading
 from lemon_widgets.session.reply import Reply, reply_of
 from lemon_widgets.session.servers import Servers
-from lemon_widgets.session.structure import Structure
 from lemon_widgets.session.summaries import Summaries
 from lemon_widgets.session.talk import Talk
 from lemon_widgets.session.work import Work
@@ -42,14 +44,18 @@ from lemon_widgets.tools.calling import Answer, Policy, ToolLimits, calling
 from lemon_widgets.tools.tool import Tool, tool_of
 
 if TYPE_CHECKING:
+    from lemon_widgets.batch.changes import Verification
     from lemon_widgets.batch.comparison import Comparison
+    from lemon_widgets.session.datawork import DataWork
     from lemon_widgets.session.snapshot import Snapshot
+    from lemon_widgets.session.stream import Stream
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any] | Tool)
 PathLike = str | os.PathLike[str]
 
 _CLOSED = "This session is closed. Make a new Session to go on."
+_OWN_TOOL = "A tool cannot wait for its own session, which is waiting for the tool."
 _REPLACED = "This session is closed, because its cell ran again and made a new one. Use that one."
 
 
@@ -164,22 +170,131 @@ class Session:
         return loop.call(lambda: list(self._status.notices))
 
     def chat(
-        self, text: str, *, fresh: bool = False, preset: Preset | str | None = None, schema: Any = None
+        self,
+        text: str,
+        *,
+        fresh: bool = False,
+        preset: Preset | str | None = None,
+        schema: Any = None,
+        retries: int = 1,
+        logprobs: bool = False,
+        **sampling: Any,
     ) -> Reply:
         """Send a message, and stream the reply into the cell. A recorded reply is replayed.
 
-        `fresh` asks the model even so. `preset` is for this message alone. `schema`, a pydantic model,
-        gives `reply.parsed`. An interrupt stops the reply and keeps what has arrived.
+        `fresh` asks the model even so. `preset`, and sampling fields such as `temperature=0`, are for this message
+        alone. `schema` gives `reply.parsed`, and a reply that misses it is asked again `retries` times.
+        An interrupt stops the reply and keeps what has arrived.
         """
-        return self._answer(self._talk.chat(current_site(), self._question(text, fresh, preset, schema)))
+        question = self._question(text, fresh, preset, schema, retries, Overrides.of(sampling, logprobs))
+        return self._answer(self._talk.chat(current_site(), question))
 
     async def achat(
-        self, text: str, *, fresh: bool = False, preset: Preset | str | None = None, schema: Any = None
+        self,
+        text: str,
+        *,
+        fresh: bool = False,
+        preset: Preset | str | None = None,
+        schema: Any = None,
+        retries: int = 1,
+        logprobs: bool = False,
+        **sampling: Any,
     ) -> Reply:
         """`chat`, to await."""
-        work = self._talk.chat(current_site(), self._question(text, fresh, preset, schema))
+        question = self._question(text, fresh, preset, schema, retries, Overrides.of(sampling, logprobs))
+        work = self._talk.chat(current_site(), question)
         reply = await self._output_for(work, shows_reply=True).await_(work)
         return replace(reply, _streamed_in=current_execution())
+
+    def stream(
+        self,
+        text: str,
+        *,
+        fresh: bool = False,
+        preset: Preset | str | None = None,
+        schema: Any = None,
+        logprobs: bool = False,
+        **sampling: Any,
+    ) -> "Stream":
+        """`chat`, with the text handed to your code and not shown. Leaving the loop stops the request.
+
+        for piece in (stream := session.stream("Tell a story.")):
+            print(piece, end="")
+        stream.reply.usage
+        """
+        from lemon_widgets.session.stream import Stream
+
+        self._refuse_own_tool()
+        question = self._question(text, fresh, preset, schema, 0, Overrides.of(sampling, logprobs))
+        return Stream(
+            self._status,
+            lambda listener: self._talk.chat(current_site(), question._replace(listener=listener)),
+        )
+
+    def ask(
+        self,
+        text: str,
+        *,
+        fresh: bool = False,
+        preset: Preset | str | None = None,
+        schema: Any = None,
+        retries: int = 1,
+        logprobs: bool = False,
+        **sampling: Any,
+    ) -> Reply:
+        """One question outside the conversation: no history, no tools and no output.
+
+        It is recorded by its content, so it replays in any order. The arguments are those of `chat`.
+        """
+        options = structure_of(schema), self._maybe(preset), Overrides.of(sampling, logprobs)
+        return self._data.ask(_checked_text(text), *options, retries, fresh)
+
+    def map(
+        self,
+        table: Any,
+        prompt: str,
+        *,
+        schema: Any = None,
+        into: str = "reply",
+        concurrency: int | None = None,
+        retries: int = 1,
+        preset: Preset | str | None = None,
+        fresh: bool = False,
+        saved_only: bool = False,
+        **sampling: Any,
+    ) -> Any:
+        """Ask `prompt` for each row, and return a new table of the same kind with the replies and an `error` column.
+
+            session.map(reviews, "Label this review: {text}", schema=Label)
+
+        Each row is saved as it arrives, and only new, changed or failed rows are asked. `saved_only` asks
+        nothing. `concurrency` defaults to the server's slots.
+        """
+        options = structure_of(schema), into, self._maybe(preset), Overrides.of(sampling)
+        return self._data.map(
+            table,
+            prompt,
+            *options,
+            concurrency=concurrency,
+            retries=retries,
+            fresh=fresh,
+            saved_only=saved_only,
+        )
+
+    def embed(
+        self, texts: Iterable[str], model: str | None = None, *, fresh: bool = False
+    ) -> list[list[float]]:
+        """A vector for each text, in order. Recorded ones are replayed, and the chat model stays as it is."""
+        return self._data.embed(
+            texts, None if model is None else _checked_text(model, "A model's name"), fresh=fresh
+        )
+
+    def verify(self, sample: int | None = None) -> "Verification":
+        """Ask the recorded requests again, or `sample` of them, and tell which replies have changed.
+
+        They are those of the active conversation, and of `ask`, `map` and `compare`. No tool runs, and nothing is saved.
+        """
+        return self._data.verify(sample)
 
     def retry(self, turn: int = -1, *, preset: Preset | str | None = None) -> Reply:
         """Ask a turn's message again, on a new branch. Turns are counted as in a list.
@@ -391,54 +506,50 @@ class Session:
 
     def compare(
         self,
-        prompts: str | Iterable[str],
+        prompts: Any,
         presets: Preset | str | Iterable[Preset | str],
         *,
         models: str | Iterable[str] | None = None,
         repeats: int = 1,
-        score: Callable[..., float] | None = None,
+        score: Callable[..., Any] | Mapping[str, Callable[..., Any]] | None = None,
         history: bool = False,
         concurrency: int = 1,
         fresh: bool = False,
+        prompt: str | None = None,
+        expected: Any = None,
+        schema: Any = None,
+        retries: int = 1,
     ) -> "Comparison":
-        """Run each prompt under each preset. Afterwards the session is as it was.
+        """Run each prompt, or each row of a table, under each preset. Afterwards the session is as it was.
+
+            session.compare(reviews, ["Default", terse], prompt="Label: {text}", expected="label").summary()
 
         `score` takes a reply's text, or the prompt and the text. Recorded runs are replayed.
         """
-        from lemon_widgets.batch.compare import Experiment, Runner, counted, listed
-        from lemon_widgets.batch.comparison import Comparison, scored
-        from lemon_widgets.batch.row import Row
+        from lemon_widgets.batch.experiment import listed
 
-        if score is not None and not callable(score):
-            raise LemonError(f"score is a function of a reply's text, not {score!r:.60}.")
-        experiment = Experiment(
-            listed("prompts", prompts),
+        return self._data.compare(
+            self,
+            prompts,
             [self._find(preset) for preset in listed("presets", presets, Preset)],
             [""] if models is None else listed("models", models),
-            counted("repeats", repeats),
-            bool(history),
-            counted("concurrency", concurrency),
-            fresh,
+            lambda: self._server_mark,
+            prompt=prompt,
+            expected=expected,
+            schema=schema,
+            score=score,
+            repeats=repeats,
+            history=history,
+            concurrency=concurrency,
+            retries=retries,
+            fresh=fresh,
         )
 
-        async def run(site: Site | None) -> list[Row]:
-            parts = self._machinery
-            async with self._calls.making(site, experiment.key) as call:
-                runner = Runner(
-                    self._player.journal,
-                    parts.runtime,
-                    parts.context,
-                    parts.generate,
-                    parts.status,
-                    experiment,
-                    self._asker.history(),
-                    self._server_mark,
-                )
-                rows = await runner.compare(self._seat.mode)
-                call.lead_to(call.before, None, is_new=not all(row.replayed or row.error for row in rows))
-                return rows
-
-        return Comparison([scored(row, score) for row in self._wait(run(current_site()))], self)
+    def judge(
+        self, criterion: str, *, model: str | None = None, preset: Preset | str | None = None
+    ) -> Callable[..., float]:
+        """A scorer for `compare`, by which a model says whether each reply meets `criterion`. It is recorded as `ask` is."""
+        return self._data.judge(_checked_text(criterion, "A criterion"), model, self._maybe(preset))
 
     def refresh(self) -> None:
         """Look for what others have changed: on the server, in the session file and in the folder's links."""
@@ -510,10 +621,34 @@ class Session:
     def _cell_ended(self, site: Site, failed: bool) -> None:
         self._wait(self._calls.end_cell(site, failed=failed))
 
-    def _question(self, text: str, fresh: bool, preset: Preset | str | None, schema: Any) -> Question:
-        message = Message.of("user", _checked_text(text))
-        structure = None if schema is None else Structure(schema)
-        return Question(message, None if preset is None else self._find(preset), structure, fresh)
+    def _question(
+        self,
+        text: str,
+        fresh: bool,
+        preset: Preset | str | None,
+        schema: Any,
+        retries: int,
+        overrides: Overrides | None,
+    ) -> Question:
+        question = Question(
+            Message.of("user", _checked_text(text)), self._maybe(preset), structure_of(schema), fresh
+        )
+        return question._replace(overrides=overrides, retries=counted("retries", retries, 0))
+
+    @functools.cached_property
+    def _data(self) -> "DataWork":
+        from lemon_widgets.session.batches import Batches  # a session that only chats never loads these
+        from lemon_widgets.session.datawork import DataWork
+
+        batches = Batches(self._calls, self._player, self._seat, self._machinery)
+        return DataWork(batches, self._status, self._refuse_own_tool)
+
+    def _maybe(self, preset: Preset | str | None) -> Preset | None:
+        return None if preset is None else self._find(preset)
+
+    def _refuse_own_tool(self) -> None:
+        if calling.get() is self._machinery.toolbox:
+            raise LemonError(_OWN_TOOL)
 
     def _enable(self, names: list[str], *, only: bool) -> None:
         toolbox = self._machinery.toolbox
@@ -554,7 +689,7 @@ class Session:
     def _output_for(self, work: Coroutine[Any, Any, Any], *, shows_reply: bool) -> CellOutput:
         if calling.get() is self._machinery.toolbox:
             work.close()
-            raise LemonError("A tool cannot wait for its own session, which is waiting for the tool.")
+            raise LemonError(_OWN_TOOL)
         return CellOutput(
             self._status,
             (lambda answered: reply_of(answered, self._player.run.tree)) if shows_reply else None,

@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lemon_widgets.history.nodes import Node
+from lemon_widgets.history.records import Logprobs, RunRecord
 from lemon_widgets.history.tree import Tree
+from lemon_widgets.logprobs import Token, shaded
 from lemon_widgets.markdown import plain
-from lemon_widgets.messages import Usage
+from lemon_widgets.messages import Message, Reasoning, Text, Usage
+from lemon_widgets.provenance import Provenance
 from lemon_widgets.replay.site import current_execution
 from lemon_widgets.session.answer import AnswerPart, answer_parts, as_markdown
 
@@ -38,6 +41,8 @@ class Reply:
     tokens_per_second: float | None
     parsed: Any = None
     stale: bool = False
+    provenance: Provenance | None = field(default=None, repr=False, compare=False)
+    logprobs: tuple[Token, ...] | None = field(default=None, repr=False, compare=False)
     _parts: tuple[AnswerPart, ...] = field(default=(), repr=False, compare=False)
     _footer: str = field(default="", repr=False, compare=False)
     _streamed_in: str | None = field(default=None, repr=False, compare=False)
@@ -47,7 +52,8 @@ class Reply:
 
     @property
     def _markdown(self) -> str:
-        return f"{as_markdown(self._parts)}\n\n<sub>{plain(self._footer)}</sub>"
+        body = shaded(self.logprobs) if self.logprobs else as_markdown(self._parts)
+        return f"{body}\n\n<sub>{plain(self._footer)}</sub>"
 
     def _ipython_display_(self) -> None:
         # The cell that streamed the reply has shown it already.
@@ -84,9 +90,42 @@ def reply_of(answered: Answered, tree: Tree, parsed: Any = None) -> Reply:
         tokens_per_second=facts.tokens_per_second,
         parsed=parsed,
         stale=answered.stale,
+        provenance=Provenance.of(facts.provenance, settings.model, facts.time),
+        logprobs=_tokens(facts.logprobs),
         _parts=parts_of(node),
         _footer=footer,
     )
+
+
+def reply_of_run(run: RunRecord, model: str, preset_name: str, parsed: Any, *, replayed: bool) -> Reply:
+    """A reply that was made outside the conversation."""
+    speed, message = run.tokens_per_second, Message("assistant", (Reasoning(run.reasoning), Text(run.text)))
+    parts = [
+        "↻ replayed" * replayed,
+        preset_name,
+        model.rpartition("/")[2],
+        f"{speed:,.0f} tok/s" if speed else "",
+    ]
+    footer = " · ".join(filter(None, [*parts, _ENDINGS.get(run.finish_reason)]))
+    return Reply(
+        text=run.text,
+        reasoning=run.reasoning,
+        finish_reason=run.finish_reason,
+        usage=Usage(run.prompt_tokens, run.completion_tokens),
+        replayed=replayed,
+        model=model,
+        preset_name=preset_name,
+        tokens_per_second=speed,
+        parsed=parsed,
+        provenance=Provenance.of(run.provenance, model, run.time),
+        logprobs=_tokens(run.logprobs),
+        _parts=tuple(answer_parts([message])),
+        _footer=footer,
+    )
+
+
+def _tokens(logprobs: Logprobs | None) -> tuple[Token, ...] | None:
+    return tuple(Token(*token) for token in logprobs) if logprobs else None
 
 
 def caption(answered: Answered, tree: Tree) -> list[str]:

@@ -24,6 +24,7 @@ from lemon_widgets.replay.upgrade import upgraded
 from lemon_widgets.session.asking import Asker, Question
 from lemon_widgets.session.call import Call
 from lemon_widgets.session.calls import Calls
+from lemon_widgets.session.options import running_preset
 from lemon_widgets.session.reply import Answered, Reply, reply_of
 from lemon_widgets.session.summaries import Summaries
 from lemon_widgets.session.turns import question_of, turn_at
@@ -47,6 +48,9 @@ class Talk:
 
     async def chat(self, site: Site | None, question: Question) -> Reply:
         async with self._calls.making(site, question.key) as call:
+            if question.overrides:
+                running = await running_preset(self._runtime, self._status, may_ask=not call.may_only_replay)
+                question = question._replace(preset=question.overrides.over(question.preset or running))
             head = call.head
             # The same message after a reply that failed or was stopped is another try at it.
             if (

@@ -9,13 +9,18 @@ from typing import Any, NamedTuple
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.prompt import frame_for
 from lemon_widgets.context.view import History
-from lemon_widgets.errors import ServerError
-from lemon_widgets.history.records import Facts, new_id, now
+from lemon_widgets.errors import InvalidReply, ServerError
+from lemon_widgets.history.records import UNFINISHED, Facts, new_id, now
+from lemon_widgets.logprobs import Token
 from lemon_widgets.messages import Message, Prompt, Reasoning, Text, ToolCall, ToolResult, Usage
 from lemon_widgets.models.completion import Completion
 from lemon_widgets.models.generate import Generate, Request, Room
 from lemon_widgets.models.runtime import Runtime, Target
+from lemon_widgets.models.structure import Structure, correction
+from lemon_widgets.models.witness import Witness
+from lemon_widgets.provenance import Maker
 from lemon_widgets.session.answer import AnswerPart, ShownCall, answer_parts
+from lemon_widgets.session.telling import Telling
 from lemon_widgets.status import Status
 from lemon_widgets.tools.calling import UNFINISHED_CALL, Answer, Caller, CallWatch
 from lemon_widgets.tools.toolbox import META_TOOLS, Toolbox
@@ -42,6 +47,7 @@ class Machinery(NamedTuple):
     toolbox: Toolbox
     caller: Caller
     status: Status
+    witness: Witness
 
     async def ready(self) -> Target:
         """Have the model loaded and the catalogue of tools known."""
@@ -59,10 +65,26 @@ class Machinery(NamedTuple):
 
 class Turn:
     def __init__(
-        self, machinery: Machinery, message: Message, schema: dict[str, Any] | None, *, in_cell: bool
+        self,
+        machinery: Machinery,
+        message: Message,
+        structure: Structure | None,
+        *,
+        in_cell: bool,
+        retries: int,
+        listener: Callable[[str], None] | None,
     ) -> None:
         self.id, self.in_cell = new_id(), in_cell
-        self._machinery, self._schema = machinery, schema
+        self._machinery, self._structure, self._retries, self._listener = (
+            machinery,
+            structure,
+            retries,
+            listener,
+        )
+        self._corrections: list[Message] = []
+        self._offered_tools = False
+        self._maker: Maker | None = None
+        self._logprobs: list[Token] = []
         self._messages = [message]
         self._completion: Completion | None = None
         self._approval: tuple[Approval, asyncio.Future[Answer]] | None = None
@@ -104,16 +126,26 @@ class Turn:
 
     async def run(self, target: Target, history: Callable[[], History]) -> None:
         try:
-            self._finish_reason = await self._rounds(target, history)
+            self._finish_reason = await self._well_formed(await self._rounds(target, history), history)
         except asyncio.CancelledError:
             self._finish_reason = "stopped"
 
-    def mark_failed(self) -> None:
-        self._finish_reason = "error"
-
-    @property
-    def finish_reason(self) -> str:
-        return self._finish_reason
+    async def _well_formed(self, ending: str, history: Callable[[], History]) -> str:
+        """Ask again until the answer suits the schema, and keep only that one. Returns why the turn ended."""
+        # An answer that could have called a tool was not constrained, so it costs no retry.
+        tries = self._retries + self._offered_tools
+        while self._structure and ending not in UNFINISHED:
+            try:
+                self._structure.parse(self._messages[-1].text, ending)
+                break
+            except InvalidReply as error:
+                if not tries or self._messages[-1].role != "assistant":
+                    raise
+                tries, self._corrections = tries - 1, correction(error)
+            self._messages.pop()
+            completion = await self._complete(self._machinery.runtime.target(), history, with_tools=False)
+            ending = completion.finish_reason or "incomplete"
+        return ending
 
     def facts(self, settings_id: str, tools: tuple[str, ...]) -> Facts:
         return Facts(
@@ -125,6 +157,8 @@ class Turn:
             first_token_seconds=self._first_token and round(self._first_token, 3),
             tokens_per_second=self._speed and round(self._speed, 1),
             time=now(),
+            provenance=self._maker,
+            logprobs=tuple(self._logprobs) or None,
             tools=tools,
             calls=tuple(watch.facts for watch in self._watches),
         )
@@ -154,7 +188,7 @@ class Turn:
     def _written(self, completion: Completion) -> list[ToolCall]:
         """The calls that the model wrote as its answer. They take the place of that text."""
         message, toolbox = self._messages[-1], self._machinery.toolbox
-        if self._schema or not completion.prompt.tools:
+        if self._structure or not completion.prompt.tools:
             return []
         if calls := written_calls(message.text, {*META_TOOLS, *toolbox.catalogue}):
             self._messages[-1] = Message("assistant", (*message.only(Reasoning), Text("")))
@@ -193,20 +227,29 @@ class Turn:
     async def _complete(
         self, target: Target, history: Callable[[], History], *, with_tools: bool
     ) -> Completion:
-        machinery, completion = self._machinery, Completion()
+        machinery, structure = self._machinery, self._structure
+        completion = Telling(self._listener) if self._listener else Completion()
+        self._maker = machinery.runtime.server.maker(target.model)
         tools = machinery.toolbox if with_tools and machinery.toolbox.catalogue else None
 
         async def fit(room: Room) -> Prompt:
             frame = frame_for(history(), machinery.runtime.preset, list(self._messages), room, self.id, tools)
             frame.recalled = self._recalled
+            frame.system = structure.instruct(frame.system) if structure else frame.system
             prompt = await machinery.context.fit(frame, room)
-            self._recalled = frame.recalled
-            return prompt
+            self._recalled, self._offered_tools = frame.recalled, bool(prompt.tools)
+            return (
+                prompt._replace(messages=[*prompt.messages, *self._corrections])
+                if self._corrections
+                else prompt
+            )
 
         self._completion = completion
         machinery.status.changed()
         try:
-            await completion.read(machinery.generate(Request(target, fit, self._schema)))
+            await completion.read(
+                machinery.generate(Request(target, fit, structure.schema if structure else None))
+            )
         except BaseException:
             if (partial := completion.message()).text or partial.reasoning:
                 self._keep(completion)
@@ -220,7 +263,11 @@ class Turn:
                 "Try again, or check the preset's stop strings and the server's log."
             )
         self._keep(completion)
-        machinery.context.counter.observe(completion.prompt.tokens, completion.usage.prompt_tokens)
+        if not self._corrections:  # the prompt's own count leaves them out
+            machinery.context.counter.observe(completion.prompt.tokens, completion.usage.prompt_tokens)
+        if target.sampling.get("logprobs") and not completion.logprobs:
+            why = "They cannot be had together with tools" if self._offered_tools else "The server gave none"
+            machinery.status.notice(f"This reply has no logprobs. {why}.", once=True)
         return completion
 
     def _keep(self, completion: Completion) -> None:
@@ -231,7 +278,7 @@ class Turn:
         )
         if self._first_token is None:
             self._first_token = completion.first_token_seconds
-        self._speed = completion.speed() or self._speed
+        self._speed, self._logprobs = completion.speed() or self._speed, completion.logprobs
 
     async def _ask_user(self, call: int, tool: str, arguments: dict[str, Any]) -> Answer:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()

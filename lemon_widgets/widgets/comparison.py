@@ -3,7 +3,7 @@
 from typing import Any
 
 from lemon_widgets.batch.row import Row
-from lemon_widgets.batch.table import columns
+from lemon_widgets.batch.verdict import columns
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot

@@ -187,7 +187,14 @@ class Fake:
 
     def openai_stream(self, body, size):
         say = self.next_reply(body)
-        return say if isinstance(say, Raw) else Raw(self._events(say, size), content_type="text/event-stream")
+        if isinstance(say, Raw):
+            return say
+        if body.get("stream"):
+            return Raw(self._events(say, size), content_type="text/event-stream")
+        message = {"role": "assistant", "content": say.text, "reasoning_content": say.reasoning}
+        usage = {"prompt_tokens": size, "completion_tokens": len(words(say.text))}
+        whole = {"choices": [{"finish_reason": say.finish, "index": 0, "message": message}], "usage": usage}
+        return Raw(self.paced(say, [json.dumps(whole)], " "))
 
     def _events(self, say, size):
         def event(delta, finish=None):

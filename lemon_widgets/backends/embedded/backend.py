@@ -25,7 +25,8 @@ class Embedded(Ollama):
         return await ENGINE.server(self._status)
 
     async def start(self) -> None:
-        await self._server()
+        http = await self._server()
+        self.build = self.build or str((await http.probe("/api/version")).get("version", ""))
 
     async def close(self) -> None:
         ENGINE.users.discard(self)
@@ -40,6 +41,9 @@ class Embedded(Ollama):
             DEFAULT_MODEL: Model(DEFAULT_MODEL, downloaded=False, size=2_500_000_000, calls_tools=True),
             starter.NAME: Model(starter.NAME, downloaded=False, size=starter.SIZE, trained_window=8192),
         }
+        offered[starter.EMBEDDER] = Model(
+            starter.EMBEDDER, downloaded=False, size=starter.EMBEDDER_SIZE, capabilities=("embedding",)
+        )
         for name in _on_disk():
             offered[name] = replace(offered.get(name, Model(name)), downloaded=True)
         return list(offered.values())
@@ -54,9 +58,9 @@ class Embedded(Ollama):
         return await super().loaded() if await ENGINE.is_running() else []
 
     async def pull(self, model: str, report: Report) -> None:
-        if model != starter.NAME:
+        if model not in (starter.NAME, starter.EMBEDDER):
             return await super().pull(model, report)
-        recipe = await starter.upload(await self._server(), report)
+        recipe = await starter.upload(model, await self._server(), report)
         report(Progress(f"Converting {model}"))
         return await self._follow("/api/create", recipe, f"Converting {model}", report)
 

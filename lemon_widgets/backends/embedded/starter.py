@@ -1,4 +1,4 @@
-"""The starter model: small enough for any machine, and fetched from Hugging Face.
+"""The starter model and the embedding model: small enough for any machine, and fetched from Hugging Face.
 
 The files go straight from the hub into the engine's store. `huggingface_hub` would keep a second
 copy, and its downloads cannot be stopped.
@@ -7,7 +7,7 @@ copy, and its downloads cannot be stopped.
 import hashlib
 import os
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import IO
 
 import httpx
@@ -18,15 +18,20 @@ from lemon_widgets.status import Progress, Report
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZE = 271_000_000
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+EMBEDDER_SIZE = 92_000_000
 
 _FILES = (
     "config.json",
-    "generation_config.json",
     "special_tokens_map.json",
     "tokenizer.json",
     "tokenizer_config.json",
     "model.safetensors",
 )
+_OWN_FILES = {
+    NAME: ("generation_config.json",),
+    EMBEDDER: ("modules.json", "1_Pooling/config.json"),
+}
 # ChatML, plus tools. The template that Ollama detects has none, and it would refuse every tool.
 _TEMPLATE = """\
 {{- if or .System .Tools }}<|im_start|>system
@@ -44,33 +49,43 @@ To use a tool, reply with <tool_call>{"name": ..., "arguments": ...}</tool_call>
 """
 
 
-async def upload(engine: Http, report: Report) -> dict[str, object]:
+async def upload(model: str, engine: Http, report: Report) -> dict[str, object]:
     """Put the model's files into the engine, and return the request that makes a model of them."""
     hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
-    digests = {}
+    digests, size = {}, SIZE if model == NAME else EMBEDDER_SIZE
+
+    def arrived(count: int) -> None:
+        report(Progress(f"Downloading {model}", min(count, size), size))
+
     try:
         async with httpx.AsyncClient(follow_redirects=True, timeout=300) as client:
-            for name in _FILES:
+            for name in (*_OWN_FILES[model], *_FILES):
                 with tempfile.TemporaryFile() as file:
-                    digests[name] = await _download(client, f"{hub}/{NAME}/resolve/main/{name}", file, report)
+                    digests[name] = await _download(
+                        client, f"{hub}/{model}/resolve/main/{name}", file, arrived
+                    )
                     await engine.upload(f"/api/blobs/{digests[name]}", _pieces(file))
     except (httpx.HTTPError, OSError) as error:
         raise LemonError(
-            f"{NAME} could not be downloaded from {hub}: {str(error) or type(error).__name__}. "
+            f"{model} could not be downloaded from {hub}: {str(error) or type(error).__name__}. "
             "Check the network and the free disk space, or give base_url a server that has a model."
         ) from None
+    if model == EMBEDDER:
+        return {"model": model, "files": digests}
     stop = ["<|im_start|>", "<|im_end|>"]
     return {"model": NAME, "files": digests, "template": _TEMPLATE, "parameters": {"stop": stop}}
 
 
-async def _download(client: httpx.AsyncClient, url: str, file: IO[bytes], report: Report) -> str:
+async def _download(
+    client: httpx.AsyncClient, url: str, file: IO[bytes], arrived: Callable[[int], None]
+) -> str:
     digest = hashlib.sha256()
     async with client.stream("GET", url) as response:
         response.raise_for_status()
         async for data in response.aiter_bytes(1 << 20):
             digest.update(data)
             file.write(data)
-            report(Progress(f"Downloading {NAME}", min(file.tell(), SIZE), SIZE))
+            arrived(file.tell())
     return f"sha256:{digest.hexdigest()}"
 
 

@@ -1,0 +1,226 @@
+"""The speed of `map`: python -m benchmarks.tables [--only PART] [--llama URL]"""
+
+import argparse
+import asyncio
+import json
+import multiprocessing
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from typing import Any, Literal
+
+import httpx
+import pydantic
+
+import lemon_widgets as lw
+from benchmarks.loopback import MODEL
+from benchmarks.report import progress, require, table, verdict
+from benchmarks.speed_server import running
+from benchmarks.tables_server import address
+
+PROMPT = "Label this review: {text}"
+_LOOP = asyncio.new_event_loop()  # chatlas closes its connections late, so its loop stays open
+Line = tuple[str, str, str, str]
+
+
+class Label(pydantic.BaseModel):
+    label: Literal["positive", "negative"]
+    stars: int
+
+
+def reviews(count: int, start: int = 0) -> list[str]:
+    return [
+        f"Order {n} came on time, and the kettle works as it should." for n in range(start, start + count)
+    ]
+
+
+def _map(url: str, texts: list[str], folder: str, **options: Any) -> None:
+    with lw.Session("bench", directory=folder, base_url=url) as session:
+        rows = session.map(texts, PROMPT, **options)
+    assert [row["error"] for row in rows] == [None] * len(texts)
+
+
+def _ours(url: str, texts: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        _map(url, texts, folder, schema=Label, concurrency=4)
+
+
+def _body(text: str, **more: Any) -> dict[str, Any]:
+    return {"model": MODEL, "messages": [{"role": "user", "content": PROMPT.format(text=text)}], **more}
+
+
+def _bare(url: str, texts: list[str], *, stream: bool) -> None:
+    form = {"type": "json_schema", "json_schema": {"name": "reply", "schema": Label.model_json_schema()}}
+    with httpx.Client(base_url=url, trust_env=False) as client:
+        for text in texts:
+            body = _body(text, response_format=form, stream=stream)
+            with client.stream("POST", "/chat/completions", json=body) as response:
+                if stream:
+                    chunks = [
+                        json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {")
+                    ]
+                    reply = "".join(
+                        c["delta"].get("content") or "" for chunk in chunks for c in chunk["choices"]
+                    )
+                else:
+                    reply = json.loads(response.read())["choices"][0]["message"]["content"]
+            Label.model_validate_json(reply)
+
+
+def _chatlas(url: str, texts: list[str]) -> None:
+    import chatlas
+
+    chat = chatlas.ChatOpenAICompletions(base_url=url, model=MODEL, api_key="none")
+    prompts: list[Any] = [PROMPT.format(text=text) for text in texts]
+    results = _LOOP.run_until_complete(
+        chatlas.parallel_chat_structured(chat, prompts, Label, max_active=4, rpm=10**9)
+    )
+    assert [result.data.stars for result in results] == [4] * len(texts)
+
+
+def _cpu(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def cpu(server: str) -> list[Line]:
+    """The clients take turns in one process, and each figure is 400 rows more than a run of 20."""
+    url = address(server)
+    clients: dict[str, Callable[[list[str]], None]] = {
+        "ours": lambda texts: _ours(url, texts),
+        "streamed": lambda texts: _bare(url, texts, stream=True),
+        "whole": lambda texts: _bare(url, texts, stream=False),
+        "chatlas": lambda texts: _chatlas(url, texts),
+    }
+    samples: dict[str, list[float]] = {name: [] for name in clients}
+    for _ in range(6):
+        for name, client in clients.items():
+            small, large = (_cpu(lambda: client(reviews(count))) for count in (20, 420))  # noqa: B023
+            samples[name].append((large - small) / 400 * 1000)
+    ms = {name: statistics.median(values[1:]) for name, values in samples.items()}
+
+    def against(name: str, label: str, target: str, limit: float) -> Line:
+        ratio = ms["ours"] / ms[name]
+        figure = f"{ms['ours']:.2f} ms against {ms[name]:.2f} ms ({ratio:.2f}×)"
+        return f"CPU for a row, against {label}", figure, target, verdict(ratio <= limit)
+
+    return [
+        against("streamed", "bare httpx that streams", "at most 3×", 3),
+        against("whole", "bare httpx that does not", "at most 3×", 3),
+        against("chatlas", "chatlas", "under 1×", 1),
+    ]
+
+
+def requests(server: str) -> list[Line]:
+    def counts(rows: int, url: str, concurrency: int) -> dict[str, int]:
+        httpx.get(f"{server}/counts", trust_env=False)
+        with tempfile.TemporaryDirectory() as folder:
+            _map(url, reviews(rows), folder, concurrency=concurrency)
+        return httpx.get(f"{server}/counts", trust_env=False).json()
+
+    each = (counts(300, address(server), 4)["requests"] - counts(100, address(server), 4)["requests"]) / 200
+    most = counts(640, address(server, reply_ms=300, listing_ms=50), 64)["most_in_flight"]
+    return [
+        ("HTTP requests for a row", f"{each:g}", "1", verdict(each == 1)),
+        ("In flight at `concurrency=64`", str(most), "at least 60", verdict(most >= 60)),
+    ]
+
+
+def _large(url: str, count: int, folder: str) -> tuple[float, float, float]:
+    """CPU seconds, seconds and peak megabytes, in a process that has done nothing else."""
+    import pandas
+
+    frame, start, used = pandas.DataFrame({"text": reviews(count)}), time.perf_counter(), time.process_time()
+    with lw.Session("bench", directory=folder, base_url=url) as session:
+        assert session.map(frame, PROMPT, schema=Label, concurrency=16)["stars"].sum() == 4 * count
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return time.process_time() - used, time.perf_counter() - start, peak
+
+
+def scale(server: str) -> list[Line]:
+    def run(count: int, folder: str) -> tuple[float, float, float]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(_large, address(server), count, folder).result()
+
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        small, large, again = run(10_000, first), run(100_000, second), run(100_000, second)
+    growth, share, peak = large[0] / small[0], again[0] / large[0], max(large[2], again[2])
+    return [
+        (
+            "CPU for 100,000 rows, against 10,000",
+            f"{large[0]:.0f} s against {small[0]:.1f} s ({growth:.1f}×)",
+            "at most 12×",
+            verdict(growth <= 12),
+        ),
+        (
+            "Peak memory, asking and replaying",
+            f"{large[2]:.0f} MB and {again[2]:.0f} MB",
+            "under 500 MB",
+            verdict(peak < 500),
+        ),
+        ("CPU to replay them", f"{again[0]:.1f} s ({share:.3f}×)", "under 0.1×", verdict(share < 0.1)),
+    ]
+
+
+def real(url: str, rows: int = 24, rounds: int = 5) -> list[Line]:
+    """The two take turns, each time on new rows, since the server caches prompts."""
+    sampling = {"temperature": 0, "max_tokens": 4}
+
+    def threads(texts: list[str]) -> None:
+        with (
+            httpx.Client(base_url=url, trust_env=False, timeout=None) as client,
+            ThreadPoolExecutor(4) as pool,
+        ):
+            for reply in pool.map(
+                lambda text: client.post("/v1/chat/completions", json=_body(text, **sampling)), texts
+            ):
+                reply.raise_for_status()
+
+    def ours(texts: list[str]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            _map(url, texts, folder, **sampling)
+
+    rates: dict[Any, list[float]] = {threads: [], ours: []}
+    threads(reviews(4))
+    for turn, client in enumerate([threads, ours, ours, threads] * rounds):
+        start = time.perf_counter()
+        client(reviews(rows, 1000 + turn * rows))
+        rates[client].append(rows / (time.perf_counter() - start))
+    mine, floor = statistics.median(rates[ours]), statistics.median(rates[threads])
+    figure = f"{mine:.2f} against {floor:.2f} ({mine / floor:.2f}×)"
+    return [
+        (
+            "Rows a second on llama-server, against four httpx threads",
+            figure,
+            "at least 0.95×",
+            verdict(mine >= 0.95 * floor),
+        )
+    ]
+
+
+def main() -> None:
+    parts = {"requests": requests, "cpu": cpu, "scale": scale}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=[*parts, "llama"])
+    parser.add_argument(
+        "--llama", metavar="URL", help="a llama-server that you have started with --parallel 4"
+    )
+    arguments, lines = parser.parse_args(), []
+    print(require("httpx", "chatlas", "pandas"), end="\n\n")
+    with running("benchmarks.tables_server") as server:
+        for name, part in parts.items():
+            if arguments.only in (None, name):
+                progress(name)
+                lines += part(server)
+    if arguments.llama and arguments.only in (None, "llama"):
+        lines += real(arguments.llama)
+    print(table(["Work", "Measured", "Target", "Result"], lines))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""One request of a batch, and what has come of it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from lemon_widgets.errors import LemonError
+from lemon_widgets.history.records import RunRecord
+from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.messages import Prompt
+from lemon_widgets.models.generate import Room
+from lemon_widgets.models.structure import Structure
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.settings import effect_of
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    """The caller gives the request, and the runner fills in the rest."""
+
+    prompt: str
+    preset: Preset
+    structure: Structure | None = None
+    key: str = ""
+    # The model that was named for this request. Without one, the session's model answers.
+    named: str = ""
+    # Makes the prompt, where that is more than the system prompt and one message.
+    fit: Callable[[Room], Awaitable[Prompt]] | None = None
+    # The key of an equal request, whose reply may stand in when no model can be asked.
+    twin: str = ""
+
+    model: str = ""
+    run: RunRecord | None = None
+    parsed: Any = None
+    error: LemonError | None = None
+    replayed: bool = False
+    stale: bool = False
+
+    @property
+    def is_done(self) -> bool:
+        return self.run is not None or self.error is not None
+
+
+def items_for(prompts: list[str], preset: Preset, structure: Structure | None, model: str = "") -> list[Item]:
+    """Requests that are known by their content alone. Session files hold the keys, so they must never change."""
+    # No tools are sent, so the choice of MCP servers cannot change a reply.
+    effect = effect_of(preset.replace(mcp_server_ids=()) if preset.mcp_server_ids else preset)
+    shared = ["ask", effect, structure and structure.digest]
+    return [Item(prompt, preset, structure, fingerprint([*shared, prompt]), model) for prompt in prompts]

@@ -1,0 +1,50 @@
+"""A prompt with `{column}` in it, filled in for each row of a table."""
+
+import string
+from typing import Any
+
+from lemon_widgets.batch.frames import column, table_of
+from lemon_widgets.errors import LemonError
+
+_BRACES = " For a brace that is part of the prompt, write two: {{ or }}."
+
+
+class Prompts:
+    """`texts` has each row's prompt, or else the error that says why it has none."""
+
+    def __init__(self, data: Any, template: Any) -> None:
+        if not isinstance(template, str):
+            raise LemonError(f'The prompt is text such as "Label: {{text}}", not {template!r:.60}.')
+        try:
+            self._pieces = list(string.Formatter().parse(template))
+        except ValueError as error:
+            raise LemonError(f"The prompt cannot be read: {error}.{_BRACES}") from None
+        used = list(dict.fromkeys(name for _, name, _, _ in self._pieces if name is not None))
+        if not used:
+            raise LemonError(
+                'The prompt names no column, so every row would be the same. Write "Label: {text}".'
+            )
+        self.table = table = table_of(data, used[0] or "text")
+        columns = [
+            column(table, table.names[0] if not name and len(table.names) == 1 else name, _BRACES)
+            for name in used
+        ]
+        self.texts = [self._filled(dict(zip(used, row, strict=True))) for row in zip(*columns, strict=True)]
+
+    def _filled(self, row: dict[str, Any]) -> str | LemonError:
+        if missing := [name for name, value in row.items() if value is None]:
+            return LemonError(f"Not asked: the value of {{{missing[0]}}} is missing.")
+        if all(isinstance(value, str) and not value.strip() for value in row.values()):
+            return LemonError(f"Not asked: the value of {{{next(iter(row))}}} is blank.")
+        # A value is put in as it is and never read again, so braces in the data stay text.
+        parts, formatter = [], string.Formatter()
+        for text, name, form, conversion in self._pieces:
+            parts.append(text)
+            if name is not None:
+                try:
+                    parts.append(format(formatter.convert_field(row[name], conversion), form or ""))
+                except (ValueError, TypeError) as error:
+                    return LemonError(
+                        f"Not asked: the value of {{{name}}} does not suit its format ({error})."
+                    )
+        return "".join(parts)

@@ -1,0 +1,154 @@
+"""Structured output: a schema for the server and the model, and the check of the reply."""
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pydantic
+
+from lemon_widgets.errors import InvalidReply, LemonError
+from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.messages import Message
+
+_FENCE = re.compile(r"(?:```+|~~~+)(?:json\w*)?(.*?)(?=```|~~~|\Z)", re.DOTALL | re.IGNORECASE)
+_WHOLE_FENCE = re.compile(r"\s*(?:```+|~~~+)(?:json\w*)?(.*?)(?:```+|~~~+)?\s*", re.DOTALL | re.IGNORECASE)
+_TAKES = "schema= takes a pydantic model, a type like list[str], or a JSON Schema dict"
+_PROBLEMS_SHOWN = 3
+
+
+class Structure:
+    """What a reply must be JSON for. `structure_of` makes one."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self.schema, self.digest = schema, fingerprint(schema)
+        self._instruction = f"Answer with JSON alone, which follows this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
+
+    def instruct(self, system: str) -> str:
+        """A system prompt that shows the schema. A server only constrains, so the model would not see it."""
+        return f"{system}\n\n{self._instruction}".lstrip()
+
+    def parse(self, text: str, finish_reason: str | None = None) -> Any:
+        """The reply's value. Raises `InvalidReply`."""
+        problems = []
+        for candidate in _candidates(text):
+            try:
+                return self._validate(candidate)
+            except _Mismatch as mismatch:
+                problems.append(mismatch)
+        if finish_reason == "length":
+            fault = "was cut off by max_tokens or the end of the window, before its JSON was whole"
+        else:
+            # What is wrong with the JSON says more than that the prose around it is not JSON.
+            fault = f"does not match the schema ({min(problems, key=lambda problem: not problem.is_json)})"
+        raise InvalidReply(f"The reply {fault}. It was: {text:.500}", text=text, fault=fault)
+
+    @property
+    def plain_schema(self) -> dict[str, Any]:
+        """The schema of what `plain` gives."""
+        return self.schema
+
+    def plain(self, parsed: Any) -> Any:
+        """A parsed reply as JSON values."""
+        return parsed
+
+    def _validate(self, text: str) -> Any:
+        raise NotImplementedError
+
+
+class _Mismatch(Exception):
+    def __init__(self, problems: list[tuple[Any, str]], *, is_json: bool) -> None:
+        shown = (
+            f"{'.'.join(map(str, path))} {what:.200}".strip() for path, what in problems[:_PROBLEMS_SHOWN]
+        )
+        super().__init__("; ".join(shown))
+        self.is_json = is_json
+
+
+class _Typed(Structure):
+    def __init__(self, kind: Any) -> None:
+        self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(kind)
+        super().__init__(self._adapter.json_schema())
+
+    @functools.cached_property
+    def plain_schema(self) -> dict[str, Any]:
+        return self._adapter.json_schema(mode="serialization", by_alias=False)
+
+    def plain(self, parsed: Any) -> Any:
+        return self._adapter.dump_python(parsed, mode="json", by_alias=False)
+
+    def _validate(self, text: str) -> Any:
+        try:
+            return self._adapter.validate_json(text)
+        except pydantic.ValidationError as error:
+            problems = error.errors()
+            is_json = problems[0]["type"] != "json_invalid"
+            raise _Mismatch([(e["loc"], e["msg"]) for e in problems], is_json=is_json) from None
+        except Exception as error:  # pydantic lets through most of what a user's validator raises
+            raise _Mismatch([((), f"{type(error).__name__}: {error}")], is_json=True) from None
+
+
+class _Described(Structure):
+    def __init__(self, schema: dict[str, Any]) -> None:
+        import jsonschema
+        import referencing
+
+        super().__init__(json.loads(json.dumps(schema)))
+        kind = jsonschema.validators.validator_for(self.schema)
+        try:
+            kind.check_schema(self.schema)
+        except jsonschema.SchemaError as error:
+            raise LemonError(f"schema= is not a valid JSON Schema: {error.message:.300}.") from None
+        if not self.schema.keys() & kind.VALIDATORS.keys():
+            raise LemonError(
+                f'{_TAKES}, such as {{"type": "object", "properties": ...}}, not {schema!r:.60}.'
+            )
+        # With a registry of its own, the validator never fetches a `$ref` from the network.
+        self._validator = kind(self.schema, registry=referencing.Registry())
+
+    def _validate(self, text: str) -> Any:
+        from referencing.exceptions import Unresolvable
+
+        try:
+            value = json.loads(text)
+            problems = [(error.absolute_path, error.message) for error in self._validator.iter_errors(value)]
+        except (ValueError, RecursionError) as error:
+            raise _Mismatch([((), f"Invalid JSON: {error}")], is_json=False) from None
+        except Unresolvable as error:
+            raise LemonError(f"schema= refers to {error.ref!r:.80}, which it does not hold.") from None
+        if problems:
+            raise _Mismatch(problems, is_json=True)
+        return value
+
+
+def structure_of(schema: Any) -> Structure | None:
+    """The structure for a `schema=` argument. Raises `LemonError` if it is none."""
+    if schema is None:
+        return None
+    try:
+        if isinstance(schema, dict):
+            return _Described(schema)
+        return _of_class(schema) if isinstance(schema, type) else _Typed(schema)
+    except (pydantic.PydanticUserError, NameError, SyntaxError, KeyError, TypeError, ValueError):
+        raise LemonError(f"{_TAKES}, not {schema!r:.60}.") from None
+
+
+# Making a model's schema takes longer than replaying a reply, which a loop of calls would feel.
+_of_class = functools.lru_cache(maxsize=32)(_Typed)
+
+
+def correction(error: InvalidReply) -> list[Message]:
+    """The messages that follow a question, to have it answered again."""
+    return [
+        Message.of("assistant", error.text[:2000] or "(nothing)"),
+        Message.of("user", f"That reply {error.fault}. Answer again, with the JSON alone."),
+    ]
+
+
+def _candidates(text: str) -> Iterator[str]:
+    """Where a reply's JSON may be: all of it, in a fence around all of it, or in a fence among prose."""
+    yield text
+    if whole := _WHOLE_FENCE.fullmatch(text.rstrip()):
+        yield whole[1]
+    yield from _FENCE.findall(text)
