@@ -56,6 +56,7 @@ def test_what_is_understood(key, text, changes):
         ("sampling", '{"ctx_size": 512}', "ctx_size has a box of its own. Set it under Context size."),
         ("sampling", "typical_p=1", 'Type a JSON object, such as {"name": 1}.'),
         ("sampling", '{"stream": false}', "'stream' is set by lemon_widgets and cannot go under \"extra\"."),
+        ("thinking", "lots", "Type yes, no, low, medium or high."),
         ("merge_args", "maybe", "Type yes or no."),
     ],
 )

@@ -65,6 +65,7 @@ FIELDS = (
     Field("seed", "Seed", "The same seed makes the same random choices.", _TEXT),
     Field("stop", "Stop at", r"Texts that end a reply, one to a line. \n is a line break.", _TEXT,
           kind="lines"),
+    _line("thinking", "Thinking", "Whether the model reasons first: yes, no, low, medium or high.", *_TEXT),
     _line("mcp_server_ids", "Tool servers", "Their names, with commas between.", *_TEXT, empty="none"),
     Field("sampling", "More sampling", 'Other request options, such as {"typical_p": 0.9}.', _TEXT,
           kind="lines", empty="JSON object"),

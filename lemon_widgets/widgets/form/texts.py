@@ -85,6 +85,10 @@ def _value(field: Field, text: str, preset: Preset) -> Any:
         return None
     if field.key == "mcp_server_ids":
         return [name.strip() for name in text.split(",") if name.strip()]
+    if field.key == "thinking":
+        if text.lower() not in (*_YES_OR_NO, "on", "off", "low", "medium", "high"):
+            raise _Unreadable("Type yes, no, low, medium or high.")
+        return _YES_OR_NO.get(text.lower(), text.lower())
     if field.key == "merge_args":
         if text.lower() not in _YES_OR_NO:
             raise _Unreadable("Type yes or no.")
