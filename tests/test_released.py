@@ -1,4 +1,4 @@
-"""Programs and their session files as 83daf46 recorded them. Never regenerate these."""
+"""Programs and their session files as earlier releases recorded them. Never regenerate these."""
 
 import os
 import shutil
@@ -25,17 +25,24 @@ def env(lemonade, tmp_path):
         assert (tmp_path / recorded.name).read_bytes() == recorded.read_bytes()
 
 
+def assert_prints_what_it_printed(path, env):
+    cells = nbformat.read(path, 4).cells
+    with Kernel(path.parent, env | {"JPY_SESSION_NAME": str(path)}) as kernel:
+        printed = {cell.id: kernel.run(cell.source, cell.id).printed for cell in cells}
+    assert printed == {cell.id: "".join(output.text for output in cell.outputs) for cell in cells}
+
+
 @pytest.mark.parametrize(
     ("name", "replay"), [("every-call", "only"), ("every-call", None), ("out-of-order", "only")]
 )
 def test_a_notebook_prints_what_it_printed(env, tmp_path, name, replay):
-    path = tmp_path / f"{name}.ipynb"
-    cells = nbformat.read(path, 4).cells
-    with Kernel(
-        tmp_path, env | {"JPY_SESSION_NAME": str(path)} | ({"REPLAY": replay} if replay else {})
-    ) as kernel:
-        printed = {cell.id: kernel.run(cell.source, cell.id).printed for cell in cells}
-    assert printed == {cell.id: "".join(output.text for output in cell.outputs) for cell in cells}
+    assert_prints_what_it_printed(tmp_path / f"{name}.ipynb", env | ({"REPLAY": replay} if replay else {}))
+
+
+def test_a_notebook_of_format_4_replays_with_no_server(tmp_path, nowhere):
+    shutil.copytree(recorded := DATA / "format-4", tmp_path, dirs_exist_ok=True)
+    assert_prints_what_it_printed(tmp_path / "notes.ipynb", os.environ | {"LEMON_BASE_URL": nowhere})
+    assert (tmp_path / "notes.lemon.jsonl").read_bytes() == (recorded / "notes.lemon.jsonl").read_bytes()
 
 
 @pytest.mark.parametrize("mode", [{"REPLAY": "only"}, {}])

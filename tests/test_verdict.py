@@ -213,3 +213,7 @@ def test_the_display_is_bounded_and_every_prompt_can_be_reached():
     )
     with pytest.raises(lw.LemonError, match="1 to 250"):
         comparison.page(251)
+
+
+def test_half_an_emoji_in_a_prompt_can_be_shown(session):
+    assert "cut \ufffd" in session.compare(["cut \ud83d"], session.preset)._repr_html_()
