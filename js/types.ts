@@ -157,10 +157,27 @@ export interface Call {
 
 export type Part = { kind: "text" | "reasoning"; text: string } | Call;
 
+/** An attachment, or an image or a sound that was `made` in a turn. The action `exhibit` gives its content. */
+export interface Exhibit {
+  key: string;
+  name: string;
+  about: string;
+  kind: "text" | "image" | "audio";
+  made: boolean;
+}
+
+/** A result of an image or a speech model. */
+export interface Made extends Pick<Exhibit, "key" | "kind"> {
+  asked: string;
+  text: string;
+  caption: string;
+}
+
 export interface Turn {
   id: string;
   depth: number;
   question: string | null;
+  exhibits: Exhibit[];
   parts: Part[];
   caption: string;
   /** Why the reply ended, if that needs saying. */
@@ -173,6 +190,9 @@ export interface Chat {
   title: string;
   turns: Turn[];
   earlier: number;
+  /** What a message is for, if the model does not chat. */
+  task: "image" | "tts" | "transcription" | null;
+  made: Made[];
   /** Saved turns that come back as their cells run. */
   ahead: number;
   summarised: { depth: number; turns: number } | null;
@@ -183,6 +203,7 @@ export interface Live {
   key: string;
   depth: number;
   question: string;
+  exhibits: Exhibit[];
   parts: Part[];
   inCell: boolean;
 }

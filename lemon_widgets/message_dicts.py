@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import (
+    Attachment,
+    AttachmentKind,
     Audio,
     Foreign,
     Image,
@@ -21,6 +23,9 @@ from lemon_widgets.messages import (
 MessageDict = dict[str, Any]
 
 _ROLES = ("user", "assistant", "tool")
+_ATTACHMENT_FIELDS = dict.fromkeys(
+    ["name", "kind", "digest", "about", "blob", "mime", "sent", "part"], str
+) | {"tokens": int}
 
 
 def from_dict(data: MessageDict) -> Message:
@@ -47,7 +52,14 @@ def _part(data: dict[str, Any]) -> Text | Media:
             return Image(url, image.get("detail"))
         case {"input_audio": {"data": str(sound), "format": str(kind)}}:
             return Audio(sound, kind)
+        case {"type": "attachment", "attachment": dict(fields)} if _is_attachment(fields):
+            return Attachment(**{name: fields[name] for name in _ATTACHMENT_FIELDS})
     return Foreign(json.dumps(data))
+
+
+def _is_attachment(fields: dict[str, Any]) -> bool:
+    has_all = all(type(fields.get(name)) is kind for name, kind in _ATTACHMENT_FIELDS.items())
+    return has_all and fields["kind"] in get_args(AttachmentKind) and 0 <= fields["tokens"] < 10**9
 
 
 def _call(data: dict[str, Any]) -> ToolCall:
@@ -62,7 +74,10 @@ def to_dict(message: Message) -> MessageDict:
     if len(parts) == 1 and type(first := parts[0]) is Text:
         return {"role": role, "content": first.text}
     if results := message.only(ToolResult):
-        return {"role": role, "tool_call_id": results[0].call_id, "content": message.text}
+        content = (
+            list(map(_part_dict, [Text(message.text), *message.media])) if message.media else message.text
+        )
+        return {"role": role, "tool_call_id": results[0].call_id, "content": content}
     data: MessageDict = {"role": role, "content": message.text}
     if message.media:
         data["content"] = [_part_dict(part) for part in parts if isinstance(part, Text | Media)]
@@ -84,6 +99,11 @@ def _part_dict(part: Text | Media) -> Any:
             return {"type": "image_url", "image_url": {"url": url} | ({"detail": detail} if detail else {})}
         case Audio(sound, kind):
             return {"type": "input_audio", "input_audio": {"data": sound, "format": kind}}
+        case Attachment():
+            return {
+                "type": "attachment",
+                "attachment": {name: getattr(part, name) for name in _ATTACHMENT_FIELDS},
+            }
         case Foreign(text):
             return json.loads(text)
 

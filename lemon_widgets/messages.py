@@ -2,11 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
 Role = Literal["system", "user", "assistant", "tool"]
+AttachmentKind = Literal["table", "document", "pdf", "code", "image", "audio"]
 P = TypeVar("P")
+
+AUDIO_TYPES = {
+    "wav": "audio/wav",
+    "mp3": "audio/mpeg",
+    "flac": "audio/flac",
+    "ogg": "audio/ogg",
+    "m4a": "audio/mp4",
+}
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,42 @@ class Foreign:
     json: str
 
 
-Media = Image | Audio | Foreign
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A value or a file that goes with a message. Two are equal if they have one name and were made from the same."""
+
+    name: str
+    kind: AttachmentKind
+    digest: str
+    # A few words for the user and the model, such as its size.
+    about: str = field(compare=False)
+    # The SHA-256 and the media type of the bytes that are stored for it.
+    blob: str = field(compare=False)
+    mime: str = field(compare=False)
+    # What an image or a sound is taken to cost, or 0 if that is not known.
+    tokens: int = field(default=0, compare=False)
+    # The text that the model was sent for it and, if the whole did not fit, which part that is.
+    sent: str = field(default="", compare=False, repr=False)
+    part: str = field(default="", compare=False)
+    # The bytes, for one that was made in this kernel and not read from a record.
+    data: bytes | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind not in ("image", "audio")
+
+    @property
+    def mark(self) -> str:
+        return f"[{self.name}]"
+
+    @property
+    def suffix(self) -> str:
+        """For a file of its bytes. The media type may come from a session file, so it is only looked up."""
+        images = {kind: f"image/{kind}" for kind in ("png", "jpeg", "webp", "gif")}
+        return next((suffix for suffix, mime in (AUDIO_TYPES | images).items() if mime == self.mime), "bin")
+
+
+Media = Image | Audio | Foreign | Attachment
 Part = Text | Reasoning | ToolCall | ToolResult | Media
 
 
@@ -106,8 +150,18 @@ class Message(NamedTuple):
     def media(self) -> list[Media]:
         return [part for part in self.parts if isinstance(part, Media)]
 
+    @property
+    def attachments(self) -> list[Attachment]:
+        return self.only(Attachment)
+
+    @property
+    def identity(self) -> Any:
+        """What replay knows a question by. With no attachment it is the text, as session files have it."""
+        attached = [[part.name, part.kind, part.digest] for part in self.attachments]
+        return [self.text, attached] if attached else self.text
+
     def with_text(self, text: str) -> "Message":
-        """This message with other words, and the same images and audio."""
+        """This message with other words, and the same attachments."""
         return Message(self.role, (Text(text), *self.media))
 
 
@@ -117,6 +171,17 @@ class Prompt(NamedTuple):
     messages: Sequence[Message]
     tools: Sequence[dict[str, Any]]
     parts: dict[str, int]
+
+    @property
+    def has_media(self) -> bool:
+        # A message with one part is nearly always text, and a long history is looked through for every request.
+        return any(m.media for m in self.messages if len(m.parts) != 1 or type(m.parts[0]) is not Text)
+
+    @property
+    def is_all_text(self) -> bool:
+        """Whether its size can be counted. What an image or a sound costs depends on the model."""
+        media = (part for message in self.messages for part in message.media) if self.has_media else ()
+        return all(isinstance(part, Attachment) and part.is_text for part in media)
 
     @property
     def tokens(self) -> int:

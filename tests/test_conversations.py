@@ -79,6 +79,7 @@ def test_a_correction_holds_on_its_own_branch_only(open_session, lemonade):
 
 @pytest.mark.parametrize("again", [lambda s: s.retry(), lambda s: s.edit(-1, "question 3, in a picture")])
 def test_images_and_audio_stay_beside_recalled_text_and_a_tool_hint(open_session, lemonade, again):
+    lemonade.models["smol-a"]["labels"] += ["vision", "chat-transcription"]
     session = open_session(preset=lw.Preset(recipe_options={"ctx_size": 4096}))
     for number in range(400):
         session.add_tool(lw.Tool(name=f"tool_{number}", description="Does a chore.", function=print))

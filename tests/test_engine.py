@@ -5,8 +5,10 @@ import subprocess
 import sys
 import threading
 
+import pandas as pd
 import psutil
 import pytest
+from PIL import Image
 
 import lemon_widgets as lw
 from lemon_widgets import cli
@@ -43,6 +45,12 @@ def test_chat_apply_and_reload(real):
     assert "8,192 tokens" in real.change_preset("Long Context").message
     real.unload_model()
     assert not real.snapshot().server.loaded
+
+
+def test_an_image_is_refused_and_a_long_table_is_cut_to_fit(real):
+    with pytest.raises(lw.LemonError, match="has no vision"):
+        real.chat("What is this?", Image.new("RGB", (9, 9)))
+    assert 512 < real.chat("How many rows?", pd.DataFrame({"n": range(5000)})).usage.prompt_tokens < 1024
 
 
 def test_logprobs_provenance_and_embeddings(real):

@@ -1,6 +1,7 @@
 """Real MCP servers over both transports, and `lemon-widgets mcp` under the SDK's client."""
 
 import asyncio
+import base64
 import json
 import socket
 import subprocess
@@ -13,9 +14,10 @@ from mcp import Client, StdioServerParameters, stdio_client
 
 import lemon_widgets as lw
 from lemon_widgets.tools.mcp_config import read_mcp_servers
-from lemon_widgets.tools.mcp_content import result_text
+from lemon_widgets.tools.mcp_content import result_from
 from tests.conftest import eventually, free_port, noticed
 from tests.fakes import call
+from tests.fakes.media import pdf, png, wav
 from tests.test_tools import sent, use
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
@@ -165,7 +167,7 @@ def text(words):
     ],
 )
 def test_every_kind_of_content(blocks, structured, expected):
-    assert result_text(blocks, structured) == expected
+    assert result_from("tool", blocks, structured).text == expected
 
 
 def test_a_server_whose_tools_change(open_session, lemonade):
@@ -217,3 +219,15 @@ def test_an_editors_server_file(tmp_path):
     assert {key: config.args for key, config in configs.items()} == {
         "files": (str(tmp_path / "a"), "http://b//c")
     }
+
+
+def test_an_image_a_sound_and_a_pdf_in_a_result_are_attached():
+    image, sound, paper = (base64.b64encode(data).decode() for data in (png(), wav(), pdf(["One."])))
+    blocks = [
+        {"type": "image", "data": image, "mimeType": "image/png"},
+        {"type": "audio", "data": sound, "mimeType": "audio/wav"},
+        {"type": "resource", "resource": {"uri": "a:b", "blob": paper, "mimeType": "application/pdf"}},
+    ]
+    text, attachments = result_from("shot", blocks, None)
+    assert text == "[result of shot]\n[result of shot 2]\n[result of shot 3]"
+    assert [part.about for part in attachments] == ["image, 64 × 48", "audio, 1.0 s", "PDF, 1 page"]

@@ -44,10 +44,15 @@ def test_the_sessions_methods_and_arguments_are_pinned():
     assert found == {
         "__init__": "name directory base_url api_key model preset replay context_window compaction approve tool_timeout max_tool_rounds",
         **dict.fromkeys(["path", "preset", "model", "notices"]),
-        **dict.fromkeys(["chat", "achat", "ask"], "text fresh preset schema retries logprobs sampling"),
-        "stream": "text fresh preset schema logprobs sampling",
+        **dict.fromkeys(
+            ["chat", "achat", "ask"], "text attachments fresh preset schema retries logprobs sampling"
+        ),
+        "stream": "text attachments fresh preset schema logprobs sampling",
         "map": "table prompt schema into concurrency retries preset fresh saved_only sampling",
         "embed": "texts model fresh",
+        "draw": "prompt model preset fresh options",
+        "speak": "text model preset fresh options",
+        "transcribe": "path model preset fresh language",
         "verify": "sample",
         "judge": "criterion model preset",
         **dict.fromkeys(["diff", "save_preset", "delete_preset"], "preset"),

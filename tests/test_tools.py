@@ -315,10 +315,10 @@ def test_both_tools_refuse_an_unsuited_preset_alike(assistant, lemonade):
 
 def test_loading_an_image_model_leaves_the_conversation_where_it_is(assistant, lemonade):
     use(assistant, lemonade, call("load_model", {"model_name": "sd-turbo", "preset": "Turbo"}))
-    assert (assistant.model, assistant.preset.name, lemonade.options("sd-turbo")["steps"]) == (
+    assert (assistant.model, assistant.preset.name, "sd-turbo" in lemonade.loaded) == (
         "smol-a",
         "Assistant",
-        4,
+        True,
     )
 
 

@@ -160,7 +160,8 @@ def test_a_pinned_model_is_not_pushed_out(session, lemonade):
 
 def test_an_image_preset_suits_an_image_model(session, lemonade):
     session.load_model("sd-turbo", preset="turbo")
-    assert lemonade.options("sd-turbo") == {"steps": 4, "cfg_scale": 1}
+    session.draw("A lemon")
+    assert lemonade.options("sd-turbo") == {} and lemonade.posted("/generations")[0]["steps"] == 4
     with pytest.raises(lw.LemonError, match="one that chats"):
         session.chat("Hello")
 

@@ -5,8 +5,10 @@ import { usePanel } from "../kernel/panel";
 import { count, number } from "../text/format";
 import type { Chat } from "../types";
 import { Button } from "../ui/Button";
-import { Textarea } from "../ui/Textarea";
 import { LiveAnswer } from "./Answer";
+import { Composer } from "./Composer";
+import { useDropping } from "./dropping";
+import { Exhibits, MadeView } from "./Exhibits";
 import { useFollowing } from "./scrolling";
 import { TrialView, useTrial } from "./TrialView";
 import { TurnView } from "./TurnView";
@@ -17,6 +19,8 @@ export function ChatPane({ chat }: { chat: Chat }) {
   const root = useRef<HTMLDivElement>(null);
   const [live, trial] = [link.get("live"), useTrial()];
   const stoppable = Boolean(live && !live.inCell) && !link.dead.value;
+  const wordless = chat.task === "transcription";
+  const dropping = useDropping((files) => outbox.attachFiles(files));
   const focusBox = () =>
     root.current?.querySelector<HTMLElement>(".lw-composer textarea")?.focus({ preventScroll: true });
 
@@ -41,13 +45,13 @@ export function ChatPane({ chat }: { chat: Chat }) {
   );
 
   function send() {
-    outbox.send();
+    outbox.send(wordless);
     toEnd();
     focusBox();
   }
 
   return (
-    <div class="lw-chat" ref={root}>
+    <div class="lw-chat" ref={root} {...dropping}>
       <div class="lw-line lw-toolbar">
         <b class="lw-space lw-title">{chat.title || live?.question || "New conversation"}</b>
         <Button
@@ -63,31 +67,21 @@ export function ChatPane({ chat }: { chat: Chat }) {
       <section class="lw-log" ref={log} tabIndex={0} aria-label="Conversation">
         <Transcript chat={chat} />
       </section>
-      <div class="lw-composer">
+      <Composer task={chat.task} onSend={send}>
         {away && (
           <Button class="lw-jump" icon="down" onPress={() => [toEnd(), focusBox()]}>
             Jump to latest
           </Button>
         )}
-        <Textarea
-          aria-label="Message"
-          placeholder="Message"
-          rows={1}
-          value={outbox.text.value}
-          onEnter={send}
-          onEdit={(text) => {
-            outbox.text.value = text;
-          }}
-        />
         {/* Send and Stop are one button, so that the focus stays on it. */}
         <Button
           look={stoppable ? undefined : "primary"}
-          disabled={!stoppable && !outbox.text.value.trim()}
+          disabled={!stoppable && !outbox.canSend(wordless)}
           onPress={stoppable ? () => void link.stop() : send}
         >
           {stoppable ? "Stop" : "Send"}
         </Button>
-      </div>
+      </Composer>
     </div>
   );
 }
@@ -101,6 +95,7 @@ function Transcript({ chat }: { chat: Chat }) {
   );
   const waiting = outbox.letters.value.filter((letter) => !letter.started);
   const { summarised } = chat;
+  const made = chat.task ? chat.made : [];
   const mark = summarised && <p class="lw-mark">{count(summarised.turns, "earlier turn")} summarised</p>;
   return (
     <div class="lw-turns">
@@ -124,17 +119,22 @@ function Transcript({ chat }: { chat: Chat }) {
           <div class="lw-asked">
             <p class="lw-bubble">{live.question}</p>
           </div>
+          <Exhibits exhibits={live.exhibits} />
           <LiveAnswer live={live} />
           {live.inCell && <p class="lw-footer">A cell asked for this reply. {INTERRUPT}</p>}
         </article>
       )}
+      {made.length > 0 && <p class="lw-mark">Outside the conversation</p>}
+      {made.map((each) => (
+        <MadeView key={each.key} made={each} />
+      ))}
       {waiting.map((letter) => (
         <div key={letter} class="lw-asked">
           <span class="lw-help">{live || link.held.value.includes("send") ? "Waiting" : "Sent"}</span>
-          <p class="lw-bubble">{letter.text}</p>
+          <p class="lw-bubble">{letter.text || letter.attached.map(({ name }) => name).join(", ")}</p>
         </div>
       ))}
-      {!turns.length && !live && !trial && !waiting.length && (
+      {!turns.length && !live && !trial && !waiting.length && !chat.task && (
         <div class="lw-empty">
           <b>Start a conversation</b>
           <p>

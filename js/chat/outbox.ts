@@ -1,9 +1,11 @@
 import { type Signal, signal } from "@preact/signals";
 import type { Keep } from "../kernel/kept";
 import type { Link } from "../kernel/link";
+import { handOver, type Pending } from "./attaching";
 
 export interface Letter {
   text: string;
+  attached: Pending[];
   /** The transcript shows it now, so the outbox need not. */
   started: boolean;
 }
@@ -11,6 +13,7 @@ export interface Letter {
 /** The message box's text, and the messages that were sent from it and are not recorded yet. */
 export class Outbox {
   readonly text: Signal<string>;
+  readonly attached = signal<Pending[]>([]);
   readonly letters = signal<Letter[]>([]);
 
   constructor(
@@ -20,11 +23,31 @@ export class Outbox {
     this.text = keep("message", "");
   }
 
-  send() {
-    const text = this.text.value;
-    if (!text.trim()) return;
+  attach(more: Pending[]) {
+    const isNew = ({ name, file }: Pending) =>
+      !this.attached.value.some((had) => had.name === name && had.file === file);
+    this.attached.value = [...this.attached.value, ...more.filter(isNew)];
+  }
+
+  attachFiles(files: ArrayLike<File>) {
+    this.attach(Array.from(files, (file) => ({ name: file.name, file })));
+  }
+
+  detach(pending: Pending) {
+    this.attached.value = this.attached.value.filter((other) => other !== pending);
+  }
+
+  /** Only a transcription needs no words. */
+  canSend(wordless = false) {
+    return Boolean(this.text.value.trim()) || (wordless && this.attached.value.length > 0);
+  }
+
+  send(wordless = false) {
+    if (!this.canSend(wordless)) return;
+    const [text, attached] = [this.text.value, this.attached.value];
     this.text.value = "";
-    this.letters.value = [...this.letters.value, { text, started: false }];
+    this.attached.value = [];
+    this.letters.value = [...this.letters.value, { text, attached, started: false }];
     if (this.letters.value.length === 1) void this.deliver();
   }
 
@@ -37,9 +60,11 @@ export class Outbox {
 
   private async deliver() {
     for (let first = this.letters.value[0]; first; first = this.letters.value[0]) {
-      const outcome = await this.link.act<{ recorded: boolean; whole: boolean }>("send", {
-        text: first.text,
-      });
+      const more = first.attached.length ? { attached: await handOver(this.link, first.attached) } : null;
+      const outcome =
+        more && !more.attached
+          ? undefined
+          : await this.link.act<{ recorded: boolean; whole: boolean }>("send", { text: first.text, ...more });
       this.letters.value = this.letters.value.slice(outcome?.recorded ? 1 : 0);
       // What was queued behind a reply that failed or was stopped may no longer be what the user wants.
       if (!outcome?.whole) this.takeBack();
@@ -48,6 +73,7 @@ export class Outbox {
 
   private takeBack() {
     const texts = [...this.letters.value.map((letter) => letter.text), this.text.value];
+    for (const letter of this.letters.value) this.attach(letter.attached);
     this.letters.value = [];
     this.text.value = texts.filter(Boolean).join("\n\n");
   }

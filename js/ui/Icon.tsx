@@ -1,6 +1,7 @@
 // Strokes on a grid of 16 by 16.
 const PATHS = {
   check: "M3 8.5l3.2 3.2L13 4.5",
+  clip: "M13 7.5l-5 5a3 3 0 01-4.3-4.3l5.2-5.2a2 2 0 012.9 2.9l-5.2 5.2a1 1 0 01-1.4-1.4L10 5",
   clock: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3.2l2 1.3",
   close: "M4 4l8 8M12 4l-8 8",
   copy: "M6 5.5h7.5V14H6zM3 11V2.5h7.5",

@@ -71,7 +71,8 @@ class Http:
         self, path: str, body: Any = None, timeout: httpx.Timeout = PATIENT, *, lasting: bool = False
     ) -> AsyncIterator[httpx.Response]:
         method, content = ("GET", None) if body is None else ("POST", _sendable(body))
-        headers = {"Content-Type": "application/json"} if content else {}
+        kind = body.headers["Content-Type"] if isinstance(body, httpx.Request) else "application/json"
+        headers = {"Content-Type": kind} if content else {}
         answered = False
         try:
             async with (self._lasting if lasting else self._client).stream(
@@ -114,6 +115,8 @@ class Http:
 
 
 def _sendable(body: Any) -> bytes:
+    if isinstance(body, httpx.Request):  # a form, which httpx has encoded
+        return body.read()
     # Servers reject half a surrogate pair, even as an escape.
     return mended(json.dumps(body, ensure_ascii=False, separators=(",", ":"))).encode()
 

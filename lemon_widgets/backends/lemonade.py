@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from lemon_widgets.backends import thinking
 from lemon_widgets.backends.http import PATIENT, Http, expecting
+from lemon_widgets.backends.media import MediaRoutes
 from lemon_widgets.backends.openai import embeddings, stream_chat, tokenize
 from lemon_widgets.backends.protocol import CHATTING, Backend, Loaded, Model, Payload
 from lemon_widgets.backends.streams import sent_events
@@ -20,6 +21,7 @@ from lemon_widgets.provenance import weights_in
 from lemon_widgets.status import Progress, Report
 
 API = "/api/v1"
+_OMNI = "collection.omni"
 
 _CAPABILITIES = {
     **dict.fromkeys(["chat", "reasoning", "tool-calling", "llm"], "chat"),
@@ -29,7 +31,7 @@ _CAPABILITIES = {
     **dict.fromkeys(["tts", "kokoro"], "tts"),
     "coding": "code",
     "vision": "vision",
-    "omni": "omni",
+    **dict.fromkeys(["omni", _OMNI], "omni"),
     **{mode: mode for mode in ("reranking", "audio-generation", "classification", "3d")},
 }
 _RECIPE_OPTIONS = {
@@ -72,6 +74,9 @@ class Lemonade(Backend):
         self._http = http
         self.label = f"Lemonade {version}"
         self._health: dict[str, Any] = {}
+        self.media = MediaRoutes(http, API)
+        # The models that each Omni collection is made of, its chat model first.
+        self._components: dict[str, list[str]] = {}
 
     async def close(self) -> None:
         await self._http.close()
@@ -79,13 +84,31 @@ class Lemonade(Backend):
     async def models(self) -> list[Model]:
         listing = await self._http.json(f"{API}/models?show_all=true")
         with expecting("/models"):
-            return sorted(map(_model, listing["data"]), key=lambda model: not model.downloaded)
+            models = {entry["id"]: _model(entry) for entry in listing["data"]}
+            self._components = {
+                entry["id"]: sorted(
+                    entry["components"], key=lambda name: not (name in models and models[name].chats)
+                )
+                for entry in listing["data"]
+                if entry.get("recipe") == _OMNI and entry.get("components")
+            }
+        for name, (speaker, *_) in self._components.items():
+            own = models.get(speaker, Model(speaker))
+            models[name] = replace(models[name], sees=own.sees or None, hears=own.hears or None)
+        return sorted(models.values(), key=lambda model: not model.downloaded)
 
     async def loaded(self) -> list[Loaded]:
         self._health = await self._http.json(f"{API}/health")
         with expecting("/health"):
             entries = sorted(self._health["all_models_loaded"], key=lambda entry: -entry.get("last_use", 0))
-            return [_loaded(entry) for entry in entries]
+            running = {entry["model_name"]: _loaded(entry) for entry in entries}
+        # A collection is never listed. It is loaded when all of its models are.
+        collections = [
+            Loaded(name, window=running[names[0]].window, is_collection=True)
+            for name, names in self._components.items()
+            if running.keys() >= set(names)
+        ]
+        return [*running.values(), *collections]
 
     async def describe(self, model: Model) -> Model:
         found = await self._http.probe(f"{API}/models/{quote(model.name, safe='')}/options")
@@ -122,6 +145,7 @@ class Lemonade(Backend):
 
     async def _make_most_recent(self, model: str) -> None:
         """`tokenize` and `slots` serve the model that was used last, whichever one is named."""
+        model = self._components.get(model, [model])[0]
         if self._health.get("model_loaded") != model:
             for loaded in await self.loaded():
                 if loaded.name == model:
@@ -136,6 +160,8 @@ class Lemonade(Backend):
         if model and model.recipe in _RECIPE_OPTIONS:
             foreign = (_RECIPE_BOUND - _RECIPE_OPTIONS[model.recipe]) & set(options)
             fields |= dict.fromkeys(foreign, f"not an option of {model.recipe} models")
+        if model and model.recipe == _OMNI:
+            fields |= dict.fromkeys(options, "the models of a collection load with their own options")
         if model and preset.engine_hint not in ("auto", model.recipe):
             fields["engine_hint"] = f"this model runs on {model.recipe}"
         return fields
@@ -167,11 +193,12 @@ class Lemonade(Backend):
     async def unload(self, model: str) -> None:
         if not model:
             raise ValueError("Lemonade reads an empty name as every model")
-        try:
-            await self._http.json(f"{API}/unload", {"model_name": model}, PATIENT)
-        except ServerError as error:
-            if error.status != 404:  # it was not loaded
-                raise
+        for name in self._components.get(model, [model]):
+            try:
+                await self._http.json(f"{API}/unload", {"model_name": name}, PATIENT)
+            except ServerError as error:
+                if error.status != 404:  # it was not loaded
+                    raise
 
     async def pull(self, model: str, report: Report) -> None:
         files: dict[Any, int] = {}
@@ -200,7 +227,7 @@ def _model(entry: dict[str, Any]) -> Model:
     # Labels such as "vision" and "reasoning" also stand on models of other modes, which cannot chat.
     # An older server has no label "chat", and puts "audio" on chat models that can hear.
     modes = {_CAPABILITIES[mark] for mark in marks if mark != "audio"} - CHATTING
-    if modes and {"chat", "llm", "omni"}.isdisjoint(labels):
+    if modes and {"chat", "llm", "omni", _OMNI}.isdisjoint([entry.get("recipe"), *labels]):
         able -= CHATTING
     return Model(
         name=entry["id"],
@@ -210,6 +237,8 @@ def _model(entry: dict[str, Any]) -> Model:
         capabilities=tuple(sorted(able)) or ("chat",),
         calls_tools="tool-calling" in labels or None,  # a local file has no labels of its own
         recipe=entry.get("recipe"),
+        sees="vision" in labels,
+        hears="chat-transcription" in labels,
         weights=weights_in(entry),
     )
 

@@ -36,6 +36,7 @@ class LMStudio(OpenAICompatible):
 
     def __init__(self, http: Http) -> None:
         super().__init__(http, "/v1")
+        self.media = None
         self._entries: dict[str, dict[str, Any]] = {}
         # A user can load a model under a name of their own. That name goes on working after a reload.
         self._keys_by_alias: dict[str, str] = {}
@@ -100,6 +101,8 @@ def _model(name: str, entry: dict[str, Any]) -> Model:
         size=int(amount(entry.get("size_bytes"))) or None,
         trained_window=int(amount(entry.get("max_context_length"))) or None,
         capabilities=chatting if entry["type"] == "llm" else (str(entry["type"]),),
+        sees=bool(able.get("vision")),
+        hears=False,
         # LM Studio gives other models a tool format of its own, which they may follow.
         calls_tools=bool(able.get("trained_for_tool_use")) or None,
         weights=weights_in(entry),

@@ -18,7 +18,7 @@ from lemon_widgets.backends.streams import amount, json_lines
 from lemon_widgets.errors import ServerError
 from lemon_widgets.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed, Weighed
 from lemon_widgets.logprobs import tokens_in
-from lemon_widgets.messages import Image, Message, ToolResult, Usage
+from lemon_widgets.messages import Audio, Image, Message, ToolResult, Usage
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import short_name
@@ -89,6 +89,8 @@ class Ollama(Backend):
                     for key, number in re.findall(r"(?m)^(\w+) +(\d+\.?\d*)$", shown.get("parameters") or "")
                 ),
                 thinks="thinking" in able if able else None,
+                sees="vision" in able if able else None,
+                hears="audio" in able if able else None,
             )
 
     async def loaded(self) -> list[Loaded]:
@@ -209,6 +211,8 @@ def _native(messages: Sequence[Message]) -> list[dict[str, Any]]:
             native["images"] = [
                 image.url.partition("base64,")[2] for image in images if "base64," in image.url
             ]
+        if sounds := message.only(Audio):  # they travel in the same list
+            native["images"] = [*native.get("images", ()), *(sound.data for sound in sounds)]
         converted.append(native)
     return converted
 

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from lemon_widgets.backends import thinking
 from lemon_widgets.backends.failures import is_failure, server_error
 from lemon_widgets.backends.http import PATIENT, Http, expecting
+from lemon_widgets.backends.media import MediaRoutes
 from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
 from lemon_widgets.backends.streams import amount, json_object, sent_events
 from lemon_widgets.errors import Unreachable
@@ -19,6 +20,7 @@ from lemon_widgets.logprobs import tokens_in
 from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.diff import load_fields
+from lemon_widgets.presets.options import SENT_WITH_REQUESTS
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import weights_in
 
@@ -40,6 +42,7 @@ class OpenAICompatible(Backend):
 
     def __init__(self, http: Http, prefix: str) -> None:
         self._http, self._prefix = http, prefix
+        self.media = MediaRoutes(http, prefix, default_voice="alloy")
 
     async def close(self) -> None:
         await self._http.close()
@@ -72,6 +75,9 @@ class OpenAICompatible(Backend):
         props = await self._props(model.name)
         self.build = str(props.get("build_info", ""))
         model = replace(model, weights=model.weights.completed_by(weights_in(props)))
+        if isinstance(senses := props.get("modalities"), dict):
+            able = tuple(dict.fromkeys([*model.capabilities, *["vision"] * bool(senses.get("vision"))]))
+            model = replace(model, capabilities=able, sees=senses.get("vision"), hears=senses.get("audio"))
         params = (props.get("default_generation_settings") or {}).get("params") or {}
         return replace(
             model,
@@ -104,7 +110,8 @@ class OpenAICompatible(Backend):
             ]
 
     def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
-        return dict.fromkeys(load_fields(preset), "not controllable here; set it where the server is started")
+        fixed = [key for key in load_fields(preset) if key not in SENT_WITH_REQUESTS]
+        return dict.fromkeys(fixed, "not controllable here; set it where the server is started")
 
     async def count(self, model: str, texts: list[str]) -> list[int] | None:
         key, extra = ("prompt", {"add_special_tokens": False}) if self.label == _VLLM else ("content", {})

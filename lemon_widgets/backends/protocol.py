@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lemon_widgets.backends import thinking
 from lemon_widgets.errors import LemonError
@@ -12,6 +12,9 @@ from lemon_widgets.messages import Message
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import Maker
 from lemon_widgets.status import Report
+
+if TYPE_CHECKING:
+    from lemon_widgets.backends.media import MediaRoutes
 
 CHATTING = frozenset({"chat", "code", "vision", "omni"})
 
@@ -30,6 +33,9 @@ class Model:
     # The values that the server uses for settings that a preset leaves out, as far as it says.
     defaults: tuple[tuple[str, float | str], ...] = ()
     thinks: bool | None = None
+    # Whether a message may hold images, and audio.
+    sees: bool | None = None
+    hears: bool | None = None
     weights: Maker = field(default=Maker(), compare=False)
 
     @property
@@ -49,6 +55,8 @@ class Loaded:
     window: int | None = None
     pinned: bool = False
     weights: Maker = field(default=Maker(), compare=False)
+    # It stands for several models, each of which is listed too.
+    is_collection: bool = False
 
 
 class Payload(NamedTuple):
@@ -77,6 +85,8 @@ class Backend(ABC):
     options_travel = False
     # Models to fetch, best first, for a user who has chosen none.
     default_models: tuple[str, ...] = ()
+    # For images, transcription and speech, where the server has such routes.
+    media: "MediaRoutes | None" = None
 
     @abstractmethod
     async def models(self) -> list[Model]: ...

@@ -189,7 +189,7 @@ class Server:
         try:
             await self.read_loaded()
             for loaded in self.loaded if backend.loads_models else ():
-                if loaded not in before:
+                if loaded not in before and not loaded.is_collection:
                     await backend.unload(loaded.name)
             await self.read_loaded()
         except LemonError as error:
@@ -202,7 +202,7 @@ class Server:
         for loaded in reversed(before):
             try:
                 await self.read_loaded()
-                if self.in_memory(loaded.name) != loaded:
+                if self.in_memory(loaded.name) != loaded and not loaded.is_collection:
                     await (await self.connect()).load(loaded.name, loaded.options, pinned=loaded.pinned)
                     await self.read_loaded()
                     outcomes.append(f"{loaded.name} is loaded again as it was.")

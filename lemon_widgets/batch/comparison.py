@@ -112,6 +112,8 @@ class Comparison:
         return "\n".join([f"Comparison of {len(self.rows)} runs", *self._sentences(), *lines])
 
     def _sentences(self) -> list[str]:
+        if any(row.image for row in self.rows):  # pictures are judged by eye
+            return []
         several = len(self._standings) > 1
         return [f"By {ranked[0].scorer}: " * several + sentence(ranked) for ranked in self._standings]
 

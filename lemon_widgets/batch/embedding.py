@@ -11,7 +11,6 @@ from lemon_widgets.backends.protocol import Model
 from lemon_widgets.batch.frames import is_missing
 from lemon_widgets.batch.tally import Meter
 from lemon_widgets.errors import LemonError, NotFound, Overflow, ReplayMiss, ServerError
-from lemon_widgets.history.blobs import Blobs
 from lemon_widgets.history.journal import Journal
 from lemon_widgets.history.records import VectorsRecord, new_id
 from lemon_widgets.jsontext import fingerprint
@@ -41,7 +40,7 @@ def checked_texts(texts: Any) -> list[str]:
 class Embedder:
     def __init__(self, journal: Journal, runtime: Runtime, witness: Witness, status: Status) -> None:
         self._journal, self._runtime, self._witness, self._status = journal, runtime, witness, status
-        self._blobs = Blobs(journal.path)
+        self._blobs = journal.blobs
 
     async def embed(
         self, texts: list[str], model: str | None, mode: ReplayMode, *, fresh: bool

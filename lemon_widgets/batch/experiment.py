@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from lemon_widgets.batch.frames import Table, column, is_missing
-from lemon_widgets.batch.item import Item
+from lemon_widgets.batch.item import Asked, Item
 from lemon_widgets.batch.row import Row
 from lemon_widgets.batch.template import Prompts
 from lemon_widgets.context.fitting import Context
@@ -16,7 +16,7 @@ from lemon_widgets.context.view import History
 from lemon_widgets.errors import LemonError
 from lemon_widgets.history.records import new_id
 from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.messages import Message, Prompt, Usage
+from lemon_widgets.messages import Attachment, Prompt, Usage
 from lemon_widgets.models.generate import Room
 from lemon_widgets.models.structure import Structure
 from lemon_widgets.presets.preset import Preset
@@ -31,6 +31,13 @@ class Case(NamedTuple):
     number: int
     prompt: str
     expected: Any
+    attachments: tuple[Attachment, ...] = ()
+
+    @classmethod
+    def of(cls, number: int, asked: Asked, expected: Any) -> "Case":
+        if isinstance(asked, str):
+            return cls(number, asked, expected)
+        return cls(number, asked.text, expected, tuple(asked.attachments))
 
 
 class Experiment(NamedTuple):
@@ -64,12 +71,19 @@ class Experiment(NamedTuple):
         effects = {id(preset): effect_of(preset) for preset in self.presets}
         shared = [self.history, *(history.edits if self.history else ()), *self._schema]
         for case, model, preset, repeat in self._grid():
-            parts = [case.prompt, effects[id(preset)], repeat, *shared]
+            parts = [
+                case.prompt,
+                effects[id(preset)],
+                repeat,
+                *shared,
+                *(part.digest for part in case.attachments),
+            ]
             first = fingerprint(parts)
             key = fingerprint([*parts, copy]) if (copy := seen[first, model]) else first
             seen[first, model] += 1
             items.append(item := Item(case.prompt, preset, self.structure, key, model, twin=first))
-            item.fit = _after(history, item, context, turns) if self.history else None
+            item.attachments = case.attachments
+            item.fit = sent_after(history, item, context, turns) if self.history else None
         return items
 
     def rows(self, items: list[Item], model: str = "") -> list[Row]:
@@ -80,16 +94,18 @@ class Experiment(NamedTuple):
         ]
 
 
-def _after(
+def sent_after(
     history: History, item: Item, context: Context, turns: asyncio.Lock
 ) -> Callable[[Room], Awaitable[Prompt]]:
     turn = new_id()  # no turn has it, so what is compacted for this run holds for no other
 
     async def fit(room: Room) -> Prompt:
-        frame = frame_for(history, item.preset, [Message.of("user", item.prompt)], room, turn, None)
+        frame = frame_for(history, item.preset, [item.message], room, turn, None)
         frame.system = item.structure.instruct(frame.system) if item.structure else frame.system
         async with turns:  # so that runs share the summaries that the first one has made
-            return await context.fit(frame, room)
+            prompt = await context.fit(frame, room)
+        item.attachments = tuple(frame.fitted[0].attachments) if frame.fitted else ()
+        return prompt
 
     return fit
 
@@ -135,13 +151,13 @@ def cases_of(data: Any, template: str | None, expected: Any) -> tuple[list[Case]
     )
     answers = _answers(expected, prompts.table if prompts else None, len(texts))
     cases = [
-        Case(number, text, answers[number]) for number, text in enumerate(texts) if isinstance(text, str)
+        Case.of(number, text, answers[number]) for number, text in enumerate(texts) if isinstance(text, Asked)
     ]
     if not cases:
         raise LemonError(
             f"compare() needs one or more prompts, and the table gives none. {texts[0] if texts else ''}"
         )
-    if not (left_out := [number for number, text in enumerate(texts) if not isinstance(text, str)]):
+    if not (left_out := [number for number, text in enumerate(texts) if not isinstance(text, Asked)]):
         return cases, []
     return cases, [
         f"Left out: {len(left_out):,} of {len(texts):,} rows, first row {left_out[0]:,}. {texts[left_out[0]]}"

@@ -1,17 +1,20 @@
 """One request of a batch, and what has come of it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.history.records import RunRecord
 from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.messages import Prompt
+from lemon_widgets.messages import Attachment, Message, Prompt, Text
 from lemon_widgets.models.generate import Room
 from lemon_widgets.models.structure import Structure
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import effect_of
+
+# A prompt is a message only where it has attachments, which few of a table's many rows do.
+Asked = str | Message
 
 
 @dataclass(slots=True, eq=False)
@@ -28,6 +31,7 @@ class Item:
     fit: Callable[[Room], Awaitable[Prompt]] | None = None
     # The key of an equal request, whose reply may stand in when no model can be asked.
     twin: str = ""
+    attachments: tuple[Attachment, ...] = ()
 
     model: str = ""
     run: RunRecord | None = None
@@ -37,13 +41,35 @@ class Item:
     stale: bool = False
 
     @property
+    def message(self) -> Message:
+        return Message("user", (Text(self.prompt), *self.attachments))
+
+    @property
+    def asked(self) -> Asked:
+        return self.message if self.attachments else self.prompt
+
+    @property
     def is_done(self) -> bool:
         return self.run is not None or self.error is not None
 
 
-def items_for(prompts: list[str], preset: Preset, structure: Structure | None, model: str = "") -> list[Item]:
+def items_for(
+    prompts: Sequence[Asked], preset: Preset, structure: Structure | None, model: str = ""
+) -> list[Item]:
     """Requests that are known by their content alone. Session files hold the keys, so they must never change."""
     # No tools are sent, so the choice of MCP servers cannot change a reply.
     effect = effect_of(preset.replace(mcp_server_ids=()) if preset.mcp_server_ids else preset)
     shared = ["ask", effect, structure and structure.digest]
-    return [Item(prompt, preset, structure, fingerprint([*shared, prompt]), model) for prompt in prompts]
+    return [
+        Item(asked, preset, structure, fingerprint([*shared, asked]), model)
+        if isinstance(asked, str)
+        else Item(
+            asked.text,
+            preset,
+            structure,
+            fingerprint([*shared, asked.identity]),
+            model,
+            attachments=tuple(asked.attachments),
+        )
+        for asked in prompts
+    ]

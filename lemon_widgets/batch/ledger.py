@@ -108,6 +108,7 @@ class Ledger:
                         self._journal.add(
                             SchemaRecord(id=item.structure.digest, schema=item.structure.schema)
                         )
+                    self._journal.blobs.hold_for(item.attachments if run.attachments else ())
                     self._journal.add(run)
             self._written_at = time.monotonic()
 

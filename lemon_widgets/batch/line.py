@@ -8,6 +8,7 @@ from lemon_widgets.context.estimate import estimate_tokens
 from lemon_widgets.context.tokens import PER_MESSAGE
 from lemon_widgets.errors import InvalidReply, LemonError, Overflow, PromptTooLarge, ServerError, Unreachable
 from lemon_widgets.history.records import RunRecord, new_id, now
+from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.completion import Completion
 from lemon_widgets.models.generate import Generate, Request, Room
@@ -138,6 +139,9 @@ class Line:
             schema=item.structure.digest if item.structure else None,
             provenance=self.maker,
             logprobs=tuple(reply.logprobs) or None,
+            attachments=tuple(to_dict(item.message)["content"][1:])
+            if item.attachments and completion
+            else (),
             calls=tuple(f"{call.name}({call.arguments})" for call in reply.calls),
         )
 

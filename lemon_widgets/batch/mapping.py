@@ -3,7 +3,7 @@
 from typing import Any
 
 from lemon_widgets.batch.fields import TEXT, Column, kind_of
-from lemon_widgets.batch.item import Item
+from lemon_widgets.batch.item import Asked, Item
 from lemon_widgets.batch.template import Prompts
 from lemon_widgets.errors import LemonError
 from lemon_widgets.models.structure import Structure
@@ -38,21 +38,21 @@ class Mapping:
         return free
 
     @property
-    def prompts(self) -> list[str]:
+    def prompts(self) -> list[Asked]:
         """Equal rows are asked once."""
-        return list(dict.fromkeys(text for text in self._prompts.texts if isinstance(text, str)))
+        return list(dict.fromkeys(text for text in self._prompts.texts if isinstance(text, Asked)))
 
     def saved(self, items: list[Item]) -> str:
         """A sentence for a run that has ended early."""
-        good = {item.prompt for item in items if item.run and not item.error}
+        good = {item.asked for item in items if item.run and not item.error}
         count, total = sum(text in good for text in self._prompts.texts), len(self._prompts.texts)
         return f"{count:,} of {total:,} rows are saved. Run this again to go on, or add saved_only=True for the table so far."
 
     def table(self, items: list[Item]) -> tuple[Any, list[str]]:
         """The new table, and what must be said of it."""
-        by_prompt = {item.prompt: self._cells(item) for item in items}
+        by_prompt = {item.asked: self._cells(item) for item in items}
         rows = [
-            by_prompt[text] if isinstance(text, str) else (None, str(text)) for text in self._prompts.texts
+            by_prompt[text] if isinstance(text, Asked) else (None, str(text)) for text in self._prompts.texts
         ]
         values, errors = [value for value, _ in rows], [error for _, error in rows]
         if self._has_fields:

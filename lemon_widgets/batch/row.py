@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from lemon_widgets.batch.made import Picture
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.diff import live_fields, load_fields
 from lemon_widgets.presets.preset import Preset
@@ -33,6 +34,7 @@ class Row:
     scores: dict[str, float | None] = field(default_factory=dict, hash=False)
     seconds: float | None = None
     provenance: Provenance | None = None
+    image: Picture | None = None
 
     @property
     def settings(self) -> dict[str, Any]:

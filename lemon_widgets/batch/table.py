@@ -1,6 +1,7 @@
 """A comparison's replies side by side, as plain HTML that needs no kernel and no script."""
 
 from collections import defaultdict
+from html import escape
 from statistics import fmean
 from typing import NamedTuple
 
@@ -152,6 +153,9 @@ def _reply(row: Row) -> str:
     body = (
         as_html(clipped(row.text, _LONGEST_REPLY)) if row.parsed is None else text(row.text, _LONGEST_REPLY)
     )
+    if row.image:
+        body = f'<img src="{row.image._url}" alt="{escape(row.prompt[:200])}" style="width:100%;max-width:512px">'
+        facts.insert(0, f"{row.seconds:,.1f} s")
     error = f"<div><b>Error:</b> {text(row.error)}</div>" if row.error else ""
     footer = f'<div style="{QUIET};margin:.3em 0 .6em">{" · ".join(filter(None, facts))}</div>'
     return f'<div style="overflow-wrap:anywhere">{body}</div>{error}{footer}'

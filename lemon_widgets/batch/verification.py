@@ -13,6 +13,7 @@ from lemon_widgets.errors import PromptTooLarge
 from lemon_widgets.history.nodes import Branch, Node
 from lemon_widgets.history.records import UNFINISHED, Facts, RunRecord, SchemaRecord
 from lemon_widgets.history.tree import Tree
+from lemon_widgets.message_dicts import from_dict
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.generate import Room
 from lemon_widgets.models.structure import Structure, structure_of
@@ -87,10 +88,9 @@ class Archive:
 
     def _of_run(self, run: RunRecord) -> Recorded:
         recorded = self._recorded("batch", run, run.prompt, run.text)
-        if run.after in self._tree.nodes and run.after:
-            self._place(
-                recorded.item, self._tree.nodes[run.after], (), [Message.of("user", run.prompt)], None, None
-            )
+        if run.after in self._tree.nodes and (run.after or run.attachments):
+            message = from_dict({"role": "user", "content": [{"text": run.prompt}, *run.attachments]})
+            self._place(recorded.item, self._tree.nodes[run.after], (), [message], None, None)
         return recorded
 
     def _of_turn(self, node: Node) -> Iterator[Recorded]:

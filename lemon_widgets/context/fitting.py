@@ -1,6 +1,7 @@
 """Fitting a conversation into the window: eviction first, then compaction, then recall."""
 
 import functools
+from typing import TYPE_CHECKING
 
 from lemon_widgets.backends.protocol import Backend
 from lemon_widgets.context.budget import NOMINAL_WINDOW, Budget, Compaction
@@ -19,6 +20,12 @@ from lemon_widgets.models.completion import Completion
 from lemon_widgets.models.generate import Generate, Request, Room
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.status import Status
+
+if TYPE_CHECKING:
+    from lemon_widgets.context.attached import Attached
+
+# How far back a document is still searched for each new question.
+_SEARCHED_TURNS = 50
 
 
 class Context:
@@ -53,6 +60,14 @@ class Context:
 
     def close(self) -> None:
         self._past.close()
+        if "_attached" in vars(self):
+            self._attached.close()
+
+    @functools.cached_property
+    def _attached(self) -> "Attached":
+        from lemon_widgets.context.attached import Attached  # a session that attaches nothing never loads it
+
+        return Attached(self._journal.blobs, self._status)
 
     def view(self, history: History, window: int | None, turn: str | None = None) -> View:
         return View(history, history.compaction(window or 0, turn), self._blocks)
@@ -65,6 +80,8 @@ class Context:
         """The prompt for a model call, after whatever it takes to make it fit."""
         if room.refused:
             self._learn_from_refusal(frame, room.refused, room.refused_tokens)
+        if any(message.media for message in frame.current):
+            await self._take_in(frame)
         view, parts = self.view(frame.history, frame.window, frame.turn), Parts(frame, self.counter)
         blocks = view.blocks()
         limited = bool(frame.window or frame.squeeze)
@@ -81,6 +98,20 @@ class Context:
             await self.counter.learn_lines(frame.recalled)
         self._last_prompt = parts.assemble(view.summary, blocks, budget.turn_ceiling if limited else None)
         return self._last_prompt
+
+    async def _take_in(self, frame: Frame) -> None:
+        """Check and fit what is new: the question's attachments, or else those that tools have just returned."""
+        from lemon_widgets.models.senses import refuse_unsensed
+
+        runtime, parts, budget = self._runtime, Parts(frame, self.counter), self.budget(frame)
+        if len(frame.current) == 1:
+            await refuse_unsensed(frame.current[0], runtime.server, runtime.model or "", self._journal.blobs)
+        # Where the window is not known, much is tried, and the server's refusal then tells its size.
+        ceiling = budget.turn_ceiling if frame.window or frame.squeeze else 8 * NOMINAL_WINDOW
+        summary = budget.summary if frame.history.branch.head.number else 0
+        room = ceiling - parts.without_turn("", []) - self.counter(frame.hint) - summary
+        frame.fitted = await self._attached.fitted(frame.current, room, self.counter)
+        frame.current = list(frame.fitted)
 
     def preview(self, frame: Frame) -> tuple[Prompt, bool]:
         """The prompt as it stands, with no call to the server, and whether it must shrink first."""
@@ -112,6 +143,7 @@ class Context:
     def _learn_from_refusal(self, frame: Frame, refused: Prompt, counted: int | None) -> None:
         self.counter.overflowed(refused.tokens, counted)
         bare = len(refused.messages) <= 2 and not (refused.parts["summary"] or refused.tools)
+        bare = bare and not any(part.is_text for part in frame.current[0].attachments)  # those can shrink
         if bare and frame.window and refused.tokens > frame.window / 3:
             raise too_large(frame, Parts(frame, self.counter))
 
@@ -225,12 +257,21 @@ class Context:
         return await Completion().read(self._generate(Request(target, fit, may_think=False)))
 
     def _recall(self, frame: Frame, view: View, blocks: list[Block]) -> list[str]:
-        if not (view.summarised and frame.question):
+        branch = frame.history.branch
+        recent = branch.path[len(branch.path) - min(branch.head.number, _SEARCHED_TURNS) :]
+        sent = [part for node in recent for part in node.messages[0].attachments]
+        documents = [part for part in sent if part.part and part not in frame.current[0].attachments]
+        if not ((view.summarised or documents) and frame.question):
             return []
         parts, budget = Parts(frame, self.counter), self.budget(frame)
         room = budget.ceiling - parts.without_turn(view.summary, blocks) - parts.turn() - parts.recalled([""])
+        room, count = min(room, budget.recall), self.counter.passing
+        share = room // 2 if view.summarised else room
+        lines = self._attached.passages(documents, frame.question, share, count) if documents else []
+        if not view.summarised:
+            return lines
         index = self._past.up_to(view.through, frame.history.branch)
-        return index.find(frame.question, min(room, budget.recall), self.counter.passing)
+        return index.find(frame.question, room - sum(count(line) + 1 for line in lines), count) + lines
 
 
 def _record(frame: Frame, through: Node, summaries: list[Summary], stubs: Node | None) -> CompactionRecord:

@@ -50,6 +50,8 @@ class Frame:
     squeeze: int | None = None
     # Found once for a turn, so that its rounds share a prefix.
     recalled: list[str] | None = None
+    # `current` with its attachments as they were fitted, for the caller to record. None if there were none to fit.
+    fitted: list[Message] | None = None
 
     @property
     def question(self) -> str:

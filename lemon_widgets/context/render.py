@@ -25,10 +25,18 @@ def rounds(messages: Sequence[Message]) -> Iterator[Round]:
     for index, message in enumerate(messages):
         if message.role == "tool":
             continue
+        if not index and len(messages) > 2 and message.role == "user":
+            message = _with_tool_media(message, messages)  # noqa: PLW2901
         calls = message.calls
         answers = takewhile(lambda later: later.role == "tool", messages[index + 1 :] if calls else ())
         results = [result for answer in answers for result in answer.only(ToolResult)]
         yield message, [(call, _take_result(results, call)) for call in calls]
+
+
+def _with_tool_media(question: Message, turn: Sequence[Message]) -> Message:
+    """Servers take images and audio only from the user, and strict templates no user's message after a result."""
+    returned = [part for message in turn if message.role == "tool" for part in message.media]
+    return question._replace(parts=(*question.parts, *returned)) if returned else question
 
 
 def _take_result(results: list[ToolResult], call: ToolCall) -> str:
@@ -150,6 +158,7 @@ def said(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
     for message, pairs in rounds(messages):
         if text := message.text:
             yield message.role, text
+        yield from ((f"attached {part.name}", part.sent or part.about) for part in message.attachments)
         for call, result in pairs:
             label = f"tool {call.name}"
             arguments = arguments_of(call)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import accumulate, pairwise
 
 from lemon_widgets.context.estimate import estimate_tokens
-from lemon_widgets.messages import Media, Message, Reasoning, ToolCall
+from lemon_widgets.messages import Attachment, Media, Message, Reasoning, ToolCall
 
 Tokenize = Callable[[list[str]], Awaitable[list[int] | None]]
 
@@ -28,6 +28,9 @@ def pieces(messages: Iterable[Message]) -> tuple[list[str], int]:
             if isinstance(part, ToolCall):
                 texts += [part.name, part.arguments]
                 around += _PER_CALL
+            elif isinstance(part, Attachment):
+                texts.append(part.sent or part.mark)
+                around += 0 if part.is_text or message.role == "assistant" else part.tokens or _PER_IMAGE
             elif isinstance(part, Media):
                 around += _PER_IMAGE
             elif isinstance(part, Reasoning):

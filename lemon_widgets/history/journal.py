@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lemon_widgets.errors import SessionFileError
 from lemon_widgets.files import locked
+from lemon_widgets.history.blobs import Blobs
 from lemon_widgets.history.lines import check_readable, to_line
 from lemon_widgets.history.logfile import LogFile
 from lemon_widgets.history.nodes import Branch, Node
@@ -19,7 +20,7 @@ class Journal:
     """A record always reaches the tree. It reaches the file with the first write that succeeds."""
 
     def __init__(self, path: Path, cell: str | None) -> None:
-        self.path = path
+        self.path, self.blobs = path, Blobs(path)
         self.tree, self._file = read_session(path)
         self.problem: SessionFileError | None = None
         self._cell = cell
@@ -114,6 +115,7 @@ class Journal:
         # A file of an older format gets a second header, before its first record of the present one.
         cell = None if self._file.version else self._cell
         headers = [] if self.is_current_format else [Header(schema_version=SCHEMA_VERSION, cell=cell)]
+        self.blobs.save()
         self._file.append(b"".join(map(to_line, [*headers, *self._unsaved])))
         self.tree.headers += headers
         self._unsaved = []

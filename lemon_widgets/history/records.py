@@ -236,6 +236,8 @@ class RunRecord:
     logprobs: Logprobs | None = None
     # Only `verify` offers tools, so a saved run has no calls.
     calls: tuple[str, ...] = ()
+    # The parts that went with the prompt, in the form that a turn's messages have.
+    attachments: tuple[dict[str, Any], ...] = ()
 
 
 @_record
@@ -259,6 +261,23 @@ class VectorsRecord:
     provenance: Maker | None = None
 
 
+@_record
+class MediaRecord:
+    """A result of `draw`, `speak` or `transcribe`, which is in `blob`."""
+
+    type: Literal["media"] = "media"
+    id: str
+    key: str
+    model: str
+    # The call named no model, and `beside` is the one that the session had.
+    picked: bool
+    beside: str | None
+    blob: str
+    seconds: float
+    time: str
+    provenance: Maker | None = None
+
+
 Identified = (
     TurnRecord
     | SettingsRecord
@@ -269,6 +288,7 @@ Identified = (
     | RunRecord
     | SchemaRecord
     | VectorsRecord
+    | MediaRecord
 )
 Record = Identified | Step | Header | Defaults | Withdrawal | State
 

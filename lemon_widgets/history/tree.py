@@ -27,6 +27,7 @@ class Tree:
         self.edited: dict[str, list[Node]] = defaultdict(list)
         self.runs: dict[str, list[records.RunRecord]] = defaultdict(list)
         self.vectors: list[records.VectorsRecord] = []
+        self.media: list[records.MediaRecord] = []
         # In the order in which they were last recorded. The last of all ends the saved run.
         self.steps: dict[str, Step] = {}
         self.clicks: list[Step] = []
@@ -44,6 +45,7 @@ class Tree:
             "run": self._on_run,
             "schema": lambda _record: None,  # it is looked up in `by_id`
             "vectors": self.vectors.append,
+            "media": self.media.append,
             "defaults": self._on_defaults,
             "withdrawal": lambda record: self.withdrawn.add(record.call),
             "state": self._on_state,

@@ -4,9 +4,9 @@ A model's reply is parsed as the chat panel parses it, and is then written out a
 renderers cannot read in two ways.
 """
 
-from lemon_widgets.markdown.escaping import fenced, plain, prose
+from lemon_widgets.markdown.escaping import fenced, folded, plain, prose
 
-__all__ = ["as_html", "fenced", "inert", "plain", "prose", "unfenced"]
+__all__ = ["as_html", "fenced", "folded", "inert", "plain", "prose", "unfenced"]
 
 
 def inert(text: str, *, for_file: bool = False) -> str:

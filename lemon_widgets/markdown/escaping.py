@@ -1,5 +1,6 @@
 """Text that is not to be read as Markdown."""
 
+import html
 import re
 
 _PUNCTUATION = re.compile(r"[!#$&*<>@\[\\\]_`|~]|:(?=/)|(?<=www)\.")
@@ -37,3 +38,8 @@ def entity(found: re.Match[str]) -> str:
 def fenced(text: str, language: str = "") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"\n{fence}{language}\n{text}\n{fence}\n"
+
+
+def folded(title: str, body: str) -> str:
+    safe = html.escape(" ".join(title.split())).replace("$", "&#36;").replace("\\", "&#92;")
+    return f"<details><summary>{safe}</summary>\n{body}\n</details>"

@@ -10,6 +10,7 @@ from lemon_widgets import logprobs
 from lemon_widgets.backends.protocol import Backend, Payload
 from lemon_widgets.errors import Overflow, ToolsRefused
 from lemon_widgets.events import Began, Event
+from lemon_widgets.history.blobs import Blobs
 from lemon_widgets.messages import Prompt
 from lemon_widgets.models.patience import patiently
 from lemon_widgets.models.runtime import Runtime, Target
@@ -47,13 +48,21 @@ class Request(NamedTuple):
 Generate = Callable[[Request], AsyncGenerator[Event]]
 
 
-async def generate(request: Request, *, runtime: Runtime, status: Status) -> AsyncGenerator[Event]:
+async def generate(
+    request: Request, *, runtime: Runtime, status: Status, blobs: Blobs
+) -> AsyncGenerator[Event]:
     """A model's reply. A busy server is waited for, and a refused prompt is made again, smaller."""
     backend, tries = await runtime.server.connect(), _OVERFLOW_TRIES
     room = Room(request.target.window, request.target.calls_tools is not False)
     while True:
         prompt = await request.fit(room)
-        start = functools.partial(_start, backend, _payload(request, prompt, room, backend), prompt)
+        payload = _payload(request, prompt, room, backend)
+        if prompt.has_media:
+            from lemon_widgets.models.senses import for_the_wire
+
+            model, notice = runtime.server.known(payload.model), functools.partial(status.notice, once=True)
+            payload = payload._replace(messages=for_the_wire(prompt.messages, model, blobs, notice))
+        start = functools.partial(_start, backend, payload, prompt)
         try:
             first, rest = await patiently(start, status)
             async with contextlib.aclosing(rest):

@@ -13,6 +13,7 @@ from lemon_widgets.errors import IncompatiblePreset, LemonError, NotFound, Prese
 from lemon_widgets.models.links import Links
 from lemon_widgets.models.patience import patiently
 from lemon_widgets.presets.diff import Change, Diff, changes_between, classify_preset_change, kind_of
+from lemon_widgets.presets.options import SENT_WITH_REQUESTS
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, effect_of, same_model
 from lemon_widgets.presets.starters import default
@@ -268,7 +269,7 @@ class Runtime:
 
     def options(self, preset: Preset) -> dict[str, Any]:
         """The preset's load options, as this server and model can take them."""
-        skipped = self.unsupported(preset)
+        skipped = {*self.unsupported(preset), *SENT_WITH_REQUESTS}
         options = {key: value for key, value in preset.recipe_options.flat().items() if key not in skipped}
         trained = info.trained_window if (info := self.info) else None
         if trained and options.get("ctx_size", 0) > trained:
@@ -280,6 +281,8 @@ class Runtime:
         rows = {change.field: change for change in changes_between(self.preset, preset)}
         # The server may hold the next value already, and then the running preset's tells the user more.
         rows |= {c.field: c for c in self._drift(preset) if c.running != c.next or c.field not in rows}
+        for key in SENT_WITH_REQUESTS & rows.keys():
+            rows[key] = replace(rows[key], effect="live", note="sent with each request")
         for key, reason in (self.unsupported(self.preset) | self.unsupported(preset)).items():
             if key in rows:
                 rows[key] = replace(rows[key], effect="unsupported", note=reason)

@@ -6,6 +6,14 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, fi
 
 from lemon_widgets.errors import suggest
 
+# What each kind of model is sent with a request. A preset keeps all but the seed among its load options.
+REQUEST_OPTIONS: dict[str, tuple[str, ...]] = {
+    "image": ("steps", "cfg_scale", "width", "height", "sampling_method", "flow_shift", "seed"),
+    "tts": ("voice", "speed"),
+    "transcription": (),
+}
+SENT_WITH_REQUESTS = frozenset(key for keys in REQUEST_OPTIONS.values() for key in keys) - {"seed"}
+
 
 class _ReadOnly(dict[str, Any]):
     """A dict that keeps a frozen model frozen, and hashable."""

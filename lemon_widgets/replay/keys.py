@@ -22,8 +22,8 @@ def key_of(verb: str, *arguments: Any) -> str:
     return f"{verb}:{fingerprint(arguments)[:10]}"
 
 
-def chat_key(text: str, schema: str | None, one_off_effect: str | None) -> str:
-    return key_of("chat", text, schema, one_off_effect)
+def chat_key(message: Any, schema: str | None, one_off_effect: str | None) -> str:
+    return key_of("chat", message, schema, one_off_effect)
 
 
 def is_choice(key: str) -> bool:

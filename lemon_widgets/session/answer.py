@@ -1,12 +1,11 @@
 """What the model said and did in a turn, in the order that a cell, the panel and an export all show it."""
 
-import html
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lemon_widgets.context.render import rounds
 from lemon_widgets.history.records import CallFacts
-from lemon_widgets.markdown import fenced, inert
+from lemon_widgets.markdown import fenced, folded, inert
 from lemon_widgets.messages import Message, Reasoning, Text
 from lemon_widgets.tools.calling import CallState, state_of
 
@@ -53,18 +52,13 @@ def as_markdown(parts: Iterable[AnswerPart], *, for_file: bool = False) -> str:
         if isinstance(part, Text):
             blocks.append(inert(part.text, for_file=for_file))
         elif isinstance(part, Reasoning):
-            blocks.append(_folded("Reasoning", fenced(_cut(part.text))))
+            blocks.append(folded("Reasoning", fenced(_cut(part.text))))
         else:
             sections = {"Arguments": part.arguments, "Printed": part.printed, "Result": part.result}
             body = "".join(f"\n{title}\n{fenced(text)}" for title, text in sections.items() if text)
             time = "" if part.seconds is None else f" · {part.seconds:.2f} s"
-            blocks.append(_folded(f"{part.name} · {part.state}{time}", body))
+            blocks.append(folded(f"{part.name} · {part.state}{time}", body))
     return "\n\n".join(filter(None, blocks))
-
-
-def _folded(title: str, body: str) -> str:
-    safe = html.escape(" ".join(title.split())).replace("$", "&#36;").replace("\\", "&#92;")
-    return f"<details><summary>{safe}</summary>\n{body}\n</details>"
 
 
 def _cut(text: str) -> str:

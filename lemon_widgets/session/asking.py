@@ -13,6 +13,7 @@ from lemon_widgets.history.nodes import Node
 from lemon_widgets.history.records import Damage, SchemaRecord, Step, TurnRecord
 from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Message
+from lemon_widgets.models.patience import patiently
 from lemon_widgets.models.structure import Structure
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, effect_of
@@ -63,7 +64,7 @@ class Question(NamedTuple):
             effect_of(self.preset) if self.preset else "",
             self.overrides.digest if self.overrides else "",
         ]
-        return chat_key(self.message.text, self.schema, " ".join(filter(None, effects)) or None)
+        return chat_key(self.message.identity, self.schema, " ".join(filter(None, effects)) or None)
 
     @property
     def click(self) -> records.Click:
@@ -168,6 +169,10 @@ class Asker:
         self, call: Call, question: Question, node: Node, after: Position, *, stale: bool = False
     ) -> Answered:
         call.lead_to(after, question.click, is_new=False)
+        if (attached := question.message.attachments) and not call.may_only_replay:
+            # Where the folder of blobs did not come along with the file, the notebook has just made them again.
+            recorded = {part.blob for part in node.messages[0].attachments}
+            self._player.journal.blobs.keep(part for part in attached if part.blob in recorded)
         reply = node.reply
         if reply:
             self._machinery.witness.note_replay(call.tree.settings[reply.settings].model, reply.provenance)
@@ -176,8 +181,19 @@ class Asker:
         self._replayed[node] = Answered(node, replayed=True, stale=stale, tools_changed=changed)
         return self._replayed[node]
 
+    async def _admit(self, message: Message) -> None:
+        """Refuse what the model cannot take before it is loaded, and save the rest before the kernel can die."""
+        from lemon_widgets.models.senses import refuse_unsensed
+
+        runtime, blobs = self._machinery.runtime, self._player.journal.blobs
+        await patiently(runtime.observe, self._machinery.status)
+        await refuse_unsensed(message, runtime.server, runtime.name or "", blobs)
+        blobs.keep(message.attachments)
+
     async def _ask_model(self, call: Call, question: Question) -> Node:
         machinery, run, place = self._machinery, self._player.run, question.place(call.before)
+        if question.message.media:
+            await self._admit(question.message)
         waiting = waiter.get()
         turn = self._turn = Turn(
             machinery,
@@ -221,6 +237,7 @@ class Asker:
         player, journal, tree = self._player, self._player.journal, call.tree
         place, after = question.place(call.before), player.position(self._seat).at(turn.id)
         messages = list(map(to_dict, turn.messages))
+        journal.blobs.hold_for(part for message in turn.messages for part in message.attachments)
         try:
             lines.parse(lines.to_line(TurnRecord(id=turn.id, parent=None, messages=messages)))
         except Damage as damage:

@@ -32,7 +32,7 @@ def machinery_for(
     limits: ToolLimits,
 ) -> Machinery:
     toolbox = Toolbox(status, {BUILT_IN: LemonTools(runtime, store)})
-    ask = functools.partial(generate, runtime=runtime, status=status)
+    ask = functools.partial(generate, runtime=runtime, status=status, blobs=journal.blobs)
     context = Context(journal, runtime, ask, status, compaction)
     return Machinery(
         runtime, context, ask, toolbox, Caller(toolbox, limits), status, Witness(runtime, status)

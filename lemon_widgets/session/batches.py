@@ -1,17 +1,20 @@
 """A session's work outside the conversation, each piece at its place in the run. All of it runs on the loop."""
 
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple
 
 from lemon_widgets.batch.changes import Verification
-from lemon_widgets.batch.experiment import Experiment
-from lemon_widgets.batch.item import Item, items_for
+from lemon_widgets.batch.experiment import Experiment, sent_after
+from lemon_widgets.batch.item import Asked, Item, items_for
 from lemon_widgets.batch.ledger import Ledger
 from lemon_widgets.batch.runner import Plan, Runner
+from lemon_widgets.batch.studio import Job, Made, Studio
 from lemon_widgets.batch.verification import Archive
 from lemon_widgets.context.view import History
 from lemon_widgets.errors import ReplayMiss
+from lemon_widgets.history.nodes import Branch
 from lemon_widgets.models.structure import Structure
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings
@@ -31,7 +34,7 @@ _KEY = key_of("batch")
 class Order(NamedTuple):
     """Prompts to answer by their content. `items` is filled for the caller, who may read it after an interrupt."""
 
-    prompts: list[str]
+    prompts: Sequence[Asked]
     items: list[Item]
     plan: Plan
     structure: Structure | None = None
@@ -126,6 +129,15 @@ class Batches:
             embedder = Embedder(self._player.journal, parts.runtime, parts.witness, parts.status)
             return await embedder.embed(texts, model, self._seat.mode, fresh=fresh)
 
-    async def _answer(self, items: list[Item], plan: Plan) -> None:
+    async def make(self, site: Site | None, job: Job) -> Made:
         parts = self._parts
+        async with self._standing(site):
+            studio = Studio(self._player.journal, parts.runtime, parts.witness, parts.status)
+            return await studio.make(job, self._seat.mode)
+
+    async def _answer(self, items: list[Item], plan: Plan) -> None:
+        parts, tree, turns = self._parts, self._player.run.tree, asyncio.Lock()
+        for item in items:
+            if item.attachments and not item.fit:  # they are fitted as in the first turn of a conversation
+                item.fit = sent_after(History(tree, Branch(tree.nodes[None]), ()), item, parts.context, turns)
         await Runner(parts.runtime, parts.generate, parts.status, plan).answer(items, self._seat.mode)

@@ -8,18 +8,20 @@ from lemon_widgets import loop
 from lemon_widgets.batch.changes import Verification
 from lemon_widgets.batch.comparison import Comparison
 from lemon_widgets.batch.experiment import Experiment, cases_of
-from lemon_widgets.batch.item import Item
+from lemon_widgets.batch.item import Asked, Item
 from lemon_widgets.batch.judge import VERDICT, Judge
 from lemon_widgets.batch.mapping import Mapping
 from lemon_widgets.batch.runner import Plan
 from lemon_widgets.batch.scoring import Scoring
 from lemon_widgets.batch.table import PAGE, Sheet
 from lemon_widgets.errors import LemonError
+from lemon_widgets.history.blobs import Blobs
 from lemon_widgets.models.structure import Structure, structure_of
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.site import clicking, current_site
 from lemon_widgets.session.batches import Batches, Order
 from lemon_widgets.session.live import Live, View
+from lemon_widgets.session.mediawork import MediaWork
 from lemon_widgets.session.options import Overrides, counted
 from lemon_widgets.session.reply import Reply, reply_of_run
 from lemon_widgets.status import Status
@@ -28,13 +30,17 @@ T = TypeVar("T")
 
 
 class DataWork:
-    def __init__(self, batches: Batches, status: Status, check_caller: Callable[[], None]) -> None:
+    def __init__(
+        self, batches: Batches, status: Status, blobs: Blobs, check_caller: Callable[[], None]
+    ) -> None:
         """`check_caller` raises where waiting for the session would never end."""
         self._batches, self._status, self._check_caller = batches, status, check_caller
+        self._blobs = blobs
+        self.media = MediaWork(batches, self._wait)
 
     def ask(
         self,
-        text: str,
+        text: Asked,
         structure: Structure | None,
         preset: Preset | None,
         overrides: Overrides | None,
@@ -47,7 +53,9 @@ class DataWork:
             raise item.error or LemonError("Stopped.")
         if overrides and overrides.logprobs and not item.run.logprobs:
             self._notify(["The server gave no logprobs for this reply."])
-        return reply_of_run(item.run, item.model, item.preset.name, item.parsed, replayed=item.replayed)
+        return reply_of_run(
+            item.run, item.model, item.preset.name, item.parsed, self._blobs, replayed=item.replayed
+        )
 
     def map(
         self,
@@ -95,6 +103,11 @@ class DataWork:
         experiment = Experiment(
             cases, presets, models, counted("repeats", repeats), bool(history), structure_of(schema)
         )
+        if all(preset.applies_to == ("image",) for preset in presets):
+            if history or not (score is None and expected is None and schema is None):
+                raise LemonError("Pictures are compared by eye, with no score, expected, schema or history.")
+            self._notify(notices)
+            return Comparison(self.media.grid(experiment, fresh=fresh), session)
         scoring = Scoring(score, expected, [case.expected for case in cases], experiment.structure)
         at_once, items = counted("concurrency", concurrency), list[Item]()
         plan = Plan(

@@ -1,11 +1,13 @@
 """Writing the active conversation to a new file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import quote
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.files import write_whole
+from lemon_widgets.history.blobs import Blobs
 from lemon_widgets.history.lines import named, to_line
 from lemon_widgets.history.nodes import Branch, Node
 from lemon_widgets.history.records import (
@@ -18,31 +20,49 @@ from lemon_widgets.history.records import (
     Record,
     Step,
 )
+from lemon_widgets.history.references import blobs_of
 from lemon_widgets.history.tree import Tree, settings_record
 from lemon_widgets.markdown import inert, prose
 from lemon_widgets.replay.keys import IN_FORCE
 from lemon_widgets.replay.position import Position
 from lemon_widgets.replay.run import Run
 from lemon_widgets.session.answer import as_markdown
+from lemon_widgets.session.exhibits import Exhibit, exhibited, exhibits_in
 from lemon_widgets.session.reply import Answered, caption, parts_of
 
 
 def export_markdown(run: Run, head: Node, path: Path) -> Path:
     blocks = [f"# {prose(run.journal.path.name.removesuffix(SUFFIX), for_file=True)}"]
+    files: dict[Path, Exhibit] = {}
+
+    def address(exhibit: Exhibit) -> str | None:
+        if exhibit.data() is None:  # so from here on the blob's name is a digest, and no path
+            return None
+        name = f"{path.stem}_files/{exhibit.attachment.blob[:16]}.{exhibit.attachment.suffix}"
+        files[path.parent / name] = exhibit
+        return quote(name)
+
     for node in Branch(head).turns():
+        exhibits = exhibits_in(node.messages, run.journal.blobs)
         asked = [inert(message.text, for_file=True) for message in node.messages if message.role == "user"]
         footer = prose(" · ".join(caption(Answered(node), run.tree)), for_file=True)
         blocks += [
             "## You",
             *asked,
+            exhibited(exhibits, made=False, address=address),
             "## Assistant",
             as_markdown(parts_of(node), for_file=True),
+            exhibited(exhibits, made=True, address=address),
             footer and f"<sub>{footer}</sub>",
         ]
-    return _create(path, ("\n\n".join(filter(None, blocks)) + "\n").encode("utf-8", "replace"))
+    _create(path, ("\n\n".join(filter(None, blocks)) + "\n").encode("utf-8", "replace"))
+    for file, exhibit in files.items():
+        if not file.exists():
+            _create(file, exhibit.data() or b"", with_folder=True)
+    return path
 
 
-def save_copy(run: Run, position: Position, path: Path) -> Path:
+def save_copy(run: Run, position: Position, path: Path, notice: Callable[[str], None]) -> Path:
     """A session file of the conversation that is shown: no other branch, and nothing that was replaced."""
     tree, head = run.tree, run.tree.nodes[position.head]
     kept = [head.start, *Branch(head).turns()]
@@ -61,7 +81,12 @@ def save_copy(run: Run, position: Position, path: Path) -> Path:
         *steps,
     ]
     named_path = path if path.name.endswith(".jsonl") else path.with_name(path.name + SUFFIX)
-    return _create(named_path, b"".join(map(to_line, lines)))
+    _create(named_path, b"".join(map(to_line, lines)))
+    if lost := Blobs(named_path).take_from(run.journal.blobs, blobs_of(lines)):
+        notice(
+            f"{len(lost):,} of the files in {run.journal.blobs.folder.name} are missing or altered, so the copy lacks them."
+        )
+    return named_path
 
 
 def _conversation(tree: Tree, kept: list[Node]) -> Iterator[Identified]:
@@ -92,10 +117,12 @@ def _steps(run: Run, position: Position, kept: set[str | None]) -> Iterator[Step
             previous = copy.id
 
 
-def _create(path: Path, data: bytes) -> Path:
+def _create(path: Path, data: bytes, *, with_folder: bool = False) -> Path:
     try:
         if path.exists():
             raise LemonError(f"{path.name} exists already. Choose another name, or delete it first.")
+        if with_folder:
+            path.parent.mkdir(exist_ok=True)
         write_whole(path, data)
     except OSError as error:
         raise LemonError(f"{path.name} could not be written: {error.strerror}.") from None

@@ -46,6 +46,7 @@ from lemon_widgets.tools.tool import Tool, tool_of
 if TYPE_CHECKING:
     from lemon_widgets.batch.changes import Verification
     from lemon_widgets.batch.comparison import Comparison
+    from lemon_widgets.batch.made import Picture, Speech, Transcript
     from lemon_widgets.session.datawork import DataWork
     from lemon_widgets.session.snapshot import Snapshot
     from lemon_widgets.session.stream import Stream
@@ -172,7 +173,7 @@ class Session:
     def chat(
         self,
         text: str,
-        *,
+        *attachments: Any,
         fresh: bool = False,
         preset: Preset | str | None = None,
         schema: Any = None,
@@ -182,17 +183,20 @@ class Session:
     ) -> Reply:
         """Send a message, and stream the reply into the cell. A recorded reply is replayed.
 
+        An attachment is a table, array, figure, image, `Path`, exception, function or text.
         `fresh` asks the model even so. `preset`, and sampling fields such as `temperature=0`, are for this message
         alone. `schema` gives `reply.parsed`, and a reply that misses it is asked again `retries` times.
         An interrupt stops the reply and keeps what has arrived.
         """
-        question = self._question(text, fresh, preset, schema, retries, Overrides.of(sampling, logprobs))
+        question = self._question(
+            _message(text, attachments), fresh, preset, schema, retries, Overrides.of(sampling, logprobs)
+        )
         return self._answer(self._talk.chat(current_site(), question))
 
     async def achat(
         self,
         text: str,
-        *,
+        *attachments: Any,
         fresh: bool = False,
         preset: Preset | str | None = None,
         schema: Any = None,
@@ -201,7 +205,9 @@ class Session:
         **sampling: Any,
     ) -> Reply:
         """`chat`, to await."""
-        question = self._question(text, fresh, preset, schema, retries, Overrides.of(sampling, logprobs))
+        question = self._question(
+            _message(text, attachments), fresh, preset, schema, retries, Overrides.of(sampling, logprobs)
+        )
         work = self._talk.chat(current_site(), question)
         reply = await self._output_for(work, shows_reply=True).await_(work)
         return replace(reply, _streamed_in=current_execution())
@@ -209,7 +215,7 @@ class Session:
     def stream(
         self,
         text: str,
-        *,
+        *attachments: Any,
         fresh: bool = False,
         preset: Preset | str | None = None,
         schema: Any = None,
@@ -225,7 +231,9 @@ class Session:
         from lemon_widgets.session.stream import Stream
 
         self._refuse_own_tool()
-        question = self._question(text, fresh, preset, schema, 0, Overrides.of(sampling, logprobs))
+        question = self._question(
+            _message(text, attachments), fresh, preset, schema, 0, Overrides.of(sampling, logprobs)
+        )
         return Stream(
             self._status,
             lambda listener: self._talk.chat(current_site(), question._replace(listener=listener)),
@@ -234,7 +242,7 @@ class Session:
     def ask(
         self,
         text: str,
-        *,
+        *attachments: Any,
         fresh: bool = False,
         preset: Preset | str | None = None,
         schema: Any = None,
@@ -247,7 +255,8 @@ class Session:
         It is recorded by its content, so it replays in any order. The arguments are those of `chat`.
         """
         options = structure_of(schema), self._maybe(preset), Overrides.of(sampling, logprobs)
-        return self._data.ask(_checked_text(text), *options, retries, fresh)
+        message = _message(text, attachments)
+        return self._data.ask(message if attachments else message.text, *options, retries, fresh)
 
     def map(
         self,
@@ -289,6 +298,53 @@ class Session:
             texts, None if model is None else _checked_text(model, "A model's name"), fresh=fresh
         )
 
+    def draw(
+        self,
+        prompt: str,
+        *,
+        model: str | None = None,
+        preset: Preset | str | None = None,
+        fresh: bool = False,
+        **options: Any,
+    ) -> "Picture":
+        """Make an image, outside the conversation. A recorded one is replayed.
+
+            session.draw("A lemon on a blue plate", preset="Turbo", seed=1).save("lemon.png")
+
+        With no `model`, an installed image model is picked. `options` are `steps`, `cfg_scale`, `width`,
+        `height`, `sampling_method`, `flow_shift` and `seed`.
+        """
+        return self._data.media.draw(
+            _checked_text(prompt, "A prompt"), model, self._maybe(preset), fresh, options
+        )
+
+    def speak(
+        self,
+        text: str,
+        *,
+        model: str | None = None,
+        preset: Preset | str | None = None,
+        fresh: bool = False,
+        **options: Any,
+    ) -> "Speech":
+        """Turn text into speech, as `draw` makes an image. `options` are `voice` and `speed`."""
+        return self._data.media.speak(
+            _checked_text(text, "What is spoken"), model, self._maybe(preset), fresh, options
+        )
+
+    def transcribe(
+        self,
+        path: "PathLike | Speech",
+        *,
+        model: str | None = None,
+        preset: Preset | str | None = None,
+        fresh: bool = False,
+        language: str | None = None,
+    ) -> "Transcript":
+        """Turn an audio file into text, as `draw` makes an image. It is recorded by the file's content."""
+        file = Path(path) if isinstance(path, str) else path
+        return self._data.media.transcribe(file, model, self._maybe(preset), fresh, language)
+
     def verify(self, sample: int | None = None) -> "Verification":
         """Ask the recorded requests again, or `sample` of them, and tell which replies have changed.
 
@@ -305,7 +361,7 @@ class Session:
         return self._answer(self._talk.ask_again(current_site(), turn, None, once))
 
     def edit(self, turn: int, text: str) -> Reply:
-        """Ask `text` in place of a turn's message, on a new branch. Its images and audio stay."""
+        """Ask `text` in place of a turn's message, on a new branch. Its attachments stay."""
         return self._answer(self._talk.ask_again(current_site(), turn, _checked_text(text)))
 
     def stop(self) -> None:
@@ -404,7 +460,7 @@ class Session:
 
         return self._read(
             lambda site: exporting.save_copy(
-                self._player.run, self._reading.position(site), self._beside(path)
+                self._player.run, self._reading.position(site), self._beside(path), self._status.notice
             )
         )
 
@@ -623,16 +679,14 @@ class Session:
 
     def _question(
         self,
-        text: str,
+        message: Message,
         fresh: bool,
         preset: Preset | str | None,
         schema: Any,
         retries: int,
         overrides: Overrides | None,
     ) -> Question:
-        question = Question(
-            Message.of("user", _checked_text(text)), self._maybe(preset), structure_of(schema), fresh
-        )
+        question = Question(message, self._maybe(preset), structure_of(schema), fresh)
         return question._replace(overrides=overrides, retries=counted("retries", retries, 0))
 
     @functools.cached_property
@@ -641,7 +695,7 @@ class Session:
         from lemon_widgets.session.datawork import DataWork
 
         batches = Batches(self._calls, self._player, self._seat, self._machinery)
-        return DataWork(batches, self._status, self._refuse_own_tool)
+        return DataWork(batches, self._status, self._player.journal.blobs, self._refuse_own_tool)
 
     def _maybe(self, preset: Preset | str | None) -> Preset | None:
         return None if preset is None else self._find(preset)
@@ -692,9 +746,19 @@ class Session:
             raise LemonError(_OWN_TOOL)
         return CellOutput(
             self._status,
-            (lambda answered: reply_of(answered, self._player.run.tree)) if shows_reply else None,
+            (lambda answered: reply_of(answered, self._player.run.tree, self._player.journal.blobs))
+            if shows_reply
+            else None,
             lambda: self._asker.turn,
         )
+
+
+def _message(text: str, attachments: Sequence[Any]) -> Message:
+    if not attachments:
+        return Message.of("user", _checked_text(text))
+    from lemon_widgets.attachments.values import message_with
+
+    return message_with(_checked_text(text), attachments)
 
 
 def _checked_text(text: Any, what: str = "A message") -> str:

@@ -5,7 +5,7 @@ import json
 from lemon_widgets.history.conversations import Conversation, conversations
 from lemon_widgets.history.nodes import Branch
 from lemon_widgets.history.records import TurnRecord
-from lemon_widgets.message_dicts import MessageDict
+from lemon_widgets.message_dicts import MessageDict, from_dict, to_dict
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.store import PresetStore
@@ -50,7 +50,16 @@ class Reading:
         stored = [
             message for record in records if isinstance(record, TurnRecord) for message in record.messages
         ]
-        return json.loads(json.dumps(stored))  # type: ignore[no-any-return]
+        text = json.dumps(stored)
+        messages: list[MessageDict] = json.loads(text)
+        return list(map(self._portable, messages)) if '"type": "attachment"' in text else messages
+
+    def _portable(self, stored: MessageDict) -> MessageDict:
+        from lemon_widgets.models.senses import portable
+
+        if not (message := from_dict(stored)).attachments:
+            return stored
+        return to_dict(portable(message, self._player.journal.blobs, self._seat.status.notice))
 
     def conversations(self, site: Site | None) -> list[Conversation]:
         self._calls.refresh()

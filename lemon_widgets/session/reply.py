@@ -3,15 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from lemon_widgets.history.blobs import Blobs
 from lemon_widgets.history.nodes import Node
 from lemon_widgets.history.records import Logprobs, RunRecord
 from lemon_widgets.history.tree import Tree
 from lemon_widgets.logprobs import Token, shaded
 from lemon_widgets.markdown import plain
+from lemon_widgets.message_dicts import from_dict
 from lemon_widgets.messages import Message, Reasoning, Text, Usage
 from lemon_widgets.provenance import Provenance
 from lemon_widgets.replay.site import current_execution
 from lemon_widgets.session.answer import AnswerPart, answer_parts, as_markdown
+from lemon_widgets.session.exhibits import Exhibit, exhibited, exhibits_in
 
 _ENDINGS = {
     "length": "cut off by max_tokens or the end of the window",
@@ -44,6 +47,7 @@ class Reply:
     provenance: Provenance | None = field(default=None, repr=False, compare=False)
     logprobs: tuple[Token, ...] | None = field(default=None, repr=False, compare=False)
     _parts: tuple[AnswerPart, ...] = field(default=(), repr=False, compare=False)
+    _exhibits: tuple[Exhibit, ...] = field(default=(), repr=False, compare=False)
     _footer: str = field(default="", repr=False, compare=False)
     _streamed_in: str | None = field(default=None, repr=False, compare=False)
 
@@ -52,8 +56,9 @@ class Reply:
 
     @property
     def _markdown(self) -> str:
-        body = shaded(self.logprobs) if self.logprobs else as_markdown(self._parts)
-        return f"{body}\n\n<sub>{plain(self._footer)}</sub>"
+        attached, made = (exhibited(self._exhibits, made=made) for made in (False, True))
+        answer = shaded(self.logprobs) if self.logprobs else as_markdown(self._parts)
+        return "\n\n".join(filter(None, [attached, answer, made, f"<sub>{plain(self._footer)}</sub>"]))
 
     def _ipython_display_(self) -> None:
         # The cell that streamed the reply has shown it already.
@@ -72,7 +77,7 @@ class Answered(NamedTuple):
     tools_changed: bool = False
 
 
-def reply_of(answered: Answered, tree: Tree, parsed: Any = None) -> Reply:
+def reply_of(answered: Answered, tree: Tree, blobs: Blobs, parsed: Any = None) -> Reply:
     node = answered.node
     if not (facts := node.reply):
         raise ValueError("a turn that was given has no reply")
@@ -93,11 +98,14 @@ def reply_of(answered: Answered, tree: Tree, parsed: Any = None) -> Reply:
         provenance=Provenance.of(facts.provenance, settings.model, facts.time),
         logprobs=_tokens(facts.logprobs),
         _parts=parts_of(node),
+        _exhibits=exhibits_in(node.messages, blobs),
         _footer=footer,
     )
 
 
-def reply_of_run(run: RunRecord, model: str, preset_name: str, parsed: Any, *, replayed: bool) -> Reply:
+def reply_of_run(
+    run: RunRecord, model: str, preset_name: str, parsed: Any, blobs: Blobs, *, replayed: bool
+) -> Reply:
     """A reply that was made outside the conversation."""
     speed, message = run.tokens_per_second, Message("assistant", (Reasoning(run.reasoning), Text(run.text)))
     parts = [
@@ -120,6 +128,7 @@ def reply_of_run(run: RunRecord, model: str, preset_name: str, parsed: Any, *, r
         provenance=Provenance.of(run.provenance, model, run.time),
         logprobs=_tokens(run.logprobs),
         _parts=tuple(answer_parts([message])),
+        _exhibits=exhibits_in([from_dict({"role": "user", "content": list(run.attachments)})], blobs),
         _footer=footer,
     )
 

@@ -14,6 +14,7 @@ from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.player import Player
 from lemon_widgets.session.answer import AnswerPart, question_in
 from lemon_widgets.session.asking import Asker
+from lemon_widgets.session.exhibits import Exhibit, exhibits_in
 from lemon_widgets.session.reply import caption, ending_of, parts_of
 from lemon_widgets.session.turn import Approval, Machinery
 from lemon_widgets.session.work import Work
@@ -45,6 +46,7 @@ class TurnState(NamedTuple):
     ending: str
     branch: int
     branches: int
+    exhibits: tuple[Exhibit, ...]
 
 
 class LiveTurn(NamedTuple):
@@ -54,6 +56,7 @@ class LiveTurn(NamedTuple):
     arriving: Message | None
     in_cell: bool
     approval: Approval | None
+    exhibits: tuple[Exhibit, ...]
 
 
 class ConversationState(NamedTuple):
@@ -156,6 +159,7 @@ class Camera:
                 turn.arriving,
                 turn.in_cell,
                 turn.approval,
+                exhibits_in(turn.messages[:1], self._player.journal.blobs),
             )
             if turn
             else None,
@@ -212,6 +216,7 @@ class Camera:
             ending_of(node),
             siblings.index(node) + 1,
             len(siblings),
+            exhibits_in(node.messages, self._player.journal.blobs),
         )
 
     def _context(self, message: str) -> ContextState:

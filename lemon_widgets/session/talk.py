@@ -7,9 +7,11 @@ from pathlib import Path
 from lemon_widgets.context import edits
 from lemon_widgets.errors import LemonError, SessionFileError, suggest
 from lemon_widgets.history import conversations, records
+from lemon_widgets.history.blobs import Blobs
 from lemon_widgets.history.nodes import Node
 from lemon_widgets.history.reading import given_history, read_session
 from lemon_widgets.history.records import SUFFIX, UNFINISHED, Damage, HistoryRecord
+from lemon_widgets.history.references import blobs_of
 from lemon_widgets.history.tree import Tree
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.message_dicts import MessageDict
@@ -77,7 +79,7 @@ class Talk:
         node, parsed = answered.node, None
         if question.structure and node.reply and node.reply.finish_reason not in UNFINISHED:
             parsed = question.structure.parse(node.messages[-1].text)
-        return reply_of(answered, self._player.run.tree, parsed)
+        return reply_of(answered, self._player.run.tree, self._player.journal.blobs, parsed)
 
     async def undo(self, site: Site | None) -> None:
         async with self._calls.making(site, key_of("undo")) as call:
@@ -144,6 +146,11 @@ class Talk:
                 journal.add(*(record for record in tree.records if isinstance(record, records.Identified)))
             except Damage as damage:
                 raise SessionFileError(f"{path.name} conflicts with {journal.path.name}: {damage}.") from None
+            if lost := journal.blobs.take_from(source := Blobs(path), blobs_of(tree.records)):
+                self._status.notice(
+                    f"{len(lost):,} of the files in {source.folder.name} are missing or altered. "
+                    "The conversation is loaded without them."
+                )
             call.settle_defaults(self._runtime.settings)
             after = loaded._replace(settings=loaded.settings or call.before.settings)
             call.lead_to(after, "open", is_new=not call.recorded())

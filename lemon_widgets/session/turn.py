@@ -23,6 +23,7 @@ from lemon_widgets.session.answer import AnswerPart, ShownCall, answer_parts
 from lemon_widgets.session.telling import Telling
 from lemon_widgets.status import Status
 from lemon_widgets.tools.calling import UNFINISHED_CALL, Answer, Caller, CallWatch
+from lemon_widgets.tools.results import Result
 from lemon_widgets.tools.toolbox import META_TOOLS, Toolbox
 from lemon_widgets.tools.written import looks_like_a_call, written_calls
 
@@ -212,9 +213,11 @@ class Turn:
         first = len(self._messages)
         self._messages += [Message("tool", (ToolResult(call.id, UNFINISHED_CALL),)) for call in calls]
 
-        def deliver(index: int, text: str) -> None:
+        def deliver(index: int, result: Result) -> None:
             note = _CUT_OFF if is_cut and index == len(calls) - 1 else ""
-            self._messages[first + index] = Message("tool", (ToolResult(calls[index].id, text + note),))
+            self._messages[first + index] = Message(
+                "tool", (ToolResult(calls[index].id, result.text + note), *result.attachments)
+            )
             self._machinery.status.changed()
 
         self._machinery.status.changed()
@@ -237,6 +240,7 @@ class Turn:
             frame.recalled = self._recalled
             frame.system = structure.instruct(frame.system) if structure else frame.system
             prompt = await machinery.context.fit(frame, room)
+            self._messages = frame.fitted or self._messages
             self._recalled, self._offered_tools = frame.recalled, bool(prompt.tools)
             return (
                 prompt._replace(messages=[*prompt.messages, *self._corrections])
@@ -263,7 +267,9 @@ class Turn:
                 "Try again, or check the preset's stop strings and the server's log."
             )
         self._keep(completion)
-        if not self._corrections:  # the prompt's own count leaves them out
+        if (
+            not self._corrections and completion.prompt.is_all_text
+        ):  # else the prompt's own count is no measure
             machinery.context.counter.observe(completion.prompt.tokens, completion.usage.prompt_tokens)
         if target.sampling.get("logprobs") and not completion.logprobs:
             why = "They cannot be had together with tools" if self._offered_tools else "The server gave none"
@@ -271,7 +277,12 @@ class Turn:
         return completion
 
     def _keep(self, completion: Completion) -> None:
-        self._messages.append(completion.message())
+        message = completion.message()
+        if ";base64," in message.text:
+            from lemon_widgets.attachments.generated import with_media_apart
+
+            message = with_media_apart(message)
+        self._messages.append(message)
         self._usage = Usage(
             self._usage.prompt_tokens + completion.usage.prompt_tokens,
             self._usage.completion_tokens + completion.usage.completion_tokens,

@@ -17,6 +17,7 @@ from lemon_widgets.jsontext import mended
 from lemon_widgets.loop import in_thread, soon
 from lemon_widgets.messages import ToolCall
 from lemon_widgets.tools.printing import overhearing
+from lemon_widgets.tools.results import Result
 from lemon_widgets.tools.tool import ToolFailure, run
 from lemon_widgets.tools.toolbox import BUILT_IN, META_TOOLS, Entry, Toolbox
 
@@ -98,12 +99,13 @@ class Caller:
         self._trusted.discard((entry.server, entry.tool.name))
 
     async def round(
-        self, calls: list[ToolCall], watches: list[CallWatch], deliver: Callable[[int, str], None]
+        self, calls: list[ToolCall], watches: list[CallWatch], deliver: Callable[[int, Result], None]
     ) -> None:
         """Run the calls, and deliver each result with the index of its call as soon as it is there."""
 
         async def answer(index: int) -> None:
-            deliver(index, mended(await self._result(calls[index], watches[index])))
+            result = await self._result(calls[index], watches[index])
+            deliver(index, result._replace(text=mended(result.text)))
 
         # Calls that change the session go first, one at a time; the rest run side by side.
         first = [
@@ -118,22 +120,22 @@ class Caller:
         entry = self._toolbox.catalogue.get(call.name)
         return bool(entry and entry.server == BUILT_IN)
 
-    async def _result(self, call: ToolCall, watch: CallWatch) -> str:
+    async def _result(self, call: ToolCall, watch: CallWatch) -> Result:
         token = calling.set(self._toolbox)
         try:
             return await self._call(call, watch)
         except ToolFailure as failure:
-            return f"Error: {failure}"
+            return Result(f"Error: {failure}")
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            return "Error: the tool's own work was cancelled."
+            return Result("Error: the tool's own work was cancelled.")
         except (Exception, SystemExit) as error:  # a tool's own exception is for the model to read
-            return f"Error: {type(error).__name__}: {error}"
+            return Result(f"Error: {type(error).__name__}: {error}")
         finally:
             calling.reset(token)
 
-    async def _call(self, call: ToolCall, watch: CallWatch) -> str:
+    async def _call(self, call: ToolCall, watch: CallWatch) -> Result:
         entry = self._toolbox.entry(name := call.name)
         if name not in (*META_TOOLS, *self._toolbox.enabled):
             raise ToolFailure(f'{name} is not enabled. Call enable_tool with {{"tools": ["{name}"]}} first.')
@@ -154,8 +156,10 @@ class Caller:
             if limit.expired():
                 raise ToolFailure(f"{name} timed out after {seconds:g} seconds.") from None
             raise
-        if len(result) > _MAX_RESULT:
-            raise ToolFailure(f"The result has {len(result):,} characters; the limit is {_MAX_RESULT:,}.")
+        if len(result.text) > _MAX_RESULT:
+            raise ToolFailure(
+                f"The result has {len(result.text):,} characters; the limit is {_MAX_RESULT:,}."
+            )
         return result
 
     async def _approved(self, name: str, entry: Entry, arguments: dict[str, Any], ask: AskUser) -> bool:

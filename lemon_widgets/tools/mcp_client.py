@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from lemon_widgets.backends.address import is_loopback
 from lemon_widgets.errors import LemonError, missing_extra
+from lemon_widgets.loop import in_thread
 from lemon_widgets.status import Status
 from lemon_widgets.tools.mcp_config import McpConfig
-from lemon_widgets.tools.mcp_content import result_text
+from lemon_widgets.tools.mcp_content import result_from
+from lemon_widgets.tools.results import Result
 from lemon_widgets.tools.tool import Tool, ToolFailure
 from lemon_widgets.tools.toolbox import Entry, safe_name
 
@@ -143,7 +145,7 @@ class McpServer:
             if not (cursor := page.next_cursor):
                 return entries
 
-    async def _call(self, name: str, /, **arguments: Any) -> str:
+    async def _call(self, name: str, /, **arguments: Any) -> Result:
         from mcp import MCPError
 
         if not (self._client and self._task):
@@ -156,10 +158,10 @@ class McpServer:
                 await asyncio.wait([self._task])
             raise ToolFailure(self.failure or str(error)) from None
         blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
-        text = result_text(blocks, result.structured_content)
+        found = await in_thread(lambda: result_from(name, blocks, result.structured_content))
         if result.is_error:
-            raise ToolFailure(text)
-        return text
+            raise ToolFailure(found.text)
+        return found
 
 
 def _cause(error: BaseException) -> str:

@@ -1,18 +1,43 @@
-"""An MCP tool's result, as text for a model."""
+"""An MCP tool's result, as text and attachments for a model."""
 
 import base64
+import contextlib
 import json
 from typing import Any
 
+from lemon_widgets.errors import LemonError
+from lemon_widgets.messages import AUDIO_TYPES, Attachment
+from lemon_widgets.tools.results import Result
+
+_SUFFIXES = {mime: suffix for suffix, mime in AUDIO_TYPES.items()} | {
+    "audio/x-wav": "wav",
+    "application/pdf": "pdf",
+}
 _NOTHING = "(The tool returned no content.)"
 
 
-def result_text(blocks: list[dict[str, Any]], structured: Any) -> str:
+def result_from(tool: str, blocks: list[dict[str, Any]], structured: Any) -> Result:
     """`blocks` are in the protocol's own JSON form."""
-    texts = [text for block in blocks if (text := _block_text(block))]
+    texts, found = list[str](), list[Attachment]()
+    for block in blocks:
+        found += (parts := _attachments(f"result of {tool}" + f" {len(found) + 1}" * bool(found), block))
+        texts += filter(None, [" ".join(part.mark for part in parts) or _block_text(block)])
     if not _is_told(structured, texts):
         texts.append(json.dumps(structured, ensure_ascii=False))
-    return "\n".join(texts) or _NOTHING
+    return Result("\n".join(texts) or _NOTHING, tuple(found))
+
+
+def _attachments(name: str, block: dict[str, Any]) -> list[Attachment]:
+    """For an image, a sound or a PDF. One that cannot be read is named in the text instead."""
+    holder = block.get("resource", block)
+    kind, data = holder.get("mimeType") or "", holder.get("data") or holder.get("blob")
+    # An image is known by its content, whichever of the images' suffixes it is given.
+    if data and (suffix := "png" if kind.startswith("image/") else _SUFFIXES.get(kind)):
+        from lemon_widgets.attachments.files import file_attachments
+
+        with contextlib.suppress(LemonError, ValueError):
+            return file_attachments(name, base64.b64decode(data), suffix)
+    return []
 
 
 def _block_text(block: dict[str, Any]) -> str:

@@ -44,7 +44,9 @@ async def serve(directory: Path, base_url: str | None, api_key: str | None) -> N
             async with one_at_a_time:
                 # With no conversation of its own, this server goes by the folder's links as they are now.
                 runtime.start_afresh()
-                result = json.loads(await run(tool, tool._checked(tool._repaired(params.arguments or {}))))
+                result = json.loads(
+                    (await run(tool, tool._checked(tool._repaired(params.arguments or {})))).text
+                )
         except LemonError as error:
             result = {"status": "error", "error": error.code, "message": str(error)}
         content: list[Any] = [types.TextContent(type="text", text=json.dumps(result, ensure_ascii=False))]

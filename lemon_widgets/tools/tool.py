@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pydantic
-import pydantic_core
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.loop import in_thread
 from lemon_widgets.tools.repairs import Problem, repaired
+from lemon_widgets.tools.results import Result, result_of
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ABSENT = object()
@@ -191,18 +191,12 @@ def schema_of(tool: Tool, name: str) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-async def run(tool: Tool, arguments: dict[str, Any]) -> str:
+async def run(tool: Tool, arguments: dict[str, Any]) -> Result:
     """Call a tool with checked arguments. A plain function gets a thread, so it may block."""
     call = functools.partial(tool.function, **arguments)
     result = call() if inspect.iscoroutinefunction(tool.function) else await in_thread(call)
     if inspect.isawaitable(result):
         result = await result
-    if isinstance(result, str):
-        return result
-    plain = pydantic_core.to_jsonable_python(result, fallback=_plain, bytes_mode="base64")
-    return json.dumps(plain, ensure_ascii=False)
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's text for an array leaves out its middle."""
-    return value.tolist() if type(value).__module__ == "numpy" and hasattr(value, "tolist") else str(value)
+    if isinstance(result, str | Result):
+        return Result(result) if isinstance(result, str) else result
+    return await in_thread(lambda: result_of(tool.name, result))

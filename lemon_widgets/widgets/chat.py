@@ -1,6 +1,6 @@
 """The transcript, and what can be done to its turns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lemon_widgets.errors import LemonError
@@ -8,8 +8,10 @@ from lemon_widgets.session.facade import Session
 from lemon_widgets.session.reply import Reply
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widgets.conversations import begin_anew
+from lemon_widgets.widgets.gallery import Gallery, task_of
 from lemon_widgets.widgets.part import Part, action
-from lemon_widgets.widgets.transcript import last_turn, turn_value
+from lemon_widgets.widgets.transcript import key_of, last_turn, turn_value
+from lemon_widgets.widgets.tray import Tray, offers
 from lemon_widgets.widgets.view import Value, View
 
 _PAGE = 20
@@ -19,6 +21,7 @@ class Chat(Part):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
         self._page = _PAGE
+        self._tray, self._gallery = Tray(), Gallery(session)
 
     def wants(self) -> dict[str, Any]:
         return {"turns": self._page}
@@ -30,14 +33,42 @@ class Chat(Part):
             "title": conversation.title,
             "turns": list(map(turn_value, conversation.turns)),
             "earlier": conversation.length - len(conversation.turns),
+            "task": task_of(now.model),
+            "made": self._gallery.values(),
             "ahead": conversation.ahead,
             "summarised": {"depth": summarised - 1, "turns": summarised} if summarised else None,
         }
         return {"chat": value}
 
     @action(waits=True)
-    def send(self, text: str) -> Value:
-        return self._ask(lambda: self._session.chat(text))
+    def send(self, text: str, attached: Sequence[Value] = ()) -> Value:
+        parts = self._tray.take(list(attached))
+        if task := task_of(self._session.snapshot().model):
+            self._gallery.make(task, text, parts)
+            return {"recorded": True, "whole": True, "said": "Done."}
+        return self._ask(lambda: self._session.chat(text, *parts))
+
+    @action(waits=False)
+    def upload(self, key: str, name: str, size: int, start: int, data: str) -> None:
+        self._tray.receive(key, name, size, start, data)
+
+    @action(waits=False)
+    def variables(self, typed: str) -> Value:
+        return {"offers": offers(typed)}
+
+    @action(waits=False)
+    def exhibit(self, key: str) -> Value:
+        """Exactly what was sent or made: a text, or the address of an image or a sound."""
+        if url := self._gallery.url(key):
+            return {"url": url}
+        now = self._shown()
+        shown = [exhibit for turn in now.conversation.turns for exhibit in turn.exhibits]
+        shown += now.live.exhibits if now.live else ()
+        if not (found := next((exhibit for exhibit in shown if key_of(exhibit) == key), None)):
+            return {"text": "This is no longer in the conversation that is shown."}
+        if found.attachment.is_text:
+            return {"text": found.attachment.sent or "(It has not been sent.)"}
+        return {"url": url} if (url := found.url()) else {"text": found.lack}
 
     @action(waits=True)
     def retry(self, turn: str) -> Value:

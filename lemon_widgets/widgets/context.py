@@ -77,4 +77,7 @@ def _text(message: Message, summary: str) -> str:
     if summary and message.role == "system" and text.endswith(summary):
         text = f"{text.removesuffix(summary)}(the summary above)"
     calls = [f"{call.name}({call.arguments})" for call in message.calls]
-    return "\n".join(filter(None, [text, *calls])) or "(your next message)" * (message.role == "user")
+    attached = [part.sent or f"[{part.name}: {part.about}]" for part in message.attachments]
+    return "\n".join(filter(None, [text, *attached, *calls])) or "(your next message)" * (
+        message.role == "user"
+    )

@@ -33,7 +33,7 @@ class Presets(Part):
             "fields": values.fields(now.model),
             "verdict": values.verdict(now.preset, self._session.snapshot(preset=now.preset), trouble),
             "model": now.model_name or "the model",
-            "canTry": now.conversation.length > 0,
+            "canTry": now.conversation.length > 0 and (not now.model or now.model.chats),
         }
         return {"presets": value}
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from lemon_widgets.messages import Reasoning, Text
 from lemon_widgets.session.answer import AnswerPart
+from lemon_widgets.session.exhibits import Exhibit
 from lemon_widgets.session.snapshot import Snapshot, TurnState
 from lemon_widgets.widgets.view import Value
 
@@ -14,10 +15,30 @@ def turn_value(turn: TurnState) -> Value:
         "depth": turn.number,
         "question": turn.question,
         "parts": part_values(turn.parts),
+        "exhibits": exhibit_values(turn.exhibits),
         "caption": " · ".join(words for words in turn.caption if words != turn.ending),
         "ending": turn.ending,
         "branch": [turn.branch, turn.branches],
     }
+
+
+def exhibit_values(exhibits: Iterable[Exhibit]) -> list[Value]:
+    """What they hold may be large, so the browser asks for that when it shows one."""
+    return [
+        {
+            "key": key_of(exhibit),
+            "name": exhibit.attachment.name,
+            "about": exhibit.about,
+            "kind": "text" if exhibit.attachment.is_text else exhibit.attachment.kind,
+            "made": exhibit.is_made,
+        }
+        for exhibit in exhibits
+    ]
+
+
+def key_of(exhibit: Exhibit) -> str:
+    part = exhibit.attachment
+    return f"{part.blob}:{hash((part.name, part.sent)):x}"
 
 
 def part_values(parts: Iterable[AnswerPart]) -> list[Value]:

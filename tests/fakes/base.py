@@ -1,5 +1,6 @@
 """What the fakes share: HTTP, scripted replies, and the rules of a strict chat template."""
 
+import email
 import json
 import re
 import sys
@@ -54,6 +55,16 @@ def call(name, arguments=None, id="call_1"):
     return {"id": id, "type": "function", "function": {"name": name, "arguments": text}}
 
 
+def said(message):
+    content = message["content"]
+    return "\n".join(p["text"] for p in content if "text" in p) if isinstance(content, list) else str(content)
+
+
+def media_in(body):
+    lists = (message["content"] for message in body["messages"] if isinstance(message["content"], list))
+    return [part for parts in lists for part in parts if "text" not in part]
+
+
 def words(text):
     return re.findall(r"\s*\S+|\s+", text)
 
@@ -80,13 +91,29 @@ def template_fault(messages):
     return "the last message asks nothing" if waiting or previous == "assistant" else None
 
 
+def _form(kind, data):
+    """A multipart body's fields. A file is its name, its media type and its bytes."""
+    parts = email.message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + data).get_payload()
+    return {
+        part.get_param("name", header="Content-Disposition"): (
+            name,
+            part.get_content_type(),
+            part.get_payload(decode=True),
+        )
+        if (name := part.get_filename())
+        else part.get_payload()
+        for part in parts
+    }
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         fake, size = self.server.fake, int(self.headers.get("Content-Length", 0))
         data = self.rfile.read(size)
         if len(data) < size:
             return
-        body = json.loads(data) if data else None
+        kind = self.headers.get("Content-Type", "")
+        body = _form(kind, data) if kind.startswith("multipart/") else json.loads(data) if data else None
         fake.requests.append((self.command, self.path, body))
         fake.headers = self.headers
         reply = fake.answer(self.path, body, self.headers.get("Authorization"))
@@ -164,10 +191,10 @@ class Fake:
         texts = [json.dumps(tool, ensure_ascii=False) for tool in body.get("tools", ())]
         for message in body["messages"]:
             texts += [
-                str(message["content"]),
+                said(message),
                 *(json.dumps(c["function"]) for c in message.get("tool_calls", ())),
             ]
-        return sum(self.count(text) + 4 for text in texts) + 3
+        return sum(self.count(text) + 4 for text in texts) + 3 + 256 * len(media_in(body))
 
     def next_reply(self, body):
         if fault := template_fault(body["messages"]):

@@ -7,6 +7,7 @@ import shlex
 from urllib.parse import unquote
 
 from tests.fakes.base import Fake, Raw, overflow, recording
+from tests.fakes.media import drawn, wav
 
 _OPTIONS = {"ctx_size", "llamacpp_backend", "llamacpp_device", "llamacpp_args", "merge_args"}
 _IMAGE_OPTIONS = {"steps", "cfg_scale", "width", "height"}
@@ -39,6 +40,9 @@ class FakeLemonade(Fake):
         self.global_options = {}
         self.starts = 0
         self._clock = itertools.count(1)
+
+    def add(self, name, labels, recipe="llamacpp", **more):
+        self.models[name] = _model(name, labels, recipe, **more)
 
     @property
     def loads(self):
@@ -86,6 +90,8 @@ class FakeLemonade(Fake):
             return _error(400, "invalid_request", "Invalid request")
         if (name := body["model_name"]) not in self.models:
             return _error(404, "model_not_found", f"Model '{name}' was not found.")
+        if components := self.models[name].get("components"):  # a collection itself is never loaded
+            return [self.load_route({"model_name": component}) for component in components][-1]
         options, running = self._merged(body), self.loaded.get(name)
         pinned = body.get("pinned", bool(running and running["pinned"]))
         options |= {"pinned": True} if pinned else {}
@@ -99,7 +105,7 @@ class FakeLemonade(Fake):
 
     def _merged(self, body):
         given = {key: body[key] for key in _OPTIONS | _IMAGE_OPTIONS if body.get(key) not in (None, "", -1)}
-        if self.models[body["model_name"]]["recipe"] == "sd-cpp":
+        if self.models[body["model_name"]]["recipe"] in ("sd-cpp", "kokoro", "whispercpp"):
             return given
         if isinstance(given.get("ctx_size"), str):
             del given["ctx_size"]
@@ -169,8 +175,17 @@ class FakeLemonade(Fake):
         lines = [f"event: {name}\ndata: {json.dumps(data)}\n\n" for name, data in [*events, ("complete", {})]]
         return Raw(iter(lines), content_type="text/event-stream")
 
+    def images_generations_route(self, body):
+        return drawn(body)
+
+    def audio_speech_route(self, body):
+        return Raw(wav(len(body["input"])), content_type="audio/wav")
+
+    def audio_transcriptions_route(self, body):
+        return {"text": f" {len(body['file'][2])} bytes of speech\n"}
+
     def chat_completions_route(self, body):
-        name = body["model"]
+        name = self.models.get(body["model"], {}).get("components", [body["model"]])[-1]
         if name not in self.loaded and isinstance(refusal := self.load_route({"model_name": name}), Raw):
             return refusal
         self._touch(name)

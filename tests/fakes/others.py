@@ -98,7 +98,9 @@ class FakeLMStudio(Fake):
 
     def _entry(self, key, kind):
         instances = [{"id": id, "config": config} for id, (of, config) in self.loaded.items() if of == key]
-        able = {"capabilities": {"vision": False, "trained_for_tool_use": True}} if kind == "llm" else {}
+        able = (
+            {"capabilities": {"vision": key == "big", "trained_for_tool_use": True}} if kind == "llm" else {}
+        )
         return {"type": kind, "key": key, "loaded_instances": instances, "max_context_length": 32768, **able}
 
 

@@ -41,6 +41,8 @@ class Embedded(Ollama):
             DEFAULT_MODEL: Model(DEFAULT_MODEL, downloaded=False, size=2_500_000_000, calls_tools=True),
             starter.NAME: Model(starter.NAME, downloaded=False, size=starter.SIZE, trained_window=8192),
         }
+        # Ollama drops an image for such a model without a word, and these two are not always described.
+        offered = {name: replace(model, sees=False, hears=False) for name, model in offered.items()}
         offered[starter.EMBEDDER] = Model(
             starter.EMBEDDER, downloaded=False, size=starter.EMBEDDER_SIZE, capabilities=("embedding",)
         )

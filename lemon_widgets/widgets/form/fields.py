@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from lemon_widgets.presets.options import RecipeOptions
+from lemon_widgets.presets.options import SENT_WITH_REQUESTS, RecipeOptions
 
 
 class Slider(NamedTuple):
@@ -34,7 +34,7 @@ class Field:
     @property
     def effect(self) -> Literal["live", "reload"]:
         reloads = self.key in (*RecipeOptions.model_fields, "recipe_options", "engine_hint")
-        return "reload" if reloads else "live"
+        return "reload" if reloads and self.key not in SENT_WITH_REQUESTS else "live"
 
 
 def _line(key: str, label: str, help: str, *serves: str, empty: str = "default") -> Field:

@@ -1,0 +1,1 @@
+"""Turning a notebook's values and files into the parts of a message."""

@@ -1,0 +1,70 @@
+"""The whole of an attachment that is sent as text, in pieces, so that a part of it can be sent instead."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+
+from lemon_widgets.errors import LemonError
+from lemon_widgets.jsontext import mended
+from lemon_widgets.messages import Attachment, AttachmentKind
+
+MAX_CHARACTERS = 5_000_000
+
+
+class Content(NamedTuple):
+    """A table's pieces are its rows, a PDF's are its pages, and any other text is one piece."""
+
+    pieces: Sequence[str]
+    # A table's line of column names, and the statistics that stand in for rows which do not fit.
+    header: str = ""
+    summary: str = ""
+    # The rows of a table that no window could hold. They are not kept.
+    left_out: int = 0
+
+    @classmethod
+    def read(cls, data: bytes) -> "Content":
+        """Raises `ValueError` for other bytes, at which a session file may point."""
+        return TypeAdapter(cls).validate_json(data)
+
+    def whole(self, kind: AttachmentKind) -> str:
+        if kind == "pdf":
+            return "\n\n".join(f"[page {number}]\n{page}" for number, page in enumerate(self.pieces, 1))
+        return "\n".join([self.header, *self.pieces] if self.header else self.pieces)
+
+    def attached(self, name: str, kind: AttachmentKind, about: str, rest: bytes = b"") -> Attachment:
+        """`rest` stands for what is left out, so that a change there makes another attachment too."""
+        if (size := sum(map(len, self.pieces))) > MAX_CHARACTERS:
+            raise LemonError(
+                f"{name} has {size:,} characters of text, and the limit is {MAX_CHARACTERS:,}. Attach a part of it."
+            )
+        data = mended(json.dumps(self, ensure_ascii=False)).encode()
+        # The statistics are left out of the digest, because their last digits vary between machines.
+        values = json.dumps([self.pieces, self.header, about]).encode()
+        return stored(name, kind, about, "application/json", data, source=values + rest)
+
+
+def stored(
+    name: str,
+    kind: AttachmentKind,
+    about: str,
+    mime: str,
+    data: bytes,
+    *,
+    source: bytes = b"",
+    tokens: int = 0,
+) -> Attachment:
+    """An attachment of `data`. If that was made from something else, `source` is what replay knows it by."""
+    blob = hashlib.sha256(data).hexdigest()
+    digest = hashlib.sha256(source).hexdigest() if source else blob
+    return Attachment(mended(name), kind, digest[:32], mended(about), blob, mime, tokens, data=data)
+
+
+def text_attachment(name: str, text: str, kind: AttachmentKind = "document") -> Attachment:
+    return Content([text]).attached(name, kind, counted(len(text.splitlines()), "line"))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

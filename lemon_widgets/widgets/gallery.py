@@ -1,0 +1,57 @@
+"""What the panel has made with an image or a speech model. None of it is part of the conversation."""
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+from lemon_widgets.backends.protocol import Model
+from lemon_widgets.errors import LemonError
+from lemon_widgets.messages import Attachment
+from lemon_widgets.session.facade import Session
+from lemon_widgets.widgets.view import Value
+
+if TYPE_CHECKING:
+    from lemon_widgets.batch.made import Picture, Speech
+
+_KEPT = 20
+
+
+def task_of(model: Model | None) -> str | None:
+    """What a message is for, if the model that is picked does not chat."""
+    kinds = () if not model or model.chats else model.capabilities
+    return next((kind for kind in kinds if kind in ("image", "tts", "transcription")), None)
+
+
+class Gallery:
+    def __init__(self, session: Session) -> None:
+        self._session, self._keys = session, itertools.count()
+        # Each entry as it is drawn, with the image or the sound that it opens to.
+        self._entries: list[tuple[Value, Picture | Speech | None]] = []
+
+    def values(self) -> list[Value]:
+        return [value for value, _ in self._entries]
+
+    def url(self, key: str) -> str | None:
+        return next((made._url for value, made in self._entries if made and value["key"] == key), None)
+
+    def make(self, task: str, text: str, attached: list[Attachment]) -> None:
+        """A click is never replayed, so the same prompt gives a new picture."""
+        if task == "transcription":
+            if not attached or text.strip():
+                raise LemonError("This model transcribes. Attach an audio file, and leave the message empty.")
+            sounds: list[Any] = attached
+            for sound in sounds:
+                heard = self._session.transcribe(sound, fresh=True)
+                self._add(
+                    {"asked": sound.name, "kind": "text", "text": heard.text, "caption": heard.model}, None
+                )
+            return
+        if attached:
+            raise LemonError("This model takes text alone. Remove the attachments, or pick a chat model.")
+        made = (
+            self._session.draw(text, fresh=True) if task == "image" else self._session.speak(text, fresh=True)
+        )
+        kind = "image" if task == "image" else "audio"
+        self._add({"asked": text, "kind": kind, "text": "", "caption": made._caption}, made)
+
+    def _add(self, value: Value, made: "Picture | Speech | None") -> None:
+        self._entries = [*self._entries, (value | {"key": f"made:{next(self._keys)}"}, made)][-_KEPT:]
