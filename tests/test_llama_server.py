@@ -94,8 +94,11 @@ def test_a_table_with_provenance_and_logprobs(real):
 
 def test_a_long_history_is_compacted_and_counted_closely(real):
     real.set_history(turns(8, 60))
+    real.compact()
+    context = real.snapshot(message="Go on.").context
     sent = real.chat("Go on.").usage.prompt_tokens
-    assert sent <= sum(real.snapshot(message="").context.last_sent.values()) <= min(sent * 1.15, WINDOW)
+    assert context.summary
+    assert sent <= context.prompt.tokens <= min(sent * 1.15, WINDOW)
 
 
 def test_an_overflow_corrects_a_wrong_window(open_session, llama):

@@ -39,7 +39,6 @@ class Context:
         self._counters: dict[tuple[Backend | None, str | None], Counter] = {}
         self._blocks: dict[Node, Block] = {}
         self._past = Past()
-        self._last_prompt: Prompt | None = None
 
     @property
     def counter(self) -> Counter:
@@ -53,10 +52,6 @@ class Context:
             )
             self._counters[key] = Counter(tokenize)
         return self._counters[key]
-
-    @property
-    def last_prompt(self) -> Prompt | None:
-        return self._last_prompt
 
     def close(self) -> None:
         self._past.close()
@@ -96,8 +91,7 @@ class Context:
         if frame.recalled is None:
             frame.recalled = self._recall(frame, view, blocks)
             await self.counter.learn_lines(frame.recalled)
-        self._last_prompt = parts.assemble(view.summary, blocks, budget.turn_ceiling if limited else None)
-        return self._last_prompt
+        return parts.assemble(view.summary, blocks, budget.turn_ceiling if limited else None)
 
     async def _take_in(self, frame: Frame) -> None:
         """Check and fit what is new: the question's attachments, or else those that tools have just returned."""

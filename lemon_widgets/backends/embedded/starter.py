@@ -59,7 +59,7 @@ async def upload(model: str, engine: Http, report: Report) -> dict[str, object]:
 
     try:
         async with httpx.AsyncClient(follow_redirects=True, timeout=300) as client:
-            for name in (*_OWN_FILES[model], *_FILES):
+            for name in (*_FILES, *_OWN_FILES[model]):
                 with tempfile.TemporaryFile() as file:
                     digests[name] = await _download(
                         client, f"{hub}/{model}/resolve/main/{name}", file, arrived
