@@ -39,10 +39,12 @@ def test_a_notebook_prints_what_it_printed(env, tmp_path, name, replay):
     assert_prints_what_it_printed(tmp_path / f"{name}.ipynb", env | ({"REPLAY": replay} if replay else {}))
 
 
-def test_a_notebook_of_format_4_replays_with_no_server(tmp_path, nowhere):
+@pytest.mark.parametrize("name", ["notes", "media"])
+def test_a_notebook_of_format_4_replays_with_no_server(tmp_path, nowhere, name):
     shutil.copytree(recorded := DATA / "format-4", tmp_path, dirs_exist_ok=True)
-    assert_prints_what_it_printed(tmp_path / "notes.ipynb", os.environ | {"LEMON_BASE_URL": nowhere})
-    assert (tmp_path / "notes.lemon.jsonl").read_bytes() == (recorded / "notes.lemon.jsonl").read_bytes()
+    assert_prints_what_it_printed(tmp_path / f"{name}.ipynb", os.environ | {"LEMON_BASE_URL": nowhere})
+    file = f"{name}.lemon.jsonl"
+    assert (tmp_path / file).read_bytes() == (recorded / file).read_bytes()
 
 
 @pytest.mark.parametrize("mode", [{"REPLAY": "only"}, {}])
