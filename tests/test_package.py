@@ -127,7 +127,9 @@ def test_the_examples_in_the_docs_run(page, lemonade, tmp_path):
 
 
 def run_notebook(name, **env):
-    shutil.copy(ROOT / "notebooks" / f"{name}.ipynb", Path.cwd())
+    notebook = (ROOT / "notebooks" / f"{name}.ipynb").read_text("utf-8")
+    # A quarter of the long conversation compacts several times, and the whole takes minutes.
+    Path(f"{name}.ipynb").write_text(notebook.replace("in range(1, 45)", "in range(1, 12)"), "utf-8")
     command = [sys.executable, "-m", "pytest", "--nbval-lax", "-p", "no:cacheprovider", f"{name}.ipynb"]
     done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
