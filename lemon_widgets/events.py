@@ -44,8 +44,14 @@ class Counted(NamedTuple):
     usage: Usage
 
 
+class Cached(NamedTuple):
+    """How many tokens of the prompt the server took from its cache."""
+
+    tokens: int
+
+
 class Timed(NamedTuple):
     tokens_per_second: float
 
 
-Event = Began | TextPiece | ReasoningPiece | CallPiece | Weighed | Ended | Counted | Timed
+Event = Began | TextPiece | ReasoningPiece | CallPiece | Weighed | Ended | Counted | Cached | Timed

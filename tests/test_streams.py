@@ -1,5 +1,6 @@
 """Replies as they arrive: recorded, odd and broken."""
 
+import asyncio
 import contextlib
 import itertools
 import json
@@ -10,6 +11,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import lemon_widgets as lw
+from lemon_widgets.backends.http import Http
+from lemon_widgets.backends.openai import stream_chat
+from lemon_widgets.backends.protocol import Payload
+from lemon_widgets.messages import Message
+from lemon_widgets.models.completion import Completion
 from tests.conftest import texts
 from tests.fakes import Raw, Say, recording
 
@@ -32,6 +38,37 @@ def test_a_recorded_stream(session, lemonade):
         False,
     )
     assert reply.tokens_per_second > 0
+
+
+def counted(cached, prompt=10):
+    return {"usage": {"prompt_tokens": prompt, "prompt_tokens_details": {"cached_tokens": cached}}}
+
+
+@pytest.mark.parametrize(
+    ("answer", "cached"),
+    [
+        (Raw.recorded("lemonade/chat-stream-with-usage"), 10),
+        (Raw.recorded("lemonade/chat-stream-tool-call"), 257),
+        (Raw.recorded("llama-server/chat-stream-with-usage"), 0),
+        (Raw.events(counted(7)), 7),
+        (Raw.events(counted(7) | {"timings": {"cache_n": -1}}), 7),
+        (Raw.events({"timings": {"cache_n": 7}}, {"usage": {"prompt_tokens": 10}}), 7),
+        (Raw.events({"usage": {"prompt_tokens": 10, "prompt_tokens_details": "none"}}), None),
+        *((Raw.events(counted(absurd)), None) for absurd in (11, -1, 2.5, True, "many", None, float("nan"))),
+        (Raw.events(counted(10**400, prompt=0)), None),
+    ],
+)
+def test_the_cached_tokens_of_a_reply(openai, answer, cached):
+    async def ask():
+        http = Http(openai.url)
+        payload = Payload("any", [Message.of("user", "Go")], {}, {}, (), None, may_think=True)
+        try:
+            return await Completion().read(stream_chat(http, "/v1", payload))
+        finally:
+            await http.close()
+
+    openai.overrides["/v1/chat/completions"] = answer
+    assert asyncio.run(ask()).cached_tokens == cached
 
 
 def test_a_recorded_ollama_stream(open_session, ollama):

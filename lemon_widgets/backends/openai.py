@@ -15,7 +15,17 @@ from lemon_widgets.backends.media import MediaRoutes
 from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
 from lemon_widgets.backends.streams import amount, json_object, sent_events
 from lemon_widgets.errors import Unreachable
-from lemon_widgets.events import CallPiece, Counted, Ended, Event, ReasoningPiece, TextPiece, Timed, Weighed
+from lemon_widgets.events import (
+    Cached,
+    CallPiece,
+    Counted,
+    Ended,
+    Event,
+    ReasoningPiece,
+    TextPiece,
+    Timed,
+    Weighed,
+)
 from lemon_widgets.logprobs import tokens_in
 from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Usage
@@ -220,7 +230,16 @@ def _events(chunk: dict[str, Any]) -> list[Event]:
         events.append(Counted(Usage(*counts)))
     if timings := chunk.get("timings"):
         events.append(Timed(amount(timings.get("predicted_per_second"))))
+    if usage or timings:
+        events += _cached(usage or {}, timings or {})
     return events
+
+
+def _cached(usage: dict[str, Any], timings: dict[str, Any]) -> list[Cached]:
+    details = usage.get("prompt_tokens_details")
+    counts = (timings.get("cache_n"), details.get("cached_tokens") if isinstance(details, dict) else None)
+    # Zero is a true count here, so one that cannot be true is left out instead.
+    return [Cached(count) for count in counts if type(count) is int and count == amount(count)][:1]
 
 
 def _part(part: dict[str, Any]) -> Event:

@@ -92,6 +92,8 @@ class Facts:
     calls: tuple[CallFacts, ...] = ()
     provenance: Maker | None = None
     logprobs: Logprobs | None = None
+    cached_share: float | None = None
+    hint: str | None = None
 
 
 @_record

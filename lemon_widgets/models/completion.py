@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from lemon_widgets.events import (
     Began,
+    Cached,
     CallPiece,
     Counted,
     Ended,
@@ -48,6 +49,7 @@ class Completion:
         self._calls: list[_Call] = []
         self._by_position: dict[int | None, _Call] = {}
         self._timed_speed: float | None = None
+        self._cached: int | None = None
 
     async def read(self, events: AsyncGenerator[Event]) -> "Completion":
         """Take in a whole stream. What has arrived stays here if the stream fails or is cancelled."""
@@ -69,7 +71,7 @@ class Completion:
         if self.first_token_seconds is None:
             self.first_token_seconds = self.seconds
 
-    def _note(self, event: Began | Ended | Counted | Timed | Weighed) -> None:
+    def _note(self, event: Began | Ended | Counted | Cached | Timed | Weighed) -> None:
         match event:
             case Began():
                 self._begin(event)
@@ -77,6 +79,8 @@ class Completion:
                 self.finish_reason = mended(reason)
             case Counted(usage):
                 self.usage = usage
+            case Cached(count):
+                self._cached = count
             case Weighed(tokens):
                 self.logprobs += tokens
             case Timed(speed):
@@ -107,6 +111,11 @@ class Completion:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._sent_at
+
+    @property
+    def cached_tokens(self) -> int | None:
+        """How many tokens of the prompt the server took from its cache. None unless it gave a possible count."""
+        return None if 0 < self.usage.prompt_tokens < (self._cached or 0) else self._cached
 
     @property
     def calls(self) -> list[ToolCall]:
