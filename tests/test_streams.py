@@ -4,13 +4,16 @@ import asyncio
 import contextlib
 import itertools
 import json
+import types
 
+import httpx
 import pydantic
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import lemon_widgets as lw
+from lemon_widgets.backends import streams
 from lemon_widgets.backends.http import Http
 from lemon_widgets.backends.openai import stream_chat
 from lemon_widgets.backends.protocol import Payload
@@ -69,6 +72,39 @@ def test_the_cached_tokens_of_a_reply(openai, answer, cached):
 
     openai.overrides["/v1/chat/completions"] = answer
     assert asyncio.run(ask()).cached_tokens == cached
+
+
+def read_by_a_made_up_clock(monkeypatch, times):
+    """For chunks that a server sends at these times: how late each is handed on, and how often the reader wakes."""
+    clock = types.SimpleNamespace(now=0, wakes=0)
+
+    async def sleep(seconds):
+        clock.now, clock.wakes = clock.now + seconds, clock.wakes + 1
+
+    async def chunks():
+        for sent in times:
+            if sent > clock.now:
+                await sleep(sent - clock.now)
+            yield b'data: {"sent": %f}\n\n' % sent
+
+    async def read():
+        events = streams.sent_events(httpx.Response(200, content=chunks()))
+        return [round(clock.now - json.loads(data)["sent"], 5) async for _, data in events]
+
+    monkeypatch.setattr(streams, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(streams, "asyncio", types.SimpleNamespace(sleep=sleep))
+    return asyncio.run(read()), clock.wakes
+
+
+def test_fast_chunks_are_read_together_but_never_the_first_ones(monkeypatch):
+    delays, wakes = read_by_a_made_up_clock(monkeypatch, [30 + n / 500 for n in range(1000)])
+    assert (len(delays), max(delays[:20])) == (1000, 0)
+    assert max(delays) <= 0.02
+    assert wakes < 300
+
+
+def test_chunks_that_can_be_seen_one_by_one_are_not_held(monkeypatch):
+    assert read_by_a_made_up_clock(monkeypatch, [n / 60 for n in range(1, 301)]) == ([0] * 300, 300)
 
 
 def test_a_recorded_ollama_stream(open_session, ollama):

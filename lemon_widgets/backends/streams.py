@@ -6,6 +6,7 @@ A library for server-sent events drops whatever is not a standard field, and tha
 import asyncio
 import contextlib
 import re
+import time
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -17,16 +18,38 @@ from lemon_widgets.jsontext import decode
 _FIELD = re.compile(r"\ufeff?([\w-]*)(?:: ?(.*))?", re.DOTALL)
 _LARGEST_AMOUNT = 1e15
 _CLOSING_SECONDS = 0.2
+# A read that takes less than this found its bytes waiting, and one that takes more than that ends a flow.
+_AT_HAND_SECONDS, _SILENCE_SECONDS = 0.0002, 0.1
+_LONGEST_REST_SECONDS = 0.02
+_REST_SHARE = 0.05
+
+
+def _rest_after(waited: float, flowed: float) -> float:
+    """How long to let chunks gather, after a read that took `waited` in a flow that has lasted `flowed`.
+
+    Waking for a chunk costs several times as much as parsing it, and nobody sees chunks that come
+    faster than a screen is drawn. A rest is a small share of the flow so far, so that it holds up
+    neither a first token nor a short reply, and hardly changes the speed that is measured here.
+    """
+    rest = min(flowed * _REST_SHARE, _LONGEST_REST_SECONDS)
+    return rest if _AT_HAND_SECONDS < waited < rest / 2 else 0
 
 
 async def _lines(response: httpx.Response) -> AsyncGenerator[list[bytes]]:
     """The lines that each read completes. Unlike text, bytes do not split at U+2028 inside a string."""
-    rest = b""
+    unfinished = b""
+    began = asked = time.perf_counter()
     async for data in response.aiter_bytes():
-        lines = (rest + data).splitlines(keepends=True)
-        rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
+        arrived = time.perf_counter()
+        lines = (unfinished + data).splitlines(keepends=True)
+        unfinished = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         yield lines
-    yield [rest, b""]
+        if (waited := arrived - asked) > _SILENCE_SECONDS:
+            began = arrived
+        elif rest := _rest_after(waited, arrived - began):
+            await asyncio.sleep(rest)
+        asked = time.perf_counter()
+    yield [unfinished, b""]
 
 
 async def _let_close(reads: AsyncGenerator[list[bytes]]) -> None:
