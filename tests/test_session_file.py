@@ -1,7 +1,9 @@
 """What a session file holds, and the forms in which it is read."""
 
 import contextlib
+import dataclasses
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 
 import lemon_widgets as lw
 from lemon_widgets.history.lines import MAX_FILE_BYTES, MAX_RECORD_BYTES
+from lemon_widgets.history.records import Step
 from tests.conftest import noticed, texts, turns
 from tests.test_streams import JSON, SEEDED
 
@@ -146,6 +149,22 @@ def test_files_as_editors_save_them(recorded, open_session, resave):
     assert texts(open_session().get_history())[::2] == ["First", "Second", "Third"]
 
 
+TURN = b'{"type": "turn", "id": "t", "parent": null, "messages": %s}'
+FACTS = b"""{"settings": "s", "finish_reason": "stop", "prompt_tokens": 1, "completion_tokens": 1, "seconds": NaN, \
+"first_token_seconds": null, "tokens_per_second": null, "time": "", "tools": []}"""
+
+
+def test_a_record_is_an_immutable_value():
+    step = Step(id="a", call="chat:1")
+    assert step == pickle.loads(pickle.dumps(step)) != dataclasses.replace(step, head="b")
+    with pytest.raises(AttributeError):
+        step.head = "b"
+    with pytest.raises(TypeError, match="needs call"):
+        Step(id="a")
+    with pytest.raises(TypeError, match="has no haed"):
+        Step(id="a", call="chat:1", haed="b")
+
+
 @pytest.mark.parametrize(
     ("index", "line", "cause"),
     [
@@ -153,13 +172,24 @@ def test_files_as_editors_save_them(recorded, open_session, resave):
         (2, b'{"type": "turn", "id', "line 3: this is not a JSON record"),
         (2, b'{"type": "\xff"}', "line 3: this is not UTF-8"),
         (2, b'{"type": "turn"}', "line 3: turn.id"),
+        (2, b'{"type": "chat"}', "line 3: record: its type is 'chat'"),
+        (2, b'{"type": []}', "line 3: record: its type is"),
+        (2, TURN % b"[]", "line 3: turn.messages: there are none"),
+        (2, TURN % b'[{"role": "robot", "content": ""}]', "line 3: a message has the role"),
+        (2, TURN % b'[{"role": "user", "content": 1}]', "line 3: a message has content"),
+        (
+            2,
+            TURN % b'[{"role": "user", "content": "", "tool_calls": [1]}]',
+            "line 3: a message has a tool call",
+        ),
+        (2, TURN % (b'[{"role": "user", "content": ""}], "reply": ' + FACTS), "line 3: turn.reply.seconds"),
         (2, b'{"type": "state", "head": "lost"}', "line 3: it refers to 'lost'"),
         (2, b"[" * 200 + b"]" * 200, "line 3: it nests deeper"),
         (2, b"[" * 200_000, "line 3: it nests deeper"),
         (0, b'{"type": "lemon-session", "schema_version": 5}', "line 1: schema version 5 is newer"),
         (0, b'{"name": "something else"}', "line 1: this is not the header"),
     ],
-    ids=range(9),
+    ids=range(16),
 )
 def test_damage_names_the_line_and_leaves_the_file(recorded, open_session, index, line, cause):
     good = recorded.path.read_bytes()

@@ -2,9 +2,9 @@
 
 import dataclasses
 import functools
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator
 
 from lemon_widgets.history.records import (
@@ -15,6 +15,7 @@ from lemon_widgets.history.records import (
     Record,
     Step,
     TurnRecord,
+    defaults_of,
 )
 from lemon_widgets.jsontext import decode, encode, fingerprint
 from lemon_widgets.message_dicts import fault_in
@@ -24,6 +25,7 @@ MAX_RECORD_BYTES = 64 << 20
 MAX_NESTING = 100
 
 _OLDEST_LOG = 3
+_KINDS = {defaults_of(kind)["type"]: kind for kind in get_args(Record)}
 
 R = TypeVar("R", Step, CompactionRecord)
 
@@ -31,9 +33,9 @@ R = TypeVar("R", Step, CompactionRecord)
 def fields_of(record: Any) -> dict[str, Any]:
     """A record as a JSON object, without the fields that hold their default."""
     return {
-        field.name: value
-        for field in dataclasses.fields(record)
-        if (value := getattr(record, field.name)) != field.default or field.name == "type"
+        name: value
+        for name, default in defaults_of(record.__class__).items()
+        if (value := getattr(record, name)) != default or name == "type"
     }
 
 
@@ -75,42 +77,40 @@ def check_nesting(value: Any) -> None:
 
 
 @functools.cache
-def _validator() -> SchemaValidator:
-    tagged: Any = Annotated[Record, Field(discriminator="type")]
-    return TypeAdapter(tagged, config=ConfigDict(allow_inf_nan=False)).validator  # type: ignore[return-value]
+def _validator(kind: Any) -> SchemaValidator:
+    """Each is built when it is first needed, since most files hold few kinds of record."""
+    return TypeAdapter(kind).validator  # type: ignore[return-value]
+
+
+@functools.cache
+def _common() -> SchemaValidator:
+    """A long file is nearly all steps and turns of plain text, which this reads and checks in one pass."""
+    return _validator(Annotated[Step | TurnRecord, Field(discriminator="type")])
 
 
 def from_line(line: bytes, *, first: bool = False) -> Record:
     """Raises `ValueError` if the line is not JSON, and `Damage` if it is no record."""
     if not first and len(line) <= MAX_RECORD_BYTES:
-        # A long file is nearly all steps and turns of plain text, which need no further check.
         try:
-            record: Record = _validator().validate_json(line)
-            if type(record) is Step or (type(record) is TurnRecord and _is_plain(record.messages)):
-                return record
+            record: Record = _common().validate_json(line)
+            return record
         except ValidationError:
             pass
     return _checked(line, first=first)
 
 
-def _is_plain(messages: list[Any]) -> bool:
-    for message in messages:
-        if not (type(message) is dict and len(message) == 2 and type(message.get("content")) is str):
-            return False
-        if message.get("role") not in ("user", "assistant"):
-            return False
-    return bool(messages)
-
-
 def _checked(line: bytes, *, first: bool) -> Record:
     value = parse(line)
-    if first and not (isinstance(value, dict) and value.get("type") == "lemon-session"):
+    name = value.get("type") if isinstance(value, dict) else None
+    if first and name != "lemon-session":
         raise Damage("this is not the header of a session file")
+    if not (isinstance(name, str) and name in _KINDS):
+        raise Damage(f"record: its type is {name!r:.40}, not one of {', '.join(_KINDS)}")
     try:
-        record: Record = _validator().validate_python(value)
+        record: Record = _validator(_KINDS[name]).validate_python(value)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise Damage(f"{'.'.join(map(str, problem['loc'])) or 'record'}: {problem['msg']:.200}") from None
+        raise Damage(f"{'.'.join(map(str, [name, *problem['loc']]))}: {problem['msg']:.200}") from None
     if isinstance(record, TurnRecord):
         _check_messages(record.messages)
     elif isinstance(record, Header):

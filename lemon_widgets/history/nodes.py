@@ -83,7 +83,9 @@ class Branch:
 
     def move(self, head: Node) -> None:
         missing, node = [], head
-        while node not in self and node.depth:
+        # A node that is deeper than the path cannot be on it, which spares a long history the lookups.
+        end = len(self.path)
+        while node.depth and (node.depth >= end or node not in self):
             missing.append(node)
             node = node.parent
         self.path[node.depth :] = [node, *reversed(missing)]

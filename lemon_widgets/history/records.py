@@ -1,9 +1,13 @@
 """The records of a session file. docs/session-format.md describes them."""
 
+import functools
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeVar, dataclass_transform
+from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
+
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
 
 from lemon_widgets.provenance import Maker
 
@@ -22,15 +26,52 @@ class Damage(Exception):
     """Why a record cannot be used. The reader adds the file and the line."""
 
 
-def _same(record: Any, other: Any) -> bool:
-    return type(record) is type(other) and vars(record) == vars(other)
+@functools.cache
+def defaults_of(kind: type) -> dict[str, Any]:
+    """Each field of a kind of record, with its default or `MISSING`."""
+    return {each.name: each.default for each in fields(kind)}
+
+
+def _values(record: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__slots__}
+
+
+def _fill(record: Any, /, **values: Any) -> None:
+    for name, default in defaults_of(kind := record.__class__).items():
+        if (value := values.pop(name, default)) is MISSING:
+            raise TypeError(f"A {kind.__name__} needs {name}.")
+        object.__setattr__(record, name, value)
+    if values:
+        raise TypeError(f"A {kind.__name__} has no {', '.join(values)}.")
+
+
+def _refuse_change(record: Any, name: str, _value: Any) -> None:
+    raise FrozenInstanceError(f"The {name} of a {type(record).__name__} cannot be changed.")
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 def _record(cls: type[T]) -> type[T]:
-    """A frozen dataclass, without the generated methods and docstring that would slow the import."""
-    cls.__doc__, cls.__eq__ = cls.__doc__ or cls.__name__, _same  # type: ignore[method-assign]
-    return dataclass(frozen=True, kw_only=True, repr=False, eq=False, match_args=False)(cls)
+    """A frozen dataclass with slots, since a long session holds very many.
+
+    All kinds share their methods. Generating them for each would make this import ten times as slow.
+    """
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    made: Any = dataclass(init=False, repr=False, eq=False, match_args=False, kw_only=True, slots=True)(cls)
+    made.__init__, made.__setattr__ = _fill, _refuse_change
+    made.__eq__ = lambda record, other: type(other) is made and _values(record) == _values(other)
+    made.__reduce__ = lambda record: (functools.partial(made, **_values(record)), ())
+    made.__pydantic_config__ = {"allow_inf_nan": False}
+    return cast(type[T], made)
+
+
+def _messages_schema(_source: Any, _handler: Any) -> core_schema.CoreSchema:
+    """Straight from JSON, only messages of plain text pass. They need no other check, and share their roles."""
+    role = core_schema.typed_dict_field(core_schema.literal_schema(["user", "assistant"]))
+    content = core_schema.typed_dict_field(core_schema.str_schema())
+    plain = core_schema.typed_dict_schema({"role": role, "content": content}, extra_behavior="forbid")
+    return core_schema.json_or_python_schema(
+        json_schema=core_schema.list_schema(plain, min_length=1), python_schema=core_schema.list_schema()
+    )
 
 
 @_record
@@ -112,7 +153,7 @@ class TurnRecord:
     type: Literal["turn"] = "turn"
     id: str
     parent: str | None
-    messages: list[Any]
+    messages: Annotated[list[Any], GetPydanticSchema(_messages_schema)]
     reply: Facts | None = None
     origin: Origin | None = None
 
