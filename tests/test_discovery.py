@@ -3,7 +3,7 @@
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets.backends import discovery
+from lemon_widgets.backends import discovery, http
 from tests.conftest import noticed, turns
 from tests.fakes import FakeLMStudio, Raw
 
@@ -156,3 +156,14 @@ def test_the_servers_own_defaults_are_not_shown_as_going(session, lemonade):
     session.chat("Hi")
     session.chat("Again")
     assert [row.field for row in session.diff(session.preset.replace(ctx_size=1024)).changes] == ["ctx_size"]
+
+
+@pytest.mark.parametrize(("scheme", "are_loaded"), [("https", True), ("http", False)])
+def test_certificates_are_loaded_only_for_https(monkeypatch, nowhere, scheme, are_loaded):
+    contexts = []
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(http.httpx, "AsyncClient", lambda verify, **_: contexts.append(verify))
+    http._certificates.cache_clear()
+    http.Http(f"{scheme}://{nowhere}")
+    assert {(each.check_hostname, bool(each.get_ca_certs())) for each in contexts} == {(True, are_loaded)}

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import httpx
+from pydantic_core import PydanticSerializationError, to_json
 
 from lemon_widgets.backends.address import is_loopback, without_login
 from lemon_widgets.backends.failures import error_in, server_error
@@ -21,8 +22,9 @@ _ORDINARY = httpx.Timeout(120, connect=10)
 
 
 @functools.cache
-def _certificates() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+def _certificates(*, needed: bool) -> ssl.SSLContext:
+    """Loading them takes longer than a first request, so plain HTTP gets a context that trusts nobody."""
+    return httpx.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Http:
@@ -33,7 +35,7 @@ class Http:
         client = functools.partial(
             httpx.AsyncClient,
             headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
-            verify=_certificates(),
+            verify=_certificates(needed=not root.startswith("http://")),
             trust_env=not is_loopback(root),
         )
         # Lemonade closes the socket after a stream, although its headers promise to keep it.
@@ -117,8 +119,11 @@ class Http:
 def _sendable(body: Any) -> bytes:
     if isinstance(body, httpx.Request):  # a form, which httpx has encoded
         return body.read()
-    # Servers reject half a surrogate pair, even as an escape.
-    return mended(json.dumps(body, ensure_ascii=False, separators=(",", ":"))).encode()
+    try:
+        return to_json(body)  # several times as fast as `json` on a long history
+    except PydanticSerializationError:
+        # It refuses half a surrogate pair, as servers do even if that is an escape.
+        return mended(json.dumps(body, ensure_ascii=False, separators=(",", ":"))).encode()
 
 
 @contextlib.contextmanager
