@@ -6,26 +6,18 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
-from lemon_widgets.backends.drift import Baseline, differing, unmet
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.backends.server import Server
 from lemon_widgets.errors import IncompatiblePreset, LemonError, NotFound, PresetError, Unreachable
 from lemon_widgets.models.links import Links
+from lemon_widgets.models.loading import Loader
 from lemon_widgets.models.patience import patiently
-from lemon_widgets.presets.diff import Change, Diff, changes_between, classify_preset_change, kind_of
-from lemon_widgets.presets.options import SENT_WITH_REQUESTS
+from lemon_widgets.presets.diff import Diff, classify_preset_change
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, effect_of, same_model
 from lemon_widgets.presets.starters import default
 from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.status import Status
-
-_OFFERS = {
-    "none": "Nothing to apply: this is what is running.",
-    "live": "Applies to the next request, with no reload.",
-    "reload": "Needs a reload.",
-}
-_GOES = "set outside this session; a reload leaves it to the server's default"
 
 
 class Target(NamedTuple):
@@ -49,10 +41,8 @@ class Runtime:
         # A model that only a file names may be missing here, and is never downloaded unasked.
         self._named_by_user: set[str] = set()
         self._stated_window = window
-        self._learnt_window: int | None = None
-        self._baseline: Baseline | None = None
+        self._loader = Loader(self, status)
         self._refuse_tools: set[str | None] = set()
-        self._restored: Preset | None = None
         self._offered: tuple[str, Preset] | None = None
         # The preset that is in force for one message, and the one that comes back after it.
         self._lent: tuple[Preset, Preset | None] | None = None
@@ -104,7 +94,7 @@ class Runtime:
 
     @property
     def window(self) -> int | None:
-        sizes = (self.server.window(self.name), self._stated_window, self._learnt_window)
+        sizes = (self.server.window(self.name), self._stated_window, self._loader.learnt_window)
         return min(filter(None, sizes), default=None)
 
     @property
@@ -128,7 +118,7 @@ class Runtime:
             self._status.notice(f"{self._model} {doubt}.", once=True)
 
     def learn_window(self, window: int) -> None:
-        self._learnt_window = window
+        self._loader.learnt_window = window
 
     def note_chosen(self, model: str) -> None:
         self._named_by_user.add(model)
@@ -136,17 +126,17 @@ class Runtime:
     def assume(self, model: str | None, preset: Preset | None) -> None:
         """Take settings without a word to the server. The next request loads what they need."""
         if not same_model(model, self._model):
-            self._learnt_window = None
+            self._loader.learnt_window = None
         self._model, self._preset = model, preset
 
     def note_restored(self) -> None:
         """The preset now is the one that the last run ended with, so the server may still have its options."""
-        self._restored = self._preset
+        self._loader.restored = self._preset
 
     def insist_on_own_options(self) -> None:
         """Have the next request undo another client's options, as a replayed Reload would have."""
         if self.diff(self.preset).kind == "reload":
-            self._baseline = None
+            self._loader.baseline = None
 
     @contextlib.contextmanager
     def for_one_message(self, preset: Preset | None) -> Iterator[None]:
@@ -186,7 +176,7 @@ class Runtime:
     @contextlib.asynccontextmanager
     async def borrowing(self) -> AsyncIterator[None]:
         """Let the block load what it likes, and then have the server and the settings as they were."""
-        loaded, baseline = self.server.loaded, self._baseline
+        loaded, baseline = self.server.loaded, self._loader.baseline
         try:
             with self.trying(keep=False):
                 yield
@@ -194,18 +184,18 @@ class Runtime:
             with self._status.working("Restoring the model"):
                 if problem := await self.server.restore(loaded):
                     self._status.notice(problem)
-            self._baseline = baseline
+            self._loader.baseline = baseline
 
     async def use_server(self, url: str | None, api_key: str | None) -> None:
         """Go to another address, where the model may be missing."""
         old, self._server = self._server, self._server.elsewhere(url, api_key)
-        self._baseline = self._learnt_window = None
+        self._loader.baseline = self._loader.learnt_window = None
         self._named_by_user, self._refuse_tools = set(), set()
         await old.close()
 
     def start_afresh(self) -> None:
         """Forget the settings, and go by the folder's links as they are now."""
-        self._model = self._preset = self._baseline = None
+        self._model = self._preset = self._loader.baseline = None
         self._links = Links(self._store, self._status)
 
     @property
@@ -265,71 +255,13 @@ class Runtime:
             await self.server.find(described)
 
     def unsupported(self, preset: Preset) -> dict[str, str]:
-        return self.server.backend.unsupported(self.info, preset) if self.server.backend else {}
+        return self._loader.unsupported(preset)
 
     def options(self, preset: Preset) -> dict[str, Any]:
-        """The preset's load options, as this server and model can take them."""
-        skipped = {*self.unsupported(preset), *SENT_WITH_REQUESTS}
-        options = {key: value for key, value in preset.recipe_options.flat().items() if key not in skipped}
-        trained = info.trained_window if (info := self.info) else None
-        if trained and options.get("ctx_size", 0) > trained:
-            options["ctx_size"] = trained
-        return options
+        return self._loader.options(preset)
 
     def diff(self, preset: Preset) -> Diff:
-        """How `preset` differs from the snapshot, and from the server as it was last read."""
-        rows = {change.field: change for change in changes_between(self.preset, preset)}
-        # The server may hold the next value already, and then the running preset's tells the user more.
-        rows |= {c.field: c for c in self._drift(preset) if c.running != c.next or c.field not in rows}
-        for key in SENT_WITH_REQUESTS & rows.keys():
-            rows[key] = replace(rows[key], effect="live", note="sent with each request")
-        for key, reason in (self.unsupported(self.preset) | self.unsupported(preset)).items():
-            if key in rows:
-                rows[key] = replace(rows[key], effect="unsupported", note=reason)
-        notes = [
-            f"{key} has no effect: {why}." for key, why in self.unsupported(preset).items() if key not in rows
-        ]
-        size = self.options(preset).get("ctx_size")
-        if size and size != preset.recipe_options.ctx_size:
-            cap = f"capped at {size:,}, the window that the model was trained for"
-            if row := rows.get("ctx_size"):
-                rows["ctx_size"] = replace(row, note="; ".join(filter(None, [row.note, cap])))
-            else:
-                notes.append(f"ctx_size is {cap}.")
-        kind = kind_of(list(rows.values()))
-        if kind == "reload":
-            for key, value in self._set_outside(preset).items():
-                rows.setdefault(key, Change(key, value, None, "reload", _GOES))
-        message = "This server cannot honour the differences." if rows and kind == "none" else _OFFERS[kind]
-        return Diff(kind, tuple(rows.values()), tuple(notes), message)
-
-    def _set_outside(self, preset: Preset) -> dict[str, Any]:
-        """The running options that another client may have set, and that a load under `preset` does not repeat."""
-        loaded, baseline = self.server.in_memory(self.name), self._baseline
-        if not loaded:
-            return {}
-        own = baseline.reported if baseline and baseline.model == self.name and not baseline.adopted else {}
-        named = self.options(self.preset) | self.options(preset)
-        return {
-            key: value for key, value in loaded.options.items() if key not in named and own.get(key) != value
-        }
-
-    def _drift(self, preset: Preset) -> list[Change]:
-        """Rows for what the server runs that the snapshot does not describe."""
-        loaded, asked = self.server.in_memory(self.name), self.options(self.preset)
-        baseline = self._baseline if self._baseline and self._baseline.model == self.name else None
-        if loaded is None:
-            gone = Change(
-                "model", "not loaded", self.name, "reload", "evicted, or unloaded by another client"
-            )
-            return [gone] if baseline else []
-        if baseline and baseline.asked == asked:
-            keys, note = differing(baseline.reported, loaded.options), "changed by another client"
-        else:
-            keys = differing(baseline.asked, asked) if baseline else unmet(asked, loaded)
-            note = "the model was loaded with other options"
-        wanted = preset.recipe_options.flat()
-        return [Change(key, loaded.options.get(key), wanted.get(key), "reload", note) for key in keys]
+        return self._loader.diff(preset)
 
     async def select(self, name: str) -> None:
         """Switch to a model, under its linked preset. It loads at the next request."""
@@ -361,7 +293,7 @@ class Runtime:
             if diff.kind == "reload" or (load and not self.server.in_memory(self.name)):
                 diff = replace(diff, kind="reload")
                 verb = "reloaded" if self.server.in_memory(self.name) else "loaded"
-                await self._load(await self._resolve(preset), preset)
+                await self._loader.load(await self._resolve(preset), preset)
                 window = f" Its window is {self.window:,} tokens." if self.window else ""
                 outcome = f"{self.name} {verb} with {preset.name}.{window}"
             elif diff.kind == "live":
@@ -385,19 +317,13 @@ class Runtime:
             return f"{model.name} is not loaded."
         with self._status.working(f"Unloading {model.name}"):
             await (await self.server.connect()).unload(model.name)
-        if self._baseline and self._baseline.model == model.name:
-            self._baseline = None
+        if self._loader.baseline and self._loader.baseline.model == model.name:
+            self._loader.baseline = None
         await self.server.read_loaded()
         return f"{model.name} unloaded."
 
     def needs_load(self, preset: Preset) -> bool:
-        """Whether the server, as last read, runs the model otherwise than `preset` asks."""
-        loaded, asked = self.server.in_memory(self.name), self.options(preset)
-        if not (self.server.backend and self.server.backend.loads_models):
-            return False
-        if loaded and self._baseline and self._baseline.model == self.name:
-            return self._baseline != Baseline(loaded.name, asked, loaded.options)
-        return loaded is None or bool(unmet(asked, loaded))
+        return self._loader.needs_load(preset)
 
     async def ready(self, *, exactly: bool = False) -> Target:
         """Have the model loaded for a request, and wait for a server that is busy.
@@ -428,61 +354,12 @@ class Runtime:
         before = self.server.in_memory(model.name)
         await self.server.read_loaded()
         if before != self.server.in_memory(model.name):
-            self._learnt_window = None
+            self._loader.learnt_window = None
         if exactly and self.needs_load(preset):
-            await self._load(model, preset)
+            await self._loader.load(model, preset)
         elif backend.loads_models:
-            await self._load_if_needed(model, insist=backend.options_travel)
+            await self._loader.load_if_needed(model, insist=backend.options_travel)
         await self.server.measure_window(model.name)
-
-    async def _load_if_needed(self, model: Model, *, insist: bool) -> None:
-        loaded, asked = self.server.in_memory(model.name), self.options(self.preset)
-        drift = self._drift(self.preset)
-        settled = self._baseline and (self._baseline.model, self._baseline.asked) == (model.name, asked)
-        left = self.options(self._restored) if self._restored and not self._baseline else {}
-        is_left_over = bool(loaded and left.keys() - asked.keys() and not unmet(left, loaded))
-        if loaded is None or is_left_over or (drift and (not settled or (insist and asked))):
-            outside = {} if is_left_over else self._set_outside(self.preset)
-            await self._load(model, self.preset)
-            self._say_what_went(model, outside)
-        elif drift:
-            now = ", ".join(f"{change.field} {change.running or 'unset'}" for change in drift)
-            self._status.notice(
-                f"Another client reloaded {model.name} with {now}; Reload undoes that.", once=True
-            )
-        else:
-            others = [
-                f"{key} {loaded.options[key]!r}"
-                for key in ("llamacpp_args", "llamacpp_device")
-                if key in loaded.options and key not in asked
-            ]
-            if others and not settled:
-                self._status.notice(
-                    f"{model.name} was already running with {' and '.join(others)}. Unload it to start afresh."
-                )
-            if not settled:
-                self._baseline = Baseline(model.name, asked, loaded.options, adopted=True)
-
-    def _say_what_went(self, model: Model, outside: dict[str, Any]) -> None:
-        """A reload that a message causes has shown no diff."""
-        now = loaded.options if (loaded := self.server.in_memory(model.name)) else {}
-        if gone := [f"{key} {value!r}" for key, value in outside.items() if now.get(key) != value]:
-            self._status.notice(
-                f"{model.name} no longer runs with {' and '.join(gone)}, which was set outside this session. "
-                "Put it in the preset to keep it."
-            )
-
-    async def _load(self, model: Model, preset: Preset) -> None:
-        asked = self.options(preset)
-        await self.server.reload_model(model, asked)
-        self._learnt_window = None
-        if not (loaded := self.server.in_memory(model.name)):
-            return
-        self._baseline = Baseline(model.name, asked, loaded.options)
-        reported = loaded.options | {"ctx_size": self.server.window(model.name)}
-        for key in unmet(asked, replace(loaded, options=reported)):
-            if reported.get(key) is not None:
-                self._status.notice(f"{key} was asked as {asked[key]}; the server runs {reported[key]}.")
 
     async def _resolve(self, preset: Preset | None) -> Model:
         """Settle on a model that is on the server's disk, and that the preset suits."""
