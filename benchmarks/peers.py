@@ -6,7 +6,7 @@ Each imports its library only when it is used, so that the import can be timed.
 import json
 import os
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 Message = dict[str, Any]
 
@@ -14,8 +14,6 @@ _MODEL, _KEY = "stand-in", "unused"
 
 
 class Client:
-    module: ClassVar[str]
-
     def __init__(self, url: str, folder: Path) -> None:
         self.history: list[Any] = []
 
@@ -36,8 +34,6 @@ class Client:
 
 
 class Floor(Client):
-    module = "httpx"
-
     def __init__(self, url: str, folder: Path) -> None:
         import httpx
 
@@ -55,8 +51,6 @@ class Floor(Client):
 
 
 class Lemon(Client):
-    module = "lemon_widgets"
-
     def __init__(self, url: str, folder: Path) -> None:
         import lemon_widgets as lw
 
@@ -79,8 +73,6 @@ class Lemon(Client):
 
 
 class OpenAI(Client):
-    module = "openai"
-
     def __init__(self, url: str, folder: Path) -> None:
         import openai
 
@@ -95,8 +87,6 @@ class OpenAI(Client):
 
 
 class Chatlas(Client):
-    module = "chatlas"
-
     def __init__(self, url: str, folder: Path) -> None:
         import chatlas
 
@@ -123,8 +113,6 @@ class Chatlas(Client):
 
 
 class PydanticAI(Client):
-    module = "pydantic_ai"
-
     def __init__(self, url: str, folder: Path) -> None:
         from pydantic_ai import Agent
         from pydantic_ai.models.openai import OpenAIChatModel
@@ -162,8 +150,6 @@ class PydanticAI(Client):
 
 
 class Llm(Client):
-    module = "llm"
-
     def __init__(self, url: str, folder: Path) -> None:
         from llm.default_plugins.openai_models import Chat
 

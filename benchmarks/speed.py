@@ -1,4 +1,7 @@
-"""Client CPU, memory and traffic, beside bare httpx and four other clients: `python -m benchmarks.speed`."""
+"""Client CPU, memory and traffic, beside bare httpx and four other clients.
+
+python -m benchmarks.speed [--only PART]
+"""
 
 import argparse
 import json
@@ -22,25 +25,27 @@ Runs = dict[str, list[str]]
 # What "linearly" and "as fast" allow for noise.
 _ALLOWANCE = 1.2
 _FEW, _MANY = 100, 100_000
+_SIZES = (_FEW, STORED, _MANY)
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    print(require("httpx", "openai", "chatlas", "pydantic-ai-slim", "llm", "ipykernel"), end="\n\n")
-    from benchmarks.kernel import asked_session
-
+    beside = ["Work", *CLIENTS, "Target", "Result"]
+    growing = ["Stored messages, 4k window", *(f"{n:,}" for n in _SIZES), "Target", "Result"]
+    sent = ["Bytes to the browser", "2,500 tokens", "5,000 tokens", "Target", "Result"]
+    tables: list[tuple[Row, dict[str, Callable[[_Bench], Iterator[Row]]]]] = [
+        (beside, {"streaming": _streaming, "history": _history, "startup": _startup}),
+        (growing, {"scale": _scale}),
+        (sent, {"traffic": _traffic}),
+    ]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=[name for _, parts in tables for name in parts])
+    only = parser.parse_args().only
+    print(require("httpx", "openai", "chatlas", "pydantic-ai-slim", "llm", "ipykernel"))
     with running() as server, tempfile.TemporaryDirectory() as folder:
         bench = _Bench(server, folder)
-        files = {n: str(asked_session(server, Path(folder), stored(n))) for n in (_FEW, STORED, _MANY)}
-        rows = [*_streaming(bench), *_history(bench, files[STORED]), *_startup(bench)]
-        print(table(["Work", *CLIENTS, "Target", "Result"], rows), end="\n\n", flush=True)
-        header = ["Stored messages, 4k window", *(f"{n:,}" for n in files), "Target", "Result"]
-        print(table(header, _scale(bench, files)), end="\n\n", flush=True)
-        print(
-            table(
-                ["Bytes to the browser", "2,500 tokens", "5,000 tokens", "Target", "Result"], _traffic(bench)
-            )
-        )
+        for header, parts in tables:
+            if rows := [row for name, part in parts.items() if only in (None, name) for row in part(bench)]:
+                print(f"\n{table(header, rows)}", flush=True)
 
 
 class _Bench:
@@ -48,6 +53,14 @@ class _Bench:
         self.server, self.folder = server, folder
         self._env = os.environ | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1", "LLM_USER_PATH": folder}
         self._env.pop("PYTHONDONTWRITEBYTECODE", None)
+        self._files: dict[int, str] = {}
+
+    def asked_file(self, messages: int) -> str:
+        from benchmarks.kernel import asked_session
+
+        if messages not in self._files:
+            self._files[messages] = str(asked_session(self.server, Path(self.folder), stored(messages)))
+        return self._files[messages]
 
     def run(self, module: str, *arguments: str) -> Figures:
         command = [sys.executable, "-m", f"benchmarks.{module}", *arguments, self.folder]
@@ -73,73 +86,73 @@ def _time(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds < 0.1 else f"{seconds * 1e3:,.0f} ms"
 
 
-def _beside_floor(work: str, seconds: Figures, target: str = "", met: bool = False) -> Row:
+def _beside_floor(work: str, seconds: Figures, target: str, met: bool) -> Row:
     cells = [
         f"{_time(seconds[name])} ({seconds[name] / seconds[FLOOR]:.2f}×)" if name in seconds else ""
         for name in CLIENTS
     ]
-    return [work, _time(seconds[FLOOR]), *cells[1:], target, verdict(met) if target else ""]
+    return [work, _time(seconds[FLOOR]), *cells[1:], target, verdict(met)]
+
+
+def _fastest_peer(seconds: Figures) -> float:
+    return min(seconds[name] for name in PEERS)
 
 
 def _streaming(bench: _Bench) -> Iterator[Row]:
     progress("Streaming")
     found = bench.rounds(bench.each_client("streaming"), 5, statistics.median)
+    target = "at most 1.5× the floor, and ahead of every peer"
     for key, pace in (("burst", "at full speed"), ("paced", f"at {PACED_RATE} a second")):
-        met = found[key][OURS] <= 1.5 * found[key][FLOOR]
-        yield _beside_floor(f"A streamed chunk, {pace}", found[key], "at most 1.5× the floor", met)
+        seconds = found[key]
+        met = seconds[OURS] <= 1.5 * seconds[FLOOR] and seconds[OURS] < _fastest_peer(seconds)
+        yield _beside_floor(f"A streamed chunk, {pace}", seconds, target, met)
 
 
-def _history(bench: _Bench, file: str) -> Iterator[Row]:
+def _history(bench: _Bench) -> Iterator[Row]:
     progress("Long histories")
     found = bench.rounds(bench.each_client("history"), 3)
     turn, given = found["turn"], found["restore"]
-    ahead = turn[OURS] < min(turn[name] for name in PEERS)
+    ahead = turn[OURS] < _fastest_peer(turn)
     yield _beside_floor(f"A turn that sends {STORED:,} messages", turn, "ahead of every peer", ahead)
     del given["openai"]  # it has no format of its own
-    asked = bench.run("workloads", "asked", file, bench.server)
-    for work, seconds in {
-        f"Restoring {STORED:,} messages, text only": given,
-        "The same as asked turns, with metadata": {FLOOR: given[FLOOR], OURS: asked["restore"]},
-        "The same, where the floor parses that file": {FLOOR: asked["lines"], OURS: asked["restore"]},
+    asked = bench.run("workloads", "asked", bench.asked_file(STORED), bench.server)
+    for kind, seconds in {
+        "text only": given,
+        "as asked turns": {FLOOR: asked["lines"], OURS: asked["restore"]},
     }.items():
-        yield _beside_floor(work, seconds, "at most 4× the floor", seconds[OURS] <= 4 * seconds[FLOOR])
+        met = seconds[OURS] <= 4 * seconds[FLOOR]
+        yield _beside_floor(f"Restoring {STORED:,} messages, {kind}", seconds, "at most 4× the floor", met)
 
 
 def _startup(bench: _Bench) -> Iterator[Row]:
     progress("Starting up")
-    found = bench.rounds({name: ["startup", name, address(bench.server)] for name in CLIENTS}, 5)
-    for work, seconds in {
-        "Import alone, but ours with `Session()`": found["import"] | {OURS: found["create"][OURS]},
-        "Import and create a client": found["create"],
-    }.items():
-        share = seconds[OURS] / min(seconds[name] for name in PEERS)
-        row = _beside_floor(work, seconds, "half of the fastest peer", share <= 0.5)
-        yield [*row[:-1], f"{row[-1]} ({share:.2f}×)"]
-    yield _beside_floor("Import, create and get a first reply", found["reply"])
+    seconds = bench.rounds({name: ["startup", name, address(bench.server)] for name in CLIENTS}, 5)["reply"]
+    share = seconds[OURS] / _fastest_peer(seconds)
+    row = _beside_floor("Starting up, to the first reply", seconds, "half of the fastest peer", share <= 0.5)
+    yield [*row[:-1], f"{row[-1]} ({share:.2f}×)"]
 
 
-def _scale(bench: _Bench, files: dict[int, str]) -> Iterator[Row]:
+def _scale(bench: _Bench) -> Iterator[Row]:
     progress("Growing histories")
-    found = bench.rounds({str(n): ["workloads", "scale", file, bench.server] for n, file in files.items()}, 3)
+    runs = {str(n): ["workloads", "scale", bench.asked_file(n), bench.server] for n in _SIZES}
+    found = bench.rounds(runs, 3)
 
-    def growth(work: str, key: str, large: int, small: int, limit: float) -> Row:
-        ratio = found[key][str(large)] / found[key][str(small)]
-        target = f"{large:,} at most {limit:g}× {small:,}"
-        return [work, *map(_time, found[key].values()), target, f"{verdict(ratio <= limit)} ({ratio:.2f}×)"]
+    def growth(work: str, seconds: Figures, *limits: tuple[int, float, int]) -> Row:
+        """Each limit says that the work at one size takes at most so many times that at another."""
+        ratios = [seconds[str(large)] / seconds[str(small)] for large, _, small in limits]
+        met = all(ratio <= limit for ratio, (_, limit, _) in zip(ratios, limits, strict=True))
+        target = ", and ".join(f"{large:,} at most {limit:g}× {small:,}" for large, limit, small in limits)
+        measured = ", ".join(f"{ratio:.2f}×" for ratio in ratios)
+        return [work, *map(_time, seconds.values()), target, f"{verdict(met)} ({measured})"]
 
-    linear = _MANY / STORED * _ALLOWANCE
-    yield growth("Restoring", "restore", _MANY, STORED, linear)
-    yield growth("The first turn, which compacts and indexes", "first", _MANY, STORED, linear)
-    yield growth("A later turn", "turn", STORED, _FEW, 3)
-    yield growth("A later turn", "turn", _MANY, STORED, linear)
-    yield [
-        "Later turns with recalled text",
-        *(f"{share:.0%}" for share in found["recalled"].values()),
-        "",
-        "",
-    ]
-    yield growth("Opening the workbench, just restored", "workbench", _MANY, _FEW, _ALLOWANCE)
-    yield growth("Opening the workbench, after the turns", "workbench_later", _MANY, _FEW, _ALLOWANCE)
+    linear = (_MANY, _MANY / STORED * _ALLOWANCE, STORED)
+    yield growth("Restoring", found["restore"], linear)
+    yield growth("The first turn, which compacts and indexes", found["first"], linear)
+    yield growth("A later turn", found["turn"], (STORED, 3, _FEW), linear)
+    recalled = [f"{share:.0%}" for share in found["recalled"].values()]
+    yield ["Later turns with recalled text", *recalled, "", ""]
+    opening = {size: max(found["workbench"][size], found["workbench_later"][size]) for size in runs}
+    yield growth("Opening the workbench", opening, (_MANY, _ALLOWANCE, _FEW))
     peaks = [f"{peak / 1e6:.0f} MB" for peak in found["peak"].values()]
     yield ["Peak memory", *peaks, "under 300 MB", verdict(max(found["peak"].values()) < 300e6)]
 

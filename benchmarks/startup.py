@@ -1,6 +1,5 @@
 """One client's CPU seconds from a new interpreter to its first reply. Nothing else is imported first."""
 
-import importlib
 import json
 import sys
 import time
@@ -11,12 +10,8 @@ from benchmarks.peers import CLIENTS
 
 def measure(name: str, url: str, folder: str) -> dict[str, float]:
     start = time.process_time()
-    importlib.import_module(CLIENTS[name].module)
-    imported = time.process_time()
-    client = CLIENTS[name](url, Path(folder))
-    created = time.process_time()
-    client.say("Hello")
-    return {"import": imported - start, "create": created - start, "reply": time.process_time() - start}
+    CLIENTS[name](url, Path(folder)).say("Hello")
+    return {"reply": time.process_time() - start}
 
 
 if __name__ == "__main__":
