@@ -353,18 +353,12 @@ def test_samples_with_a_value_of_any_type(name, value, data):
     gives_presets_or_an_error((text[:start] + json.dumps(value) + text[end:]).encode())
 
 
-def effort(level, **others):
-    return {"chat_template_kwargs": others | {"reasoning_effort": level}}
-
-
 @pytest.mark.parametrize(
     ("text", "expected", "left_out"),
     [
         (lmstudio("prediction.topPSampling", {"checked": False, "value": 0.9}), {"top_p": 1}, []),
         (lmstudio("prediction.repeatPenalty", {"checked": False}), {"repeat_penalty": 1}, []),
         (lmstudio("prediction.maxPredictedTokens", {"checked": False, "value": 9}), {}, []),
-        (lmstudio("x.gptOss.reasoningEffort", "High"), effort("high"), []),
-        ('[m]\nreasoning-effort = low\nchat-template-kwargs = {"a": 1}', effort("low", a=1), []),
         ("[m]\nspec-type = draft-mtp, ngram-mod", {"llamacpp_args": "--spec-type draft-mtp,ngram-mod"}, []),
         ("[m]\nspec-type = draft-simple\nmd = small.gguf", {}, ["spec-type", "md"]),
         (
@@ -379,14 +373,46 @@ def effort(level, **others):
         ),
         ('{"temperature": 0.6, "do_sample": false}', {"temperature": 0}, ["temperature"]),
         (
-            json.dumps({"id": "a", "info": {"params": {"stop": ["\\nQ: é日"], "seed": None, "think": True}}}),
+            json.dumps(
+                {"id": "a", "info": {"params": {"stop": ["\\nQ: é日"], "seed": None, "format": "json"}}}
+            ),
             {"stop": ["\nQ: é日"]},
-            ["think"],
+            ["format"],
         ),
     ],
 )
 def test_settings_of_other_programs(text, expected, left_out):
     assert values(text) == (expected, left_out)
+
+
+@pytest.mark.parametrize(
+    ("text", "thinking", "template"),
+    [
+        (lmstudio("x.gptOss.reasoningEffort", "High"), "high", None),
+        (lmstudio("x.qwen.enableThinking", False), None, {"enable_thinking": False}),
+        ('[m]\nreasoning-effort = low\nchat-template-kwargs = {"a": 1}', "low", {"a": 1}),
+        ("[m]\nreasoning-effort = none", False, None),
+        ("[*]\nreasoning-effort = low\n[m]\nreasoning-effort = default", None, None),
+        ("[m]\nreasoning-effort = xhigh", None, {"reasoning_effort": "xhigh"}),
+        (
+            '[m]\nreasoning-effort = low\nchat-template-kwargs = {"enable_thinking": false}',
+            None,
+            {"enable_thinking": False, "reasoning_effort": "low"},
+        ),
+        ('{"id": "a", "params": {"think": true}}', True, None),
+        ('{"id": "a", "params": {"think": "medium"}}', "medium", None),
+        ('{"id": "a", "params": {"think": true, "reasoning_effort": "high"}}', "high", None),
+        ('{"id": "a", "params": {"think": false, "reasoning_effort": "high"}}', False, None),
+    ],
+)
+def test_thinking_settings(text, thinking, template):
+    [preset], left_out = parse(text)
+    sampling = preset.sampling
+    assert (sampling.thinking, sampling.extra.get("chat_template_kwargs"), left_out) == (
+        thinking,
+        template,
+        [],
+    )
 
 
 def test_lemonades_saved_options_give_a_preset_for_each_model():

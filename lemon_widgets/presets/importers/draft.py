@@ -36,8 +36,10 @@ LOADING: _Readers = {
     "use_mmap": Entry.boolean,
     "llamacpp_device": Entry.unquoted,
 }
-# These reach the chat template, beside whatever else `chat_template_kwargs` holds.
-_TEMPLATE_ARGUMENTS: _Readers = {
+_LEVELS: dict[str, bool | str] = {"none": False, "low": "low", "medium": "medium", "high": "high"}
+# `_thinking` decides where these go.
+_THINKING: _Readers = {
+    "think": lambda entry: _LEVELS.get(entry.unquoted().lower()) or entry.boolean(),
     "enable_thinking": Entry.boolean,
     "reasoning_effort": lambda entry: entry.text() and entry.unquoted().lower(),
 }
@@ -87,7 +89,7 @@ class Findings:
 class Draft:
     """Settings from another program, each put on its side of a preset.
 
-    A setting is "system_prompt", a key of `SAMPLING`, `LOADING` or `_TEMPLATE_ARGUMENTS`, or a llama-server flag.
+    A setting is "system_prompt", a key of `SAMPLING`, `LOADING` or `_THINKING`, or a llama-server flag.
     """
 
     def __init__(self, found: Findings, base: "Draft | None" = None) -> None:
@@ -113,20 +115,36 @@ def _convert(setting: str, entry: Entry) -> Any:
         return entry.text().strip()
     if setting.startswith("--"):
         return flags.argument(setting, entry)
-    value = (SAMPLING | LOADING | _TEMPLATE_ARGUMENTS)[setting](entry)
+    value = (SAMPLING | LOADING | _THINKING)[setting](entry)
     return None if value in _UNSET.get(setting, ()) else value
 
 
 def _fields(values: dict[str, Any]) -> dict[str, Any]:
     values = {setting: value for setting, value in sorted(values.items()) if value is not None}
-    if thinking := {setting: values[setting] for setting in _TEMPLATE_ARGUMENTS if setting in values}:
-        values["chat_template_kwargs"] = values.get("chat_template_kwargs", {}) | thinking
+    thinking, template_arguments = _thinking(values)
+    if template_arguments:
+        values["chat_template_kwargs"] = template_arguments
     arguments = " ".join(value for setting, value in values.items() if setting.startswith("--"))
     return {
         "system_prompt": values.get("system_prompt"),
-        "sampling": _group(values, SAMPLING, Sampling),
+        "sampling": _group(values, SAMPLING, Sampling) | {"thinking": thinking},
         "recipe_options": _group(values, LOADING, RecipeOptions) | {"llamacpp_args": arguments},
     }
+
+
+def _thinking(values: dict[str, Any]) -> tuple[bool | str | None, dict[str, Any]]:
+    """The preset's `thinking`, which every server takes, and what only a chat template is told."""
+    thinking, template = values.get("think"), dict(values.get("chat_template_kwargs", {}))
+    # Stored sessions hold LM Studio's switch in this form, and replay only under equal settings.
+    if "enable_thinking" in values:
+        template["enable_thinking"] = values["enable_thinking"]
+    effort = values.get("reasoning_effort")
+    if effort is None or thinking is False:
+        return thinking, template
+    # A level in `thinking` would switch thinking on again.
+    if effort in _LEVELS and template.get("enable_thinking") is not False:
+        return _LEVELS[effort], template
+    return thinking, template | {"reasoning_effort": effort}
 
 
 def _group(values: dict[str, Any], side: _Readers, options: type[Sampling | RecipeOptions]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from lemon_widgets.presets.importers.draft import LOADING, SAMPLING, Draft, Find
 from lemon_widgets.presets.importers.entry import Entry
 
 _SETTINGS = {
-    **{setting: setting for setting in [*SAMPLING, *LOADING, "reasoning_effort"]},
+    **{setting: setting for setting in [*SAMPLING, *LOADING, "think", "reasoning_effort"]},
     "system": "system_prompt",
     "num_ctx": "ctx_size",
     "num_predict": "max_tokens",
