@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lemon_widgets.markdown import as_html, inert, plain, unfenced
+from lemon_widgets.markdown import as_html, inert, plain
 
 render = mistune.create_markdown(escape=False, plugins=["table", "strikethrough"])
 CASES = json.loads((Path(__file__).parent / "data" / "markdown.json").read_bytes())
@@ -66,14 +66,3 @@ def test_a_file_reads_as_it_was_written():
         "- **One**, at https://e.org/~a_b\n- `echo $HOME`, if $a < b$\n\n| a | b |\n| --- | :-: |\n| 1 | 2 |"
     )
     assert inert(text, for_file=True) == text
-
-
-@pytest.mark.parametrize(
-    "text", ['{"a": 1}', '```json\n{"a": 1}\n```', ' ~~~\n{"a": 1}\n~~~\n', '```JSON \r\n{"a": 1}```']
-)
-def test_a_whole_code_block_is_unwrapped(text):
-    assert unfenced(text) == '{"a": 1}'
-
-
-def test_a_code_block_among_prose_is_left_alone():
-    assert unfenced(text := "```\na\n```\nand more") == text

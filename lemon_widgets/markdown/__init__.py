@@ -6,7 +6,7 @@ renderers cannot read in two ways.
 
 from lemon_widgets.markdown.escaping import fenced, folded, plain, prose
 
-__all__ = ["as_html", "fenced", "folded", "inert", "plain", "prose", "unfenced"]
+__all__ = ["as_html", "fenced", "folded", "inert", "plain", "prose"]
 
 
 def inert(text: str, *, for_file: bool = False) -> str:
@@ -25,14 +25,3 @@ def as_html(text: str) -> str:
     from lemon_widgets.markdown.page import render
 
     return render(text)
-
-
-def unfenced(text: str) -> str:
-    """What is inside, if the whole of `text` is one code block."""
-    if not text.lstrip().startswith(("```", "~~~")):
-        return text
-    from lemon_widgets.markdown.parser import parse
-
-    first, *others = parse(text.strip())
-    # Models also put the closing fence on the last line of the code.
-    return first.content.rstrip().removesuffix(first.markup) if first.type == "fence" and not others else text
