@@ -15,6 +15,7 @@ from tests.fakes import Say, call
 from tests.test_tools import add, results, use
 
 WRITTEN = '{"name": "add", "arguments": {"a": 2}}'
+TAGGED = "<function=add>\n<parameter=a>\n2\n</parameter>\n</function>"
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,11 @@ WRITTEN = '{"name": "add", "arguments": {"a": 2}}'
         (f"[TOOL_CALLS][{WRITTEN}, {WRITTEN}]", ["3", "3"]),
         ('<|python_tag|>{"name": "add", "parameters": {"a": 4}}', ["5"]),
         (json.dumps({"type": "function", "function": {"name": "add", "arguments": '{"a": 4}'}}), ["5"]),
+        (f"<tool_call>\n{TAGGED}\n</tool_call>\n{TAGGED}\n</tool_call>", ["3", "3"]),
+        (TAGGED.replace("\n", ""), ["3"]),
+        (TAGGED.replace("\n", "\r\n"), ["3"]),
+        ("<function=add>\n<parameter=a>\n2\n<parameter=b>\n5\n</function>", ["7"]),
+        ('<function=add>{"a": 4}</function>', ["5"]),
     ],
 )
 def test_a_reply_that_is_only_calls_runs_them(session, lemonade, text, expected):
@@ -40,6 +46,9 @@ def test_a_reply_that_is_only_calls_runs_them(session, lemonade, text, expected)
         (f"For example: {WRITTEN}", True),
         (WRITTEN.replace("add", "other"), True),
         ("<tool_call><function=add><parameter=a>2", True),
+        (TAGGED.removesuffix("</function>"), True),
+        (f"For example: {TAGGED}", True),
+        (TAGGED.replace("add", "other"), True),
         ('{"name": "add", "description": "Adds.", "parameters": {}}', False),
         ('{"name": "add"}', False),
     ],
@@ -48,6 +57,22 @@ def test_any_other_reply_stays_text(session, lemonade, text, has_notice):
     session.add_tool(add, enabled=True)
     lemonade.say(text)
     assert (session.chat("Add").text, results(session), noticed(session, "not run")) == (text, [], has_notice)
+
+
+def tagged(name, **values):
+    parameters = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values.items())
+    return f"<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>"
+
+
+def test_values_in_tags_take_the_types_of_the_schema(session, lemonade):
+    code = "    if a < b & c:\n        print('</parameter>', '</function>')\n"
+    values = {"zip": "1234", "code": code, "empty": "", "n": 7, "dry": True, "ids": ["a"], "to": {"x": None}}
+    kinds = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "object"}
+    schema = {"properties": {key: {"type": kinds[type(value)]} for key, value in values.items()}}
+    session.add_tool(lw.Tool(name="echo", parameters=schema, function=dict))
+    lemonade.say(tagged("enable_tool", tools="echo"), tagged("echo", **values), tagged("echo"), "Done")
+    session.chat("Echo")
+    assert [json.loads(result) for result in results(session)[1:]] == [values, {}]
 
 
 class Size(enum.Enum):

@@ -1,5 +1,6 @@
-"""Mending the two slips that small models make in arguments: JSON written as text, and null for "left out"."""
+"""Mending the two slips that small models make in arguments: a value written as text, and null for "left out"."""
 
+import ast
 import contextlib
 import copy
 import json
@@ -43,5 +44,13 @@ def _mend(value: Any, path: Sequence[str | int]) -> None:
         if value is None and isinstance(parent, dict):
             del parent[key]
         elif isinstance(value, str):
-            with contextlib.suppress(ValueError, RecursionError):
-                parent[key] = json.loads(value)
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                parent[key] = _read(value)
+
+
+def _read(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        # Chat templates show a model its earlier arguments as Python prints them: True, None, ['a'].
+        return json.loads(json.dumps(ast.literal_eval(text.strip())))

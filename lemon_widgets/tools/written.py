@@ -10,11 +10,18 @@ from lemon_widgets.models.completion import new_call_id
 
 # These are compiled at their first use, which a session without tools never makes.
 _MARK = (
-    r"</?(?:tool_calls?|function_call|tools)>|<\|(?:python_tag|tool_call)\|>|"
+    r"</?(?:(?:seed:)?tool_calls?|function_call|tools)>|<\|(?:python_tag|tool_call)\|>|"
     r"\[/?(?:TOOL_CALLS|TOOL_REQUEST|END_TOOL_REQUEST)\]"
 )
 _BETWEEN_CALLS = rf"(?:{_MARK}|```\w*|[\s,;])*"
 _LIKE_A_CALL = rf'{_MARK}|<function=|"name"\s*:\s*"[\w-]+"\s*,\s*"(?:arguments|parameters)"\s*:'
+_FUNCTION = r"<function=([\w-]+)>\s*"
+# The line breaks around a value are not part of it. Models forget the closing tag of a value on its own lines.
+_PARAMETER = (
+    r"(?s)<parameter=([^<>\n]+)>(?:\r?\n)?(.*?)(?:\r?\n)?"
+    r"(?:</parameter>\s*|(?<=\n))(?=<parameter=|</function>)"
+)
+_END_OF_FUNCTION = r"\s*</function>"
 
 
 def written_calls(text: str, tools: Container[str]) -> list[ToolCall]:
@@ -33,8 +40,27 @@ def looks_like_a_call(text: str) -> bool:
 def _values(text: str) -> Iterator[Any]:
     between, position = re.compile(_BETWEEN_CALLS), 0
     while (gap := between.match(text, position)) and gap.end() < len(text):
-        value, position = json.JSONDecoder().raw_decode(text, gap.end())
-        yield from value if isinstance(value, list) else [value]
+        if opening := re.compile(_FUNCTION).match(text, gap.end()):
+            arguments, position = _tagged_arguments(text, opening.end())
+            yield {"name": opening[1], "arguments": arguments}
+        else:
+            value, position = json.JSONDecoder().raw_decode(text, gap.end())
+            yield from value if isinstance(value, list) else [value]
+
+
+def _tagged_arguments(text: str, position: int) -> tuple[dict[str, Any], int]:
+    """What a `<function=name>` tag holds, and where it ends: Qwen3-Coder's tags, or Llama's JSON object.
+
+    A value in a tag stays text. It is read as something else only where the tool's schema refuses text.
+    """
+    arguments: dict[str, Any] = {}
+    if text.startswith("{", position):
+        arguments, position = json.JSONDecoder().raw_decode(text, position)
+    while parameter := re.compile(_PARAMETER).match(text, position):
+        arguments[parameter[1]], position = parameter[2], parameter.end()
+    if not (end := re.compile(_END_OF_FUNCTION).match(text, position)):
+        raise ValueError("the call is not complete")
+    return arguments, end.end()
 
 
 def _call(value: Any) -> ToolCall:
