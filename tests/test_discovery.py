@@ -120,6 +120,28 @@ def test_a_users_own_name_for_an_lm_studio_model_outlasts_a_reload(open_session,
     assert lmstudio.loaded == {"small": ("small", {"context_length": 2048})}
 
 
+def test_lm_studio_downloads_a_model(open_session, lmstudio):
+    session, seen = open_session(base_url=lmstudio.url), []
+    session.watch(lambda: seen.append(str(session.snapshot().progress)))
+    session.download_model("small")
+    session.download_model("ibm/granite")
+    assert "Downloading ibm/granite: 1 of 4 MB" in seen
+    assert "ibm/granite" in session.list_models()
+
+
+@pytest.mark.parametrize("state", ["failed", "paused"])
+def test_an_lm_studio_download_that_does_not_finish(open_session, lmstudio, state):
+    lmstudio.download_states = [state]
+    with pytest.raises(lw.ServerError, match=f"ibm/granite as {state}"):
+        open_session(base_url=lmstudio.url).download_model("ibm/granite")
+
+
+def test_lm_studio_is_not_sent_a_link_to_download(open_session, lmstudio):
+    with pytest.raises(lw.LemonError, match="catalogue"):
+        open_session(base_url=lmstudio.url).download_model(f"{lmstudio.url}/some/model")
+    assert lmstudio.posted("/download") == []
+
+
 @pytest.mark.parametrize("is_loaded", [False, True])
 def test_ollamas_embedders_are_passed_over(open_session, ollama, is_loaded):
     ollama.models = {"a:latest": ["embedding"], "b:latest": ["embedding", "vision"]} | ollama.models

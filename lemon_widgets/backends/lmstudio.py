@@ -1,18 +1,24 @@
 """LM Studio 0.4 and later: its own API for the models, and the OpenAI one for chat."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from typing import Any
+from urllib.parse import quote
 
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import OpenAICompatible
 from lemon_widgets.backends.protocol import Loaded, Model, Payload
 from lemon_widgets.backends.streams import amount
+from lemon_widgets.errors import LemonError, ServerError
 from lemon_widgets.events import Event
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import weights_in
+from lemon_widgets.status import Progress, Report
 
 MODELS = "/api/v1/models"
+_DOWNLOAD = f"{MODELS}/download"
+_POLL_SECONDS = 0.5
 
 # Each load option by its name in a preset, with its name in LM Studio.
 _OPTIONS = {"ctx_size": "context_length"} | {
@@ -87,6 +93,26 @@ class LMStudio(OpenAICompatible):
         await self._read()
         if instance := self._instance(model):
             await self._http.json(f"{MODELS}/unload", {"instance_id": instance["id"]}, PATIENT)
+
+    async def pull(self, model: str, report: Report) -> None:
+        """The API cannot cancel a download, so LM Studio goes on with one that is no longer awaited."""
+        if "://" in model:  # LM Studio takes a link too, but does not say what it then calls the model
+            raise LemonError(
+                'Give a name from LM Studio\'s catalogue, such as "ibm/granite-4-micro". '
+                "Download a model from a link in LM Studio itself."
+            )
+        job = await self._http.json(_DOWNLOAD, {"model": model}, PATIENT)
+        with expecting(_DOWNLOAD):
+            while job["status"] == "downloading":
+                done, total = (int(amount(job.get(key))) for key in ("downloaded_bytes", "total_size_bytes"))
+                report(Progress(f"Downloading {model}", done, total))
+                await asyncio.sleep(_POLL_SECONDS)
+                job = await self._http.json(f"{_DOWNLOAD}/status/{quote(job['job_id'], safe='')}")
+        if job["status"] not in ("completed", "already_downloaded"):
+            raise ServerError(
+                f"LM Studio reports the download of {model} as {job['status']!s:.40}. "
+                "Resume or retry it in LM Studio's list of downloads."
+            )
 
     def chat(self, payload: Payload) -> AsyncGenerator[Event]:
         instance = self._instance(payload.model)

@@ -76,6 +76,8 @@ class FakeLMStudio(Fake):
         super().__init__()
         self.models = {"vectors": "embedding", "big": "llm", "small": "llm"}
         self.loaded = {}
+        # What each look at a download finds, in turn.
+        self.download_states = ["downloading", "completed"]
 
     def route(self, path, body):
         if path == "/api/v1/models":
@@ -90,6 +92,15 @@ class FakeLMStudio(Fake):
         if path == "/api/v1/models/unload":
             del self.loaded[body["instance_id"]]
             return body
+        if path == "/api/v1/models/download":
+            if body["model"] in self.models:
+                return {"status": "already_downloaded"}
+            return {"job_id": "job_1", "status": "downloading", "total_size_bytes": 4_000_000}
+        if path == "/api/v1/models/download/status/job_1":
+            if (status := self.download_states.pop(0)) == "completed":
+                self.models[self.posted("/download")[-1]["model"]] = "llm"
+            sizes = {"total_size_bytes": 4_000_000, "downloaded_bytes": 1_000_000}
+            return {"job_id": "job_1", "status": status, **sizes}
         if path == "/v1/chat/completions":
             if (size := self.size(body)) > self.loaded[body["model"]][1]["context_length"]:
                 self.faults.append("a prompt was cut silently")
