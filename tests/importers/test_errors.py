@@ -104,6 +104,7 @@ def test_one_warning_lists_keys_but_no_values(tmp_path, monkeypatch):
             '{"Mine": {"checkpoint": "a/b", "recipe": "llamacpp"}}',
             "user_models.json, and it holds no settings",
         ),
+        ('[{"id": "a", "base_model_id": "b", "params": null}]', "holds no settings for any"),
         ('{"bos_token_id": 1, "transformers_version": "4"}', "holds no sampling settings"),
         ('{"model_type": "llama", "transformers_version": "4"}', "neither"),
     ],

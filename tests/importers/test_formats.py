@@ -154,6 +154,14 @@ def test_an_export_comes_back_without_a_warning(preset, tmp_path):
             {"repeat_penalty": 1.05, "max_tokens": 99},
             ["max_length"],
         ),
+        ('{"temperature": 0.7, "max_length": 4096}', {"temperature": 0.7}, ["max_length"]),
+        ('{"Tunes": {"acestep_backend": "rocm"}}', {}, ["acestep_backend"]),
+        ('[{"id": "a", "owned_by": "ollama"}, {"id": "b", "params": {"seed": 1}}]', {"seed": 1}, ["a"]),
+        (
+            json.dumps({"id": "a", "params": {"custom_params": {"chat_template_kwargs": '{"a": 1}'}}}),
+            {"chat_template_kwargs": {"a": 1}},
+            [],
+        ),
         ('{"temperature": 0.6, "do_sample": false}', {"temperature": 0}, ["temperature"]),
         (
             json.dumps(

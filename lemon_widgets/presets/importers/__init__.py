@@ -132,3 +132,5 @@ def _read_json(document: Entry, found: Findings) -> None:
                 "or a Hugging Face generation config."
             )
         reader.read(entry, found)
+    if not found.presets:
+        raise document.error("it lists models, and holds no settings for any of them.")

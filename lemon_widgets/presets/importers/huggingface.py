@@ -24,7 +24,8 @@ def fits(members: dict[str, Entry]) -> bool:
     """A model's `config.json` has some of the same keys, and so has any program's file of sampler values."""
     telling = {"do_sample", "repetition_penalty", "max_new_tokens", *_BOOKKEEPING}
     is_model = members.keys() & {"architectures", "model_type"}
-    return bool(members and not is_model and (members.keys() & telling or members.keys() <= _SETTINGS.keys()))
+    is_plain = members.keys() <= {*_SETTINGS, *_REASONS}
+    return bool(members and not is_model and (members.keys() & telling or is_plain))
 
 
 def read(document: Entry, found: Findings) -> None:

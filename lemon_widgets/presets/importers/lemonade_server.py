@@ -12,8 +12,13 @@ _REGISTRATION = {"checkpoint", "checkpoints", "recipe"}
 def fits(members: dict[str, Entry]) -> bool:
     models = members.values()
     return all(isinstance(model.value, dict) for model in models) and any(
-        option.key.lower() in _OPTIONS | _REGISTRATION for model in models for option in model.children
+        _is_lemonades(option.key.lower()) for model in models for option in model.children
     )
+
+
+def _is_lemonades(key: str) -> bool:
+    """Each new recipe brings a backend option under its own name."""
+    return key in _OPTIONS | _REGISTRATION or key == "pinned" or key.endswith("_backend")
 
 
 def read(document: Entry, found: Findings) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lemon_widgets.presets.importers import json_entries
 from lemon_widgets.presets.importers.draft import LOADING, SAMPLING, Draft, Findings
 from lemon_widgets.presets.importers.entry import Entry
 
@@ -13,11 +14,14 @@ _SETTINGS = {
 }
 # The rest of `meta` is the model's picture and labels, which change no reply.
 _ATTACHED = ("knowledge", "toolids", "filterids", "actionids", "skillids")
+_OF_A_PRESET = {"sampling", "recipe_options", "system_prompts"}
 
 
 def fits(members: dict[str, Entry]) -> bool:
-    members = _unwrapped(members)
-    return "params" in members and bool(members.keys() & {"base_model_id", "meta", "id"})
+    keys = _unwrapped(members).keys()
+    if "params" in keys:
+        return bool(keys & {"base_model_id", "meta", "id"})
+    return "id" in keys and bool(keys & {"base_model_id", "owned_by"}) and not keys & _OF_A_PRESET
 
 
 def _unwrapped(members: dict[str, Entry]) -> dict[str, Entry]:
@@ -28,13 +32,17 @@ def _unwrapped(members: dict[str, Entry]) -> dict[str, Entry]:
 
 def read(document: Entry, found: Findings) -> None:
     members, draft = _unwrapped(document.members()), Draft(found)
+    if "params" not in members:
+        model = replace(members["id"], key=members["id"].text())
+        found.leave_out(model, "Open WebUI has no settings for this model")
+        return
     params = members["params"].members()
     custom = params.pop("custom_params").members() if "custom_params" in params else {}
     for key, entry in [*params.items(), *custom.items()]:
         if entry.empty:
             continue
         if key in _SETTINGS:
-            draft.set(_SETTINGS[key], _stops(entry) if key == "stop" else entry)
+            draft.set(_SETTINGS[key], _as_sent(key, entry))
         else:
             found.leave_out(entry)
     meta = members["meta"].members() if "meta" in members else {}
@@ -48,6 +56,12 @@ def read(document: Entry, found: Findings) -> None:
     base = f" for {texts['base_model_id']}" if texts.get("base_model_id") else ""
     description = meta["description"].text() if "description" in meta else ""
     draft.finish(document, name, description or f"From an Open WebUI model{base}.")
+
+
+def _as_sent(key: str, entry: Entry) -> Entry:
+    if key == "chat_template_kwargs" and isinstance(entry.value, str):  # a custom parameter is kept as typed
+        return json_entries.parse(entry.value, key=entry.key, first_line=entry.line)
+    return _stops(entry) if key == "stop" else entry
 
 
 def _stops(entry: Entry) -> Entry:
