@@ -231,3 +231,20 @@ def test_an_image_a_sound_and_a_pdf_in_a_result_are_attached():
     text, attachments = result_from("shot", blocks, None)
     assert text == "[result of shot]\n[result of shot 2]\n[result of shot 3]"
     assert [part.about for part in attachments] == ["image, 64 × 48", "audio, 1.0 s", "PDF, 1 page"]
+
+
+def test_the_files_of_other_clients(tmp_path):
+    servers = {
+        "windsurf": {"serverUrl": "http://box/mcp", "description": "Needs no ${input:key}."},
+        "gemini": {"httpUrl": "http://box/mcp"},
+        "loose": {"command": "run", "args": None, "env": {"DEBUG": True, "PORT": 80, "UNSET": None}},
+        "socket": {"type": "ws", "url": "ws://box"},
+    }
+    (path := tmp_path / "settings.json").write_text(json.dumps({"mcp": {"servers": servers}}))
+    with pytest.warns(lw.LemonWarning, match="'socket': the WebSocket transport"):
+        configs = read_mcp_servers(path)
+    assert {name: config.model_dump(exclude_defaults=True) for name, config in configs.items()} == {
+        "windsurf": {"url": "http://box/mcp"},
+        "gemini": {"url": "http://box/mcp"},
+        "loose": {"command": "run", "env": {"DEBUG": "true", "PORT": "80"}},
+    }

@@ -14,6 +14,9 @@ from lemon_widgets.files import filled
 from lemon_widgets.tools.toolbox import BUILT_IN
 
 _EDITOR_FOLDERS = (".vscode", ".cursor", ".roo")
+_UNSUPPORTED = {"sse": "old SSE", "ws": "WebSocket", "websocket": "WebSocket"}
+# What Windsurf and Gemini CLI call the address.
+_OTHER_NAMES = {"serverUrl": "url", "httpUrl": "url"}
 _VARIABLE = re.compile(
     r"\$\{(?:(?:env:)?(?P<name>\w+|/)(?::-(?P<default>[^}]*))?|"
     r"(?P<editors>input|command|config|workspaceFolder):[^}]*)\}"
@@ -37,8 +40,10 @@ class McpConfig(BaseModel):
     def _one_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either a command or a url")
-        if self.type == "sse":
-            raise ValueError("the old SSE transport is not supported; use the server's streamable HTTP url")
+        if transport := _UNSUPPORTED.get(self.type or ""):
+            raise ValueError(
+                f"the {transport} transport is not supported; use the server's streamable HTTP url"
+            )
         return self
 
 
@@ -63,7 +68,7 @@ def read_mcp_servers(path: Path) -> dict[str, McpConfig]:
     configs, faults = {}, []
     for server_id, fields in _entries(path).items():
         try:
-            configs[server_id] = mcp_config(server_id, _expanded(fields, _editor_variables(path)))
+            configs[server_id] = mcp_config(server_id, _expanded(_own(fields), _editor_variables(path)))
         except LemonError as error:
             faults.append(str(error))
         except ValueError as error:
@@ -82,12 +87,28 @@ def _entries(path: Path) -> dict[str, Any]:
     try:
         data = filled(path.read_bytes())
         match json5.loads(data.decode(json.detect_encoding(data))):
-            case {"mcpServers": dict(servers)} | {"servers": dict(servers)}:
+            case (
+                {"mcpServers": dict(servers)}
+                | {"servers": dict(servers)}
+                | {"mcp": {"servers": dict(servers)}}
+            ):
                 return {k: v for k, v in servers.items() if not (isinstance(v, dict) and v.get("disabled"))}
         raise ValueError('it has no object "mcpServers"')
     except (OSError, ValueError, RecursionError) as error:
         cause = re.sub(r"^<string>:(\d+)", r"line \1:", str(error)).rstrip(".")
         raise LemonError(f"{path.name} cannot be loaded: {cause}.") from None
+
+
+def _own(fields: Any) -> dict[str, Any]:
+    """The fields of an entry that are used here, so that no other can have it refused."""
+    if not isinstance(fields, dict):
+        raise ValueError("it must be an object with a command or a url")
+    named = {_OTHER_NAMES[key]: value for key, value in fields.items() if key in _OTHER_NAMES} | fields
+    own = {key: value for key, value in named.items() if key in McpConfig.model_fields and value is not None}
+    if isinstance(env := own.get("env"), dict):
+        given = {name: value for name, value in env.items() if value is not None}
+        own["env"] = {name: json.dumps(v) if isinstance(v, bool) else v for name, v in given.items()}
+    return own
 
 
 def _editor_variables(path: Path) -> dict[str, str]:
