@@ -70,7 +70,12 @@ class Layout:
             pasted = self.notebook.with_source(step.source)
             return next((cell.id for cell in pasted if not self.has_record(cell.id)), None)
         own, *below = self.notebook.cells[index:]
-        pieces = [own, *itertools.takewhile(lambda cell: not self.has_record(cell.id), below)]
+        if own.source == step.source:
+            return own.id
+        # Many cells end alike, so only the whole code proves a split. If it has been edited too, or cut
+        # more than once, the end is looked for directly below.
+        halves = [cell for cell in self.notebook.cells if cell.completes(own, step.source)]
+        pieces = halves or [own, *itertools.takewhile(lambda cell: not self.has_record(cell.id), below)]
         return next((cell.id for cell in pieces if cell.ending == step.ending), own.id)
 
     def comes_after(self, cell: str | None, index: int) -> bool:

@@ -15,12 +15,18 @@ class Cell(NamedTuple):
     id: str
     source: str
     ending: str
+    code: str
 
     @classmethod
     def of(cls, code: str, cell_id: str | None = None) -> "Cell":
         """A cell with no id of its own is known by its code."""
-        source = fingerprint(code.strip())[:8]
-        return cls(cell_id or f"#{source}", source, fingerprint(code.strip().rpartition("\n")[2])[:6])
+        code = code.strip()
+        source = fingerprint(code)[:8]
+        return cls(cell_id or f"#{source}", source, fingerprint(code.rpartition("\n")[2])[:6], code)
+
+    def completes(self, top: "Cell", source: str | None) -> bool:
+        """Whether `top` and this cell are the halves of the code `source`. A split drops the blank lines at the cut."""
+        return any(Cell.of(top.code + "\n" * count + self.code).source == source for count in (1, 2, 3))
 
 
 class Notebook:

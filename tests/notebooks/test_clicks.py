@@ -160,3 +160,37 @@ def test_the_panel_after_only_the_setup_cells(folder, server, later, in_force):
         "['a', 'Typed']\n",
         2,
     )
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"], ids=["no blank line", "blank line"])
+@pytest.mark.parametrize("order", [("a", "b", "half"), ("half", "b", "a")], ids=["below", "above"])
+def test_a_click_follows_the_second_half_of_a_split_cell_wherever_that_is(folder, gap, order):
+    folder.save(cells := notebook(a=ask("a") + gap + ask("half"), b=ask("b")))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "a")
+        kernel.click("s.chat('Typed')")
+        run(kernel, cells, "b")
+    asked = list(order)
+    asked.insert(order.index("half") + 1, "Typed")
+    assert folder.run_all(notebook(*order, shown=f"print({ASKED})"))["shown"].printed == f"{asked}\n"
+
+
+def test_a_click_stays_with_its_edited_cell_when_a_new_cell_ends_as_that_did(folder):
+    folder.save(cells := notebook(a="r = s.chat('a')\nprint(r.text)", b=ask("b")))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "a")
+        kernel.click("s.chat('Typed')")
+        run(kernel, cells, "b")
+    cells |= {"a": cells["a"] + "\nprint(r.usage)", "new": "r = s.chat('new')\nprint(r.text)"}
+    ran = folder.run_all(cells | {"shown": f"print({ASKED})"})
+    assert ran["shown"].printed == "['a', 'Typed', 'b', 'new']\n"
+
+
+def test_a_click_follows_the_second_of_two_halves_that_end_alike(folder):
+    halves = {name: f"r = s.chat({name!r})\nprint(r.text)" for name in ("a", "half")}
+    folder.save(cells := notebook(a="\n".join(halves.values())))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.chat('Typed')")
+    ran = folder.run_all(notebook(**halves, shown=f"print({ASKED})"))
+    assert ran["shown"].printed == "['a', 'half', 'Typed']\n"
