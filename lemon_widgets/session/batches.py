@@ -103,6 +103,8 @@ class Batches:
                 parts.status.notice(
                     "A comparison runs without tools, whatever mcp_server_ids says.", once=True
                 )
+            if is_new:  # a replay reads no server, so only the file can tell it which model was found
+                call.settle_defaults(Settings(parts.runtime.name, parts.runtime.preset))
             call.lead_to(call.before, None, is_new=is_new)
 
     async def verify(self, site: Site | None, sample: int | None) -> Verification:

@@ -1,4 +1,6 @@
-"""Where `ask` and `map` stand in a notebook."""
+"""Where `ask`, `map` and `compare` stand in a notebook."""
+
+import pytest
 
 from tests.notebooks.conftest import ask, notebook, run
 
@@ -39,3 +41,12 @@ def test_after_a_restart_a_cell_alone_stands_under_the_preset_that_it_had(folder
     with folder.kernel() as kernel:
         assert run(kernel, cells, "setup", "early")["early"].printed == first["early"].printed
     assert len(server.chats) == 6
+
+
+@pytest.mark.parametrize("models", ["None", "['smol-b']"])
+def test_the_model_that_a_comparison_found_is_known_to_the_next_run(folder, nowhere, models):
+    cells = notebook(a=f"s.compare('p', hot, models={models})", shown="print(s.model)")
+    first, saved = folder.run_all(cells), folder.file.read_bytes()
+    again = folder.run_all(cells, url=nowhere)
+    assert (first["shown"].printed, again["shown"].printed) == ("smol-a\n", "smol-a\n")
+    assert folder.file.read_bytes() == saved
