@@ -189,7 +189,7 @@ class Player:
 
     @property
     def heads_so_far(self) -> list[str | None]:
-        return [step.head for step in self.run.steps[: self.run.done]]
+        return self._rerun.heads if self._rerun else [step.head for step in self.run.steps[: self.run.done]]
 
     @property
     def has_shown_stale(self) -> bool:

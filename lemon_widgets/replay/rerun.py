@@ -43,6 +43,12 @@ class Rerun:
         return self._path[self._moves - 1 : self._moves] == [(act.after.head, act.after.edits)]
 
     @property
+    def heads(self) -> list[str | None]:
+        """Where the run has been on the way to this call, which leaves out the later cells."""
+        earlier = [step.head for step in self._run.steps[: self._start]]
+        return earlier + [act.after.head for act in self._acts]
+
+    @property
     def is_complete(self) -> bool:
         return self._moves == len(self._path)
 

@@ -250,3 +250,11 @@ def test_a_notebook_that_is_renamed_under_its_kernel_keeps_its_file(folder):
         folder.notebook.rename(folder.path / "final.ipynb")
         assert "replayed" in run(kernel, cells)["a"].markdown
         assert kernel.value("s.path.name") == folder.file.name
+
+
+def test_a_switch_edited_by_hand_does_not_go_on_to_the_later_cells(folder):
+    cells = notebook(a="s.chat('a'); s.edit(-1, 'A'); s.switch_branch(-1, -1)", b=ask("b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        edited = f"s.chat('a'); s.edit(-1, 'A'); s.switch_branch(0, -1); print({ASKED})"
+        assert kernel.run(edited, "a").printed == "['a']\n"
