@@ -74,33 +74,40 @@ def test_the_cached_tokens_of_a_reply(openai, answer, cached):
     assert asyncio.run(ask()).cached_tokens == cached
 
 
-def read_by_a_made_up_clock(monkeypatch, times):
-    """For chunks that a server sends at these times: how late each is handed on, and how often the reader wakes."""
-    clock = types.SimpleNamespace(now=0, wakes=0)
+def read_by_a_made_up_clock(monkeypatch, times, parsing=0):
+    """For chunks that a server sends at these times: how late each is handed on, and how often the socket is read."""
+    clock, unread = types.SimpleNamespace(now=0, reads=0), list(times)
 
     async def sleep(seconds):
-        clock.now, clock.wakes = clock.now + seconds, clock.wakes + 1
+        await asyncio.sleep(0)
+        clock.now += seconds
 
     async def chunks():
-        for sent in times:
-            if sent > clock.now:
-                await sleep(sent - clock.now)
-            yield b'data: {"sent": %f}\n\n' % sent
+        while unread:
+            await sleep(max(unread[0] - clock.now, 0.0003))
+            clock.reads += 1
+            for sent in [sent for sent in unread if sent <= clock.now + 1e-9]:
+                unread.remove(sent)
+                clock.now += parsing
+                yield b'data: {"sent": %f}\n\n' % sent
 
     async def read():
         events = streams.sent_events(httpx.Response(200, content=chunks()))
         return [round(clock.now - json.loads(data)["sent"], 5) async for _, data in events]
 
     monkeypatch.setattr(streams, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
-    monkeypatch.setattr(streams, "asyncio", types.SimpleNamespace(sleep=sleep))
-    return asyncio.run(read()), clock.wakes
+    monkeypatch.setattr(
+        streams, "asyncio", types.SimpleNamespace(sleep=sleep, get_running_loop=asyncio.get_running_loop)
+    )
+    return asyncio.run(read()), clock.reads
 
 
-def test_fast_chunks_are_read_together_but_never_the_first_ones(monkeypatch):
-    delays, wakes = read_by_a_made_up_clock(monkeypatch, [30 + n / 500 for n in range(1000)])
-    assert (len(delays), max(delays[:20])) == (1000, 0)
-    assert max(delays) <= 0.02
-    assert wakes < 300
+@pytest.mark.parametrize(("parsing", "longest"), [(0, 0.021), (0.0005, 0.03)], ids=["fast", "slow machine"])
+def test_fast_chunks_are_read_together_but_never_the_first_ones(monkeypatch, parsing, longest):
+    delays, reads = read_by_a_made_up_clock(monkeypatch, [30 + n / 500 for n in range(1000)], parsing)
+    assert (len(delays), max(delays[:20])) == (1000, parsing)
+    assert max(delays) <= longest
+    assert reads < 300
 
 
 def test_chunks_that_can_be_seen_one_by_one_are_not_held(monkeypatch):

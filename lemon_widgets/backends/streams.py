@@ -18,38 +18,53 @@ from lemon_widgets.jsontext import decode
 _FIELD = re.compile(r"\ufeff?([\w-]*)(?:: ?(.*))?", re.DOTALL)
 _LARGEST_AMOUNT = 1e15
 _CLOSING_SECONDS = 0.2
-# A read that takes less than this found its bytes waiting, and one that takes more than that ends a flow.
-_AT_HAND_SECONDS, _SILENCE_SECONDS = 0.0002, 0.1
+_SILENCE_SECONDS = 0.1
 _LONGEST_REST_SECONDS = 0.02
 _REST_SHARE = 0.05
 
 
-def _rest_after(waited: float, flowed: float) -> float:
-    """How long to let chunks gather, after a read that took `waited` in a flow that has lasted `flowed`.
+class _Pace:
+    """Lets chunks gather when they come faster than a screen is drawn, since waking for one costs more than parsing it.
 
-    Waking for a chunk costs several times as much as parsing it, and nobody sees chunks that come
-    faster than a screen is drawn. A rest is a small share of the flow so far, so that it holds up
-    neither a first token nor a short reply, and hardly changes the speed that is measured here.
+    A rest is a small share of the time since the last silence, so that it holds up neither a first
+    token nor a short reply, and hardly changes the speed that is measured here.
     """
-    rest = min(flowed * _REST_SHARE, _LONGEST_REST_SECONDS)
-    return rest if _AT_HAND_SECONDS < waited < rest / 2 else 0
+
+    def __init__(self) -> None:
+        self._flowing_since = time.perf_counter()
+        self._has_rested = False
+        self._watch()
+
+    def _watch(self) -> None:
+        """httpx hands over chunks that it has at hand without letting the loop run, so a callback marks a wait."""
+        self.waiting_since: float | None = None
+        asyncio.get_running_loop().call_soon(self._note_wait)
+
+    def _note_wait(self) -> None:
+        self.waiting_since = time.perf_counter()
+
+    async def after_wait(self, since: float) -> None:
+        now = time.perf_counter()
+        if now - since > _SILENCE_SECONDS:
+            self._flowing_since = now
+        rest = min((now - self._flowing_since) * _REST_SHARE, _LONGEST_REST_SECONDS)
+        # The read after a rest brings what has gathered, which must not be held a second time.
+        self._has_rested = not self._has_rested and now - since < rest / 2
+        if self._has_rested:
+            await asyncio.sleep(rest)
+        self._watch()
 
 
 async def _lines(response: httpx.Response) -> AsyncGenerator[list[bytes]]:
     """The lines that each read completes. Unlike text, bytes do not split at U+2028 inside a string."""
-    unfinished = b""
-    began = asked = time.perf_counter()
+    rest, pace = b"", _Pace()
     async for data in response.aiter_bytes():
-        arrived = time.perf_counter()
-        lines = (unfinished + data).splitlines(keepends=True)
-        unfinished = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
+        lines = (rest + data).splitlines(keepends=True)
+        rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         yield lines
-        if (waited := arrived - asked) > _SILENCE_SECONDS:
-            began = arrived
-        elif rest := _rest_after(waited, arrived - began):
-            await asyncio.sleep(rest)
-        asked = time.perf_counter()
-    yield [unfinished, b""]
+        if lines and pace.waiting_since is not None:
+            await pace.after_wait(pace.waiting_since)
+    yield [rest, b""]
 
 
 async def _let_close(reads: AsyncGenerator[list[bytes]]) -> None:
