@@ -125,6 +125,7 @@ export interface Context {
   summary: string | null;
   canCompact: boolean;
   canUndo: boolean;
+  worksAhead: boolean;
 }
 
 export interface Preview {

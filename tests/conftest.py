@@ -71,11 +71,14 @@ def openai():
 
 @pytest.fixture
 def open_session(lemonade, tmp_path):
-    """Makes sessions on the fake Lemonade. A second one with the same name is a restarted kernel."""
+    """Makes sessions on the fake Lemonade. A second one with the same name is a restarted kernel.
+
+    They do no work ahead unless a test asks, so that the last request is that of the last call.
+    """
     with contextlib.ExitStack() as stack:
 
         def make(name="test", **options):
-            options = {"base_url": lemonade.url, "directory": tmp_path} | options
+            options = {"base_url": lemonade.url, "directory": tmp_path, "work_ahead": False} | options
             return stack.enter_context(lw.Session(name, **options))
 
         yield make

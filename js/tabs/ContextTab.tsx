@@ -6,6 +6,7 @@ import { count, readable } from "../text/format";
 import type { Context, Preview } from "../types";
 import { Button } from "../ui/Button";
 import { Textarea } from "../ui/Textarea";
+import { useWish } from "../ui/wish";
 
 /** The next request can be as long as the window, so it is fetched only while the tab is `shown`. */
 export function ContextTab({ context, shown }: { context: Context; shown: boolean }) {
@@ -42,6 +43,7 @@ export function ContextTab({ context, shown }: { context: Context; shown: boolea
             Undo
           </Button>
         </div>
+        <WorkAhead on={context.worksAhead} />
         <Summary stored={context.summary} />
         <span class="lw-heading">What will be sent</span>
         <input
@@ -74,6 +76,17 @@ function sent({ role, text }: Preview["messages"][number]) {
       <b>{role}</b>
       <p>{text}</p>
     </div>
+  );
+}
+
+function WorkAhead({ on }: { on: boolean }) {
+  const { link } = usePanel();
+  const [checked, choose] = useWish(on, (wanted) => link.act("work_ahead", { on: wanted }));
+  return (
+    <label class="lw-line">
+      <input type="checkbox" checked={checked} onChange={(event) => choose(event.currentTarget.checked)} />
+      Prepare for the next message when a reply ends
+    </label>
   );
 }
 

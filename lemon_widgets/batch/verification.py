@@ -142,7 +142,7 @@ class Archive:
             history = History(self._tree, Branch(after), edits)
             frame = frame_for(history, item.preset, current, room, turn, self._offering(tools))
             frame.system = item.structure.instruct(frame.system) if item.structure else frame.system
-            return self._context.preview(frame)[0]
+            return self._context.preview(frame).prompt
 
         item.fit = fit
 

@@ -81,6 +81,10 @@ class Budget:
     def target(self) -> int:
         return (self.fixed + self.trigger) // 2 if self.crowded else self._usual_target
 
+    def with_message(self, hint: int) -> int:
+        """A message may pass the trigger a little, so that an ordinary one never waits for a summary."""
+        return max(self.trigger, min(self.trigger + self.window // 16 + hint, self.ceiling))
+
     @property
     def target_history_tokens(self) -> int:
         return self.target - self.fixed

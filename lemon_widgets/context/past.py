@@ -1,5 +1,6 @@
-"""The recall index of a branch's summarised turns."""
+"""What is recalled from a branch's summarised turns."""
 
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from lemon_widgets.context.render import said
@@ -8,10 +9,21 @@ from lemon_widgets.history.nodes import Branch, Node
 if TYPE_CHECKING:
     from lemon_widgets.context.recall import RecallIndex
 
+Embed = Callable[[list[str]], Awaitable[list[list[float]]]]
+
 
 class Past:
-    def __init__(self) -> None:
+    def __init__(self, embed, status) -> None:
         self._built: tuple[RecallIndex, Node] | None = None
+
+    async def prepare(self, view):
+        self.up_to(view.through, view.history.branch)
+
+    async def understand(self, view, q):
+        pass
+
+    def find(self, view, blocks, q, room, count):
+        return self.up_to(view.through, view.history.branch).find(q, room, count)
 
     def up_to(self, through: Node, branch: Branch) -> "RecallIndex":
         """The index of the turns up to `through`. It is extended where it can be, else built again."""

@@ -1,11 +1,12 @@
 """Putting one request's messages together from its parts."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from lemon_widgets.context.budget import listing_budget
-from lemon_widgets.context.render import Round, clipped, rounds, sendable
+from lemon_widgets.context.render import MESSAGE_HEADING, Round, clipped, prefaced, rounds, sendable
 from lemon_widgets.context.tokens import PER_MESSAGE, Counter, clip
 from lemon_widgets.context.view import Block, History, cost
 from lemon_widgets.messages import Message, Prompt
@@ -14,7 +15,7 @@ from lemon_widgets.presets.preset import Preset
 
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation:"
 _RECALL_HEADING = "Excerpts from earlier in this conversation, which may help:"
-_MESSAGE_HEADING = "The new message:"
+_HINT_HEADING = "Tools that may suit the next message (enable one before you call it):"
 _PER_SCHEMA = 4
 _TOOLS_PREAMBLE = 64
 
@@ -22,15 +23,15 @@ _TOOLS_PREAMBLE = 64
 class Tools(Protocol):
     """What the budget needs of the tools that a request offers."""
 
-    def introduce(self, request: str, scope: object, budget: int) -> str:
-        """Prepare the listing of the tools, and return what goes beside the request."""
+    def introduce(self, request: str, scope: object, budget: int) -> list[str]:
+        """Prepare the listing of the tools, and return the lines that go beside the request."""
 
     def meta_schemas(self) -> list[dict[str, Any]]: ...
     def enabled_schemas(self) -> dict[str, dict[str, Any]]: ...
     def eviction_order(self) -> tuple[list[str], list[str]]:
         """The enabled tools that are sent, least recently used first: the others, and this turn's."""
 
-    def evict(self, name: str) -> None: ...
+    def evict(self, names: Iterable[str]) -> None: ...
 
 
 @dataclass
@@ -45,7 +46,12 @@ class Frame:
     window: int | None
     max_tokens: int | None = None
     tools: Tools | None = None
-    hint: str = ""
+    # The tools that are left out to make room.
+    evicted: tuple[str, ...] = ()
+    # A line for each tool that suits the message, where the listing has no room for them all.
+    matches: list[str] = field(default_factory=list)
+    # It is said beside the message in this call alone.
+    remark: str = ""
     # After an overflow: the window to plan for, which is smaller than the real one.
     squeeze: int | None = None
     # Found once for a turn, so that its rounds share a prefix.
@@ -58,8 +64,43 @@ class Frame:
         return self.current[0].text
 
     @property
+    def limit(self) -> int | None:
+        return self.squeeze or self.window
+
+    @property
+    def is_first_call(self) -> bool:
+        return len(self.current) == 1 and not self.squeeze
+
+    @property
+    def hint(self) -> str:
+        return "\n".join([_HINT_HEADING, *self.matches]) if self.matches else ""
+
+    @property
+    def enabled(self) -> dict[str, dict[str, Any]]:
+        schemas = self.tools.enabled_schemas() if self.tools else {}
+        return {name: schema for name, schema in schemas.items() if name not in self.evicted}
+
+    @property
     def schemas(self) -> list[dict[str, Any]]:
-        return [*self.tools.meta_schemas(), *self.tools.enabled_schemas().values()] if self.tools else []
+        return [*self.tools.meta_schemas(), *self.enabled.values()] if self.tools else []
+
+    def eviction_order(self) -> tuple[list[str], list[str]]:
+        return self.tools.eviction_order() if self.tools else ([], [])
+
+    def leave_out_hints_of(self, blocks: list[Block]) -> None:
+        held = (
+            {line for block in blocks if block.hint for line in block.hint.split("\n")}
+            if self.matches
+            else ()
+        )
+        self.matches = [line for line in self.matches if line not in held]
+
+    def without_message(self, history: History | None = None) -> "Frame":
+        """What any message at this place, or at the end of `history`, has in common with this one."""
+        empty = [Message.of("user", "")]
+        return Frame(
+            history or self.history, self.system, empty, None, self.window, self.max_tokens, self.tools
+        )
 
 
 def frame_for(
@@ -74,7 +115,10 @@ def frame_for(
     frame.squeeze = room.squeeze
     if tools and room.tools:
         scope = room.window, history.branch.head.start
-        frame.tools, frame.hint = tools, tools.introduce(frame.question, scope, listing_budget(room.window))
+        frame.tools, frame.matches = (
+            tools,
+            tools.introduce(frame.question, scope, listing_budget(room.window)),
+        )
     return frame
 
 
@@ -109,15 +153,13 @@ class Parts:
 
     def turn(self, turn: list[Round] | None = None) -> int:
         messages = sendable(turn, finished=False) if turn else self._frame.current
-        return self._counter.messages(messages) + self._counter(self._frame.hint)
+        return self._counter.messages(messages) + self._counter.total([self._frame.hint, self._frame.remark])
 
     def summary(self, text: str) -> int:
         return self._counter.total([_SUMMARY_HEADING, *text.split("\n")], text.count("\n") + 2) if text else 0
 
     def recalled(self, lines: list[str]) -> int:
-        return (
-            self._counter.total([_RECALL_HEADING, _MESSAGE_HEADING, *lines], len(lines) + 4) if lines else 0
-        )
+        return self._counter.total([_RECALL_HEADING, MESSAGE_HEADING, *lines], len(lines) + 4) if lines else 0
 
     def without_turn(self, summary: str, blocks: list[Block]) -> int:
         return (
@@ -127,12 +169,15 @@ class Parts:
             + cost(blocks, self._counter)
         )
 
-    def assemble(self, summary: str, blocks: list[Block], ceiling: int | None) -> Prompt:
-        """The prompt. Past `ceiling`, recalled text gives way first, then results, then the summary."""
+    def assemble(self, summary: str, blocks: list[Block], held: int, ceiling: int | None) -> Prompt:
+        """The prompt, in which `blocks` take `held` tokens.
+
+        Past `ceiling`, recalled text gives way first, then results, then the summary.
+        """
         frame, recalled = self._frame, list(self._frame.recalled or ())
         turn = list(rounds(frame.current))
         if ceiling is not None:
-            room = ceiling - self.without_turn(summary, blocks)
+            room = ceiling - self.without_turn(summary, []) - held
             while recalled and self.recalled(recalled) + self.turn(turn) > room:
                 recalled.pop(0)
             turn = clipped(turn, room, self._counter.at_most, self.turn)
@@ -140,10 +185,8 @@ class Parts:
                 left = self._counter(summary) - excess - summary.count("\n")
                 summary = clip(summary, left, self._counter.at_most) if left > 16 else ""
         current = sendable(turn, finished=False)
-        before = [_RECALL_HEADING, *recalled, ""] if recalled else []
-        before += [frame.hint, ""] if frame.hint else []
-        if before:
-            current[0] = current[0].with_text("\n".join([*before, _MESSAGE_HEADING, frame.question]))
+        excerpts = "\n".join([_RECALL_HEADING, *recalled]) if recalled else ""
+        current[0] = prefaced(current[0], list(filter(None, [excerpts, frame.hint, frame.remark])))
         # Some templates allow one system message only, so the summary joins it.
         system = "\n\n".join(filter(None, [frame.system, summary and f"{_SUMMARY_HEADING}\n{summary}"]))
         messages = [Message.of("system", system)] if system else []
@@ -153,6 +196,6 @@ class Parts:
             "tools": self.tools(schemas := frame.schemas),
             "summary": self.summary(summary),
             "recalled": self.recalled(recalled),
-            "recent turns": cost(blocks, self._counter) + self.turn(turn),
+            "recent turns": held + self.turn(turn),
         }
         return Prompt(messages + current, schemas, parts)

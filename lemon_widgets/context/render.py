@@ -8,6 +8,7 @@ from lemon_widgets.context.tokens import clip, fair_share
 from lemon_widgets.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult
 
 _NO_ANSWER = "(no answer)"
+MESSAGE_HEADING = "The new message:"
 _BULKY = 400  # characters
 _STUB = 120
 # The tokens of a clipped result that is worth reading, and of one that says anything at all.
@@ -73,6 +74,13 @@ def sendable(turn: list[Round], *, finished: bool = True) -> list[Message]:
         last = sent.pop() if sent[-1].role == "assistant" else Message.of("assistant", "")
         sent.append(last if last.text or last.media else last.with_text(_NO_ANSWER))
     return sent
+
+
+def prefaced(question: Message, prefaces: list[str]) -> Message:
+    """The user's message with these paragraphs before it, and a heading that tells it from them."""
+    if not prefaces:
+        return question
+    return question.with_text("\n\n".join([*prefaces, f"{MESSAGE_HEADING}\n{question.text}"]))
 
 
 def _spoken(message: Message) -> Message:

@@ -1,7 +1,6 @@
 """Map-reduce summaries in which no call takes more than half the window."""
 
 import re
-from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple
 
 from lemon_widgets.context.budget import NOMINAL_WINDOW
@@ -13,12 +12,11 @@ from lemon_widgets.history.journal import Journal
 from lemon_widgets.history.nodes import Node
 from lemon_widgets.history.records import Summary, new_id
 from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.completion import Completion
+from lemon_widgets.models.generate import Generate, Request, Room
 from lemon_widgets.models.runtime import Target
 from lemon_widgets.status import Progress, Status
-
-# The model's answer to a text, in at most so many tokens.
-Ask = Callable[[str, int], Awaitable[Completion]]
 
 MAX_CHUNKS = 24
 _MAX_FAILURES = 3
@@ -36,6 +34,22 @@ Line = tuple[str, str]
 Author = Literal["model", "extract"]
 
 
+class Writer(NamedTuple):
+    """The model that writes the summaries."""
+
+    generate: Generate
+    target: Target
+
+    async def answer(self, text: str, max_tokens: int, counter: Counter) -> Completion:
+        async def fit(room: Room) -> Prompt:
+            most = room.squeeze and min(room.squeeze, room.window or room.squeeze) - max_tokens
+            sent = text if most is None else clip(text, most, counter.at_most)
+            return Prompt([Message.of("user", sent)], (), {"recent turns": counter.at_most(sent)})
+
+        target = self.target._replace(sampling={"temperature": 0.2, "max_tokens": max_tokens})
+        return await Completion().read(self.generate(Request(target, fit, may_think=False)))
+
+
 class _Span(NamedTuple):
     """The turns that a summary covers."""
 
@@ -51,10 +65,16 @@ class Summariser:
     """
 
     def __init__(
-        self, journal: Journal, history: History, counter: Counter, status: Status, ask: Ask, target: Target
+        self,
+        journal: Journal,
+        history: History,
+        counter: Counter,
+        status: Status,
+        writer: Writer,
+        window: int | None,
     ) -> None:
         self._journal, self._history, self._counter, self._status = journal, history, counter, status
-        self._ask, self._model, window = ask, target.model, target.window or NOMINAL_WINDOW
+        self._writer, window = writer, window or NOMINAL_WINDOW
         self._half = window // 2
         self._note_tokens = min(max(window // 20, 48), 400)
         self._failures: list[str] = []
@@ -73,23 +93,28 @@ class Summariser:
     async def summarise(self, earlier: list[Summary], nodes: list[Node], share: int) -> list[Summary]:
         """Summaries of `earlier` summaries and of `nodes`, within `share` tokens in all."""
         notes, nodes = (list(earlier), nodes) if earlier else self._corrected(nodes)
-        chunks = self._chunks(nodes)
-        wanted, self._left_out = chunks[-MAX_CHUNKS:], len(chunks) > MAX_CHUNKS
+        wanted = self._chunks(nodes)
+        self._left_out = sum(map(len, wanted)) < len(nodes)
         with self._status.working("Summarising earlier turns") as report:
             for done, chunk in enumerate(wanted):
                 report(Progress("Summarising earlier turns", done, len(wanted), "chunks"))
                 notes += await self._map(chunk)
             report(Progress("Merging the summaries"))
             notes = await self._reduce(notes, share)
+        return notes
+
+    def notices(self) -> tuple[str, ...]:
+        """What the user should know of the summaries, once they are used."""
+        notices = []
         if self._left_out:
-            self._status.notice(
+            notices.append(
                 f"Only the latest {MAX_CHUNKS} chunks of the backlog are summarised. Recall still searches it all."
             )
         if self._failures:
-            self._status.notice(
+            notices.append(
                 f"The summary holds extracts made without the model, whose own {self._failures[0]}."
             )
-        return notes
+        return tuple(notices)
 
     def _corrected(self, nodes: list[Node]) -> tuple[list[Summary], list[Node]]:
         """The user's own summary and the turns after it, since a correction outlasts a change of window."""
@@ -100,15 +125,17 @@ class Summariser:
         return [], nodes
 
     def _chunks(self, nodes: list[Node]) -> list[list[Node]]:
-        """Runs of whole turns that fit one call."""
+        """The latest runs of whole turns that fit one call each."""
         chunks: list[list[Node]] = []
         room, used = self._room(self._note_tokens), 0
-        for node in nodes:
+        for node in reversed(nodes):
             size = self._size(list(said(node.messages)))
             if not chunks or used + size > room:
-                chunks.append([])
+                if len(chunks) == MAX_CHUNKS:
+                    break
+                chunks.insert(0, [])
                 used = 0
-            chunks[-1].append(node)
+            chunks[0].insert(0, node)
             used += size
         return chunks
 
@@ -164,9 +191,12 @@ class Summariser:
         return notes
 
     async def _note(self, span: _Span, instruction: str, lines: list[Line], tokens: int) -> Summary:
-        key = fingerprint([span, self._model, instruction, lines, tokens])[:12]
-        saved = self._history.tree.summaries_for.get(key)
-        return saved or self._save(span, *await self._condense(instruction, lines, tokens), key)
+        key = fingerprint([span, self._writer.target.model, instruction, lines, tokens])[:12]
+        if saved := self._history.tree.summaries_for.get(key):
+            self._failures += ["summary was of no use"] * (saved.by == "extract")
+        note = saved or self._save(span, *await self._condense(instruction, lines, tokens), key)
+        self._failures_in_a_row = self._failures_in_a_row + 1 if note.by == "extract" else 0
+        return note
 
     async def _condense(self, instruction: str, lines: list[Line], tokens: int) -> tuple[Author, str]:
         """Who made the summary, and its text."""
@@ -174,17 +204,15 @@ class Summariser:
         if self._failures_in_a_row < _MAX_FAILURES:
             prompt = f"{instruction.format(words=tokens // 2)}\n\n{source}\n\nSummary:"
             try:
-                completion = await self._ask(prompt, tokens)
+                completion = await self._writer.answer(prompt, tokens, self._counter)
                 text = completion.message().text.strip()
                 await self._counter.learn([text])
                 fault = self._fault(text, completion.finish_reason, source, tokens)
             except ServerError as error:
                 fault = f"summary failed: {str(error).rstrip('.')}"
             if not fault:
-                self._failures_in_a_row = 0
                 return "model", text
             self._failures.append(fault)
-            self._failures_in_a_row += 1
         # What the user said is what they expect to be remembered.
         asked = [line for line in lines if line[0] == "user"] or lines
         return "extract", clip(

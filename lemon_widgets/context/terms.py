@@ -123,6 +123,10 @@ class Vocabulary:
         return stem
 
 
+def is_small_talk(text: str) -> bool:
+    return all(word.lower() in _FILLER for word in _words(text))
+
+
 def _words(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text)

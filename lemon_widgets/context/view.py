@@ -1,10 +1,11 @@
 """The part of the history that is sent: a summary, and the turns after it."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
-from lemon_widgets.context.render import rounds, sendable, trimmed
-from lemon_widgets.context.tokens import Counter, pieces
+from lemon_widgets.context.render import prefaced, rounds, sendable, trimmed
+from lemon_widgets.context.tokens import PER_MESSAGE, Counter, pieces
 from lemon_widgets.history.nodes import Branch, Node
 from lemon_widgets.history.records import CompactionRecord, Undo
 from lemon_widgets.history.tree import Tree
@@ -18,10 +19,11 @@ class Block(NamedTuple):
     messages: list[Message]
     texts: list[str]
     around: int
+    hint: str
 
 
-def _block(node: Node, messages: list[Message]) -> Block:
-    return Block(node, messages, *pieces(messages))
+def _block(node: Node, messages: list[Message], hint: str = "") -> Block:
+    return Block(node, messages, *pieces(messages), hint)
 
 
 def cost(blocks: list[Block], counter: Counter) -> int:
@@ -73,8 +75,23 @@ class View:
         """How many turns are no longer sent."""
         return self.through.number
 
-    def blocks(self) -> list[Block]:
-        return list(self.newest_first())[::-1]
+    @property
+    def length(self) -> int:
+        """How many turns come after the summary."""
+        return self.history.branch.head.depth - self.through.depth
+
+    def under(self, compaction: CompactionRecord) -> "View":
+        return View(self.history, compaction, self._cache)
+
+    def nodes(self) -> list[Node]:
+        return self.history.branch.path[self.through.depth + 1 :]
+
+    def blocks(self, window: int | None) -> list[Block]:
+        """The turns after the summary. Of a backlog, it gives no more than are sure to overfill `window`."""
+        return self.latest(window // PER_MESSAGE + 1 if window else self.length)
+
+    def latest(self, count: int) -> list[Block]:
+        return list(islice(self.newest_first(), count))[::-1]
 
     def newest_first(self) -> Iterator[Block]:
         marks = (self.compaction.at, self.compaction.stubs_through) if self.compaction else (None, None)
@@ -88,6 +105,9 @@ class View:
             if node.depth <= trim and len(block.messages) > 2:
                 turn = trimmed(list(rounds(node.messages)), later, stubs=node.depth <= stubs)
                 block = _block(node, sendable(turn))
+            elif node.depth > trim and node.reply and (hint := node.reply.hint):
+                # It stays where it was sent until a compaction, so the server need not read the turn again.
+                block = _block(node, [prefaced(block.messages[0], [hint]), *block.messages[1:]], hint)
             yield block
             node = node.parent
 

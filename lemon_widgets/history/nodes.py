@@ -90,6 +90,11 @@ class Branch:
             node = node.parent
         self.path[node.depth :] = [node, *reversed(missing)]
 
+    def copy(self) -> "Branch":
+        twin = Branch(self.path[0])
+        twin.path = self.path.copy()
+        return twin
+
     def turns(self) -> list[Node]:
         """The turns of the history that is in force."""
         return self.path[self.head.start.depth + 1 :]

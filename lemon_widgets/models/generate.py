@@ -43,6 +43,8 @@ class Request(NamedTuple):
     schema: dict[str, Any] | None = None
     may_think: bool = True
     whole: bool = False
+    # Nobody waits for it, so a refusal ends it.
+    is_optional: bool = False
 
 
 Generate = Callable[[Request], AsyncGenerator[Event]]
@@ -64,7 +66,7 @@ async def generate(
             payload = payload._replace(messages=for_the_wire(prompt.messages, model, blobs, notice))
         start = functools.partial(_start, backend, payload, prompt)
         try:
-            first, rest = await patiently(start, status)
+            first, rest = await (start() if request.is_optional else patiently(start, status))
             async with contextlib.aclosing(rest):
                 for event in first:
                     yield event
@@ -72,11 +74,13 @@ async def generate(
                     yield event
             return
         except ToolsRefused:
-            if not prompt.tools:
+            if request.is_optional or not prompt.tools:
                 raise
             runtime.note_tools_refused()
             room = room._replace(tools=False, refused=None)
         except Overflow as overflow:
+            if request.is_optional:
+                raise
             room = _smaller(room, prompt, overflow, runtime)
             if not (tries := tries - 1):
                 raise

@@ -231,6 +231,8 @@ class Asker:
         if node is None:
             raise asyncio.CancelledError
         call.save(is_new=True)
+        if last := turn.last_exchange:
+            machinery.ahead.begin(last, self.history())
         return node
 
     def _commit(self, call: Call, question: Question, turn: Turn, settings: Settings) -> Node:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lemon_widgets.context.budget import Compaction
 from lemon_widgets.context.fitting import Context
+from lemon_widgets.context.past import Past
 from lemon_widgets.history import pending
 from lemon_widgets.history.journal import Journal
 from lemon_widgets.history.lines import named
@@ -16,6 +17,7 @@ from lemon_widgets.models.witness import Witness
 from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.upgrade import upgraded
+from lemon_widgets.session.ahead import Ahead
 from lemon_widgets.session.turn import Machinery
 from lemon_widgets.status import Status
 from lemon_widgets.tools.calling import Caller, ToolLimits
@@ -30,13 +32,24 @@ def machinery_for(
     status: Status,
     compaction: Compaction,
     limits: ToolLimits,
+    embedding_model: str | None,
 ) -> Machinery:
     toolbox = Toolbox(status, {BUILT_IN: LemonTools(runtime, store)})
     ask = functools.partial(generate, runtime=runtime, status=status, blobs=journal.blobs)
-    context = Context(journal, runtime, ask, status, compaction)
-    return Machinery(
-        runtime, context, ask, toolbox, Caller(toolbox, limits), status, Witness(runtime, status)
+    witness = Witness(runtime, status)
+
+    async def embed(texts: list[str]) -> list[list[float]]:
+        from lemon_widgets.batch.embedding import Embedder
+
+        return await Embedder(journal, runtime, witness, status).embed(
+            texts, embedding_model, True, fresh=False
+        )
+
+    context = Context(
+        journal, runtime, ask, status, compaction, Past(embed if embedding_model else None, status)
     )
+    ahead = Ahead(runtime, context, ask, journal, status)
+    return Machinery(runtime, context, ask, toolbox, Caller(toolbox, limits), status, witness, ahead)
 
 
 def open_player(path: Path, cell: str | None, status: Status, *, may_write: bool) -> Player:

@@ -15,10 +15,10 @@ class Calls:
         self._work, self._player, self._seat, self._play = work, player, seat, play
 
     @contextlib.asynccontextmanager
-    async def making(self, site: Site | None, key: str) -> AsyncIterator[Call]:
+    async def making(self, site: Site | None, key: str, *, is_message: bool = False) -> AsyncIterator[Call]:
         """Wait for the work in hand, and go to where the call stands. A click has no `site`."""
         player, seat, failed = self._player, self._seat, True
-        async with self._work.alone():
+        async with self._work.alone(is_message=is_message):
             self._catch_up()
             await player.arrive(seat, site, key, self._play)
             try:

@@ -83,6 +83,8 @@ class Session:
         replay: ReplayMode = True,
         context_window: int | None = None,
         compaction: Compaction | None = None,
+        embedding_model: str | None = None,
+        work_ahead: bool = True,
         approve: Policy = "ask",
         tool_timeout: float | None = 120,
         max_tool_rounds: int = 10,
@@ -91,6 +93,8 @@ class Session:
             raise LemonError(f'replay is True, False or "only", not {replay!r}.')
         if context_window is not None and (not isinstance(context_window, int) or context_window < 256):
             raise LemonError(f"context_window is a number of tokens, 256 or more, not {context_window!r}.")
+        if embedding_model is not None:
+            _checked_text(embedding_model, "embedding_model")
         self._status = status = Status()
         site, env, limits = current_site(), os.environ, ToolLimits(approve, tool_timeout, max_tool_rounds)
         server = Server(base_url or env.get("LEMON_BASE_URL"), api_key or env.get("LEMON_API_KEY"), status)
@@ -100,8 +104,15 @@ class Session:
         self._store = PresetStore(path.parent)
         runtime = Runtime(server, self._store, status, context_window)
         self._machinery = machinery_for(
-            self._player.journal, runtime, self._store, status, compaction or Compaction(), limits
+            self._player.journal,
+            runtime,
+            self._store,
+            status,
+            compaction or Compaction(),
+            limits,
+            embedding_model,
         )
+        self._machinery.ahead.switch(on=bool(work_ahead))
         recorded = (settings.preset for settings in reversed(self._player.run.tree.settings.values()))
         first = None if preset is None else self._store.find(preset, recorded)
         mode: ReplayMode = "only" if replay == "only" else bool(replay)
@@ -137,7 +148,7 @@ class Session:
             self._machinery.runtime,
         )
         self._seat = seat = Seat(runtime, machinery.toolbox, self._store, status, arguments)
-        self._work, self._asker = Work(status), Asker(machinery, player, seat)
+        self._work, self._asker = Work(status, machinery.ahead), Asker(machinery, player, seat)
         summaries = Summaries(machinery, self._asker, player.journal)
         self._calls = calls = Calls(
             self._work, player, seat, Playing(player, seat, self._asker, summaries).play
@@ -169,6 +180,18 @@ class Session:
     def notices(self) -> list[str]:
         """The latest notices, oldest first."""
         return loop.call(lambda: list(self._status.notices))
+
+    @property
+    def work_ahead(self) -> bool:
+        """Whether a long conversation is compacted, and the server's cache filled, as soon as a reply ends.
+
+        It can be set. It changes how long a message waits, and never what is sent.
+        """
+        return self._machinery.ahead.is_on
+
+    @work_ahead.setter
+    def work_ahead(self, on: bool) -> None:
+        loop.call(lambda: self._machinery.ahead.switch(on=bool(on)))
 
     def chat(
         self,
@@ -365,7 +388,7 @@ class Session:
         return self._answer(self._talk.ask_again(current_site(), turn, _checked_text(text)))
 
     def stop(self) -> None:
-        """End the reply, load or download that is running. What has arrived of a reply is kept."""
+        """End the reply, load, download or work ahead that is running. What has arrived of a reply is kept."""
         loop.call(self._work.stop)
 
     def undo(self) -> None:

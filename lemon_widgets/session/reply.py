@@ -138,7 +138,7 @@ def _tokens(logprobs: Logprobs | None) -> tuple[Token, ...] | None:
 
 
 def caption(answered: Answered, tree: Tree) -> list[str]:
-    """What stands under a reply: its preset, model and speed, and whatever else needs saying."""
+    """What stands under a reply: its preset, model and times, and whatever else needs saying."""
     if not (facts := answered.node.reply):
         return []
     settings, speed = tree.settings[facts.settings], facts.tokens_per_second
@@ -147,6 +147,8 @@ def caption(answered: Answered, tree: Tree) -> list[str]:
         "stale: made for an earlier version of this conversation" * answered.stale,
         settings.preset.name,
         (settings.model or "").rpartition("/")[2],
+        f"first token {wait:.{1 if wait >= 0.95 else 2}f} s" if (wait := facts.first_token_seconds) else "",
+        "" if facts.cached_share is None else f"{facts.cached_share:.0%} cached",
         f"{speed:,.0f} tok/s" if speed else "",
         ending_of(answered.node),
         "a tool's code has changed since; fresh=True asks again" * answered.tools_changed,

@@ -79,6 +79,9 @@ class ContextState(NamedTuple):
     summary: str
     has_extracts: bool
     can_undo: bool
+    works_ahead: bool
+    # How many turns the next request sends as a summary. It is more than now if a new summary is ready.
+    summarised: int
 
 
 class ToolState(NamedTuple):
@@ -114,6 +117,8 @@ class Snapshot(NamedTuple):
     failed: bool
     progress: Progress | None
     busy: bool
+    # A long conversation is being prepared for its next message. No call has to wait for that.
+    working_ahead: bool
     cell_is_working: bool
     closed: bool
     save_problem: str | None
@@ -148,6 +153,7 @@ class Camera:
             failed=status.failed,
             progress=status.progress,
             busy=self._work.is_busy,
+            working_ahead=self._machinery.ahead.is_working,
             cell_is_working=self._work.is_for_cell,
             closed=self._work.is_closed,
             save_problem=str(problem) if problem else None,
@@ -230,14 +236,16 @@ class Camera:
             None,
             toolbox if toolbox.catalogue else None,
         )
-        view, (prompt, must_shrink) = context.view(history, room.window), context.preview(frame)
+        view, preview = context.view(history, room.window), context.preview(frame)
         return ContextState(
-            prompt=prompt,
-            must_shrink=must_shrink,
+            prompt=preview.prompt,
+            must_shrink=preview.must_shrink,
             reserve=context.budget(frame).reserve if room.window else 0,
             summary=view.summary,
             has_extracts=any(summary.by == "extract" for summary in view.summaries),
             can_undo=view.compaction is not None,
+            works_ahead=self._machinery.ahead.is_on,
+            summarised=preview.view.summarised,
         )
 
     def _tools(self) -> ToolsState:

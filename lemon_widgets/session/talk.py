@@ -49,7 +49,7 @@ class Talk:
         self._runtime, self._status = runtime, status
 
     async def chat(self, site: Site | None, question: Question) -> Reply:
-        async with self._calls.making(site, question.key) as call:
+        async with self._calls.making(site, question.key, is_message=not question.preset) as call:
             if question.overrides:
                 running = await running_preset(self._runtime, self._status, may_ask=not call.may_only_replay)
                 question = question._replace(preset=question.overrides.over(question.preset or running))

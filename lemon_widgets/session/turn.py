@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from lemon_widgets.context.fitting import Context
-from lemon_widgets.context.prompt import frame_for
+from lemon_widgets.context.prompt import Frame, frame_for
 from lemon_widgets.context.view import History
 from lemon_widgets.errors import InvalidReply, ServerError
 from lemon_widgets.history.records import UNFINISHED, Facts, new_id, now
@@ -19,6 +19,7 @@ from lemon_widgets.models.runtime import Runtime, Target
 from lemon_widgets.models.structure import Structure, correction
 from lemon_widgets.models.witness import Witness
 from lemon_widgets.provenance import Maker
+from lemon_widgets.session.ahead import Ahead, Exchange
 from lemon_widgets.session.answer import AnswerPart, ShownCall, answer_parts
 from lemon_widgets.session.telling import Telling
 from lemon_widgets.status import Status
@@ -49,6 +50,7 @@ class Machinery(NamedTuple):
     caller: Caller
     status: Status
     witness: Witness
+    ahead: Ahead
 
     async def ready(self) -> Target:
         """Have the model loaded and the catalogue of tools known."""
@@ -90,11 +92,13 @@ class Turn:
         self._completion: Completion | None = None
         self._approval: tuple[Approval, asyncio.Future[Answer]] | None = None
         self._watches: list[CallWatch] = []
-        self._recalled: list[str] | None = None
+        self._frame: Frame | None = None
+        self._last: Exchange | None = None
         self._finish_reason = "error"
         self._usage = Usage()
         self._started = time.perf_counter()
         self._first_token: float | None = None
+        self._cached_share: float | None = None
         self._speed: float | None = None
 
     @property
@@ -109,6 +113,11 @@ class Turn:
     @property
     def approval(self) -> Approval | None:
         return waiting[0] if (waiting := self._approval) else None
+
+    @property
+    def last_exchange(self) -> Exchange | None:
+        """The last model call, if the turn came to its end."""
+        return None if self._finish_reason in UNFINISHED else self._last
 
     def parts(self) -> Iterator[AnswerPart]:
         """What the finished messages hold, with each call as it stands now."""
@@ -156,11 +165,13 @@ class Turn:
             completion_tokens=self._usage.completion_tokens,
             seconds=round(time.perf_counter() - self._started, 3),
             first_token_seconds=self._first_token and round(self._first_token, 3),
+            cached_share=self._cached_share,
             tokens_per_second=self._speed and round(self._speed, 1),
             time=now(),
             provenance=self._maker,
             logprobs=tuple(self._logprobs) or None,
             tools=tools,
+            hint=self._frame.hint or None if self._frame else None,
             calls=tuple(watch.facts for watch in self._watches),
         )
 
@@ -237,11 +248,12 @@ class Turn:
 
         async def fit(room: Room) -> Prompt:
             frame = frame_for(history(), machinery.runtime.preset, list(self._messages), room, self.id, tools)
-            frame.recalled = self._recalled
+            frame.recalled = self._frame.recalled if self._frame else None
             frame.system = structure.instruct(frame.system) if structure else frame.system
+            await machinery.ahead.give_way_to(frame)
             prompt = await machinery.context.fit(frame, room)
             self._messages = frame.fitted or self._messages
-            self._recalled, self._offered_tools = frame.recalled, bool(prompt.tools)
+            self._frame, self._offered_tools = frame, bool(prompt.tools)
             return (
                 prompt._replace(messages=[*prompt.messages, *self._corrections])
                 if self._corrections
@@ -267,6 +279,7 @@ class Turn:
                 "Try again, or check the preset's stop strings and the server's log."
             )
         self._keep(completion)
+        self._last = self._frame and Exchange(self._frame, target, completion.prompt, self._messages[-1])
         if (
             not self._corrections and completion.prompt.is_all_text
         ):  # else the prompt's own count is no measure
@@ -288,7 +301,11 @@ class Turn:
             self._usage.completion_tokens + completion.usage.completion_tokens,
         )
         if self._first_token is None:
-            self._first_token = completion.first_token_seconds
+            cached, size = completion.cached_tokens, completion.usage.prompt_tokens
+            self._cached_share = round(cached / size, 2) if size and cached is not None else None
+            if (waited := completion.first_token_seconds) is not None:
+                # The user has waited for the model's load and for any summary too.
+                self._first_token = time.perf_counter() - completion.seconds + waited - self._started
         self._speed, self._logprobs = completion.speed() or self._speed, completion.logprobs
 
     async def _ask_user(self, call: int, tool: str, arguments: dict[str, Any]) -> Answer:

@@ -6,13 +6,14 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from lemon_widgets.errors import LemonError
+from lemon_widgets.session.ahead import Ahead
 from lemon_widgets.session.asking import waiter
 from lemon_widgets.status import Status
 
 
 class Work:
-    def __init__(self, status: Status) -> None:
-        self._status = status
+    def __init__(self, status: Status, ahead: Ahead) -> None:
+        self._status, self._ahead = status, ahead
         self._lock = asyncio.Lock()
         self._task: asyncio.Task[Any] | None = None
         self._for_cell = False
@@ -31,8 +32,11 @@ class Work:
         return self._why_closed is not None
 
     @contextlib.asynccontextmanager
-    async def alone(self) -> AsyncIterator[None]:
-        """Wait for the work in hand, and then be the work that Stop ends."""
+    async def alone(self, *, is_message: bool = False) -> AsyncIterator[None]:
+        """Wait for the work in hand, and then be the work that Stop ends.
+
+        What is being done ahead is dropped, except for a message, which may have a use for it.
+        """
         if self.is_busy:
             self._status.say("Waiting for the work in hand to finish.")
         if cell := waiter.get():
@@ -40,6 +44,8 @@ class Work:
         async with self._lock:
             if self._why_closed:
                 raise LemonError(self._why_closed)
+            if not is_message:
+                self._ahead.stop()
             self._task, self._for_cell = asyncio.current_task(), cell is not None
             if cell:
                 cell.is_queued = False
@@ -51,6 +57,7 @@ class Work:
                 self._status.changed()
 
     def stop(self) -> None:
+        self._ahead.stop()
         if self._task:
             self._task.cancel()
 
@@ -60,5 +67,6 @@ class Work:
         self._why_closed = why
         self.stop()
         async with self._lock:
+            self._ahead.stop()  # the work in hand may have ended with a reply
             yield
         self._status.say(why)

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from lemon_widgets.context.estimate import estimate_tokens
 
 _DESCRIPTION = 90  # characters
+_HEADING_TOKENS = 16
 
 
 def listing(descriptions: Mapping[str, str], budget: int) -> str | None:
@@ -21,8 +22,12 @@ def listing(descriptions: Mapping[str, str], budget: int) -> str | None:
     )
 
 
-def best_matches(descriptions: Mapping[str, str], request: str, budget: int) -> str:
-    """The tools that share the rarest words with `request`."""
+def best_matches(descriptions: Mapping[str, str], request: str, budget: int) -> list[str]:
+    """A line for each of the tools that share the rarest words with `request`."""
+    from lemon_widgets.context.terms import is_small_talk
+
+    if is_small_talk(request):
+        return []
     names = {name: _words(name) for name in descriptions}
     words = {name: names[name] | _words(text) for name, text in descriptions.items()}
     frequency = Counter(word for bag in words.values() for word in bag)
@@ -33,13 +38,14 @@ def best_matches(descriptions: Mapping[str, str], request: str, budget: int) -> 
             math.log(len(words) / frequency[w]) * (3 if w in names[name] else 1) for w in wanted & words[name]
         )
 
-    lines = ["Tools that may suit the next message (enable one before you call it):"]
+    lines: list[str] = []
+    room = budget - _HEADING_TOKENS
     for name in sorted(descriptions, key=score, reverse=True):
         line = _line(name, descriptions[name])
-        if estimate_tokens("\n".join([*lines, line])) > budget or (score(name) <= 0 and len(lines) > 3):
+        if estimate_tokens("\n".join([*lines, line])) > room or (score(name) <= 0 and len(lines) >= 3):
             break
         lines.append(line)
-    return "\n".join(lines) if len(lines) > 1 else ""
+    return lines
 
 
 def _line(name: str, description: str) -> str:

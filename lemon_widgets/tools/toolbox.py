@@ -150,8 +150,8 @@ class Toolbox:
         self._this_turn.add(name)
         self.evicted.discard(name)
 
-    def introduce(self, request: str, scope: object, budget: int) -> str:
-        """Prepare the listing. Returns what must go beside the request, because it changes with it.
+    def introduce(self, request: str, scope: object, budget: int) -> list[str]:
+        """Prepare the listing. Returns the lines that must go beside the request, because they change with it.
 
         Evicted tools come back when `scope`, the window and the conversation, is another.
         """
@@ -160,7 +160,7 @@ class Toolbox:
         descriptions = {name: entry.tool.description for name, entry in self.catalogue.items()}
         whole = listing(descriptions, budget)
         self._listing = f" The tools:\n{whole}" if whole else f" There are {len(descriptions)} tools."
-        return "" if whole else best_matches(descriptions, request, budget)
+        return [] if whole else best_matches(descriptions, request, budget)
 
     def meta_schemas(self) -> list[dict[str, Any]]:
         schemas = [schema_of(tool, name) for name, tool in self.meta_tools.items()]
@@ -175,8 +175,8 @@ class Toolbox:
         sent = [name for name in self._enabled if name in self.catalogue and name not in self.evicted]
         return [n for n in sent if n not in self._this_turn], [n for n in sent if n in self._this_turn]
 
-    def evict(self, name: str) -> None:
-        self.evicted.add(name)
+    def evict(self, names: Iterable[str]) -> None:
+        self.evicted.update(names)
 
     def entry(self, name: str) -> Entry:
         if name in self.meta_tools:

@@ -14,21 +14,24 @@ class Context(Part):
         return {"message": ""}
 
     def draw(self, now: Snapshot) -> dict[str, Any]:
-        context, summarised = _context(now), now.conversation.summarised
+        context = _context(now)
+        summarised, is_ready = context.summarised, context.summarised > now.conversation.summarised
         whole = now.conversation.length - summarised
         facts = [
             f"The first {_turns(summarised)} sent as a summary." if summarised else "",
             f"{'The last ' * bool(summarised)}{_turns(whole)} sent word for word." if whole else "",
             "Nothing has been said yet." * (not now.conversation.length),
             "Part of the summary is extracts, which were made without the model." * context.has_extracts,
+            "That summary is new. It can be corrected once the next message has used it." * is_ready,
             "The window is nearly full, so older turns will be summarised first." * context.must_shrink,
         ]
         value = {
             "meter": meter(now),
             "about": " ".join(filter(None, facts)),
-            "summary": context.summary if summarised or context.summary else None,
-            "canCompact": whole > 0,
+            "summary": context.summary if now.conversation.summarised or context.summary else None,
+            "canCompact": now.conversation.length > now.conversation.summarised,
             "canUndo": context.can_undo,
+            "worksAhead": context.works_ahead,
             # The browser fetches the request again whenever this value changes.
             "stamp": [now.conversation.head, now.preset.system_prompt],
         }
@@ -43,6 +46,10 @@ class Context(Part):
             {"role": message.role, "text": _text(message, context.summary)} for message in prompt.messages
         ]
         return {"messages": tools + messages, "tokens": prompt.tokens}
+
+    @action(waits=False)
+    def work_ahead(self, on: bool) -> None:
+        self._session.work_ahead = on
 
     @action(waits=True)
     def compact(self) -> None:
