@@ -1,89 +1,123 @@
-"""Long conversations on small windows, beside truncation and a rolling summary: `python -m benchmarks.context`."""
+"""What a user waits for in a long conversation, and what the model is told: `python -m benchmarks.context`."""
 
 import argparse
 import contextlib
 import functools
+import itertools
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import astuple
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import lemon_widgets as lw
-from benchmarks.conversations import Message, Question, airline, planted
-from benchmarks.loopback import serving
-from benchmarks.playback import PLAIN_REPLY, TOKENIZER, Model, ModelHandler, OverflowedError, Tally
-from benchmarks.report import progress, require, table, verdict
-from benchmarks.strategies import RealSession, RollingSummary, Strategy, Truncation, Turn, schemas_of
+from benchmarks.conversations import Conversation, Message, airline, talks, turns_of
+from benchmarks.loopback import MODEL, serving
+from benchmarks.playback import EMBEDDER, TOKENIZER, Model, ModelHandler, OverflowedError, encode, prompt_ids
+from benchmarks.report import progress, require, table
+from benchmarks.strategies import (
+    FullText,
+    FullTextSearch,
+    RealSession,
+    RollingSummary,
+    Strategy,
+    Truncation,
+    schemas_of,
+)
+from lemon_widgets.context.recall import RecallIndex
 
-Conversation = tuple[list[Message], list[Question]]
-
-_OURS = "lemon_widgets"
-_BASELINES = {"truncation": Truncation, "rolling summary": RollingSummary}
-_WINDOWS = (2048, 4096, 8192)
-_SEEDS = range(1000, 1004)
-_TURNS = 300
-_TARGET_WINDOW, _TARGET = 4096, 0.7
+_SESSIONS: dict[str, dict[str, Any]] = {
+    "lemon_widgets": {},
+    "lemon_widgets with MiniLM": {"embedding_model": EMBEDDER},
+    "lemon_widgets with no pause": {"work_ahead": False},
+}
+_BASELINES = {"truncation": Truncation, "rolling summary": RollingSummary, "summary and FTS5": FullText}
+_WINDOW = 4096
+_OTHER_WINDOWS = (1024, 2048, 8192)
 _HEADER = [
-    "Window",
     "Strategy",
+    "Window",
     "Failed turns",
-    "Refused calls",
-    "Replies short of room",
-    "Summary calls",
-    "Largest summary call",
-    "Prompt repeated",
-    "Fact in the prompt",
+    "Read a turn",
+    "To the message",
+    "Worst turn",
+    "Read between turns",
+    "Evidence",
 ]
+
+
+@dataclass
+class Tally:
+    # For each turn from the one that outgrows the window: the tokens read before its first token, and after its last.
+    waits: list[int] = field(default_factory=list)
+    between: list[int] = field(default_factory=list)
+    messages: list[int] = field(default_factory=list)
+    found: list[bool] = field(default_factory=list)
+    failed: int = 0
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--talks", choices=["unseen", "tuning"], default="unseen")
+    parser.add_argument("--airline", type=Path, metavar="PATH", help="tau-bench's airline conversations")
     parser.add_argument(
-        "--airline", type=Path, metavar="PATH", help="tau-bench's airline conversations, as JSON lines"
+        "--plot", type=Path, metavar="PATH", help="where to draw the first conversation's waits"
     )
-    path = parser.parse_args().airline
-    if path and not path.is_file():
-        parser.error(f"there is no file {path}")
-    print(require("tokenizers", "huggingface-hub"), f"Counted with {TOKENIZER}.")
-    sets: dict[str, tuple[list[Conversation], tuple[int, ...]]] = {
-        "Planted facts": ([planted(seed, _TURNS) for seed in _SEEDS], _WINDOWS),
-        "1,000 turns": ([planted(_SEEDS.stop, 1000)], _WINDOWS[:1]),
-    }
-    if path:
-        sets["Airline"] = list(airline(path)), _WINDOWS
+    options = parser.parse_args()
+    if options.airline and not options.airline.is_file():
+        parser.error(f"there is no file {options.airline}")
+    print(require("tokenizers", "huggingface-hub", "matplotlib"), f"Counted with {TOKENIZER}.")
+    written, ours = talks(options.talks), next(iter(_SESSIONS))
+    cases = [(name, _WINDOW) for name in (*_SESSIONS, *_BASELINES)] + [
+        (ours, size) for size in _OTHER_WINDOWS
+    ]
+    tallies = _compare(f"Conversations in talks/{options.talks}", written, cases)
+    _compare_searches(written)
+    if options.plot:
+        from benchmarks.waits import plot
+
+        plot(
+            {name: tallies[name, _WINDOW][0].waits for name in (ours, "rolling summary", "truncation")},
+            options.plot,
+        )
+    if options.airline:
+        cases = [(name, _WINDOW) for name in (ours, *_BASELINES)] + [(ours, 2048)]
+        _compare("Airline", list(airline(options.airline)), cases)
+
+
+def _compare(
+    title: str, conversations: list[Conversation], cases: list[tuple[str, int]]
+) -> dict[tuple[str, int], list[Tally]]:
+    progress(title)
     with ProcessPoolExecutor(2) as pool:
-        jobs = {
-            title: {
-                (window, name): [pool.submit(_run, name, window, each) for each in conversations]
-                for window in windows
-                for name in (_OURS, *_BASELINES)
-            }
-            for title, (conversations, windows) in sets.items()
-        }
-        for title, cases in jobs.items():
-            progress(title)
-            tallies = {key: _total([job.result() for job in case]) for key, case in cases.items()}
-            _print(title, len(sets[title][0]), tallies)
+        jobs = {case: [pool.submit(run, *case, each) for each in conversations] for case in cases}
+        tallies = {case: [job.result() for job in each] for case, each in jobs.items()}
+    turns = sum(len(turns_of(messages)) for messages, _ in conversations)
+    questions = sum(len(questions) for _, questions in conversations)
+    print(f"\n### {title}\n\nConversations: {len(conversations)}. Turns: {turns}. Questions: {questions}.\n")
+    print(table(_HEADER, (row(*case, each) for case, each in tallies.items())), flush=True)
+    return tallies
 
 
-def _run(name: str, window: int, conversation: Conversation) -> Tally:
+def run(name: str, window: int, conversation: Conversation) -> Tally:
     logging.getLogger("lemon_widgets").setLevel(logging.ERROR)
-    (messages, questions), model = conversation, Model(window)
-    tally = model.tally
+    (messages, questions), model, tally, size = conversation, Model(window), Tally(), 0
     with _strategy(name, model, messages) as strategy:
-        for turn in _turns(messages):
-            model.script = [message for message in turn if message["role"] == "assistant"]
-            tally.turns += 1
+        for turn in turns_of(messages):
+            model.begin([message for message in turn if message["role"] == "assistant"])
             with _counting_failure(tally):
                 strategy.play(turn)
-        model.tally, model.script = Tally(), []  # the questions' calls are not the conversation's
+            if (size := size + len(prompt_ids(turn, []))) > window:
+                tally.waits.append(model.waited)
+                tally.between.append(model.read_after)
+                tally.messages.append(len(encode(turn[0]["content"])))
         for question in questions:
-            tally.questions += 1
+            model.begin([])
             with _counting_failure(tally):
                 strategy.ask(question.text)
-                tally.found += question.evidence in model.last_prompt
+            tally.found.append(question.evidence in model.last_prompt)
     return tally
 
 
@@ -93,11 +127,18 @@ def _strategy(name: str, model: Model, messages: list[Message]) -> Iterator[Stra
         yield _BASELINES[name](model, schemas_of(messages))
         return
     with (
-        serving(functools.partial(ModelHandler, model)) as url,
         tempfile.TemporaryDirectory() as folder,
-        contextlib.closing(RealSession(url, Path(folder), schemas_of(messages))) as strategy,
+        lw.Session("engine", directory=folder, base_url="embedded") as engine,  # it starts only for MiniLM
+        serving(functools.partial(ModelHandler, model, functools.partial(_embed, engine))) as url,
+        contextlib.closing(
+            RealSession(url, MODEL, Path(folder), schemas_of(messages), **_SESSIONS[name])
+        ) as ours,
     ):
-        yield strategy
+        yield ours
+
+
+def _embed(engine: lw.Session, texts: list[str]) -> list[list[float]]:
+    return engine.embed(texts, EMBEDDER)
 
 
 @contextlib.contextmanager
@@ -111,43 +152,32 @@ def _counting_failure(tally: Tally) -> Iterator[None]:
         progress(f"A turn failed: {error}")
 
 
-def _turns(messages: list[Message]) -> list[Turn]:
-    """Each user message with all that answers it."""
-    turns: list[Turn] = []
-    for message in messages:
-        if message["role"] == "user":
-            turns.append([])
-        turns[-1].append(message)
-    return [turn if turn[-1]["role"] == "assistant" else [*turn, PLAIN_REPLY] for turn in turns]
+def row(name: str, window: int, tallies: list[Tally]) -> list[object]:
+    waits, between, messages, found = (
+        list(itertools.chain.from_iterable(getattr(tally, column) for tally in tallies))
+        for column in ("waits", "between", "messages", "found")
+    )
+    read = [f"{sum(waits) / len(waits):,.0f}", f"{sum(waits) / sum(messages):.1f}×", f"{max(waits):,}"]
+    rest = [f"{sum(between) / len(between):,.0f}", f"{sum(found) / len(found):.0%}"]
+    return [name, f"{window:,}", sum(tally.failed for tally in tallies), *read, *rest]
 
 
-def _total(tallies: list[Tally]) -> Tally:
-    total = Tally(*map(sum, zip(*map(astuple, tallies), strict=True)))
-    total.largest_summary = max(tally.largest_summary for tally in tallies)
-    return total
+def _compare_searches(conversations: list[Conversation]) -> None:
+    """The searches alone, each over a whole conversation."""
 
+    def evidence(search: Callable[[], RecallIndex | FullTextSearch], budget: int) -> str:
+        found = []
+        for messages, questions in conversations:
+            index = search()
+            index.add((message["role"], message["content"]) for message in messages)
+            for question in questions:
+                lines = index.find(question.text, budget, lambda line: len(encode(line)))
+                found.append(question.evidence in "\n".join(lines))
+        return f"{sum(found) / len(found):.0%}"
 
-def _print(title: str, conversations: int, tallies: dict[tuple[int, str], Tally]) -> None:
-    ours = {window: tally for (window, name), tally in tallies.items() if name == _OURS}
-    first = next(iter(ours.values()))
-    print(f"\n### {title}\n")
-    print(f"Conversations: {conversations}. Turns: {first.turns:,}. Questions: {first.questions}.\n")
-    print(table(_HEADER, (_row(*key, tally) for key, tally in tallies.items())))
-    targets = {
-        "No turn fails": not any(tally.failed for tally in ours.values()),
-        "No summary call passes half the window": all(t.largest_summary <= w / 2 for w, t in ours.items()),
-    }
-    if tally := ours.get(_TARGET_WINDOW):
-        target = f"The fact is in {_TARGET:.0%} of prompts at {_TARGET_WINDOW:,}"
-        targets[target] = tally.found >= _TARGET * tally.questions
-    print("\n" + " ".join(f"{target}: {verdict(met)}." for target, met in targets.items()), flush=True)
-
-
-def _row(window: int, name: str, tally: Tally) -> list[object]:
-    largest = f"{tally.largest_summary / window:.0%}" if tally.summaries else ""
-    counts = tally.failed, tally.refused, tally.cramped, tally.summaries
-    shares = f"{tally.repeated / tally.sent:.0%}", f"{tally.found / tally.questions:.0%}"
-    return [f"{window:,}", name, *counts, largest, *shares]
+    searches = {"lemon_widgets": RecallIndex, "one FTS5 query": FullTextSearch}
+    rows = ([name, evidence(search, 500), evidence(search, 1000)] for name, search in searches.items())
+    print("\n" + table(["Search", "Evidence in 500 tokens", "In 1,000"], rows), flush=True)
 
 
 if __name__ == "__main__":

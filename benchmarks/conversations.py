@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import Any
 
 Message = dict[str, Any]
+Turn = list[Message]
+
+# For a question, and for a turn whose recording ends without an answer.
+PLAIN_REPLY = {"role": "assistant", "content": "All right."}
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,28 @@ class Question:
 
     text: str
     evidence: str
+    answer: str = ""
+
+
+Conversation = tuple[list[Message], list[Question]]
+
+_TALKS = Path(__file__).parent / "talks"
+
+
+def talks(folder: str) -> list[Conversation]:
+    """The written conversations in `talks/tuning` or `talks/unseen`. A model wrote them and their questions."""
+    return [_talk(path.read_text(encoding="utf-8")) for path in sorted((_TALKS / folder).glob("*.txt"))]
+
+
+def _talk(text: str) -> Conversation:
+    """A line that begins with "> " is the user's. A question's line is: question | answer | evidence."""
+    said, asked = (filter(None, part.splitlines()) for part in text.split("# Questions\n"))
+    messages = [
+        {"role": "user" if line.startswith("> ") else "assistant", "content": line.removeprefix("> ")}
+        for line in said
+    ]
+    rows = (line.split(" | ") for line in asked)
+    return messages, [Question(question, evidence, answer) for question, answer, evidence in rows]
 
 
 # statement | a question that invites it | the bare reply | values | direct, reworded, paraphrased question
@@ -77,7 +103,17 @@ _OPENERS = "By the way, |Before I forget, |Funny thing: |Oh, and |I meant to say
 _ACKNOWLEDGEMENTS = "Good to know.|Thanks for telling me.|That is interesting!|I see.|Noted."
 
 
-def planted(seed: int, turns: int) -> tuple[list[Message], list[Question]]:
+def turns_of(messages: list[Message]) -> list[Turn]:
+    """Each user message with all that answers it."""
+    turns: list[Turn] = []
+    for message in messages:
+        if message["role"] == "user":
+            turns.append([])
+        turns[-1].append(message)
+    return [turn if turn[-1]["role"] == "assistant" else [*turn, PLAIN_REPLY] for turn in turns]
+
+
+def planted(seed: int, turns: int) -> Conversation:
     """Chatter of `turns` exchanges, with facts in its first three quarters.
 
     Each kind of fact is told of the user and of three other people, a third of the time as the bare reply
@@ -114,7 +150,7 @@ def planted(seed: int, turns: int) -> tuple[list[Message], list[Question]]:
     return messages, _answerable(questions, messages)
 
 
-def airline(path: Path) -> Iterator[tuple[list[Message], list[Question]]]:
+def airline(path: Path) -> Iterator[Conversation]:
     """Tau-bench's recorded airline conversations, joined ten at a time, without system messages."""
     recorded = [json.loads(line)["messages"] for line in path.read_text(encoding="utf-8").splitlines()]
     for start in range(0, len(recorded), 10):

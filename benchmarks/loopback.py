@@ -25,9 +25,13 @@ class Handler(BaseHTTPRequestHandler):
     def chat(self, request: Json) -> None:
         raise NotImplementedError
 
+    def models(self) -> list[str]:
+        return [MODEL]
+
     def do_GET(self) -> None:
         if self.path.endswith("/v1/models"):
-            self.answer({"data": [{"id": MODEL, "owned_by": "llamacpp", "meta": {"n_ctx": self.window()}}]})
+            about = {"owned_by": "llamacpp", "meta": {"n_ctx": self.window()}}
+            self.answer({"data": [{"id": name} | about for name in self.models()]})
         elif "/props" in self.path:
             self.answer({"chat_template_caps": {"supports_tools": True}})
         else:

@@ -1,22 +1,21 @@
-"""A stand-in model that counts with a real tokenizer, plays back recorded replies, and keeps score."""
+"""A stand-in model that counts with a real tokenizer, plays back recorded replies, and has one slot's cache."""
 
 import functools
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
-from benchmarks.conversations import Message
-from benchmarks.loopback import Handler, Json
+from benchmarks.conversations import PLAIN_REPLY, Message
+from benchmarks.loopback import MODEL, Handler, Json
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SUMMARY_REQUEST = "Summarise this conversation in at most {words} words.\n\n{text}\n\nSummary:"
-# For a question, and for a turn whose recording ends without an answer.
-PLAIN_REPLY = {"role": "assistant", "content": "All right."}
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
-_SUMMARY = re.compile(r"Summarise [^\n]* at most (\d+) words[^\n]*\n\n(.*)\n\nSummary:", re.DOTALL)
+_WORDS = re.compile(r"at most (\d+) words")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _SENTENCE_WORDS = 20
+_OPENING = "<|im_start|>assistant\n"
 
 
 class OverflowedError(Exception):
@@ -53,7 +52,7 @@ def prompt_ids(messages: list[Message], tools: list[Json]) -> list[int]:
         pieces.insert(
             messages[0]["role"] == "system", "\n".join(["<tools>", *map(json.dumps, tools), "</tools>"])
         )
-    return [token for piece in (*pieces, "<|im_start|>assistant\n") for token in encode(piece)]
+    return [token for piece in (*pieces, _OPENING) for token in encode(piece)]
 
 
 def summarise(text: str, words: int, tokens: int) -> str:
@@ -66,45 +65,37 @@ def summarise(text: str, words: int, tokens: int) -> str:
     return " ".join(kept)
 
 
-@dataclass
-class Tally:
-    turns: int = 0
-    failed: int = 0
-    refused: int = 0
-    cramped: int = 0
-    summaries: int = 0
-    largest_summary: int = 0
-    sent: int = 0
-    repeated: int = 0
-    questions: int = 0
-    found: int = 0
-
-
 class Model:
     def __init__(self, window: int) -> None:
-        self.window, self.tally = window, Tally()
-        self.script: list[Message] = []
-        self.last_prompt = ""
-        self._previous: list[int] = []
+        self.window = window
+        self._cache: list[int] = []
+        self.begin([])
 
-    def complete(
-        self, messages: list[Message], tools: list[Json], limit: int | None = None
-    ) -> tuple[Message, int]:
-        """The reply and the prompt's size. Raises `OverflowedError` for a prompt that fills the window."""
-        ids, tally = prompt_ids(messages, tools), self.tally
+    def begin(self, script: list[Message]) -> None:
+        """Start a turn, which has these replies."""
+        self._script, self.last_prompt = script, ""
+        # The tokens that were read up to the turn's first reply, and since its latest.
+        self.waited = self.read_after = 0
+
+    def complete(self, messages: list[Message], tools: list[Json], limit: int | None = None) -> Message:
+        """Raises `OverflowedError` for a prompt that fills the window. One with a `limit` is no turn's own."""
+        ids = prompt_ids(messages, tools)
         if len(ids) >= self.window:
-            tally.refused += 1
             raise OverflowedError(len(ids))
-        if limit and (request := _SUMMARY.fullmatch(messages[-1]["content"])):
-            tally.summaries += 1
-            tally.largest_summary = max(tally.largest_summary, len(ids) + limit)
-            return {"role": "assistant", "content": summarise(request[2], int(request[1]), limit)}, len(ids)
-        reply = self.script.pop(0) if self.script else PLAIN_REPLY
-        tally.cramped += len(ids) + len(encode(written(reply))) > self.window
-        tally.sent += len(ids)
-        tally.repeated += _common_start(ids, self._previous)
-        self._previous, self.last_prompt = ids, "\n".join(map(written, messages))
-        return reply, len(ids)
+        read = len(ids) - _common_start(ids, self._cache)
+        if self.last_prompt:
+            self.read_after = self.read_after + read if limit else 0
+        else:
+            self.waited += read
+        if limit:
+            head, _, text = messages[-1]["content"].partition("\n\n")
+            words = _WORDS.search(head)
+            reply = {"role": "assistant", "content": summarise(text, int(words[1]), limit) if words else "."}
+        else:
+            reply = self._script.pop(0) if self._script else PLAIN_REPLY
+            self.last_prompt = "\n".join(map(written, messages))
+        self._cache = prompt_ids([*messages, reply], tools)[: -len(encode(_OPENING)) - 1]
+        return reply
 
 
 def _common_start(first: list[int], second: list[int]) -> int:
@@ -113,8 +104,10 @@ def _common_start(first: list[int], second: list[int]) -> int:
 
 
 class ModelHandler(Handler):
-    def __init__(self, model: Model, *arguments: Any) -> None:
-        self._model = model
+    def __init__(
+        self, model: Model, embed: Callable[[list[str]], list[list[float]]], *arguments: Any
+    ) -> None:
+        self._model, self._embed = model, embed
         super().__init__(*arguments)
 
     def window(self) -> int:
@@ -123,14 +116,25 @@ class ModelHandler(Handler):
     def count(self, text: str) -> int:
         return len(encode(text))
 
+    def models(self) -> list[str]:
+        return [MODEL, EMBEDDER]
+
     def chat(self, request: Json) -> None:
+        if self.path.endswith("/embeddings"):
+            vectors = enumerate(self._embed(request["input"]))
+            self.answer({"data": [{"index": index, "embedding": vector} for index, vector in vectors]})
+            return
+        messages, tools = request["messages"], request.get("tools", [])
         try:
-            reply, size = self._model.complete(
-                request["messages"], request.get("tools", []), request.get("max_tokens")
-            )
+            reply = self._model.complete(messages, tools, request.get("max_tokens"))
         except OverflowedError as overflow:
             self.refuse(overflow.tokens)
             return
         calls = [call | {"index": index} for index, call in enumerate(reply.get("tool_calls") or ())]
         delta = {"content": reply.get("content")} | ({"tool_calls": calls} if calls else {})
-        self.stream([delta], size, self.count(written(reply)), "tool_calls" if calls else "stop")
+        self.stream(
+            [delta],
+            len(prompt_ids(messages, tools)),
+            self.count(written(reply)),
+            "tool_calls" if calls else "stop",
+        )

@@ -70,7 +70,7 @@ def test_values_in_tags_take_the_types_of_the_schema(session, lemonade):
     kinds = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "object"}
     schema = {"properties": {key: {"type": kinds[type(value)]} for key, value in values.items()}}
     session.add_tool(lw.Tool(name="echo", parameters=schema, function=dict))
-    lemonade.say(tagged("enable_tool", tools="echo"), tagged("echo", **values), tagged("echo"), "Done")
+    lemonade.say(tagged("enable_tool", tools=["echo"]), tagged("echo", **values), tagged("echo"), "Done")
     session.chat("Echo")
     assert [json.loads(result) for result in results(session)[1:]] == [values, {}]
 

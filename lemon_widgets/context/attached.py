@@ -78,7 +78,7 @@ class Attached:
             except SessionFileError as error:
                 self._status.notice(f"{error} It cannot be searched again.", once=True)
                 continue
-            found = index.find(question, room // len(documents), lambda line: count(line) + longest_name)
+            found = index.recall(question, room // len(documents), lambda line: count(line) + longest_name)
             lines += [f"{part.name}, {line}" for line in found]
         return lines
 

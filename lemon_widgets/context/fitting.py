@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lemon_widgets.backends.protocol import Backend
 from lemon_widgets.context.budget import NOMINAL_WINDOW, Budget, Compaction
-from lemon_widgets.context.past import Past
 from lemon_widgets.context.prompt import Frame, Parts, schema_text
 from lemon_widgets.context.shrinking import Shrinker, made_for
 from lemon_widgets.context.summariser import Summariser, Writer
@@ -21,6 +20,8 @@ from lemon_widgets.status import Status
 
 if TYPE_CHECKING:
     from lemon_widgets.context.attached import Attached
+    from lemon_widgets.context.meaning import Embed
+    from lemon_widgets.context.past import Past
 
 # How far back a document is still searched for each new question.
 _SEARCHED_TURNS = 50
@@ -51,9 +52,9 @@ class Context:
         generate: Generate,
         status: Status,
         settings: Compaction,
-        past: Past,
+        embed: "Embed | None",
     ) -> None:
-        self.settings, self.past = settings, past
+        self.settings, self._embed = settings, embed
         self._journal, self._runtime, self._generate, self._status = journal, runtime, generate, status
         self._counters: dict[tuple[Backend | None, str | None], Counter] = {}
         self._blocks: dict[Node, Block] = {}
@@ -73,9 +74,16 @@ class Context:
         return self._counters[key]
 
     def close(self) -> None:
-        self.past.close()
+        if "past" in vars(self):
+            self.past.close()
         if "_attached" in vars(self):
             self._attached.close()
+
+    @functools.cached_property
+    def past(self) -> "Past":
+        from lemon_widgets.context.past import Past  # most conversations never outgrow their window
+
+        return Past(self._embed, self._status)
 
     @functools.cached_property
     def _attached(self) -> "Attached":
@@ -107,7 +115,8 @@ class Context:
             held = cost(blocks, self.counter)
         frame.leave_out_hints_of(blocks)
         if frame.recalled is None:
-            await self.past.understand(view, frame.question)
+            if view.summarised:
+                await self.past.understand(view, frame.question)
             frame.recalled = self._recall(frame, view, blocks, held)
             await self.counter.learn_lines(frame.recalled)
         ceiling = self.budget(frame).turn_ceiling if frame.limit else None
@@ -181,7 +190,8 @@ class Context:
 
     async def _make_room(self, frame: Frame, recorded: View) -> View:
         view, parts, budget = recorded, Parts(frame, self.counter), self.budget(frame)
-        summariser, notices = self._summariser(frame, None), ()
+        summariser = self._summariser(frame, None)
+        notices: tuple[str, ...] = ()
         if budget.crowded and not frame.squeeze:
             self._status.notice(
                 f"The system prompt and the tool list are a fixed overhead of about {round(budget.fixed, -1):,} of "

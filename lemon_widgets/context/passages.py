@@ -13,26 +13,23 @@ _BREAKS = [
 
 
 class Passage(NamedTuple):
-    """A span of a message, with the terms of its statements and of its questions joined by spaces."""
+    """A span of a message."""
 
     speaker: str
     message: str
     start: int
     end: int
-    stated: str
-    asked: str
-    personal: bool
 
     @property
-    def terms(self) -> str:
-        return f"{self.stated} {self.asked}"
+    def text(self) -> str:
+        return self.message[self.start : self.end]
 
 
 def spans(message: str) -> Iterator[tuple[int, int]]:
     """Cover `message` with spans that each take a small part of a recall budget."""
     # Other scripts take several times more tokens per character, roughly as they take more bytes.
-    width = len(message.encode("utf-8", "surrogatepass")) / max(len(message), 1)
-    start, longest = 0, int(_LONGEST / max(width, 1) ** 1.3)
+    width = 1 if message.isascii() else len(message.encode("utf-8", "surrogatepass")) / len(message)
+    start, longest = 0, int(_LONGEST / width**1.3)
     # The slack keeps a message whole rather than leave a scrap at its end.
     while len(message) - start > longest * 4 // 3:
         found = (mark.match(message, start + longest // 3, start + longest) for mark in _BREAKS)
@@ -45,14 +42,13 @@ def spans(message: str) -> Iterator[tuple[int, int]]:
 class Quotes:
     """Lines within a budget. Adjacent passages of a message join into one line."""
 
-    def __init__(self, passages: list[Passage], budget: int, count: Callable[[str], int]) -> None:
-        self._passages, self._left, self._count = passages, budget, count
+    def __init__(self, passages: list[Passage], budget: int, count: Callable[[str], int], held: str) -> None:
+        self._passages, self._left, self._count, self._held = passages, budget, count, f"{held}\n"
         self._runs: dict[tuple[int, int], tuple[str, int]] = {}
-        self._taken: set[int] = set()
 
     def take(self, row: int) -> bool:
-        """Quote a passage unless the same line is there already; False if it does not fit."""
-        if row in self._taken:
+        """Quote a passage unless it is there already, or in the held text; False if it does not fit."""
+        if f"{_quote(self._passages[row], self._passages[row])}\n" in self._held:
             return True
         joined = [run for run in self._runs if self._touches(row, run)]
         ends = [row, *(end for run in joined for end in run)]
@@ -67,7 +63,6 @@ class Quotes:
         for run in joined:
             del self._runs[run]
         self._runs[first, last], self._left = (line, cost), left
-        self._taken.add(row)
         return True
 
     def lines(self) -> list[str]:

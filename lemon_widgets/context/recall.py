@@ -1,131 +1,183 @@
 """Find the earlier messages that bear on a new one, to be quoted beside it."""
 
+import json
+import math
 import re
-from collections import Counter
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from lemon_widgets.context.passages import Passage, Quotes, spans
-from lemon_widgets.context.postings import Postings
-from lemon_widgets.context.ranking import Ranking
-from lemon_widgets.context.terms import PARTIAL, Vocabulary
+from lemon_widgets.context.reach import Reach, reach_of, sentences
+from lemon_widgets.context.scoring import Term, add_meaning, by_words
+from lemon_widgets.context.terms import forms_of, searchable
 
+_PEOPLE = ("user", "assistant")
 _LONGEST_SPEAKER = 160
-_QUERY_EDGE = 1000
-_TERMS_LOOKED_UP = 48
-_TERMS_SCORED = 20
-_PARTIAL_WEIGHT = 0.4
-_REPEATS = 3
+_MOST_KEYWORDS = 16
+# A term with more matches is common, and only its latest are read.
+_MOST_MATCHES = 2048
 _MISFITS = 6
+# The least share of its room that a message gets, and the part of its words' weight that earns it all.
+_LEAST_SHARE, _WELL_KNOWN = 1 / 8, 0.3
+# A passage is quoted if it has this part of the best score, or, for a remark, of the weight of its words.
+_BESIDE_THE_BEST, _STANDS_OUT = 0.2, 0.6
+# What a word outside the question counts for, and a passage by someone whom the question is not about.
+_ASIDE, _BYSTANDER = 0.4, 0.7
 
-_ABOUT_ASSISTANT = re.compile(r"\b(?:your|did you|you (?:\w+ed|said|told|gave|wrote))\b", re.IGNORECASE)
-_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
-_NAME = re.compile(r"\b[A-Z]\w+")
-_QUESTION_MARKS = ("?", "？", "؟")
-_SENTENCE_END = re.compile(r"(?<=[.!?؟])\s|(?<=[。！？\n])")
+_ABOUT_ASSISTANT = re.compile(r"\b(?:your|did you|you (?:\w+ed|said|told|gave|wrote))\b", re.I)
+_NAME = re.compile(r"(?<= )[A-Z][a-z]+")
+_MINE = re.compile(r"\b(?:my|our) ([a-z]+)\b", re.I)
+
+Count = Callable[[str], int]
+
+
+class Scope(NamedTuple):
+    """What a search takes in beside the words."""
+
+    # Only the passages before this one are searched.
+    end: int
+    # What the prompt holds already.
+    held: str = ""
+    # The passages that are nearest in meaning, each with a strength up to 1.
+    likeness: dict[int, float] | None = None
 
 
 class RecallIndex:
-    """A full-text index of a conversation, for use from one thread at a time.
+    """A full-text index of a conversation or a document, for use from one thread at a time.
 
     >>> index = RecallIndex()
     >>> index.add([("assistant", "What is your dog called?"), ("user", "Biscuit.")])
-    >>> index.find("Who are my dogs?", 100, len)
+    >>> index.recall("Who are my dogs?", 100, len)
     ['assistant: What is your dog called?', 'user: Biscuit.']
     """
 
     def __init__(self) -> None:
-        self._vocabulary = Vocabulary()
-        self._postings = Postings()
-        self._passages: list[Passage] = []
-        self._first_row: dict[int, int] = {}
-        self._repeats: dict[int, tuple[int, ...]] = {}
-        self._written: Counter[str] = Counter()
-        self._stated_length = 0
+        self.passages: list[Passage] = []
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        self._db.execute(
+            "CREATE VIRTUAL TABLE passage USING fts5(stated, asked, content='', columnsize=0, tokenize='porter ascii')"
+        )
 
     def add(self, messages: Iterable[tuple[str, str]]) -> None:
         """Append (speaker, text) pairs, in conversation order.
 
         A speaker is "user", "assistant", or a label such as 'tool get_user({"id": 1})'.
         """
-        start = len(self._passages)
-        self._passages += [passage for speaker, text in messages for passage in self._cut(speaker, text)]
-        self._postings.add(self._register(start))
+        with self._db:
+            self._db.executemany(
+                "INSERT INTO passage(rowid, stated, asked) VALUES (?, ?, ?)", self._cut(messages)
+            )
 
-    def find(self, query: str, budget: int, count: Callable[[str], int]) -> list[str]:
+    def close(self) -> None:
+        self._db.close()
+        self.passages = []
+
+    def find(self, query: str, budget: int, count: Count) -> list[str]:
         """Lines "speaker: text" in conversation order, with `sum(count(line) + 1) <= budget`."""
-        found = self._postings.search(self._query_terms(query), _TERMS_SCORED)
-        if not found:
-            return []
-        weights = {
-            term: rarity * (_PARTIAL_WEIGHT if term.startswith(PARTIAL) else 1)
-            for term, (rarity, _) in found.items()
-        }
-        usual_length = 1 + self._stated_length / len(self._passages)
-        names = frozenset(_NAME.findall(query[-_QUERY_EDGE:]))
-        ranking = Ranking(self._passages, weights, self._assistant_weight(query), usual_length, names)
-        seeds = ranking.seeds({term: rows for term, (_, rows) in found.items()})
-        # The latest repeats of a passage have neighbours of their own, such as a newer answer.
-        seeds += [row for seed in seeds[:8] for row in self._repeats.get(seed, ())]
-        quotes, misfits = Quotes(self._passages, budget, count), 0
-        for row in ranking.best_first(seeds):
-            misfits += not quotes.take(row)
-            if misfits == _MISFITS:
+        scope = Scope(len(self.passages))
+        terms = self._terms(reach_of(query), query, scope.end)
+        return self._quoted(self._scores(terms, query, scope), 0, Quotes(self.passages, budget, count, ""))
+
+    def recall(self, message: str, room: int, count: Count, scope: Scope | None = None) -> list[str]:
+        """`find`, for a message that may have no need of the past. It takes only the room that it has earned."""
+        reach, scope = reach_of(message), scope or Scope(len(self.passages))
+        terms = self._terms(reach, message, scope.end)
+        whole, known = sum(term.weight for term in terms), sum(t.weight for t in terms if t.stated or t.asked)
+        share = reach.share * (1 if scope.likeness else min(known / (whole or 1) / _WELL_KNOWN, 1))
+        quotes = Quotes(self.passages, int(room * max(share, _LEAST_SHARE)), count, scope.held)
+        return self._quoted(
+            self._scores(terms, message, scope), 0 if reach.asked else whole * _STANDS_OUT, quotes
+        )
+
+    def _cut(self, messages: Iterable[tuple[str, str]]) -> Iterator[tuple[int, str, str]]:
+        """Keep the passages, and give the row of the index for each."""
+        for name, message in messages:
+            speaker = name if len(name) <= _LONGEST_SPEAKER else name[: _LONGEST_SPEAKER - 1] + "…"
+            for start, end in spans(message):
+                if text := message[start:end].strip():
+                    # A tool's name and arguments say what every part of its result is about.
+                    label = speaker.removeprefix("tool ")
+                    stated, asked = _split_questions(text) if speaker in _PEOPLE else (f"{label} {text}", "")
+                    self.passages.append(Passage(speaker, message, start, end))
+                    yield len(self.passages) - 1, searchable(stated), asked and searchable(asked)
+
+    def _terms(self, reach: Reach, query: str, end: int) -> list[Term]:
+        words = [(word, 1.0) for word in _edges(reach.asked)] + [
+            (word, _ASIDE) for word in _edges(reach.others)
+        ]
+        mine, searches = set(_MINE.findall(query.casefold())), []
+        for word, worth in words:
+            searches.append((" OR ".join(f'"{form}"' for form in forms_of(word)), worth))
+            if len(word) >= 5:  # this joins what stemming misses, such as allergy and allergic
+                searches.append((f'"{word[:5]}"*', worth * 0.4))
+            if word in mine:  # and this tells "my dog" from other dogs
+                searches.append((f'"my {word}" OR "our {word}" OR "your {word}"', worth))
+        return [self._term(search, worth, end) for search, worth in searches]
+
+    def _term(self, search: str, worth: float, end: int) -> Term:
+        stated, asked = (self._rows(f"{column}: ({search})", end) for column in ("stated", "asked"))
+        matches = sum(
+            len(rows) * end / (end - min(rows)) if len(rows) == _MOST_MATCHES else len(rows)
+            for rows in (stated, asked)
+        )
+        rarity = math.log(1 + (max(end - matches, 0) + 0.5) / (max(matches, 1) + 0.5))
+        return Term(worth * rarity**1.3, set(stated), set(asked))
+
+    def _rows(self, search: str, end: int) -> list[int]:
+        latest = "SELECT rowid FROM passage WHERE passage MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
+        # One array is several times quicker to read than a row at a time.
+        [(array,)] = self._db.execute(
+            f"SELECT json_group_array(rowid) FROM ({latest})", (search, end, _MOST_MATCHES)
+        )
+        rows: list[int] = json.loads(array)
+        return rows
+
+    def _scores(self, terms: list[Term], query: str, scope: Scope) -> dict[int, float]:
+        is_bystander = self._bystanders(query, scope.end)
+
+        def worth(row: int) -> float:
+            """A long passage matches more by chance, and costs more to quote."""
+            passage = self.passages[row]
+            length: float = (max(passage.end - passage.start, 60) / 60) ** -0.2
+            return length * (_BYSTANDER if is_bystander(passage) else 1)
+
+        scores = by_words(terms, worth)
+        add_meaning(scores, scope.likeness or {})
+        return {row: score * worth(row) for row, score in scores.items() if 0 <= row < scope.end}
+
+    def _bystanders(self, query: str, end: int) -> Callable[[Passage], bool]:
+        """People state their own facts. A name is known by a transcript's "Ada: ", or by "Thanks, Ada!"."""
+        for name in _NAME.findall(query[-500:])[:4]:
+            named = [self.passages[row] for row in self._rows(f'"{name}"', end)[:100]]
+            signs = re.compile(rf"(?:[\[(].{{1,40}}[\])] )?{name}: ").match
+            if any(signs(passage.message) for passage in named):
+                return lambda passage: not signs(passage.message)
+            calls = re.compile(rf"(?:,|Hey|Hi|Thanks) {name}[.!?,]").search
+            if len(callers := [passage.speaker for passage in named if calls(passage.text)]) >= 3:
+                return _spoken_by(max(callers, key=callers.count))
+        return _spoken_by("user" if _ABOUT_ASSISTANT.search(query[-500:]) else "assistant")
+
+    def _quoted(self, scores: dict[int, float], least: float, quotes: Quotes) -> list[str]:
+        least, misfits = max(least, _BESIDE_THE_BEST * max(scores.values(), default=0)), 0
+        for score, row in sorted(((score, row) for row, score in scores.items()), reverse=True):
+            if score < least or (misfits := misfits + (not quotes.take(row))) == _MISFITS:
                 break
         return quotes.lines()
 
-    def close(self) -> None:
-        """Free the index. It cannot be used afterwards."""
-        self._vocabulary.close()
-        self._postings.close()
-        self._passages, self._first_row, self._repeats = [], {}, {}
 
-    def _cut(self, speaker: str, message: str) -> Iterator[Passage]:
-        if len(speaker) > _LONGEST_SPEAKER:
-            speaker = speaker[: _LONGEST_SPEAKER - 1] + "…"
-        # A tool's name and arguments say what every part of its result is about.
-        label = "" if speaker in ("user", "assistant") else speaker.removeprefix("tool ")
-        for start, end in spans(message):
-            if text := message[start:end].strip():
-                statements, questions = (f"{label} {text}", "") if label else _split_questions(text)
-                stated = self._vocabulary.terms(statements, speaker)
-                asked = [term for term in self._vocabulary.terms(questions, speaker) if term not in stated]
-                personal = bool(_FIRST_PERSON.search(statements))
-                yield Passage(speaker, message, start, end, " ".join(stated), " ".join(asked), personal)
+def _edges(words: list[str]) -> list[str]:
+    half = _MOST_KEYWORDS // 2
+    return words[:half] + words[half:][-half:]
 
-    def _register(self, start: int) -> Iterator[tuple[int, str]]:
-        """Take note of the passages from `start` on, and give the rows to index."""
-        for row, passage in enumerate(self._passages[start:], start):
-            self._stated_length += len(passage.stated)
-            if passage.speaker in ("user", "assistant"):
-                self._written[passage.speaker] += passage.end - passage.start
-            # Indexed once, a much repeated question neither makes its words common nor buries its answer.
-            terms = passage.terms
-            first = self._first_row.setdefault(hash(terms), row)
-            if first == row:
-                yield row, terms
-            else:
-                self._repeats[first] = (*self._repeats.get(first, ()), row)[-_REPEATS:]
 
-    def _query_terms(self, query: str) -> list[str]:
-        # What is asked about a pasted document stands before or after it.
-        if len(query) > 2 * _QUERY_EDGE:
-            query = f"{query[:_QUERY_EDGE]} {query[-_QUERY_EDGE:]}"
-        terms, half = self._vocabulary.query_terms(query), _TERMS_LOOKED_UP // 2
-        return terms if len(terms) <= _TERMS_LOOKED_UP else terms[:half] + terms[-half:]
-
-    def _assistant_weight(self, query: str) -> float:
-        """A wordy assistant matches more by chance; one that writes no more than the user is an equal."""
-        if _ABOUT_ASSISTANT.search(query[-_QUERY_EDGE:]):
-            return 1
-        share = (self._written["user"] + 1) / (self._written["assistant"] + 1)
-        return min(max(float(share**0.3), 0.65), 1)
+def _spoken_by(speaker: str) -> Callable[[Passage], bool]:
+    return lambda passage: passage.speaker == speaker
 
 
 def _split_questions(text: str) -> tuple[str, str]:
     """The statements of `text`, and its questions."""
-    if not any(mark in text for mark in _QUESTION_MARKS):
+    if "?" not in text and (text.isascii() or not ("？" in text or "؟" in text)):
         return text, ""
-    sentences = _SENTENCE_END.split(text)
-    statements = (sentence for sentence in sentences if not sentence.endswith(_QUESTION_MARKS))
-    questions = (sentence for sentence in sentences if sentence.endswith(_QUESTION_MARKS))
-    return " ".join(statements), " ".join(questions)
+    parts = [(sentence, sentence.endswith(("?", "？", "؟"))) for sentence in sentences(text)]
+    return " ".join(each for each, asks in parts if not asks), " ".join(each for each, asks in parts if asks)

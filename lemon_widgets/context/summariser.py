@@ -100,8 +100,7 @@ class Summariser:
                 report(Progress("Summarising earlier turns", done, len(wanted), "chunks"))
                 notes += await self._map(chunk)
             report(Progress("Merging the summaries"))
-            notes = await self._reduce(notes, share)
-        return notes
+            return await self._reduce(notes, share)
 
     def notices(self) -> tuple[str, ...]:
         """What the user should know of the summaries, once they are used."""

@@ -35,9 +35,12 @@ class Node:
     def messages(self) -> tuple[Message, ...]:
         """They are made when first needed, since most turns of a long file never are."""
         if self._messages is None:
-            stored = self.record.messages if isinstance(self.record, TurnRecord) else ()
-            self._messages = tuple(map(from_dict, stored))
+            self._messages = self.read_messages()
         return self._messages
+
+    def read_messages(self) -> tuple[Message, ...]:
+        """`messages`, for a pass over a whole history that should not keep them all."""
+        return tuple(map(from_dict, self.record.messages if isinstance(self.record, TurnRecord) else ()))
 
     @property
     def reply(self) -> Facts | None:

@@ -113,7 +113,8 @@ class Ahead:
             self._status.changed()
             if settled.view.compaction or settled.evicted:
                 await self._warm(replace(frame, current=[_STAND_IN]), last, generate)
-            await self._context.past.prepare(settled.view)
+            if settled.view.summarised:
+                await self._context.past.prepare(settled.view)
 
     async def _warm(self, frame: Frame, last: Exchange, generate: Generate) -> None:
         prompt = self._context.preview(frame).prompt

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from lemon_widgets.context.budget import Compaction
 from lemon_widgets.context.fitting import Context
-from lemon_widgets.context.past import Past
 from lemon_widgets.history import pending
 from lemon_widgets.history.journal import Journal
 from lemon_widgets.history.lines import named
@@ -45,9 +44,7 @@ def machinery_for(
             texts, embedding_model, True, fresh=False
         )
 
-    context = Context(
-        journal, runtime, ask, status, compaction, Past(embed if embedding_model else None, status)
-    )
+    context = Context(journal, runtime, ask, status, compaction, embed if embedding_model else None)
     ahead = Ahead(runtime, context, ask, journal, status)
     return Machinery(runtime, context, ask, toolbox, Caller(toolbox, limits), status, witness, ahead)
 

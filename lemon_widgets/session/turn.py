@@ -279,7 +279,8 @@ class Turn:
                 "Try again, or check the preset's stop strings and the server's log."
             )
         self._keep(completion)
-        self._last = self._frame and Exchange(self._frame, target, completion.prompt, self._messages[-1])
+        if self._frame:
+            self._last = Exchange(self._frame, target, completion.prompt, self._messages[-1])
         if (
             not self._corrections and completion.prompt.is_all_text
         ):  # else the prompt's own count is no measure

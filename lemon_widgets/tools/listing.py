@@ -24,9 +24,9 @@ def listing(descriptions: Mapping[str, str], budget: int) -> str | None:
 
 def best_matches(descriptions: Mapping[str, str], request: str, budget: int) -> list[str]:
     """A line for each of the tools that share the rarest words with `request`."""
-    from lemon_widgets.context.terms import is_small_talk
+    from lemon_widgets.context.terms import keywords  # most catalogues fit their listing
 
-    if is_small_talk(request):
+    if not keywords(request):
         return []
     names = {name: _words(name) for name in descriptions}
     words = {name: names[name] | _words(text) for name, text in descriptions.items()}

@@ -20,8 +20,14 @@ from lemon_widgets.tools.tool import Tool, ToolFailure, code_of, schema_of, tool
 META_TOOLS = ("enable_tool", "disable_tool", "get_tool_schema")
 BUILT_IN = "lemonade"
 
+
+def _one_as_list(value: object) -> object:
+    """A list written as text stays text, so that it is refused and then mended as any argument is."""
+    return [value] if isinstance(value, str) and not value.lstrip().startswith("[") else value
+
+
 # Small models often send one name where a list is due.
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[list[str], BeforeValidator(_one_as_list)]
 
 
 @dataclass(frozen=True)
