@@ -3,12 +3,14 @@
 import itertools
 import json
 import random
+import re
 import threading
 
 import pytest
 
 import lemon_widgets as lw
 from lemon_widgets.context.summariser import MAX_CHUNKS
+from lemon_widgets.history import nodes
 from lemon_widgets.message_dicts import to_dict
 from tests.conftest import eventually, noticed, texts, turns
 from tests.fakes import Raw, Say, call
@@ -299,6 +301,38 @@ def test_recalled_lines_are_counted_in_one_request(open_session, lemonade):
     assert [text for text in counted if text.startswith(("user:", "assistant:"))] == ["\n".join(lines)]
     counter = session._machinery.context.counter
     assert sum(map(counter._counts.get, lines)) + len(lines) - 1 == lemonade.count(counted[-1])
+
+
+def test_another_branch_recalls_nothing_of_this_one(small, lemonade):
+    def told(colour):
+        small.set_history([{"role": "user", "content": f"The kayak is {colour}."}, *turns(20, 60)[1:]])
+        small.chat("What colour is the kayak?")
+        return lemonade.chats[-1]["messages"][-1]["content"]
+
+    assert ("is red" in told("red"), "is red" in (later := told("blue")), "is blue" in later) == (
+        True,
+        False,
+        True,
+    )
+
+
+def test_a_backlog_is_read_only_as_far_as_the_first_message_needs(small, lemonade, monkeypatch):
+    small.set_history([{"role": "user", "content": "The kayak is red."}, *turns(5000, 9)[1:]])
+    read, from_dict = [], nodes.from_dict
+    monkeypatch.setattr(nodes, "from_dict", lambda message: read.append(1) or from_dict(message))
+    small.chat("Hello again")
+    assert len(read) < 1500
+    small.chat("What colour is the kayak?")
+    assert "The kayak is red." in lemonade.chats[-1]["messages"][-1]["content"]
+
+
+def test_a_caption_tells_the_wait_and_the_cached_share(session, lemonade, open_session):
+    lemonade.say(Raw.recorded("lemonade/chat-stream-with-usage"))
+    size = session.chat("One").usage.prompt_tokens
+    session.chat("Two")
+    first, second = (" ".join(turn.caption) for turn in open_session().snapshot(turns=2).conversation.turns)
+    assert re.search(rf"first token [\d.]+ s {10 / size:.0%} cached", first)
+    assert ("first token" in second, "cached" in second) == (True, False)
 
 
 def test_bad_settings():

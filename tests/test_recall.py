@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.conversations import planted
+from benchmarks.conversations import planted, talks
 from lemon_widgets.context.estimate import estimate_tokens
-from lemon_widgets.context.recall import RecallIndex
+from lemon_widgets.context.recall import RecallIndex, Scope
 from tests.samples import SAMPLES
 
 
@@ -158,6 +158,81 @@ def test_lines_are_verbatim_distinct_ordered_and_within_budget(texts, noise, bud
     sources = [int(line[5]) for line in lines]
     assert sources == sorted(sources)
     assert all(line[8:].strip("…") in texts[n] for n, line in zip(sources, lines, strict=True))
+
+
+def recalled(message, *facts, **scope):
+    with closing(RecallIndex()) as index:
+        index.add(among_chatter(*facts))
+        return index.recall(message, 800, estimate_tokens, Scope(len(index.passages), **scope))
+
+
+KAYAK = [("user", "The kayak is red, and it was a great day out."), ("assistant", "That sounds like fun.")]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Thanks, that's great",
+        "What a day! I missed the bus, and then the printer jammed.",
+        "That was fun to read. I am off to cook dinner now.",
+        "How do I boil an egg?",
+        "Really? Why?",
+    ],
+)
+def test_a_message_that_does_not_reach_back_recalls_nothing(message):
+    assert recalled(message, *KAYAK) == []
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "What colour is the kayak?",
+        "what colour was my kayak",
+        "I am selling things this spring. Write an advert for the kayak.",
+        "I forget the colour of the kayak.",
+        "Now describe kayak colours in a poem.",
+        "It is the red kayak.",
+        "Kayak de qué color",
+    ],
+)
+def test_a_question_an_order_or_a_close_match_recalls(message):
+    assert f"user: {KAYAK[0][1]}" in recalled(message, *KAYAK)
+
+
+def test_a_question_in_passing_takes_less_room_than_one_about_the_past():
+    news = "The telescope arrived on Friday, but clouds spoiled the weekend. "
+    passing, pointed = (
+        recalled(news + end) for end in ("Is a crater dusty?", "Did I say a crater is dusty?")
+    )
+    assert 0 < 4 * len(passing) < len(pointed)
+
+
+def test_what_the_prompt_holds_is_not_quoted():
+    fact, rest = f"user: {KAYAK[0][1]}", "assistant: That sounds like fun."
+    lines = recalled("What colour is the kayak?", *KAYAK, held=f"A summary.\n{fact}")
+    assert (fact in lines, rest in lines) == (False, True)
+
+
+def test_a_question_about_someone_prefers_what_they_said():
+    greetings = [("assistant", f"Good to hear from you, Ada. It is day {n}.") for n in range(3)]
+    hers, his = ("user", "Pottery fills the evenings."), ("assistant", "Pottery is too messy.")
+    for first, second in [("user", "assistant"), ("assistant", "user")]:
+        role = {"user": first, "assistant": second}
+        messages = [(role[who], text) for who, text in [*greetings, *chatter(9), hers, *chatter(9, 9), his]]
+        assert recall(messages, "Does Ada like pottery? Pottery!", 14) == [f"{first}: {hers[1]}"]
+
+
+def test_recalls_most_evidence_of_written_conversations_for_few_tokens():
+    found, spent = [], []
+    for messages, questions in talks("tuning"):
+        lines = [(message["role"], message["content"]) for message in messages]
+        with closing(RecallIndex()) as index:
+            index.add(lines)
+            found += [q.evidence in "\n".join(index.recall(q.text, 900, estimate_tokens)) for q in questions]
+            for row in range(60, len(lines), 2):
+                quoted = index.recall(lines[row][1], 900, estimate_tokens, Scope(row - 30))
+                spent.append(sum(map(estimate_tokens, quoted)))
+    assert (sum(found) / len(found) > 0.7, sum(spent) / len(spent) < 170) == (True, True)
 
 
 def test_recalls_most_planted_facts():

@@ -8,11 +8,14 @@ from lemon_widgets.context.terms import has_filler, is_filler, keywords
 _EDGE = 1000
 _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？\n])")
 _QUESTION = re.compile(
-    r"[?？؟]\W*$|^\W*(?:wh(?:at|ich|o|en|ere|y)s?|how|(?:did|do|can|could) (?:i|we|you))\b", re.I
+    r"[?？؟]\W*$|^\W*(?:wh(?:at|ich|o|en|ere|y)s?|how|(?:did|do|can|could) (?:i|we|you))\b[^!]*$", re.I
 )
-# An order begins with a verb and its object: "Draft a note", "Give me the code".
+# An order begins with a common verb, or with any word that has an object: "Chase up the bug".
 _ORDER = re.compile(
-    r"\W*(?:(?:please|now|and|so|ok),? )*(\w+) (?:an?|the|me|us|my|our|some|up|all|what)\b", re.I
+    r"\W*(?:(?:please|now|and|so|ok|then),? )*"
+    r"(?:(?:compare|describe|explain|find|give|list|quote|repeat|show|summari[sz]e|tell|translate|use|write)"
+    r"|(?P<verb>\w+) (?:an?|the|me|us|my|our|some|up|all|what))\b",
+    re.I,
 )
 _RECOLLECTION = re.compile(
     r"\b(?:remind|remember|recall|I (?:forg[eo]t|need)|earlier|(?:I|you|we) (?:said|told|mentioned))\b", re.I
@@ -49,5 +52,5 @@ def sentences(text: str) -> list[str]:
 
 
 def _asks(sentence: str) -> bool:
-    is_order = (order := _ORDER.match(sentence)) and not is_filler(order[1])
+    is_order = (order := _ORDER.match(sentence)) and not is_filler(order["verb"] or "")
     return bool(is_order or _QUESTION.search(sentence) or _RECOLLECTION.search(sentence))

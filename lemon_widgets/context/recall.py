@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from lemon_widgets.context.passages import Passage, Quotes, spans
-from lemon_widgets.context.reach import Reach, reach_of, sentences
+from lemon_widgets.context.reach import reach_of, sentences
 from lemon_widgets.context.scoring import Term, add_meaning, by_words
 from lemon_widgets.context.terms import forms_of, searchable
 
@@ -75,20 +75,23 @@ class RecallIndex:
 
     def find(self, query: str, budget: int, count: Count) -> list[str]:
         """Lines "speaker: text" in conversation order, with `sum(count(line) + 1) <= budget`."""
-        scope = Scope(len(self.passages))
-        terms = self._terms(reach_of(query), query, scope.end)
-        return self._quoted(self._scores(terms, query, scope), 0, Quotes(self.passages, budget, count, ""))
+        reach, scope = reach_of(query), Scope(len(self.passages))
+        terms = self._terms(reach.asked, 1, query, scope) + self._terms(reach.others, _ASIDE, query, scope)
+        return _quoted(self._scores(terms, query, scope), 0, Quotes(self.passages, budget, count, ""))
 
     def recall(self, message: str, room: int, count: Count, scope: Scope | None = None) -> list[str]:
         """`find`, for a message that may have no need of the past. It takes only the room that it has earned."""
         reach, scope = reach_of(message), scope or Scope(len(self.passages))
-        terms = self._terms(reach, message, scope.end)
-        whole, known = sum(term.weight for term in terms), sum(t.weight for t in terms if t.stated or t.asked)
-        share = reach.share * (1 if scope.likeness else min(known / (whole or 1) / _WELL_KNOWN, 1))
-        quotes = Quotes(self.passages, int(room * max(share, _LEAST_SHARE)), count, scope.held)
-        return self._quoted(
-            self._scores(terms, message, scope), 0 if reach.asked else whole * _STANDS_OUT, quotes
+        asked, others = (
+            self._terms(reach.asked, 1, message, scope),
+            self._terms(reach.others, _ASIDE, message, scope),
         )
+        # A question whose words were hardly ever used is about something new.
+        known = sum(term.weight for term in asked if term.stated or term.asked or scope.likeness)
+        share = reach.share * min(known / (_weight(asked) or 1) / _WELL_KNOWN, 1)
+        quotes = Quotes(self.passages, int(room * max(share, _LEAST_SHARE)), count, scope.held)
+        least = 0 if known else _weight(asked + others) * _STANDS_OUT
+        return _quoted(self._scores(asked + others, message, scope), least, quotes)
 
     def _cut(self, messages: Iterable[tuple[str, str]]) -> Iterator[tuple[int, str, str]]:
         """Keep the passages, and give the row of the index for each."""
@@ -102,18 +105,15 @@ class RecallIndex:
                     self.passages.append(Passage(speaker, message, start, end))
                     yield len(self.passages) - 1, searchable(stated), asked and searchable(asked)
 
-    def _terms(self, reach: Reach, query: str, end: int) -> list[Term]:
-        words = [(word, 1.0) for word in _edges(reach.asked)] + [
-            (word, _ASIDE) for word in _edges(reach.others)
-        ]
-        mine, searches = set(_MINE.findall(query.casefold())), []
-        for word, worth in words:
+    def _terms(self, words: list[str], worth: float, query: str, scope: Scope) -> list[Term]:
+        mine, half, searches = set(_MINE.findall(query.casefold())), _MOST_KEYWORDS // 2, []
+        for word in words[:half] + words[half:][-half:]:
             searches.append((" OR ".join(f'"{form}"' for form in forms_of(word)), worth))
             if len(word) >= 5:  # this joins what stemming misses, such as allergy and allergic
                 searches.append((f'"{word[:5]}"*', worth * 0.4))
             if word in mine:  # and this tells "my dog" from other dogs
                 searches.append((f'"my {word}" OR "our {word}" OR "your {word}"', worth))
-        return [self._term(search, worth, end) for search, worth in searches]
+        return [self._term(search, weight, scope.end) for search, weight in searches]
 
     def _term(self, search: str, worth: float, end: int) -> Term:
         stated, asked = (self._rows(f"{column}: ({search})", end) for column in ("stated", "asked"))
@@ -158,17 +158,17 @@ class RecallIndex:
                 return _spoken_by(max(callers, key=callers.count))
         return _spoken_by("user" if _ABOUT_ASSISTANT.search(query[-500:]) else "assistant")
 
-    def _quoted(self, scores: dict[int, float], least: float, quotes: Quotes) -> list[str]:
-        least, misfits = max(least, _BESIDE_THE_BEST * max(scores.values(), default=0)), 0
-        for score, row in sorted(((score, row) for row, score in scores.items()), reverse=True):
-            if score < least or (misfits := misfits + (not quotes.take(row))) == _MISFITS:
-                break
-        return quotes.lines()
+
+def _quoted(scores: dict[int, float], least: float, quotes: Quotes) -> list[str]:
+    least, misfits = max(least, _BESIDE_THE_BEST * max(scores.values(), default=0)), 0
+    for score, row in sorted(zip(scores.values(), scores, strict=True), reverse=True):
+        if score < least or (misfits := misfits + (not quotes.take(row))) == _MISFITS:
+            break
+    return quotes.lines()
 
 
-def _edges(words: list[str]) -> list[str]:
-    half = _MOST_KEYWORDS // 2
-    return words[:half] + words[half:][-half:]
+def _weight(terms: list[Term]) -> float:
+    return sum(term.weight for term in terms)
 
 
 def _spoken_by(speaker: str) -> Callable[[Passage], bool]:

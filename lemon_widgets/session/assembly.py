@@ -1,8 +1,9 @@
-"""Making the parts of a session, each with just the others that it needs, and closing them."""
+"""Making the parts of a session, each with just the others that it needs."""
 
 import functools
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from lemon_widgets.context.budget import Compaction
 from lemon_widgets.context.fitting import Context
@@ -14,10 +15,23 @@ from lemon_widgets.models.generate import generate
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.models.witness import Witness
 from lemon_widgets.presets.store import PresetStore
+from lemon_widgets.replay import kernel
+from lemon_widgets.replay.naming import session_path
 from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.seat import Arguments, Seat
+from lemon_widgets.replay.site import Site
 from lemon_widgets.replay.upgrade import upgraded
 from lemon_widgets.session.ahead import Ahead
+from lemon_widgets.session.asking import Asker
+from lemon_widgets.session.calls import Calls
+from lemon_widgets.session.choosing import Choosing
+from lemon_widgets.session.playing import Playing
+from lemon_widgets.session.reading import Reading
+from lemon_widgets.session.servers import Servers
+from lemon_widgets.session.summaries import Summaries
+from lemon_widgets.session.talk import Talk
 from lemon_widgets.session.turn import Machinery
+from lemon_widgets.session.work import Work
 from lemon_widgets.status import Status
 from lemon_widgets.tools.calling import Caller, ToolLimits
 from lemon_widgets.tools.lemon_tools import LemonTools
@@ -49,11 +63,64 @@ def machinery_for(
     return Machinery(runtime, context, ask, toolbox, Caller(toolbox, limits), status, witness, ahead)
 
 
-def open_player(path: Path, cell: str | None, status: Status, *, may_write: bool) -> Player:
-    journal = Journal(path, cell)
-    if may_write:
-        _recover_questions(journal, status)
-    return Player(journal)
+class Crew(NamedTuple):
+    """The parts that a session's methods hand their work to."""
+
+    seat: Seat
+    work: Work
+    asker: Asker
+    calls: Calls
+    talk: Talk
+    choosing: Choosing
+    reading: Reading
+    servers: Servers
+
+
+def crew_for(
+    machinery: Machinery, key: kernel.Key, player: Player, store: PresetStore, arguments: Arguments
+) -> Crew:
+    """Make them, and take a seat in the file's run."""
+    runtime, status = machinery.runtime, machinery.status
+    seat = Seat(runtime, machinery.toolbox, store, status, arguments)
+    work, asker = Work(status, machinery.ahead), Asker(machinery, player, seat)
+    summaries = Summaries(machinery, asker, player.journal)
+    calls = Calls(work, player, seat, Playing(player, seat, asker, summaries).play)
+    player.join(seat, may_echo=not kernel.repeats_the_first(key))
+    runtime.note_restored()
+    return Crew(
+        seat,
+        work,
+        asker,
+        calls,
+        Talk(calls, player, asker, summaries, runtime, status),
+        Choosing(calls, player, seat, runtime),
+        Reading(calls, player, seat, runtime, store),
+        Servers(machinery, work, calls),
+    )
+
+
+def open_player(
+    name: str | None, directory: Path, site: Site | None, status: Status, *, may_write: bool
+) -> tuple[kernel.Key, Player]:
+    """The player of a session's file, which other sessions of this kernel may have opened already."""
+    path, notice = session_path(name, directory, site)
+
+    def read() -> Player:
+        journal = Journal(path, site and site.cell)
+        if may_write:
+            _recover_questions(journal, status)
+        return Player(journal)
+
+    key = kernel.Key(path, only_replays=not may_write)
+    player = kernel.player_for(key, site, read)
+    if notice:
+        status.notice(notice)
+    if name is None and may_write and kernel.others_on(key, site):
+        status.notice(
+            f"Another cell has a session on {path.name} too, and the two share one conversation. "
+            'For a separate one, give it a name: Session("name").'
+        )
+    return key, player
 
 
 def _recover_questions(journal: Journal, status: Status) -> None:

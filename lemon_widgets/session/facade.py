@@ -22,23 +22,14 @@ from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay import kernel
-from lemon_widgets.replay.naming import session_path
-from lemon_widgets.replay.seat import Arguments, ReplayMode, Seat
+from lemon_widgets.replay.seat import Arguments, ReplayMode
 from lemon_widgets.replay.server_mark import ServerMarks
 from lemon_widgets.replay.site import Site, clicking, current_execution, current_site
-from lemon_widgets.session.asking import Asker, Question
-from lemon_widgets.session.assembly import machinery_for, open_player
-from lemon_widgets.session.calls import Calls
-from lemon_widgets.session.choosing import Choosing
+from lemon_widgets.session.asking import Question
+from lemon_widgets.session.assembly import crew_for, machinery_for, open_player
 from lemon_widgets.session.options import Overrides, counted
 from lemon_widgets.session.output import CellOutput
-from lemon_widgets.session.playing import Playing
-from lemon_widgets.session.reading import Reading
 from lemon_widgets.session.reply import Reply, reply_of
-from lemon_widgets.session.servers import Servers
-from lemon_widgets.session.summaries import Summaries
-from lemon_widgets.session.talk import Talk
-from lemon_widgets.session.work import Work
 from lemon_widgets.status import Status
 from lemon_widgets.tools.calling import Answer, Policy, ToolLimits, calling
 from lemon_widgets.tools.tool import Tool, tool_of
@@ -98,68 +89,25 @@ class Session:
         self._status = status = Status()
         site, env, limits = current_site(), os.environ, ToolLimits(approve, tool_timeout, max_tool_rounds)
         server = Server(base_url or env.get("LEMON_BASE_URL"), api_key or env.get("LEMON_API_KEY"), status)
-        path = self._open(
-            name, Path(directory or ".").expanduser().absolute(), site, may_write=replay != "only"
-        )
-        self._store = PresetStore(path.parent)
-        runtime = Runtime(server, self._store, status, context_window)
+        folder = Path(directory or ".").expanduser().absolute()
+        self._key, self._player = open_player(name, folder, site, status, may_write=replay != "only")
+        self._store = store = PresetStore(self.path.parent)
+        runtime = Runtime(server, store, status, context_window)
         self._machinery = machinery_for(
-            self._player.journal,
-            runtime,
-            self._store,
-            status,
-            compaction or Compaction(),
-            limits,
-            embedding_model,
+            self._player.journal, runtime, store, status, compaction or Compaction(), limits, embedding_model
         )
         self._machinery.ahead.switch(on=bool(work_ahead))
         recorded = (settings.preset for settings in reversed(self._player.run.tree.settings.values()))
-        first = None if preset is None else self._store.find(preset, recorded)
+        first = None if preset is None else store.find(preset, recorded)
         mode: ReplayMode = "only" if replay == "only" else bool(replay)
-        self._connect_parts(
-            Arguments(model or env.get("LEMON_MODEL"), first, mode, not (site and site.execution))
-        )
+        arguments = Arguments(model or env.get("LEMON_MODEL"), first, mode, not (site and site.execution))
+        self._crew = crew_for(self._machinery, self._key, self._player, store, arguments)
+        self._marks, self._server_mark = ServerMarks(), ""
         self._leave_kernel = kernel.enrol(self._key, site, self._cell_ended, lambda: self._close(_REPLACED))
         self._workbench: Any = None  # one for all the times that the session is displayed
         output = CellOutput(status)
         output.notices += status.notices
         output.finish()
-
-    def _open(self, name: str | None, directory: Path, site: Site | None, *, may_write: bool) -> Path:
-        path, notice = session_path(name, directory, site)
-        self._key = kernel.Key(path, only_replays=not may_write)
-        self._player = kernel.player_for(
-            self._key, site, lambda: open_player(path, site and site.cell, self._status, may_write=may_write)
-        )
-        if notice:
-            self._status.notice(notice)
-        if name is None and may_write and kernel.others_on(self._key, site):
-            self._status.notice(
-                f"Another cell has a session on {path.name} too, and the two share one conversation. "
-                'For a separate one, give it a name: Session("name").'
-            )
-        return path
-
-    def _connect_parts(self, arguments: Arguments) -> None:
-        machinery, player, status, runtime = (
-            self._machinery,
-            self._player,
-            self._status,
-            self._machinery.runtime,
-        )
-        self._seat = seat = Seat(runtime, machinery.toolbox, self._store, status, arguments)
-        self._work, self._asker = Work(status, machinery.ahead), Asker(machinery, player, seat)
-        summaries = Summaries(machinery, self._asker, player.journal)
-        self._calls = calls = Calls(
-            self._work, player, seat, Playing(player, seat, self._asker, summaries).play
-        )
-        self._talk = Talk(calls, player, self._asker, summaries, runtime, status)
-        self._choosing = Choosing(calls, player, seat, runtime)
-        self._reading = Reading(calls, player, seat, runtime, self._store)
-        self._servers = Servers(machinery, self._work, calls)
-        self._marks, self._server_mark = ServerMarks(), ""
-        player.join(seat, may_echo=not kernel.repeats_the_first(self._key))
-        runtime.note_restored()
 
     @property
     def path(self) -> Path:
@@ -169,12 +117,12 @@ class Session:
     @property
     def preset(self) -> Preset:
         """The running preset."""
-        return self._read(self._reading.preset)
+        return self._read(self._crew.reading.preset)
 
     @property
     def model(self) -> str | None:
         """The model's name, or None until one is chosen or found."""
-        return self._read(self._reading.model)
+        return self._read(self._crew.reading.model)
 
     @property
     def notices(self) -> list[str]:
@@ -214,7 +162,7 @@ class Session:
         question = self._question(
             _message(text, attachments), fresh, preset, schema, retries, Overrides.of(sampling, logprobs)
         )
-        return self._answer(self._talk.chat(current_site(), question))
+        return self._answer(self._crew.talk.chat(current_site(), question))
 
     async def achat(
         self,
@@ -231,7 +179,7 @@ class Session:
         question = self._question(
             _message(text, attachments), fresh, preset, schema, retries, Overrides.of(sampling, logprobs)
         )
-        work = self._talk.chat(current_site(), question)
+        work = self._crew.talk.chat(current_site(), question)
         reply = await self._output_for(work, shows_reply=True).await_(work)
         return replace(reply, _streamed_in=current_execution())
 
@@ -259,7 +207,7 @@ class Session:
         )
         return Stream(
             self._status,
-            lambda listener: self._talk.chat(current_site(), question._replace(listener=listener)),
+            lambda listener: self._crew.talk.chat(current_site(), question._replace(listener=listener)),
         )
 
     def ask(
@@ -381,44 +329,44 @@ class Session:
         `preset` is for this reply alone.
         """
         once = None if preset is None else self._find(preset)
-        return self._answer(self._talk.ask_again(current_site(), turn, None, once))
+        return self._answer(self._crew.talk.ask_again(current_site(), turn, None, once))
 
     def edit(self, turn: int, text: str) -> Reply:
         """Ask `text` in place of a turn's message, on a new branch. Its attachments stay."""
-        return self._answer(self._talk.ask_again(current_site(), turn, _checked_text(text)))
+        return self._answer(self._crew.talk.ask_again(current_site(), turn, _checked_text(text)))
 
     def stop(self) -> None:
         """End the reply, load, download or work ahead that is running. What has arrived of a reply is kept."""
-        loop.call(self._work.stop)
+        loop.call(self._crew.work.stop)
 
     def undo(self) -> None:
         """Take the last turn out of the conversation. `list_conversations` still has it."""
-        self._wait(self._talk.undo(current_site()))
+        self._wait(self._crew.talk.undo(current_site()))
 
     def switch_branch(self, turn: int = -1, step: int = 1) -> None:
         """Go to a later version of a turn, or with a negative `step` to an earlier one."""
-        self._wait(self._talk.switch_branch(current_site(), turn, step))
+        self._wait(self._crew.talk.switch_branch(current_site(), turn, step))
 
     def new_conversation(self) -> None:
         """Begin an empty conversation, under the same preset and tools. The old one stays in the list."""
-        self._wait(self._talk.set_history(current_site(), []))
+        self._wait(self._crew.talk.set_history(current_site(), []))
 
     def list_conversations(self) -> list[Conversation]:
         """Every branch of every conversation in the session's file, the latest first."""
-        return self._read(self._reading.conversations)
+        return self._read(self._crew.reading.conversations)
 
     def open_conversation(self, id: str) -> None:
         """Go to the end of a conversation from `list_conversations`. The preset and the tools stay."""
-        self._wait(self._talk.open(current_site(), id.id if isinstance(id, Conversation) else id))
+        self._wait(self._crew.talk.open(current_site(), id.id if isinstance(id, Conversation) else id))
 
     def diff(self, preset: Preset | str) -> Diff:
         """How a preset differs from what is running. Nothing changes."""
-        return loop.Job(self._choosing.diff(current_site(), self._find(preset))).wait()
+        return loop.Job(self._crew.choosing.diff(current_site(), self._find(preset))).wait()
 
     def change_preset(self, preset: Preset | str, *, model: str | None = None) -> Diff:
         """Apply a preset, given as itself, its id or its name, and reload the model only if it must."""
         return self._wait(
-            self._choosing.change_preset(current_site(), self._find(preset or ""), model, load=False)
+            self._crew.choosing.change_preset(current_site(), self._find(preset or ""), model, load=False)
         )
 
     def list_presets(self) -> list[Preset]:
@@ -437,45 +385,45 @@ class Session:
 
     def list_models(self) -> list[str]:
         """The names of the server's downloaded models."""
-        return self._wait(self._servers.list_models())
+        return self._wait(self._crew.servers.list_models())
 
     def select_model(self, model: str) -> None:
         """Switch to a model, under the preset that is linked to it. It loads at the next request."""
-        self._wait(self._choosing.select_model(current_site(), _checked_text(model, "A model's name")))
+        self._wait(self._crew.choosing.select_model(current_site(), _checked_text(model, "A model's name")))
 
     def load_model(self, model: str | None = None, *, preset: Preset | str | None = None) -> Diff:
         """Switch to a model and load it now, with `preset` or the one that is linked to it."""
         found = None if preset is None else self._find(preset)
-        return self._wait(self._choosing.change_preset(current_site(), found, model, load=True))
+        return self._wait(self._crew.choosing.change_preset(current_site(), found, model, load=True))
 
     def unload_model(self, model: str | None = None) -> None:
         """Free a model's memory. The next request loads it again."""
-        self._wait(self._servers.unload_model(model))
+        self._wait(self._crew.servers.unload_model(model))
 
     def download_model(self, model: str) -> None:
         """Have the server download a model. An interrupt stops it."""
-        self._wait(self._servers.download_model(model))
+        self._wait(self._crew.servers.download_model(model))
 
     def set_base_url(self, url: str | None, *, api_key: str | None = None) -> None:
         """Use another server. The history and the enabled tools stay."""
-        self._wait(self._servers.set_base_url(url, api_key))
+        self._wait(self._crew.servers.set_base_url(url, api_key))
         self._server_mark = self._marks.mark_for(current_site(), url)
 
     def get_history(self) -> list[MessageDict]:
         """A copy of the whole active conversation, without the system prompt."""
-        return self._read(self._reading.history)
+        return self._read(self._crew.reading.history)
 
     def set_history(self, messages: Iterable[Mapping[str, Any]] | None) -> None:
         """Replace the conversation with a copy of `messages`. The old one stays in the file."""
         copies, systems = checked_copy(messages)
-        self._wait(self._talk.set_history(current_site(), copies))
+        self._wait(self._crew.talk.set_history(current_site(), copies))
         if systems:
             text = "System messages are left out of the history: the preset holds the system prompt."
             self._read(lambda _site: self._status.notice(text, once=True))
 
     def load(self, path: PathLike) -> None:
         """Take the history, enabled tools, model and preset of another session file, which stays as it is."""
-        self._wait(self._talk.load(current_site(), self._beside(path)))
+        self._wait(self._crew.talk.load(current_site(), self._beside(path)))
 
     def save_copy(self, path: PathLike) -> Path:
         """Write a new session file that holds the active conversation alone."""
@@ -483,7 +431,7 @@ class Session:
 
         return self._read(
             lambda site: exporting.save_copy(
-                self._player.run, self._reading.position(site), self._beside(path), self._status.notice
+                self._player.run, self._crew.reading.position(site), self._beside(path), self._status.notice
             )
         )
 
@@ -493,7 +441,7 @@ class Session:
 
         def write(site: Site | None) -> Path:
             run = self._player.run
-            active = run.tree.nodes[self._reading.position(site).head]
+            active = run.tree.nodes[self._crew.reading.position(site).head]
             head = active if conversation is None else last_turn(run.tree, conversation)
             return exporting.export_markdown(run, head, self._beside(path))
 
@@ -501,19 +449,19 @@ class Session:
 
     def compact(self) -> None:
         """Send all but the recent turns as a summary from now on. The history stays whole."""
-        self._wait(self._talk.compact(current_site()))
+        self._wait(self._crew.talk.compact(current_site()))
 
     def correct_summary(self, text: str) -> None:
         """Send `text` in place of the summary of the earlier turns."""
-        self._wait(self._talk.correct_summary(current_site(), _checked_text(text, "A summary")))
+        self._wait(self._crew.talk.correct_summary(current_site(), _checked_text(text, "A summary")))
 
     def undo_compaction(self) -> None:
         """Take back the last compaction, or the last correction of the summary."""
-        self._wait(self._talk.undo_compaction(current_site()))
+        self._wait(self._crew.talk.undo_compaction(current_site()))
 
     def get_enabled_tools(self) -> list[str]:
         """The names of the enabled tools, sorted."""
-        return list(self._read(self._reading.position).tools)
+        return list(self._read(self._crew.reading.position).tools)
 
     def set_enabled_tools(self, names: Iterable[str] | None) -> None:
         """Enable just these tools."""
@@ -538,13 +486,13 @@ class Session:
 
     def list_tools(self) -> list[str]:
         """The names in the catalogue. This starts the running preset's MCP servers, failed ones too."""
-        return self._wait(self._servers.list_tools())
+        return self._wait(self._crew.servers.list_tools())
 
     def answer_approval(self, id: str, answer: Answer) -> None:
         """Answer "once", "always" or "deny" to the tool call with this id, if it is still waiting."""
         if answer not in ("once", "always", "deny"):
             raise LemonError(f'The answer is "once", "always" or "deny", not {answer!r:.40}.')
-        loop.call(lambda: turn.answer_approval(id, answer) if (turn := self._asker.turn) else None)
+        loop.call(lambda: turn.answer_approval(id, answer) if (turn := self._crew.asker.turn) else None)
 
     def revoke_approval(self, tool: str) -> None:
         """Take back the answer "always", so that this tool asks first again."""
@@ -573,14 +521,14 @@ class Session:
             "cwd": cwd and str(cwd),
         }
         config = mcp_config(server_id, program | {"url": url, "headers": headers or {}})
-        self._wait(self._servers.add_mcp_servers({server_id: config}))
+        self._wait(self._crew.servers.add_mcp_servers({server_id: config}))
 
     def load_mcp_servers(self, path: PathLike) -> list[str]:
         """Declare the servers of an `mcpServers` JSON file, and return their ids."""
         from lemon_widgets.tools.mcp_config import read_mcp_servers
 
         configs = read_mcp_servers(self._beside(path))
-        self._wait(self._servers.add_mcp_servers(configs))
+        self._wait(self._crew.servers.add_mcp_servers(configs))
         return list(configs)
 
     def compare(
@@ -632,7 +580,7 @@ class Session:
 
     def refresh(self) -> None:
         """Look for what others have changed: on the server, in the session file and in the folder's links."""
-        self._wait(self._servers.refresh())
+        self._wait(self._crew.servers.refresh())
 
     def snapshot(
         self,
@@ -650,7 +598,7 @@ class Session:
         """
         from lemon_widgets.session.snapshot import Camera
 
-        camera = Camera(self._machinery, self._player, self._asker, self._work)
+        camera = Camera(self._machinery, self._player, self._crew.asker, self._crew.work)
 
         def take() -> "Snapshot":
             with self._machinery.runtime.as_it_will_stay():
@@ -688,17 +636,17 @@ class Session:
 
     def _close(self, why: str) -> None:
         async def close() -> None:
-            if self._work.is_closed:
+            if self._crew.work.is_closed:
                 return
-            async with self._work.closing(why):
-                self._player.settle(self._seat)
+            async with self._crew.work.closing(why):
+                self._player.settle(self._crew.seat)
                 await self._machinery.close(for_another=why is _REPLACED)
 
         self._leave_kernel()
         self._wait(close())
 
     def _cell_ended(self, site: Site, failed: bool) -> None:
-        self._wait(self._calls.end_cell(site, failed=failed))
+        self._wait(self._crew.calls.end_cell(site, failed=failed))
 
     def _question(
         self,
@@ -717,7 +665,7 @@ class Session:
         from lemon_widgets.session.batches import Batches  # a session that only chats never loads these
         from lemon_widgets.session.datawork import DataWork
 
-        batches = Batches(self._calls, self._player, self._seat, self._machinery)
+        batches = Batches(self._crew.calls, self._player, self._crew.seat, self._machinery)
         return DataWork(batches, self._status, self._player.journal.blobs, self._refuse_own_tool)
 
     def _maybe(self, preset: Preset | str | None) -> Preset | None:
@@ -732,13 +680,13 @@ class Session:
         if calling.get() is toolbox:  # what a tool enables is part of its turn
             loop.call(lambda: toolbox.set_enabled(names if only else [*toolbox.enabled, *names]))
         else:
-            self._wait(self._choosing.enable_tools(current_site(), names, only=only))
+            self._wait(self._crew.choosing.enable_tools(current_site(), names, only=only))
 
     def _find(self, preset: Preset | str) -> Preset:
         return (
             preset
             if isinstance(preset, Preset)
-            else self._read(lambda site: self._reading.find_preset(site, preset))
+            else self._read(lambda site: self._crew.reading.find_preset(site, preset))
         )
 
     def _beside(self, path: PathLike) -> Path:
@@ -772,7 +720,7 @@ class Session:
             (lambda answered: reply_of(answered, self._player.run.tree, self._player.journal.blobs))
             if shows_reply
             else None,
-            lambda: self._asker.turn,
+            lambda: self._crew.asker.turn,
         )
 
 
