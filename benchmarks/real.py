@@ -47,11 +47,11 @@ class RealModel:
 
 
 def is_right(question: Question, reply: str) -> bool:
-    """Whether the reply has half of the answer's keywords that the question lacks, by their first five letters."""
+    """Whether the reply has most of the answer's keywords that the question lacks, by their first five letters."""
     answer, asked, said = (
         {word[:5] for word in keywords(text)} for text in (question.answer, question.text, reply)
     )
-    return 2 * len((answer - asked) & said) >= max(len(answer - asked), 1)
+    return 2 * len((answer - asked) & said) > len(answer - asked)
 
 
 def answers(url: str, model: str, conversation: Conversation, every: int) -> None:

@@ -77,7 +77,7 @@ def test_a_correction_holds_on_its_own_branch_only(open_session, lemonade):
     assert texts(lemonade.chats[-1]["messages"])[::2] == list("abcdeF")
 
 
-@pytest.mark.parametrize("again", [lambda s: s.retry(), lambda s: s.edit(-1, "question 3, in a picture")])
+@pytest.mark.parametrize("again", [lambda s: s.retry(), lambda s: s.edit(-1, "question 3, in a picture?")])
 def test_images_and_audio_stay_beside_recalled_text_and_a_tool_hint(open_session, lemonade, again):
     lemonade.models["smol-a"]["labels"] += ["vision", "chat-transcription"]
     session = open_session(preset=lw.Preset(recipe_options={"ctx_size": 4096}))
