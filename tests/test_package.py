@@ -42,8 +42,8 @@ def test_the_sessions_methods_and_arguments_are_pinned():
         for n, m in public.items()
     }
     assert found == {
-        "__init__": "name directory base_url api_key model preset replay context_window compaction approve tool_timeout max_tool_rounds",
-        **dict.fromkeys(["path", "preset", "model", "notices"]),
+        "__init__": "name directory base_url api_key model preset replay context_window compaction embedding_model work_ahead approve tool_timeout max_tool_rounds",
+        **dict.fromkeys(["path", "preset", "model", "notices", "work_ahead"]),
         **dict.fromkeys(
             ["chat", "achat", "ask"], "text attachments fresh preset schema retries logprobs sampling"
         ),
