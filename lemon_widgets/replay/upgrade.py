@@ -5,6 +5,7 @@ branches off. What no call in the code accounts for was done in a panel, and bec
 """
 
 from dataclasses import replace
+from typing import Any
 
 from lemon_widgets.history.lines import named
 from lemon_widgets.history.records import (
@@ -101,7 +102,7 @@ class _Upgrade:
 
     def _settle_on(self, key: str) -> None:
         """Account for a turn that was asked under other settings than those that the run stood at."""
-        if self._now.settings:
+        if self._now.settings and self._now.settings != key:
             running, used = self._tree.settings[self._now.settings], self._tree.settings[key]
             if not replace(running, model=running.model or used.model).answers_as(used):
                 self._add(replace(self._now, settings=key), click="preset")
@@ -121,7 +122,7 @@ class _Upgrade:
         dropped, self._run[cut:] = self._run[cut:], []
         for step in dropped:
             if (step.source is not None and is_choice(step.call)) or step.click in ("choose", "preset"):
-                self._append(replace(step, head=heads[cut]))
+                self._append(step, head=heads[cut])
         self._now = replace(self._now, head=parent)
         if heads[cut] != parent:
             self._add(self._now, click="open")
@@ -130,13 +131,12 @@ class _Upgrade:
         self, after: Step, key: str | None = None, origin: Origin | None = None, click: Click | None = None
     ) -> None:
         self._now = after
-        step = replace(
-            after, call=key or key_of("click", len(self._records), after.head, after.settings), click=click
-        )
-        self._append(
-            replace(step, cell=origin.cell, line=origin.line, source=origin.source) if origin else step
-        )
+        call = key or key_of("click", len(self._records), after.head, after.settings)
+        site = {"cell": origin.cell, "line": origin.line, "source": origin.source} if origin else {}
+        self._append(after, call=call, click=click, **site)
 
-    def _append(self, step: Step) -> None:
-        self._run.append(named(replace(step, id="", after=self._run[-1].id if self._run else None)))
+    def _append(self, step: Step, **changes: Any) -> None:
+        self._run.append(
+            named(replace(step, id="", after=self._run[-1].id if self._run else None, **changes))
+        )
         self._records.append(self._run[-1])
