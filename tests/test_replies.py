@@ -223,7 +223,7 @@ def test_a_silent_server_is_given_up(session, lemonade, held, monkeypatch):
         session.chat("Go")
 
 
-@pytest.mark.parametrize("answer", [stream(""), Raw.events("[DONE]"), Say("")])
+@pytest.mark.parametrize("answer", [stream(""), Raw.events("[DONE]"), Say(""), Say(" \n")])
 def test_an_empty_reply_is_no_turn(session, lemonade, answer):
     lemonade.say(answer)
     with pytest.raises(lw.ServerError, match="reply was empty"):

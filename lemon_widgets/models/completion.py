@@ -146,7 +146,7 @@ class Completion:
 
     @property
     def is_empty(self) -> bool:
-        return not (any(self._text) or any(self._reasoning) or self._calls)
+        return not (self._calls or "".join(self._text).strip() or "".join(self._reasoning).strip())
 
     def speed(self) -> float | None:
         """Tokens per second as the server timed them, else as they arrived up to now."""
