@@ -1,10 +1,12 @@
 """The other tabs, a narrow window, and the real engine."""
 
+import threading
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.conftest import connect
-from tests.conftest import STARTER
+from tests.conftest import STARTER, turns
 from tests.fakes import Say, call
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
@@ -77,6 +79,20 @@ def test_the_other_tabs_in_notebook_7(lab, lemonade):
     lab.tab("Presets")
     expect(lab.field("system prompt")).to_have_value("Precious")
     lab.inspect("narrow")
+
+
+def test_the_work_after_a_reply_can_be_seen_and_turned_off(lab, lemonade):
+    small = ", preset=lw.Preset(name='Small', recipe_options={'ctx_size': 1024})"
+    lab.open(connect(lemonade.url, small), f"session.set_history({turns(7, 40)!r})", "session")
+    lab.tab("Context")
+    lemonade.say("Fine" + " and so on" * 40, Say("They asked", hold=threading.Event()))
+    lab.send("One more")
+    expect(lab.log).to_contain_text("first token")
+    expect(lab.panel).to_contain_text("Summarising earlier turns")
+    lab.inspect("ahead")
+    lab.panel.get_by_label("Prepare for the next message").uncheck()
+    expect(lab.panel).not_to_contain_text("Summarising earlier turns")
+    expect(lab.panel).to_contain_text("older turns will be summarised first")
 
 
 @pytest.mark.engine
