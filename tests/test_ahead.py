@@ -163,6 +163,29 @@ def test_a_model_that_has_gone_is_not_loaded_again(nearly_full, lemonade, open_s
     held.set()
     pause(nearly_full)
     assert (len(lemonade.chats), len(lemonade.posted("/load"))) == before
+    nearly_full.chat("Counted exactly")
+    assert {"content": "Counted exactly"} in lemonade.posted("/tokenize")
+
+
+@pytest.mark.parametrize(("keep_alive", "works"), [("0", False), ("0s", False), (-1, True)])
+def test_a_model_that_is_not_kept_alive_is_left_alone(open_session, ollama, keep_alive, works):
+    ollama.responder = answer
+    preset = window(1024, sampling={"extra": {"keep_alive": keep_alive}})
+    session = open_session(base_url=ollama.url, preset=preset, work_ahead=True)
+    session.set_history(turns(20, 40))
+    session.chat("What was question 3?")
+    pause(session)
+    assert (is_warming(ollama.chats[-1]), {body["keep_alive"] for body in ollama.chats}) == (
+        works,
+        {keep_alive},
+    )
+
+
+def test_a_file_that_was_deleted_meanwhile_stays_deleted(nearly_full, held):
+    nearly_full.path.unlink()
+    held.set()
+    pause(nearly_full)
+    assert not nearly_full.path.exists()
 
 
 @pytest.mark.parametrize("status", [500, 503])

@@ -135,6 +135,24 @@ def test_summaries_read_tool_arguments_and_whole_results(small, lemonade):
     assert ('"part": "R7"' in read, "TAIL" in read) == (True, True)
 
 
+def test_a_summary_is_asked_to_cover_the_users_names_and_numbers(open_session, lemonade):
+    session = open_session()
+    told = [
+        {"role": "user", "content": "We met Ada Byron in 1833."},
+        {"role": "assistant", "content": "Ask Bob."},
+    ]
+    session.set_history([*told, *turns(4)])
+    session.compact()
+    assert whole(lemonade.chats[-1]).endswith("each of these: Ada Byron, 1833.\n\nSummary:")
+
+
+def test_a_document_gives_way_where_tools_fill_the_window(small, lemonade, tmp_path):
+    for number in range(6):
+        small.add_tool(lw.Tool(name=f"t{number}", description="word " * 60, function=str), enabled=True)
+    (document := tmp_path / "river.txt").write_text("The river is wide. " * 400)
+    assert (small.chat("What about the river?", document).text, lemonade.overflows) == ("Fine.", [])
+
+
 def test_one_huge_turn_is_split_and_absorbed(small, lemonade):
     small.set_history(turns(1, 1500))
     small.chat("Go on")

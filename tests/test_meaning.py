@@ -39,6 +39,25 @@ def test_a_question_in_other_words_finds_its_fact_by_meaning(open_long, ollama, 
     assert (FACT in ollama.chats[-1]["messages"][-1]["content"]) == bool(embedded(ollama)) == bool(model)
 
 
+def test_a_question_about_something_new_recalls_nothing_by_meaning(open_long, ollama):
+    session = open_long(embedding_model="vectors")
+    session.chat("What is the capital of Peru?")
+    assert ollama.chats[-1]["messages"][-1]["content"] == "What is the capital of Peru?"
+
+
+def test_a_chat_model_that_gave_way_is_loaded_again_with_its_options(open_session, lemonade):
+    def embeddings(body):
+        lemonade.load_route({"model_name": body["model"]})
+        return {"data": [{"embedding": [1.0, len(text)]} for text in body["input"]]}
+
+    lemonade.add("vectors", ["embeddings"])
+    lemonade.embeddings_route = embeddings
+    session = open_session(model="smol-a", preset=window(2048), embedding_model="vectors")
+    session.set_history(turns(40, 40))
+    session.chat("What was question 3?")
+    assert (noticed(session, "unloaded smol-a"), lemonade.options()["ctx_size"]) == (True, 2048)
+
+
 def test_the_past_is_embedded_between_turns_and_once(open_long, ollama):
     session = open_long(embedding_model="vectors", work_ahead=True)
     session.chat("Thanks!")

@@ -177,6 +177,10 @@ KAYAK = [("user", "The kayak is red, and it was a great day out."), ("assistant"
         "That was fun to read. I am off to cook dinner now.",
         "How do I boil an egg?",
         "Really? Why?",
+        "What a day",
+        "Fun!",
+        "Love the idea!",
+        "Sounded the horn.",
     ],
 )
 def test_a_message_that_does_not_reach_back_recalls_nothing(message):
@@ -187,7 +191,8 @@ def test_a_message_that_does_not_reach_back_recalls_nothing(message):
     "message",
     [
         "What colour is the kayak?",
-        "what colour was my kayak",
+        "btw what colour was my kayak",
+        "Chase up the order for the kayak",
         "I am selling things this spring. Write an advert for the kayak.",
         "I forget the colour of the kayak.",
         "Now describe kayak colours in a poem.",
@@ -205,6 +210,10 @@ def test_a_question_in_passing_takes_less_room_than_one_about_the_past():
         recalled(news + end) for end in ("Is a crater dusty?", "Did I say a crater is dusty?")
     )
     assert 0 < 4 * len(passing) < len(pointed)
+
+
+def test_a_question_about_the_past_may_be_all_small_words():
+    assert "user: We went to Lisbon." in recalled("Where did we go?", ("user", "We went to Lisbon."))
 
 
 def test_what_the_prompt_holds_is_not_quoted():

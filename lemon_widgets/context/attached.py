@@ -55,6 +55,7 @@ class Attached:
             replace(part, sent=_framed(part, content.whole(part.kind)), part="") if content else part
             for part, content in zip(parts, contents, strict=True)
         ]
+        room = max(room, 0)
         longest = room * _CHARACTERS_PER_TOKEN
         await counter.learn(whole.sent for whole in wholes if len(whole.sent) < longest)
         sizes = [counter.at_most(whole.sent) if len(whole.sent) < longest else room + 1 for whole in wholes]

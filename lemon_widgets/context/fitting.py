@@ -116,7 +116,7 @@ class Context:
         frame.leave_out_hints_of(blocks)
         if frame.recalled is None:
             if view.summarised:
-                await self.past.understand(view, frame.question)
+                await self._understand(view, frame.question)
             frame.recalled = self._recall(frame, view, blocks, held)
             await self.counter.learn_lines(frame.recalled)
         ceiling = self.budget(frame).turn_ceiling if frame.limit else None
@@ -179,6 +179,14 @@ class Context:
             budget.target_history_tokens if frame.window else 10**9,
         )
         return self._take_up(frame, view, shrunk, summariser.notices())
+
+    async def _understand(self, view: View, message: str) -> None:
+        runtime = self._runtime
+        was_loaded = runtime.server.in_memory(runtime.model)
+        await self.past.understand(view, message)
+        # A server may unload it for the embedding model, and would then load it without the preset's options.
+        if was_loaded and not runtime.server.in_memory(runtime.model):
+            await runtime.ready()
 
     def _trigger(self, frame: Frame) -> int:
         return self.budget(frame).trigger

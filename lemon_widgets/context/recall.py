@@ -86,8 +86,10 @@ class RecallIndex:
             self._terms(reach.asked, 1, message, scope),
             self._terms(reach.others, _ASIDE, message, scope),
         )
-        # A question whose words were hardly ever used is about something new.
-        known = sum(term.weight for term in asked if term.stated or term.asked or scope.likeness)
+        if not asked and len(reach.others) < 2:  # one word stands out wherever it occurs
+            return []
+        # A question whose words were hardly ever used is about something new, unless it says otherwise.
+        known = sum(term.weight for term in asked if term.stated or term.asked or reach.is_pointed)
         share = reach.share * min(known / (_weight(asked) or 1) / _WELL_KNOWN, 1)
         quotes = Quotes(self.passages, int(room * max(share, _LEAST_SHARE)), count, scope.held)
         least = 0 if known else _weight(asked + others) * _STANDS_OUT

@@ -26,6 +26,10 @@ _MAP = "Summarise this part of a conversation in at most {words} words. Keep nam
 _REDUCE = (
     "Summarise these notes on a conversation in at most {words} words. Keep names, numbers and decisions."
 )
+# Without this a small model tells what the talk was about, and none of its facts.
+_NAMED = "In at most {words} words, say what was said of each of these: {names}."
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?:[ -][A-Z][a-z]+)*|\d[\d,.]*\d|`[^`\n]{1,40}`")
+_NAMED_TOKENS = 72
 _APOLOGY = re.compile(
     r"\W*(error\b|traceback|exception\b|internal server error|(i'm )?sorry|i (cannot|can't))", re.I
 )
@@ -46,7 +50,8 @@ class Writer(NamedTuple):
             sent = text if most is None else clip(text, most, counter.at_most)
             return Prompt([Message.of("user", sent)], (), {"recent turns": counter.at_most(sent)})
 
-        target = self.target._replace(sampling={"temperature": 0.2, "max_tokens": max_tokens})
+        kept = {key: value for key, value in self.target.sampling.items() if key == "keep_alive"}
+        target = self.target._replace(sampling=kept | {"temperature": 0.2, "max_tokens": max_tokens})
         return await Completion().read(self.generate(Request(target, fit, may_think=False)))
 
 
@@ -77,13 +82,16 @@ class Summariser:
         self._writer, window = writer, window or NOMINAL_WINDOW
         self._half = window // 2
         self._note_tokens = min(max(window // 20, 48), 400)
+        self._named_tokens = _NAMED_TOKENS if window >= 2048 else 0  # a smaller one has none to spare
         self._failures: list[str] = []
         self._failures_in_a_row = 0
         self._left_out = False
 
     def _room(self, output: int) -> int:
         """The text that fits one call beside its instructions and its reserved output."""
-        fixed = self._counter.at_most(_REDUCE) + _TEMPLATE_TOKENS + self._counter.overhead
+        fixed = (
+            self._counter.at_most(_REDUCE) + self._named_tokens + _TEMPLATE_TOKENS + self._counter.overhead
+        )
         return max(self._half - output - fixed, 16)
 
     def _size(self, lines: list[Line]) -> int:
@@ -201,7 +209,8 @@ class Summariser:
         """Who made the summary, and its text."""
         source = _written(lines)
         if self._failures_in_a_row < _MAX_FAILURES:
-            prompt = f"{instruction.format(words=tokens // 2)}\n\n{source}\n\nSummary:"
+            paragraphs = [instruction.format(words=tokens // 2), source, self._named(lines, tokens // 2)]
+            prompt = "\n\n".join([*filter(None, paragraphs), "Summary:"])
             try:
                 completion = await self._writer.answer(prompt, tokens, self._counter)
                 text = completion.message().text.strip()
@@ -219,6 +228,15 @@ class Summariser:
             tokens,
             self._counter.at_most,
         )
+
+    def _named(self, lines: list[Line], words: int) -> str:
+        """The request to cover the user's names and numbers, with as many of them as it has room for."""
+        found = (name for speaker, text in lines if speaker == "user" for name in _NAME.findall(text))
+        names = list(dict.fromkeys(found))[:12]
+        requests = (
+            _NAMED.format(words=words, names=", ".join(names[:count])) for count in range(len(names), 0, -1)
+        )
+        return next((text for text in requests if self._counter.at_most(text) <= self._named_tokens), "")
 
     def _fault(self, text: str, finish_reason: str | None, source: str, tokens: int) -> str | None:
         words = text.split()

@@ -18,8 +18,9 @@ danke gracias grazie merci obrigado да нет спасибо شكرا धन�
 """
 # Words that matter beside others ("Great Dane", "fine") but ask for nothing by themselves.
 _SMALL_TALK = """
-ahead amazing awesome brilliant carry continue cool excellent fine go good goodbye great help helpful helps
-interesting lot makes next nice noted perfect right see sense sounds understood well
+ahead amazing appreciate awesome brilliant carry cheers continue cool excellent fantastic fine go good goodbye
+goodnight great help helpful helps idea interesting lot love lovely makes morning next nice night noted
+perfect right see sense sounds understood well wonderful
 """
 # Words with which people point at the past instead of naming what they want from it.
 _ASKING = "earlier forget kind know likely mention mentioned recall remember remind said say tell told type"
@@ -82,10 +83,10 @@ def has_filler(text: str) -> bool:
     return not _FILLER.isdisjoint(words_of(text))
 
 
-def keywords(text: str) -> list[str]:
-    """The distinct words that are worth searching for, in order. Small talk has none."""
+def keywords(text: str, *, in_earnest: bool = False) -> list[str]:
+    """The distinct words that are worth searching for, in order. Small talk has none, unless it is `in_earnest`."""
     words = [word for word in words_of(text) if word not in _STOP]
-    if _FILLER.issuperset(words):
+    if _FILLER.issuperset(words) and not in_earnest:
         return []
     return list(dict.fromkeys([word for word in words if word not in _FRAMING] or words))
 

@@ -76,11 +76,11 @@ class Counter:
 
     async def learn(self, texts: Iterable[str]) -> None:
         if self.tokenize and (unknown := list(dict.fromkeys(t for t in texts if t not in self._exact))):
-            if (counts := await self.tokenize(unknown)) is None:
-                self.tokenize = None
-            else:
+            if (counts := await self.tokenize(unknown)) is not None:
                 self._counts.update(zip(unknown, counts, strict=True))
                 self._exact.update(unknown)
+            elif self._exact == {""}:  # one that has answered before fails only while its model is away
+                self.tokenize = None
 
     async def learn_lines(self, lines: list[str]) -> None:
         """Count lines that are sent together in one request. Their sum is exact, and each share estimated."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import re
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,6 +24,8 @@ from lemon_widgets.status import Status
 
 # A script's next call comes sooner than this, and has no use for work that it would end at once.
 _BREATH_SECONDS = 0.01
+# With such a `keep_alive`, Ollama unloads the model after each reply, and lists it for a moment longer.
+_NO_TIME = re.compile(r"[0.]+[a-z]*")
 # Templates refuse a prompt that asks nothing.
 _STAND_IN = Message.of("user", ".")
 
@@ -75,7 +78,8 @@ class Ahead:
         self.stop()
         size = last.prompt.tokens + self._context.counter.messages([last.answer])
         is_long = last.prompt.parts["summary"] or size > self._context.budget(last.frame).target
-        if self._is_on and last.frame.window and is_long:
+        stays_loaded = not _NO_TIME.fullmatch(str(last.target.sampling.get("keep_alive")))
+        if self._is_on and last.frame.window and is_long and stays_loaded:
             # The session's own branch moves with each call.
             frame = last.frame.without_message(history._replace(branch=history.branch.copy()))
             loaded, summarised = self._runtime.server.in_memory(last.target.model), asyncio.Event()
@@ -131,11 +135,13 @@ class Ahead:
     async def _if_still_loaded(self, request: Request, loaded: Loaded | None) -> AsyncGenerator[Event]:
         """A request to a model that has gone, or runs otherwise now, would load it."""
         backend = await self._runtime.server.connect()
-        if self._journal.is_deleted or (backend.loads_models and loaded not in await backend.loaded()):
-            raise LemonError("The model or the session's file has gone.")
+        if backend.loads_models and loaded not in await backend.loaded():
+            raise LemonError("The model has gone.")
         try:
             async with contextlib.aclosing(self._generate(request._replace(is_optional=True))) as events:
                 async for event in events:
                     yield event
         except ServerError as error:  # a summariser would make do with extracts, and keep them
             raise LemonError(str(error)) from None
+        if self._journal.is_deleted:  # saving a summary or a vector would bring it back
+            raise LemonError("The session's file has gone.")

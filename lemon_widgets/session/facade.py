@@ -86,6 +86,7 @@ class Session:
             raise LemonError(f"context_window is a number of tokens, 256 or more, not {context_window!r}.")
         if embedding_model is not None:
             _checked_text(embedding_model, "embedding_model")
+        self._embedding_model = embedding_model
         self._status = status = Status()
         site, env, limits = current_site(), os.environ, ToolLimits(approve, tool_timeout, max_tool_rounds)
         server = Server(base_url or env.get("LEMON_BASE_URL"), api_key or env.get("LEMON_API_KEY"), status)
@@ -265,9 +266,8 @@ class Session:
         self, texts: Iterable[str], model: str | None = None, *, fresh: bool = False
     ) -> list[list[float]]:
         """A vector for each text, in order. Recorded ones are replayed, and the chat model stays as it is."""
-        return self._data.embed(
-            texts, None if model is None else _checked_text(model, "A model's name"), fresh=fresh
-        )
+        name = self._embedding_model if model is None else _checked_text(model, "A model's name")
+        return self._data.embed(texts, name, fresh=fresh)
 
     def draw(
         self,

@@ -22,13 +22,13 @@ class Context(Part):
             f"{'The last ' * bool(summarised)}{_turns(whole)} sent word for word." if whole else "",
             "Nothing has been said yet." * (not now.conversation.length),
             "Part of the summary is extracts, which were made without the model." * context.has_extracts,
-            "That summary is new. It can be corrected once the next message has used it." * is_ready,
+            "That summary is new, and stands below. You can correct it after the next message." * is_ready,
             "The window is nearly full, so older turns will be summarised first." * context.must_shrink,
         ]
         value = {
             "meter": meter(now),
             "about": " ".join(filter(None, facts)),
-            "summary": context.summary if now.conversation.summarised or context.summary else None,
+            "summary": context.summary if (summarised or context.summary) and not is_ready else None,
             "canCompact": now.conversation.length > now.conversation.summarised,
             "canUndo": context.can_undo,
             "worksAhead": context.works_ahead,
