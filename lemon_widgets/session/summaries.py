@@ -21,11 +21,16 @@ class Summaries:
         self._machinery, self._asker, self._journal = machinery, asker, journal
 
     def replay(self, call: Call, click: records.Click) -> bool:
-        """Take the edit that this call made before, if it was made for the same turns."""
+        """Take the edit that this call made before, if it was made for the same turns.
+
+        A compaction also depends on the model that wrote it, and on the room that the preset and tools left.
+        """
 
         def suits(step: Step) -> bool:
-            before = position_before(step, call.tree)
-            return (before.head, before.edits) == (call.before.head, call.before.edits)
+            then, now = position_before(step, call.tree), call.before
+            alike = then.settings and now.settings and then.settings.answers_as(now.settings)
+            is_valid = click != "compact" or bool(alike and then.tools == now.tools)
+            return is_valid and (then.head, then.edits) == (now.head, now.edits)
 
         if step := call.recorded(suits):
             call.lead_to(call.before.at(step.head, step.edits), click, is_new=False)

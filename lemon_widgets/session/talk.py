@@ -89,9 +89,6 @@ class Talk:
 
     async def switch_branch(self, site: Site | None, index: int, by: int) -> None:
         async with self._calls.making(site, key_of("switch", repr(index), repr(by))) as call:
-            if step := call.recorded(call.stood_here):
-                call.lead_to(call.before.at(step.head), "open", is_new=False)
-                return
             turn = turn_at(call.head, index)
             # Code steps between the versions that its run has made, not those left by earlier runs.
             made = self._player.heads_so_far if site else []
@@ -100,16 +97,19 @@ class Talk:
                 for head in dict.fromkeys(made)
                 if (node := call.tree.nodes[head]).is_turn and node.parent is turn.parent
             ]
-            siblings = own if len(own) > 1 and turn in own else turn.parent.next_turns
+            is_own = len(own) > 1 and turn in own
+            # The file's versions grow in number, so only the record can tell which of those was meant.
+            if not is_own and (step := call.recorded(call.stood_here)):
+                call.lead_to(call.before.at(step.head), "open", is_new=False)
+                return
+            siblings = own if is_own else turn.parent.next_turns
             if not (isinstance(by, int) and 0 <= (wanted := siblings.index(turn) + by) < len(siblings)):
                 raise LemonError(
                     f"That turn is on branch {siblings.index(turn) + 1} of {len(siblings)}, so it cannot move by {by!r:.20}."
                 )
-            call.lead_to(
-                call.before.at(conversations.last_visited(call.tree, siblings[wanted], made).id),
-                "open",
-                is_new=True,
-            )
+            head = conversations.last_visited(call.tree, siblings[wanted], made).id
+            known = call.recorded(lambda step: step.head == head)
+            call.lead_to(call.before.at(head), "open", is_new=not known)
 
     async def open(self, site: Site | None, conversation_id: str) -> None:
         async with self._calls.making(site, key_of("open", str(conversation_id))) as call:

@@ -258,3 +258,26 @@ def test_a_switch_edited_by_hand_does_not_go_on_to_the_later_cells(folder):
         run(kernel, cells)
         edited = f"s.chat('a'); s.edit(-1, 'A'); s.switch_branch(0, -1); print({ASKED})"
         assert kernel.run(edited, "a").printed == "['a']\n"
+
+
+def test_a_switch_goes_to_the_version_that_this_run_has_made(folder):
+    def cells(word):
+        return notebook(a=f"s.chat({word!r}); s.edit(-1, 'Edited'); s.switch_branch(-1, -1); print({ASKED})")
+
+    assert [folder.run_all(cells(word))["a"].printed for word in "aba"] == ["['a']\n", "['b']\n", "['a']\n"]
+
+
+def test_a_cell_that_switches_replays_by_hand(folder):
+    cells = notebook(a=f"s.chat('a'); s.edit(-1, 'A'); s.switch_branch(-1, -1); print({ASKED})", b=ask("b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        saved = folder.file.read_bytes()
+        assert (run(kernel, cells, "a")["a"].printed, kernel.value(ASKED)) == ("['a']\n", ["a", "b"])
+    assert folder.file.read_bytes() == saved
+
+
+def test_a_compaction_is_made_again_for_another_model(folder, server):
+    history = "s.set_history([dict(role='user', content='a'), dict(role='assistant', content='Yes')])"
+    for model in ("smol-a", "smol-b", "smol-b"):
+        folder.run_all(notebook(model=f"s.select_model({model!r})", a=history, compact="s.compact()"))
+    assert [body["model"] for body in server.chats] == ["smol-a", "smol-b"]
