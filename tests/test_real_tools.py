@@ -27,19 +27,13 @@ pytestmark = [
 @pytest.fixture(scope="module")
 def _engine(tmp_path_factory):
     """The embedded engine, with the larger model imported as the starter is, and quantised."""
-    upload = starter.upload
-
-    async def quantised(engine, report):
-        return await upload(engine, report) | {"quantize": "q8_0"}
-
+    source = starter.SOURCES[starter.NAME]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LEMON_CACHE_DIR", CACHE)
+        patch.setitem(starter.SOURCES, MODEL, source._replace(recipe=source.recipe | {"quantize": "q8_0"}))
         with lw.Session("fetch", directory=tmp_path_factory.mktemp("fetch"), base_url="embedded") as keeper:
             if MODEL not in keeper.list_models():
-                with pytest.MonkeyPatch.context() as importing:
-                    importing.setattr(starter, "NAME", MODEL)
-                    importing.setattr(starter, "upload", quantised)
-                    keeper.download_model(MODEL)
+                keeper.download_model(MODEL)
             keeper.load_model(MODEL)
             yield
 

@@ -39,12 +39,17 @@ class Embedded(Ollama):
     async def models(self) -> list[Model]:
         offered = {
             DEFAULT_MODEL: Model(DEFAULT_MODEL, downloaded=False, size=2_500_000_000, calls_tools=True),
-            starter.NAME: Model(starter.NAME, downloaded=False, size=starter.SIZE, trained_window=8192),
+            starter.NAME: Model(
+                starter.NAME, downloaded=False, size=starter.SOURCES[starter.NAME].size, trained_window=8192
+            ),
         }
         # Ollama drops an image for such a model without a word, and these two are not always described.
         offered = {name: replace(model, sees=False, hears=False) for name, model in offered.items()}
         offered[starter.EMBEDDER] = Model(
-            starter.EMBEDDER, downloaded=False, size=starter.EMBEDDER_SIZE, capabilities=("embedding",)
+            starter.EMBEDDER,
+            downloaded=False,
+            size=starter.SOURCES[starter.EMBEDDER].size,
+            capabilities=("embedding",),
         )
         for name in _on_disk():
             offered[name] = replace(offered.get(name, Model(name)), downloaded=True)
@@ -60,7 +65,7 @@ class Embedded(Ollama):
         return await super().loaded() if await ENGINE.is_running() else []
 
     async def pull(self, model: str, report: Report) -> None:
-        if model not in (starter.NAME, starter.EMBEDDER):
+        if model not in starter.SOURCES:
             return await super().pull(model, report)
         recipe = await starter.upload(model, await self._server(), report)
         report(Progress(f"Converting {model}"))

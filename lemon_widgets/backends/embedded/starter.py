@@ -8,7 +8,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from typing import IO
+from typing import IO, NamedTuple
 
 import httpx
 
@@ -17,9 +17,7 @@ from lemon_widgets.errors import LemonError
 from lemon_widgets.status import Progress, Report
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SIZE = 271_000_000
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-EMBEDDER_SIZE = 92_000_000
 
 _FILES = (
     "config.json",
@@ -28,10 +26,6 @@ _FILES = (
     "tokenizer_config.json",
     "model.safetensors",
 )
-_OWN_FILES = {
-    NAME: ("generation_config.json",),
-    EMBEDDER: ("modules.json", "1_Pooling/config.json"),
-}
 # ChatML, plus tools. The template that Ollama detects has none, and it would refuse every tool.
 _TEMPLATE = """\
 {{- if or .System .Tools }}<|im_start|>system
@@ -49,17 +43,33 @@ To use a tool, reply with <tool_call>{"name": ..., "arguments": ...}</tool_call>
 """
 
 
+class Source(NamedTuple):
+    size: int
+    own_files: tuple[str, ...]
+    recipe: dict[str, object]
+
+
+SOURCES = {
+    NAME: Source(
+        271_000_000,
+        ("generation_config.json",),
+        {"template": _TEMPLATE, "parameters": {"stop": ["<|im_start|>", "<|im_end|>"]}},
+    ),
+    EMBEDDER: Source(92_000_000, ("modules.json", "1_Pooling/config.json"), {}),
+}
+
+
 async def upload(model: str, engine: Http, report: Report) -> dict[str, object]:
     """Put the model's files into the engine, and return the request that makes a model of them."""
     hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
-    digests, size = {}, SIZE if model == NAME else EMBEDDER_SIZE
+    digests, (size, own_files, recipe) = {}, SOURCES[model]
 
     def arrived(count: int) -> None:
         report(Progress(f"Downloading {model}", min(count, size), size))
 
     try:
         async with httpx.AsyncClient(follow_redirects=True, timeout=300) as client:
-            for name in (*_FILES, *_OWN_FILES[model]):
+            for name in (*_FILES, *own_files):
                 with tempfile.TemporaryFile() as file:
                     digests[name] = await _download(
                         client, f"{hub}/{model}/resolve/main/{name}", file, arrived
@@ -70,10 +80,7 @@ async def upload(model: str, engine: Http, report: Report) -> dict[str, object]:
             f"{model} could not be downloaded from {hub}: {str(error) or type(error).__name__}. "
             "Check the network and the free disk space, or give base_url a server that has a model."
         ) from None
-    if model == EMBEDDER:
-        return {"model": model, "files": digests}
-    stop = ["<|im_start|>", "<|im_end|>"]
-    return {"model": NAME, "files": digests, "template": _TEMPLATE, "parameters": {"stop": stop}}
+    return {"model": model, "files": digests} | recipe
 
 
 async def _download(
