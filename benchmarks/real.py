@@ -26,6 +26,7 @@ _WINDOW, _REPLY_TOKENS = 4096, 40
 _PRESET = lw.Preset(
     name="Real", system_prompt=SYSTEM, sampling={"temperature": 0, "max_tokens": _REPLY_TOKENS}
 )
+_PAST = 160  # messages, which take half as much again as the window
 _TIMED_TURNS = 30
 
 
@@ -54,8 +55,9 @@ def is_right(question: Question, reply: str) -> bool:
     return 2 * len((answer - asked) & said) > len(answer - asked)
 
 
-def answers(url: str, model: str, conversation: Conversation, every: int) -> None:
-    messages, questions = conversation[0], conversation[1][::every]
+def answers(url: str, model: str, conversation: Conversation) -> None:
+    messages = conversation[0][:_PAST]
+    questions = [q for q in conversation[1] if any(q.evidence in message["content"] for message in messages)]
 
     def score(name: str, strategy: Strategy) -> list[object]:
         right = 0
@@ -75,11 +77,9 @@ def answers(url: str, model: str, conversation: Conversation, every: int) -> Non
 
 
 def waits(url: str, model: str, conversation: Conversation) -> None:
-    """The same messages, after no history and after one that is half as long again as the window."""
-    past, texts = (
-        conversation[0][:160],
-        [message["content"] for message in conversation[0][160::2][:_TIMED_TURNS]],
-    )
+    """The same messages, after no history and after a long one."""
+    past = conversation[0][:_PAST]
+    texts = [message["content"] for message in conversation[0][_PAST::2][:_TIMED_TURNS]]
     cases = {
         "A new conversation": ([], True),
         "A long one": (past, True),
@@ -119,15 +119,11 @@ def main() -> None:
     parser.add_argument("url", help="a llama-server or an Ollama, such as http://127.0.0.1:8080")
     parser.add_argument("model")
     parser.add_argument("--talks", choices=["unseen", "tuning"], default="unseen")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="ask only every Nth question")
     options = parser.parse_args()
     print(require("tokenizers", "huggingface-hub"))
     logging.getLogger("lemon_widgets").setLevel(logging.ERROR)
-    conversation = talks(options.talks)[0]
-    if options.measure == "answers":
-        answers(options.url, options.model, conversation, options.every)
-    else:
-        waits(options.url, options.model, conversation)
+    measure = {"answers": answers, "waits": waits}[options.measure]
+    measure(options.url, options.model, talks(options.talks)[0])
 
 
 if __name__ == "__main__":
