@@ -116,6 +116,19 @@ def test_deleting_can_be_undone_and_overwrites_nothing(session, show):
     assert own(session) == ["Mine", "Mine 2"]
 
 
+def test_undoing_a_delete_links_the_models_that_have_no_new_link(session, show, open_session):
+    session.save_preset(MINE)
+    for model in ("smol-a", "smol-b"):
+        session.change_preset(MINE, model=model)
+    browser = show(session)
+    undo = browser.do("delete", key="mine")["undo"]
+    session.change_preset("Code")
+    assert open_session("before", model="smol-a").preset.name == "Default"
+    browser.do("undelete", **undo)
+    linked = [open_session(model, model=model).preset.name for model in ("smol-a", "smol-b")]
+    assert linked == ["Mine", "Code"]
+
+
 def test_a_starter_can_be_saved_over_and_restored(session, show):
     browser = show(session)
     assert "starter" in browser.do("save", **browser.draft("code", seed="1"))["said"]

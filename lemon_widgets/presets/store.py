@@ -29,6 +29,8 @@ class PresetStore:
     def __init__(self, directory: Path) -> None:
         self.path = directory / FILE_NAME
         self._parsed: tuple[bytes | None, Contents] = (None, Contents())
+        # Each deleted preset with the links that went with it. They return if it is saved again as it was.
+        self._deleted: dict[str, tuple[Preset, dict[str, Preset]]] = {}
 
     def read(self) -> Contents:
         """What the file holds now. Raises `PresetError` if it is broken."""
@@ -67,15 +69,19 @@ class PresetStore:
         def edit(contents: Contents) -> Preset:
             contents.presets[preset.id] = preset
             contents.links |= {model: preset for model, old in contents.links.items() if old.id == preset.id}
+            deleted, links = self._deleted.pop(preset.id, (None, {}))
+            if deleted == preset:
+                contents.links = links | contents.links
             return preset
 
         return self._edit(edit)
 
     def delete(self, preset: Preset) -> None:
         def edit(contents: Contents) -> None:
-            if contents.presets.pop(preset.id, None) is None:
+            if (saved := contents.presets.pop(preset.id, None)) is None:
                 raise PresetError(f"{preset.name!r} is not in {self.path.name}; only saved presets can go.")
-            contents.links = {model: old for model, old in contents.links.items() if old.id != preset.id}
+            linked = [model for model, old in contents.links.items() if old.id == preset.id]
+            self._deleted[preset.id] = saved, {model: contents.links.pop(model) for model in linked}
 
         self._edit(edit)
 
