@@ -147,10 +147,9 @@ def _scale(bench: _Bench) -> Iterator[Row]:
 
     linear = (_MANY, _MANY / STORED * _ALLOWANCE, STORED)
     yield growth("Restoring", found["restore"], linear)
-    yield growth("The first turn, which compacts and indexes", found["first"], linear)
+    yield growth("The first turn, which compacts", found["first"], linear)
+    yield growth("The first question, which indexes", found["question"], linear)
     yield growth("A later turn", found["turn"], (STORED, 3, _FEW), linear)
-    recalled = [f"{share:.0%}" for share in found["recalled"].values()]
-    yield ["Later turns with recalled text", *recalled, "", ""]
     opening = {size: max(found["workbench"][size], found["workbench_later"][size]) for size in runs}
     yield growth("Opening the workbench", opening, (_MANY, _ALLOWANCE, _FEW))
     peaks = [f"{peak / 1e6:.0f} MB" for peak in found["peak"].values()]

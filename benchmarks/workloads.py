@@ -71,7 +71,7 @@ def asked(path: str, server: str, folder: str) -> Figures:
 
 
 def scale(path: str, server: str, folder: str) -> Figures:
-    """A stored session on a 4k window: restore it, open the workbench, compact it, and go on."""
+    """A stored session on a 4k window: restore it, open the workbench, and go on with no pause."""
     logging.getLogger("lemon_widgets").setLevel(logging.ERROR)
     client = Lemon(url := address(server, window=4096), Path(folder))
     client.say("Hello")
@@ -80,16 +80,18 @@ def scale(path: str, server: str, folder: str) -> Figures:
     figures: Figures = {}
     figures["restore"], session = _timed(lambda: client.restore(file))
     figures["workbench"] = min(_open_workbench(session) for _ in range(3))
-    figures["first"], _ = _timed(lambda: session.chat("Where were we?"))
-    # Half ask for a fact, and half are chatter, whose words are all over the history.
+    session.work_ahead = False
     messages, questions = planted(_SEED, 200)
+    figures["first"], _ = _timed(lambda: session.chat("Hello again."))
+    figures["question"], _ = _timed(lambda: session.chat(questions[-1].text))
+    assert _last_request(url)["text"] != questions[-1].text, "nothing was recalled"
+    # Half ask for a fact, and half are chatter, whose words are all over the history.
     texts = [text for q, m in zip(questions, messages[::2], strict=False) for text in (q.text, m["content"])]
-    turns, recalled = [], 0
-    for text in texts[:_STEADY_TURNS]:
-        turns.append(_timed(functools.partial(session.chat, text), collect=False)[0])
-        recalled += _last_request(url)["text"] != text
+    turns = [
+        _timed(functools.partial(session.chat, text), collect=False)[0] for text in texts[:_STEADY_TURNS]
+    ]
     figures["workbench_later"] = min(_open_workbench(session) for _ in range(3))
-    return figures | {"turn": statistics.mean(turns), "recalled": recalled / len(turns), "peak": _peak()}
+    return figures | {"turn": statistics.mean(turns), "peak": _peak()}
 
 
 def _timed(work: Callable[[], Any], *, collect: bool = True) -> tuple[float, Any]:
