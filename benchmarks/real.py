@@ -28,6 +28,7 @@ _PRESET = lw.Preset(
 )
 _PAST = 160  # messages, which take half as much again as the window
 _TIMED_TURNS = 30
+_GREETING = "Hello again."
 
 
 class RealModel:
@@ -67,6 +68,7 @@ def answers(url: str, model: str, conversation: Conversation) -> None:
         return [name, f"{right} of {len(questions)}"]
 
     with _session(url, model, messages) as ours:
+        ours.session.chat(_GREETING)  # so that no question makes the summary again
         rows = [score("lemon_widgets", ours)]
     for name, kind in {"truncation": Truncation, "rolling summary": RollingSummary}.items():
         baseline = kind(RealModel(url, model), [])
@@ -88,7 +90,7 @@ def waits(url: str, model: str, conversation: Conversation) -> None:
     rows = []
     for name, (history, ahead) in cases.items():
         with _session(url, model, history, work_ahead=ahead) as ours:
-            seconds = [_wait(ours.session, text) for text in ["Hello again.", *texts]][1:]
+            seconds = [_wait(ours.session, text) for text in [_GREETING, *texts]][1:]
         progress(f"{name}: {' '.join(f'{each:.1f}' for each in seconds)}")
         rows.append(
             [name, *(f"{figure(seconds):.2f} s" for figure in (statistics.median, statistics.mean, max))]

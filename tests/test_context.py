@@ -178,6 +178,24 @@ def test_a_bad_summariser_gives_way_to_extracts(small, lemonade, answer):
     assert (noticed(small, "extracts"), len(summaries(lemonade))) == (True, 3)
 
 
+def test_extracts_are_whole_sentences_that_state_something(small, lemonade):
+    facts = ["Our solicitor is Anneliese Thorogood.", "The locker code is 4817."]
+    chatter = "Well, that is how it goes on a day like number {}. Is there any more to say about it?"
+    said = [f"{chatter.format(chr(97 + n))} {facts[n // 3] if n in (1, 4) else ''}" for n in range(24)]
+    small.set_history(
+        [
+            {"role": role, "content": content}
+            for text in said
+            for role, content in (("user", text), ("assistant", "So it is."))
+        ]
+    )
+    lemonade.responder = lambda body: "" if is_summary(body) else "Fine."
+    small.chat("Go on")
+    summary = lemonade.chats[-1]["messages"][0]["content"]
+    assert [fact for fact in facts if f"user: {fact}" in summary.split("\n")] == facts
+    assert "…" not in summary
+
+
 def test_a_huge_result_is_clipped_in_the_prompt_and_whole_in_the_log(small, lemonade, open_session):
     small.add_tool(lw.Tool(name="dump", function=lambda: "row 1, " * 20_000), enabled=True)
     lemonade.say(Say(calls=[call("dump")]))

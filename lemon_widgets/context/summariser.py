@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from lemon_widgets.context.budget import NOMINAL_WINDOW
+from lemon_widgets.context.extracts import Line, extract, names_in, written
 from lemon_widgets.context.render import said
 from lemon_widgets.context.tokens import Counter, clip, fair_share
 from lemon_widgets.context.view import History
@@ -28,13 +29,11 @@ _REDUCE = (
 )
 # Without this a small model tells what the talk was about, and none of its facts.
 _NAMED = "In at most {words} words, say what was said of each of these: {names}."
-_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?:[ -][A-Z][a-z]+)*|\d[\d,.]*\d|`[^`\n]{1,40}`")
 _NAMED_TOKENS = 72
 _APOLOGY = re.compile(
     r"\W*(error\b|traceback|exception\b|internal server error|(i'm )?sorry|i (cannot|can't))", re.I
 )
 
-Line = tuple[str, str]
 Author = Literal["model", "extract"]
 
 
@@ -148,7 +147,7 @@ class Summariser:
 
     async def _map(self, nodes: list[Node]) -> list[Summary]:
         lines = [line for node in nodes for line in said(node.messages)]
-        await self._counter.learn([source := _written(lines)])
+        await self._counter.learn([source := written(lines)])
         span = _Span(nodes[0].id or "", nodes[-1].id or "")
         if self._counter.at_most(source) <= self._room(self._note_tokens):
             return [await self._note(span, _MAP, lines, self._note_tokens)]
@@ -191,7 +190,7 @@ class Summariser:
                 taken += 1
             group, rest = notes[:taken], notes[taken:]
             span = _Span(group[0].first, group[-1].last)
-            lines = self._extract(_lines(group), self._room(output) - _PER_LINE * len(group))
+            lines = self._clipped(_lines(group), self._room(output) - _PER_LINE * len(group))
             notes = [await self._note(span, _REDUCE, lines, output), *rest]
             if not rest:
                 break
@@ -207,7 +206,7 @@ class Summariser:
 
     async def _condense(self, instruction: str, lines: list[Line], tokens: int) -> tuple[Author, str]:
         """Who made the summary, and its text."""
-        source = _written(lines)
+        source = written(lines)
         if self._failures_in_a_row < _MAX_FAILURES:
             paragraphs = [instruction.format(words=tokens // 2), source, self._named(lines, tokens // 2)]
             prompt = "\n\n".join([*filter(None, paragraphs), "Summary:"])
@@ -221,18 +220,11 @@ class Summariser:
             if not fault:
                 return "model", text
             self._failures.append(fault)
-        # What the user said is what they expect to be remembered.
-        asked = [line for line in lines if line[0] == "user"] or lines
-        return "extract", clip(
-            _written(self._extract(asked, tokens - self._size([(s, "") for s, _ in asked]))),
-            tokens,
-            self._counter.at_most,
-        )
+        return "extract", extract(lines, tokens, self._counter.at_most)
 
     def _named(self, lines: list[Line], words: int) -> str:
         """The request to cover the user's names and numbers, with as many of them as it has room for."""
-        found = (name for speaker, text in lines if speaker == "user" for name in _NAME.findall(text))
-        names = list(dict.fromkeys(found))[:12]
+        names = names_in(lines)[:12]
         requests = (
             _NAMED.format(words=words, names=", ".join(names[:count])) for count in range(len(names), 0, -1)
         )
@@ -249,7 +241,7 @@ class Summariser:
             return "summary rambled"
         return None
 
-    def _extract(self, lines: list[Line], tokens: int) -> list[Line]:
+    def _clipped(self, lines: list[Line], tokens: int) -> list[Line]:
         count = self._counter.at_most
         cap = max(fair_share([count(text) for _, text in lines], tokens), 12)
         return [(speaker, clip(text, cap, count)) for speaker, text in lines]
@@ -262,10 +254,6 @@ class Summariser:
 
 def _lines(notes: list[Summary]) -> list[Line]:
     return [("", note.text) for note in notes]
-
-
-def _written(lines: list[Line]) -> str:
-    return "\n".join(f"{speaker}: {text}" if speaker else text for speaker, text in lines)
 
 
 def _by(notes: list[Summary]) -> Author:
