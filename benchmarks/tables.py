@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import json
 import multiprocessing
 import resource
 import statistics
@@ -53,22 +52,12 @@ def _body(text: str, **more: Any) -> dict[str, Any]:
     return {"model": MODEL, "messages": [{"role": "user", "content": PROMPT.format(text=text)}], **more}
 
 
-def _bare(url: str, texts: list[str], *, stream: bool) -> None:
+def _bare(url: str, texts: list[str]) -> None:
     form = {"type": "json_schema", "json_schema": {"name": "reply", "schema": Label.model_json_schema()}}
     with httpx.Client(base_url=url, trust_env=False) as client:
         for text in texts:
-            body = _body(text, response_format=form, stream=stream)
-            with client.stream("POST", "/chat/completions", json=body) as response:
-                if stream:
-                    chunks = [
-                        json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {")
-                    ]
-                    reply = "".join(
-                        c["delta"].get("content") or "" for chunk in chunks for c in chunk["choices"]
-                    )
-                else:
-                    reply = json.loads(response.read())["choices"][0]["message"]["content"]
-            Label.model_validate_json(reply)
+            response = client.post("/chat/completions", json=_body(text, response_format=form, stream=False))
+            Label.model_validate_json(response.json()["choices"][0]["message"]["content"])
 
 
 def _chatlas(url: str, texts: list[str]) -> None:
@@ -93,8 +82,7 @@ def cpu(server: str) -> list[Line]:
     url = address(server)
     clients: dict[str, Callable[[list[str]], None]] = {
         "ours": lambda texts: _ours(url, texts),
-        "streamed": lambda texts: _bare(url, texts, stream=True),
-        "whole": lambda texts: _bare(url, texts, stream=False),
+        "httpx": lambda texts: _bare(url, texts),
         "chatlas": lambda texts: _chatlas(url, texts),
     }
     samples: dict[str, list[float]] = {name: [] for name in clients}
@@ -103,17 +91,10 @@ def cpu(server: str) -> list[Line]:
             small, large = (_cpu(lambda: client(reviews(count))) for count in (20, 420))  # noqa: B023
             samples[name].append((large - small) / 400 * 1000)
     ms = {name: statistics.median(values[1:]) for name, values in samples.items()}
-
-    def against(name: str, label: str, target: str, limit: float) -> Line:
-        ratio = ms["ours"] / ms[name]
-        figure = f"{ms['ours']:.2f} ms against {ms[name]:.2f} ms ({ratio:.2f}×)"
-        return f"CPU for a row, against {label}", figure, target, verdict(ratio <= limit)
-
-    return [
-        against("streamed", "bare httpx that streams", "at most 3×", 3),
-        against("whole", "bare httpx that does not", "at most 3×", 3),
-        against("chatlas", "chatlas", "under 1×", 1),
-    ]
+    floor, peer = ms["ours"] / ms["httpx"], ms["ours"] / ms["chatlas"]
+    figure = f"{ms['ours']:.2f} ms ({floor:.2f}× bare httpx, {peer:.2f}× chatlas)"
+    target = "at most 3× httpx, and ahead of chatlas"
+    return [("CPU for a row", figure, target, verdict(floor <= 3 and peer < 1))]
 
 
 def requests(server: str) -> list[Line]:
