@@ -1,6 +1,7 @@
 """The preset form and the header."""
 
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -69,7 +70,7 @@ def test_picking_editing_and_applying(lab, lemonade):
     lab.button(APPLY).dblclick()
     expect(lab.picked()).to_have_text("Thorough (running, edited)")
     lab.send("Hello")
-    expect(lab.log).to_contain_text("Thorough · smol-a · 50 tok/s")
+    expect(lab.log).to_contain_text(re.compile(r"Thorough · smol-a · first token [\d.]+ s · 50 tok/s"))
     assert (lemonade.chats[0]["temperature"], lemonade.starts, saved(lab)) == (1.25, 2, [])
 
     lemonade.load_route({"model_name": "smol-a", "ctx_size": 512})
