@@ -39,7 +39,7 @@ def test_a_notebook_prints_what_it_printed(env, tmp_path, name, replay):
     assert_prints_what_it_printed(tmp_path / f"{name}.ipynb", env | ({"REPLAY": replay} if replay else {}))
 
 
-@pytest.mark.parametrize("name", ["notes", "media"])
+@pytest.mark.parametrize("name", ["notes", "media", "measures", "failures", "clicks", "paths"])
 def test_a_notebook_of_format_4_replays_with_no_server(tmp_path, nowhere, name):
     shutil.copytree(recorded := DATA / "format-4", tmp_path, dirs_exist_ok=True)
     assert_prints_what_it_printed(tmp_path / f"{name}.ipynb", os.environ | {"LEMON_BASE_URL": nowhere})
