@@ -26,7 +26,7 @@ from benchmarks.strategies import (
     Truncation,
     schemas_of,
 )
-from lemon_widgets.context.recall import RecallIndex
+from lemon_widgets.context.recall.index import RecallIndex
 
 _SESSIONS: dict[str, dict[str, Any]] = {
     "lemon_widgets": {},
@@ -49,7 +49,7 @@ _HEADER = [
 
 
 @dataclass
-class Tally:
+class Counts:
     # For each turn from the one that outgrows the window: the tokens read before its first token, and after its last.
     waits: list[int] = field(default_factory=list)
     between: list[int] = field(default_factory=list)
@@ -73,13 +73,13 @@ def main() -> None:
     cases = [(name, _WINDOW) for name in (*_SESSIONS, *_BASELINES)] + [
         (ours, size) for size in _OTHER_WINDOWS
     ]
-    tallies = _compare(f"Conversations in talks/{options.talks}", written, cases)
+    all_counts = _compare(f"Conversations in talks/{options.talks}", written, cases)
     _compare_searches(written)
     if options.plot:
         from benchmarks.waits import plot
 
         plot(
-            {name: tallies[name, _WINDOW][0].waits for name in (ours, "rolling summary", "truncation")},
+            {name: all_counts[name, _WINDOW][0].waits for name in (ours, "rolling summary", "truncation")},
             options.plot,
         )
     if options.airline:
@@ -89,36 +89,36 @@ def main() -> None:
 
 def _compare(
     title: str, conversations: list[Conversation], cases: list[tuple[str, int]]
-) -> dict[tuple[str, int], list[Tally]]:
+) -> dict[tuple[str, int], list[Counts]]:
     progress(title)
     with ProcessPoolExecutor(2) as pool:
         jobs = {case: [pool.submit(run, *case, each) for each in conversations] for case in cases}
-        tallies = {case: [job.result() for job in each] for case, each in jobs.items()}
+        all_counts = {case: [job.result() for job in each] for case, each in jobs.items()}
     turns = sum(len(turns_of(messages)) for messages, _ in conversations)
     questions = sum(len(questions) for _, questions in conversations)
     print(f"\n### {title}\n\nConversations: {len(conversations)}. Turns: {turns}. Questions: {questions}.\n")
-    print(table(_HEADER, (row(*case, each) for case, each in tallies.items())), flush=True)
-    return tallies
+    print(table(_HEADER, (row(*case, each) for case, each in all_counts.items())), flush=True)
+    return all_counts
 
 
-def run(name: str, window: int, conversation: Conversation) -> Tally:
+def run(name: str, window: int, conversation: Conversation) -> Counts:
     logging.getLogger("lemon_widgets").setLevel(logging.ERROR)
-    (messages, questions), model, tally, size = conversation, Model(window), Tally(), 0
+    (messages, questions), model, counts, size = conversation, Model(window), Counts(), 0
     with _strategy(name, model, messages) as strategy:
         for turn in turns_of(messages):
             model.begin([message for message in turn if message["role"] == "assistant"])
-            with _counting_failure(tally):
+            with _counting_failure(counts):
                 strategy.play(turn)
             if (size := size + len(prompt_ids(turn, []))) > window:
-                tally.waits.append(model.waited)
-                tally.between.append(model.read_after)
-                tally.messages.append(len(encode(turn[0]["content"])))
+                counts.waits.append(model.waited)
+                counts.between.append(model.read_after)
+                counts.messages.append(len(encode(turn[0]["content"])))
         for question in questions:
             model.begin([])
-            with _counting_failure(tally):
+            with _counting_failure(counts):
                 strategy.ask(question.text)
-            tally.found.append(question.evidence in model.last_prompt)
-    return tally
+            counts.found.append(question.evidence in model.last_prompt)
+    return counts
 
 
 @contextlib.contextmanager
@@ -142,24 +142,24 @@ def _embed(engine: lw.Session, texts: list[str]) -> list[list[float]]:
 
 
 @contextlib.contextmanager
-def _counting_failure(tally: Tally) -> Iterator[None]:
+def _counting_failure(counts: Counts) -> Iterator[None]:
     try:
         yield
     except OverflowedError:
-        tally.failed += 1
+        counts.failed += 1
     except lw.LemonError as error:
-        tally.failed += 1
+        counts.failed += 1
         progress(f"A turn failed: {error}")
 
 
-def row(name: str, window: int, tallies: list[Tally]) -> list[object]:
+def row(name: str, window: int, all_counts: list[Counts]) -> list[object]:
     waits, between, messages, found = (
-        list(itertools.chain.from_iterable(getattr(tally, column) for tally in tallies))
+        list(itertools.chain.from_iterable(getattr(counts, column) for counts in all_counts))
         for column in ("waits", "between", "messages", "found")
     )
     read = [f"{sum(waits) / len(waits):,.0f}", f"{sum(waits) / sum(messages):.1f}×", f"{max(waits):,}"]
     rest = [f"{sum(between) / len(between):,.0f}", f"{sum(found) / len(found):.0%}"]
-    return [name, f"{window:,}", sum(tally.failed for tally in tallies), *read, *rest]
+    return [name, f"{window:,}", sum(counts.failed for counts in all_counts), *read, *rest]
 
 
 def _compare_searches(conversations: list[Conversation]) -> None:

@@ -20,7 +20,7 @@ from benchmarks.conversations import Conversation, Message, Question, talks, tur
 from benchmarks.loopback import Json
 from benchmarks.report import progress, require, table
 from benchmarks.strategies import SYSTEM, RealSession, RollingSummary, Strategy, Truncation, pause
-from lemon_widgets.context.terms import keywords
+from lemon_widgets.context.recall.terms import keywords
 
 _WINDOW, _REPLY_TOKENS = 4096, 40
 _PRESET = lw.Preset(

@@ -158,17 +158,17 @@ export interface Call {
 
 export type Part = { kind: "text" | "reasoning"; text: string } | Call;
 
-/** An attachment, or an image or a sound that was `made` in a turn. The action `exhibit` gives its content. */
-export interface Exhibit {
+/** An attachment, or an image or a sound that was `generated` in a turn. The action `attachment` gives its content. */
+export interface ShownAttachment {
   key: string;
   name: string;
   about: string;
   kind: "text" | "image" | "audio";
-  made: boolean;
+  generated: boolean;
 }
 
 /** A result of an image or a speech model. */
-export interface Made extends Pick<Exhibit, "key" | "kind"> {
+export interface MediaResult extends Pick<ShownAttachment, "key" | "kind"> {
   asked: string;
   text: string;
   caption: string;
@@ -178,7 +178,7 @@ export interface Turn {
   id: string;
   depth: number;
   question: string | null;
-  exhibits: Exhibit[];
+  attachments: ShownAttachment[];
   parts: Part[];
   caption: string;
   /** Why the reply ended, if that needs saying. */
@@ -193,7 +193,7 @@ export interface Chat {
   earlier: number;
   /** What a message is for, if the model does not chat. */
   task: "image" | "tts" | "transcription" | null;
-  made: Made[];
+  results: MediaResult[];
   /** Saved turns that come back as their cells run. */
   ahead: number;
   summarised: { depth: number; turns: number } | null;
@@ -204,7 +204,7 @@ export interface Live {
   key: string;
   depth: number;
   question: string;
-  exhibits: Exhibit[];
+  attachments: ShownAttachment[];
   parts: Part[];
   inCell: boolean;
 }

@@ -11,7 +11,8 @@ The names in `__all__` are the public API. Every submodule is private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lemon_widgets.context.budget import Compaction
+from lemon_widgets.context.tokens.budget import Compaction
+from lemon_widgets.display.reply import Reply
 from lemon_widgets.errors import (
     InvalidReply,
     LemonError,
@@ -21,18 +22,17 @@ from lemon_widgets.errors import (
     ReplayMiss,
     ServerError,
 )
-from lemon_widgets.history.conversations import Conversation
-from lemon_widgets.history.records import SCHEMA_VERSION
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.diff import Change, Diff, classify_preset_change
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.session.facade import Session
-from lemon_widgets.session.reply import Reply
+from lemon_widgets.storage.conversations import Conversation
+from lemon_widgets.storage.records import SCHEMA_VERSION
 from lemon_widgets.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from lemon_widgets.batch.comparison import Comparison
-    from lemon_widgets.batch.row import Row
+    from lemon_widgets.evaluation.comparison import Comparison
+    from lemon_widgets.evaluation.row import Row
     from lemon_widgets.presets.importers import read_presets
     from lemon_widgets.widgets.workbench import (
         ChatPanel,
@@ -77,11 +77,11 @@ __all__ = [
 
 _ON_FIRST_USE = {
     "ChatPanel": "widgets.workbench",
-    "Comparison": "batch.comparison",
+    "Comparison": "evaluation.comparison",
     "ContextPanel": "widgets.workbench",
     "ModelPanel": "widgets.workbench",
     "PresetPanel": "widgets.workbench",
-    "Row": "batch.row",
+    "Row": "evaluation.row",
     "SessionPanel": "widgets.workbench",
     "ToolsPanel": "widgets.workbench",
     "Workbench": "widgets.workbench",

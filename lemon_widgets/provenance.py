@@ -14,7 +14,7 @@ _QUANTIZATION = re.compile(
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Maker:
+class ModelIdentity:
     """A provenance as a session file holds it. `None` means that the server does not say."""
 
     server: str | None = None
@@ -22,10 +22,12 @@ class Maker:
     quantization: str | None = None
     size: int | None = None
 
-    def completed_by(self, other: "Maker") -> "Maker":
-        return Maker(**{f.name: getattr(self, f.name) or getattr(other, f.name) for f in fields(self)})
+    def completed_by(self, other: "ModelIdentity") -> "ModelIdentity":
+        return ModelIdentity(
+            **{f.name: getattr(self, f.name) or getattr(other, f.name) for f in fields(self)}
+        )
 
-    def other_weights(self, now: "Maker") -> list[str]:
+    def other_weights(self, now: "ModelIdentity") -> list[str]:
         """How the weights differ, as far as both sides tell."""
         pairs = (
             (name, getattr(self, name), getattr(now, name)) for name in ("digest", "quantization", "size")
@@ -49,22 +51,22 @@ class Provenance:
     time: datetime | None
 
     @classmethod
-    def of(cls, maker: Maker | None, model: str | None, time: str | None) -> "Provenance":
-        maker = maker or Maker()
+    def of(cls, model_identity: ModelIdentity | None, model: str | None, time: str | None) -> "Provenance":
+        model_identity = model_identity or ModelIdentity()
         try:
             when = datetime.fromisoformat(time or "")
         except ValueError:
             when = None
         return cls(
-            server=maker.server,
+            server=model_identity.server,
             model=PureWindowsPath(model).name if model and _IS_PATH.match(model) else model or "",
-            digest=maker.digest,
-            quantization=maker.quantization,
+            digest=model_identity.digest,
+            quantization=model_identity.quantization,
             time=when,
         )
 
 
-def weights_in(entry: dict[str, Any]) -> Maker:
+def weights_in(entry: dict[str, Any]) -> ModelIdentity:
     """What a server's description of a model says of its weights, without any folder or address."""
     checkpoint = _text(entry, "checkpoint") or _text(entry, "model_path") or _text(entry, "root")
     if checkpoint and not _HUB_NAME.fullmatch(checkpoint):
@@ -72,7 +74,7 @@ def weights_in(entry: dict[str, Any]) -> Maker:
     named = _QUANTIZATION.search(checkpoint or "")
     meta = entry.get("meta")
     size = meta.get("size") if isinstance(meta, dict) else None
-    return Maker(
+    return ModelIdentity(
         digest=_text(entry, "digest") or checkpoint,
         quantization=_text(entry.get("details"), "quantization_level")
         or _text(entry, "quantization")

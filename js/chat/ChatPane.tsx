@@ -6,9 +6,9 @@ import { count, number } from "../text/format";
 import type { Chat } from "../types";
 import { Button } from "../ui/Button";
 import { LiveAnswer } from "./Answer";
+import { Attachments, MediaResultView } from "./Attachments";
 import { Composer } from "./Composer";
 import { useDropping } from "./dropping";
-import { Exhibits, MadeView } from "./Exhibits";
 import { useFollowing } from "./scrolling";
 import { TrialView, useTrial } from "./TrialView";
 import { TurnView } from "./TurnView";
@@ -93,9 +93,9 @@ function Transcript({ chat }: { chat: Chat }) {
   const turns = chat.turns.filter(
     (turn) => turn.depth < ((trial ?? live)?.depth ?? Number.POSITIVE_INFINITY),
   );
-  const waiting = outbox.letters.value.filter((letter) => !letter.started);
+  const waiting = outbox.queue.value.filter((message) => !message.started);
   const { summarised } = chat;
-  const made = chat.task ? chat.made : [];
+  const results = chat.task ? chat.results : [];
   const mark = summarised && <p class="lw-mark">{count(summarised.turns, "earlier turn")} summarised</p>;
   return (
     <div class="lw-turns">
@@ -119,19 +119,19 @@ function Transcript({ chat }: { chat: Chat }) {
           <div class="lw-asked">
             <p class="lw-bubble">{live.question}</p>
           </div>
-          <Exhibits exhibits={live.exhibits} />
+          <Attachments attachments={live.attachments} />
           <LiveAnswer live={live} />
           {live.inCell && <p class="lw-footer">A cell asked for this reply. {INTERRUPT}</p>}
         </article>
       )}
-      {made.length > 0 && <p class="lw-mark">Outside the conversation</p>}
-      {made.map((each) => (
-        <MadeView key={each.key} made={each} />
+      {results.length > 0 && <p class="lw-mark">Outside the conversation</p>}
+      {results.map((each) => (
+        <MediaResultView key={each.key} result={each} />
       ))}
-      {waiting.map((letter) => (
-        <div key={letter} class="lw-asked">
+      {waiting.map((message) => (
+        <div key={message} class="lw-asked">
           <span class="lw-help">{live || link.held.value.includes("send") ? "Waiting" : "Sent"}</span>
-          <p class="lw-bubble">{letter.text || letter.attached.map(({ name }) => name).join(", ")}</p>
+          <p class="lw-bubble">{message.text || message.attached.map(({ name }) => name).join(", ")}</p>
         </div>
       ))}
       {!turns.length && !live && !trial && !waiting.length && !chat.task && (

@@ -35,7 +35,7 @@ export function Composer({ task, onSend, children }: Props) {
     typed === undefined ? null : { typed },
     [typed],
   );
-  // The last answer may be to fewer letters than are there now.
+  // The last answer may be to fewer messages than are there now.
   const offers = (result?.offers ?? []).filter(
     ({ name }) => typed !== undefined && name.toLowerCase().includes(typed.toLowerCase()),
   );

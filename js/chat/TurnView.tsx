@@ -6,7 +6,7 @@ import { CopyButton } from "../ui/CopyButton";
 import { onEscape } from "../ui/keys";
 import { Textarea } from "../ui/Textarea";
 import { Answer, Ending } from "./Answer";
-import { Exhibits } from "./Exhibits";
+import { Attachments } from "./Attachments";
 
 export const textOf = (turn: Turn) =>
   turn.parts.flatMap((part) => (part.kind === "text" ? [part.text] : [])).join("\n\n");
@@ -36,9 +36,9 @@ export function TurnView({ turn, busy }: { turn: Turn; busy: boolean }) {
           </div>
         )
       )}
-      <Exhibits exhibits={turn.exhibits} />
+      <Attachments attachments={turn.attachments} />
       <Answer parts={turn.parts} />
-      <Exhibits exhibits={turn.exhibits} made />
+      <Attachments attachments={turn.attachments} generated />
       <Ending text={turn.ending} />
       <div class="lw-line lw-footer">
         <span class="lw-space">{turn.caption}</span>

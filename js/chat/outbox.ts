@@ -3,7 +3,7 @@ import type { Keep } from "../kernel/kept";
 import type { Link } from "../kernel/link";
 import { handOver, type Pending } from "./attaching";
 
-export interface Letter {
+export interface QueuedMessage {
   text: string;
   attached: Pending[];
   /** The transcript shows it now, so the outbox need not. */
@@ -14,7 +14,7 @@ export interface Letter {
 export class Outbox {
   readonly text: Signal<string>;
   readonly attached = signal<Pending[]>([]);
-  readonly letters = signal<Letter[]>([]);
+  readonly queue = signal<QueuedMessage[]>([]);
 
   constructor(
     private readonly link: Pick<Link, "act">,
@@ -47,34 +47,34 @@ export class Outbox {
     const [text, attached] = [this.text.value, this.attached.value];
     this.text.value = "";
     this.attached.value = [];
-    this.letters.value = [...this.letters.value, { text, attached, started: false }];
-    if (this.letters.value.length === 1) void this.deliver();
+    this.queue.value = [...this.queue.value, { text, attached, started: false }];
+    if (this.queue.value.length === 1) void this.deliver();
   }
 
   /** The reply to `question` has begun. */
   started(question: string) {
-    const [first, ...others] = this.letters.peek();
+    const [first, ...others] = this.queue.peek();
     if (first?.text === question && !first.started)
-      this.letters.value = [{ ...first, started: true }, ...others];
+      this.queue.value = [{ ...first, started: true }, ...others];
   }
 
   private async deliver() {
-    for (let first = this.letters.value[0]; first; first = this.letters.value[0]) {
+    for (let first = this.queue.value[0]; first; first = this.queue.value[0]) {
       const more = first.attached.length ? { attached: await handOver(this.link, first.attached) } : null;
       const outcome =
         more && !more.attached
           ? undefined
           : await this.link.act<{ recorded: boolean; whole: boolean }>("send", { text: first.text, ...more });
-      this.letters.value = this.letters.value.slice(outcome?.recorded ? 1 : 0);
+      this.queue.value = this.queue.value.slice(outcome?.recorded ? 1 : 0);
       // What was queued behind a reply that failed or was stopped may no longer be what the user wants.
       if (!outcome?.whole) this.takeBack();
     }
   }
 
   private takeBack() {
-    const texts = [...this.letters.value.map((letter) => letter.text), this.text.value];
-    for (const letter of this.letters.value) this.attach(letter.attached);
-    this.letters.value = [];
+    const texts = [...this.queue.value.map((message) => message.text), this.text.value];
+    for (const message of this.queue.value) this.attach(message.attached);
+    this.queue.value = [];
     this.text.value = texts.filter(Boolean).join("\n\n");
   }
 }

@@ -5,9 +5,9 @@ import type { Model } from "../types";
 import { Button } from "../ui/Button";
 import { onEnter } from "../ui/keys";
 import { Popup } from "../ui/Menu";
+import { useOptimistic } from "../ui/optimistic";
 import { Picker } from "../ui/Picker";
 import { TextBox } from "../ui/TextBox";
-import { useWish } from "../ui/wish";
 import { Bar, Total } from "./Meter";
 
 const OFFERS = { load: "Load", download: "Download", unload: "Unload" };
@@ -15,7 +15,7 @@ const OFFERS = { load: "Load", download: "Download", unload: "Unload" };
 /** The server, the model, the running preset and the meter. */
 export function Header({ model, children }: { model: Model; children?: ComponentChildren }) {
   const { link } = usePanel();
-  const [name, choose] = useWish(model.name, (wanted) => link.act("select_model", { name: wanted }));
+  const [name, choose] = useOptimistic(model.name, (wanted) => link.act("select_model", { name: wanted }));
   const { server, offer } = model;
   const dead = link.dead.value;
   const choices = model.models.map((each) => ({ ...each, key: each.name }));

@@ -12,7 +12,7 @@ export interface Comm {
   send(content: unknown, callbacks: { iopub: { status(message: KernelStatus): void } }): void;
 }
 
-const PATIENCE_MS = 500;
+const LATE_MS = 500;
 const QUEUED = "Waiting for the work in hand to finish.";
 export const GONE = "This panel's kernel has stopped. Run its cell again; what you typed is kept.";
 
@@ -68,7 +68,7 @@ export class Link {
     const late = () => {
       this.overdue.value = [...this.overdue.value, { id, action }];
     };
-    this.timers.set(id, setTimeout(late, PATIENCE_MS));
+    this.timers.set(id, setTimeout(late, LATE_MS));
     return new Promise((resolve, reject) => {
       this.open.set(id, ({ result, error, stopped }) =>
         error ? reject(Object.assign(new Error(error), { stopped })) : resolve(result as Result),

@@ -5,8 +5,8 @@ import { usePanel } from "../kernel/panel";
 import { count, readable } from "../text/format";
 import type { Context, Preview } from "../types";
 import { Button } from "../ui/Button";
+import { useOptimistic } from "../ui/optimistic";
 import { Textarea } from "../ui/Textarea";
-import { useWish } from "../ui/wish";
 
 /** The next request can be as long as the window, so it is fetched only while the tab is `shown`. */
 export function ContextTab({ context, shown }: { context: Context; shown: boolean }) {
@@ -81,7 +81,7 @@ function sent({ role, text }: Preview["messages"][number]) {
 
 function WorkAhead({ on }: { on: boolean }) {
   const { link } = usePanel();
-  const [checked, choose] = useWish(on, (wanted) => link.act("work_ahead", { on: wanted }));
+  const [checked, choose] = useOptimistic(on, (wanted) => link.act("work_ahead", { on: wanted }));
   return (
     <label class="lw-line">
       <input type="checkbox" checked={checked} onChange={(event) => choose(event.currentTarget.checked)} />

@@ -3,7 +3,7 @@ import { usePanel } from "../kernel/panel";
 import { count } from "../text/format";
 import type { Tool, ToolGroup, Tools } from "../types";
 import { Button } from "../ui/Button";
-import { useWish } from "../ui/wish";
+import { useOptimistic } from "../ui/optimistic";
 
 export function ToolsTab({ tools: { groups, window, unlisted } }: { tools: Tools }) {
   const { link } = usePanel();
@@ -115,7 +115,7 @@ function Row({ tool }: { tool: Tool }) {
 
 function Tick({ action, name, on }: { action: string; name: string; on: boolean }) {
   const { link, drafts } = usePanel();
-  const [checked, choose] = useWish(on, (wanted) =>
+  const [checked, choose] = useOptimistic(on, (wanted) =>
     drafts.alongWith(() => link.act(action, { name, on: wanted })),
   );
   return (

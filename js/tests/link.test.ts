@@ -71,7 +71,7 @@ test("messages go one at a time, in order", async () => {
     sent.map(({ details }) => details),
     [{ text: "one" }, { text: "two" }],
   );
-  deepEqual([outbox.letters.value, outbox.text.value], [[], ""]);
+  deepEqual([outbox.queue.value, outbox.text.value], [[], ""]);
 });
 
 for (const [outcome, box] of [
@@ -87,7 +87,7 @@ for (const [outcome, box] of [
     }
     outbox.text.value = "typing";
     await answer(outcome);
-    deepEqual([outbox.text.value, outbox.letters.value, sent.length], [box, [], 1]);
+    deepEqual([outbox.text.value, outbox.queue.value, sent.length], [box, [], 1]);
   });
 
 test("typed text outlives the page, for its own session alone, and needs no storage", () => {

@@ -67,4 +67,4 @@ def text_attachment(name: str, text: str, kind: AttachmentKind = "document") -> 
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'s' if number != 1 else ''}"

@@ -102,4 +102,6 @@ def _output(output: dict[str, Any]) -> str:
         return _COLOURS.sub("", "\n".join(output["traceback"]) or f"{output['ename']}: {output['evalue']}")
     shown = output.get("data", {})
     text = "".join(output.get("text") or shown.get("text/plain", ""))
-    return text + "\n(An image is left out here.)" * any(kind.startswith("image/") for kind in shown)
+    return text + (
+        "\n(An image is left out here.)" if any(kind.startswith("image/") for kind in shown) else ""
+    )

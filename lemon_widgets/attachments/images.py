@@ -56,8 +56,8 @@ def image_attachment(name: str, image: Image.Image, source: bytes = b"") -> Atta
     flat.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
     flat.save(buffer := io.BytesIO(), kind, quality=90)
     about = f"image, {flat.width} × {flat.height}"
-    about += f", scaled down from {width} × {height}" * (flat.size != (width, height))
-    about += f", one of {frames:,} frames" * (frames > 1 and kind == "PNG")
+    about += f", scaled down from {width} × {height}" if flat.size != (width, height) else ""
+    about += f", one of {frames:,} frames" if frames > 1 and kind == "PNG" else ""
     tokens = max(flat.width * flat.height // _PIXELS_PER_TOKEN, _LEAST_TOKENS)
     return stored(
         name, "image", about, f"image/{kind.lower()}", buffer.getvalue(), source=source, tokens=tokens

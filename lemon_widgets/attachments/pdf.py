@@ -33,7 +33,7 @@ def pdf_attachments(name: str, data: bytes) -> list[Attachment]:
     except pypdfium2.PdfiumError as error:
         raise LemonError(f"{name} cannot be read as a PDF: {error}") from None
     about = f"PDF, {counted(len(pages), 'page')}"
-    about += f", {pages.count(''):,} of them without text" * ("" in pages)
+    about += f", {pages.count(''):,} of them without text" if "" in pages else ""
     return [Content([page or _NO_TEXT for page in pages]).attached(name, "pdf", about)]
 
 

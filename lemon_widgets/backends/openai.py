@@ -85,9 +85,13 @@ class OpenAICompatible(Backend):
         props = await self._props(model.name)
         self.build = str(props.get("build_info", ""))
         model = replace(model, weights=model.weights.completed_by(weights_in(props)))
-        if isinstance(senses := props.get("modalities"), dict):
-            able = tuple(dict.fromkeys([*model.capabilities, *["vision"] * bool(senses.get("vision"))]))
-            model = replace(model, capabilities=able, sees=senses.get("vision"), hears=senses.get("audio"))
+        if isinstance(modalities := props.get("modalities"), dict):
+            able = tuple(
+                dict.fromkeys([*model.capabilities, *(["vision"] if modalities.get("vision") else [])])
+            )
+            model = replace(
+                model, capabilities=able, sees=modalities.get("vision"), hears=modalities.get("audio")
+            )
         params = (props.get("default_generation_settings") or {}).get("params") or {}
         return replace(
             model,

@@ -10,7 +10,7 @@ from lemon_widgets.errors import LemonError
 from lemon_widgets.events import Event
 from lemon_widgets.messages import Message
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.provenance import Maker
+from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.status import Report
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Model:
     # Whether a message may hold images, and audio.
     sees: bool | None = None
     hears: bool | None = None
-    weights: Maker = field(default=Maker(), compare=False)
+    weights: ModelIdentity = field(default=ModelIdentity(), compare=False)
 
     @property
     def chats(self) -> bool:
@@ -54,7 +54,7 @@ class Loaded:
     options: dict[str, Any] = field(default_factory=dict)
     window: int | None = None
     pinned: bool = False
-    weights: Maker = field(default=Maker(), compare=False)
+    weights: ModelIdentity = field(default=ModelIdentity(), compare=False)
     # It stands for several models, each of which is listed too.
     is_collection: bool = False
 

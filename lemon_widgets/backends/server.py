@@ -8,7 +8,7 @@ from lemon_widgets.backends.address import clean_url
 from lemon_widgets.backends.protocol import Backend, Loaded, Model
 from lemon_widgets.errors import LemonError, NotFound, ServerError, suggest
 from lemon_widgets.presets.settings import same_model
-from lemon_widgets.provenance import Maker
+from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.status import Status
 
 _LOOK_SECONDS = 5
@@ -75,13 +75,15 @@ class Server:
     def in_memory(self, name: str | None) -> Loaded | None:
         return next((loaded for loaded in self.loaded if same_model(loaded.name, name)), None)
 
-    def maker(self, name: str | None) -> Maker:
+    def model_identity(self, name: str | None) -> ModelIdentity:
         """This server, and the weights that it has under `name`, by the latest reading that tells."""
-        maker = Maker(server=f"{self.backend.label} {self.backend.build}".strip() if self.backend else None)
+        model_identity = ModelIdentity(
+            server=f"{self.backend.label} {self.backend.build}".strip() if self.backend else None
+        )
         listed = next((model for model in self.models if same_model(model.name, name)), None)
         for reading in filter(None, [self.in_memory(name), listed, self.known(name)]):
-            maker = maker.completed_by(reading.weights)
-        return maker
+            model_identity = model_identity.completed_by(reading.weights)
+        return model_identity
 
     def forget_details(self) -> None:
         """Have each model described again when it is next used."""

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from lemon_widgets.attachments.content import Content, counted
-from lemon_widgets.context.recall import RecallIndex
-from lemon_widgets.context.tokens import Counter, clip, fair_share
+from lemon_widgets.context.recall.index import RecallIndex
+from lemon_widgets.context.tokens.counter import Counter, clip, fair_share
 from lemon_widgets.errors import SessionFileError
-from lemon_widgets.history.blobs import Blobs
 from lemon_widgets.messages import Attachment, Message, ToolResult
 from lemon_widgets.status import Status
+from lemon_widgets.storage.blobs import Blobs
 
 _LINES_IN_A_SECTION = 40
 _INDEXES_KEPT = 4

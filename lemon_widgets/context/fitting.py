@@ -4,24 +4,24 @@ import functools
 from typing import TYPE_CHECKING, NamedTuple
 
 from lemon_widgets.backends.protocol import Backend
-from lemon_widgets.context.budget import NOMINAL_WINDOW, Budget, Compaction
+from lemon_widgets.context.compaction.shrinking import Shrinker, made_for
+from lemon_widgets.context.compaction.summariser import Summariser, Writer
+from lemon_widgets.context.history import Block, History, SentHistory, cost
 from lemon_widgets.context.prompt import Frame, Parts, schema_text
-from lemon_widgets.context.shrinking import Shrinker, made_for
-from lemon_widgets.context.summariser import Summariser, Writer
-from lemon_widgets.context.tokens import Counter, clip, pieces
-from lemon_widgets.context.view import Block, History, View, cost
+from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW, Budget, Compaction
+from lemon_widgets.context.tokens.counter import Counter, clip, pieces
 from lemon_widgets.errors import PromptTooLarge
-from lemon_widgets.history.journal import Journal
-from lemon_widgets.history.nodes import Node
+from lemon_widgets.generation.generate import Generate, Room
 from lemon_widgets.messages import Prompt
-from lemon_widgets.models.generate import Generate, Room
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.status import Status
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.nodes import Node
 
 if TYPE_CHECKING:
     from lemon_widgets.context.attached import Attached
-    from lemon_widgets.context.meaning import Embed
-    from lemon_widgets.context.past import Past
+    from lemon_widgets.context.recall.meaning import Embed
+    from lemon_widgets.context.recall.past import Past
 
 # How far back a document is still searched for each new question.
 _SEARCHED_TURNS = 50
@@ -31,14 +31,14 @@ class Settled(NamedTuple):
     """A history with the room made in it that any next message needs. `basis` is all that this depends on."""
 
     basis: object
-    view: View
+    view: SentHistory
     evicted: tuple[str, ...]
     notices: tuple[str, ...]
 
 
 class Preview(NamedTuple):
     prompt: Prompt
-    view: View
+    view: SentHistory
     must_shrink: bool
 
 
@@ -81,7 +81,7 @@ class Context:
 
     @functools.cached_property
     def past(self) -> "Past":
-        from lemon_widgets.context.past import Past  # most conversations never outgrow their window
+        from lemon_widgets.context.recall.past import Past  # most conversations never outgrow their window
 
         return Past(self._embed, self._status)
 
@@ -91,8 +91,8 @@ class Context:
 
         return Attached(self._journal.blobs, self._status)
 
-    def view(self, history: History, window: int | None, turn: str | None = None) -> View:
-        return View(history, history.compaction(window or 0, turn), self._blocks)
+    def view(self, history: History, window: int | None, turn: str | None = None) -> SentHistory:
+        return SentHistory(history, history.compaction(window or 0, turn), self._blocks)
 
     def budget(self, frame: Frame) -> Budget:
         window = frame.limit or NOMINAL_WINDOW
@@ -166,7 +166,7 @@ class Context:
         is_over = size - own + Parts(frame.without_message(), self.counter).turn() > self._trigger(frame)
         return Preview(prompt, view, bool(frame.window) and (is_over or size > self._most(frame)))
 
-    async def compact(self, frame: Frame) -> View:
+    async def compact(self, frame: Frame) -> SentHistory:
         """Summarise all but the recent turns now. The view's compaction is an edit of the history."""
         view, keep = self.view(frame.history, frame.window), self.settings.keep_turns
         if not view.length:
@@ -180,7 +180,7 @@ class Context:
         )
         return self._take_up(frame, view, shrunk, summariser.notices())
 
-    async def _understand(self, view: View, message: str) -> None:
+    async def _understand(self, view: SentHistory, message: str) -> None:
         runtime = self._runtime
         was_loaded = runtime.server.in_memory(runtime.model)
         await self.past.understand(view, message)
@@ -196,7 +196,7 @@ class Context:
         budget = self.budget(frame)
         return budget.trigger if frame.squeeze else budget.with_message(self.counter(frame.hint))
 
-    async def _make_room(self, frame: Frame, recorded: View) -> View:
+    async def _make_room(self, frame: Frame, recorded: SentHistory) -> SentHistory:
         view, parts, budget = recorded, Parts(frame, self.counter), self.budget(frame)
         summariser = self._summariser(frame, None)
         notices: tuple[str, ...] = ()
@@ -214,7 +214,9 @@ class Context:
             )
         return self._take_up(frame, recorded, view, (*notices, *summariser.notices()))
 
-    def _take_up(self, frame: Frame, recorded: View, view: View, notices: tuple[str, ...]) -> View:
+    def _take_up(
+        self, frame: Frame, recorded: SentHistory, view: SentHistory, notices: tuple[str, ...]
+    ) -> SentHistory:
         """Record a draft, evict its tools from the session, and say what the user should know of it."""
         if view.compaction and view.compaction is not recorded.compaction:
             view = view.under(record := made_for(view.compaction, frame.turn))
@@ -234,7 +236,7 @@ class Context:
         writer = writer or Writer(self._generate, self._runtime.target())
         return Summariser(self._journal, frame.history, self.counter, self._status, writer, frame.window)
 
-    async def _counted(self, frame: Frame, view: View) -> list[Block]:
+    async def _counted(self, frame: Frame, view: SentHistory) -> list[Block]:
         """The view's turns, with the counts learnt on which it may depend whether they fit."""
         blocks, parts, trigger = view.blocks(frame.limit), Parts(frame, self.counter), self._trigger(frame)
         size = parts.without_turn(view.summary, blocks) + parts.turn()
@@ -243,7 +245,7 @@ class Context:
         await self._learn(frame, view, blocks if is_near else blocks[-self.settings.keep_turns - 1 :])
         return blocks
 
-    async def _learn(self, frame: Frame, view: View, blocks: list[Block]) -> None:
+    async def _learn(self, frame: Frame, view: SentHistory, blocks: list[Block]) -> None:
         texts = [
             frame.system,
             *map(schema_text, frame.schemas),
@@ -253,11 +255,13 @@ class Context:
 
     async def _take_in(self, frame: Frame) -> None:
         """Check and fit what is new: the question's attachments, or else those that tools have just returned."""
-        from lemon_widgets.models.senses import refuse_unsensed
+        from lemon_widgets.generation.modalities import refuse_unsupported
 
         runtime, parts, budget = self._runtime, Parts(frame, self.counter), self.budget(frame)
         if len(frame.current) == 1:
-            await refuse_unsensed(frame.current[0], runtime.server, runtime.model or "", self._journal.blobs)
+            await refuse_unsupported(
+                frame.current[0], runtime.server, runtime.model or "", self._journal.blobs
+            )
         # Where the window is not known, much is tried, and the server's refusal then tells its size.
         ceiling = budget.turn_ceiling if frame.limit else 8 * NOMINAL_WINDOW
         summary = budget.summary if frame.history.branch.head.number else 0
@@ -287,7 +291,7 @@ class Context:
             frame.tools = None
             raise _too_large(frame, parts)
 
-    def _recall(self, frame: Frame, view: View, blocks: list[Block], held: int) -> list[str]:
+    def _recall(self, frame: Frame, view: SentHistory, blocks: list[Block], held: int) -> list[str]:
         branch = frame.history.branch
         recent = branch.path[len(branch.path) - min(branch.head.number, _SEARCHED_TURNS) :]
         sent = [part for node in recent for part in node.messages[0].attachments]

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from lemon_widgets.context.budget import listing_budget
+from lemon_widgets.context.history import Block, History, cost
 from lemon_widgets.context.render import MESSAGE_HEADING, Round, clipped, prefaced, rounds, sendable
-from lemon_widgets.context.tokens import PER_MESSAGE, Counter, clip
-from lemon_widgets.context.view import Block, History, cost
+from lemon_widgets.context.tokens.budget import listing_budget
+from lemon_widgets.context.tokens.counter import PER_MESSAGE, Counter, clip
+from lemon_widgets.generation.generate import Room
 from lemon_widgets.messages import Message, Prompt
-from lemon_widgets.models.generate import Room
 from lemon_widgets.presets.preset import Preset
 
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation:"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
-from lemon_widgets.context.tokens import clip, fair_share
+from lemon_widgets.context.tokens.counter import clip, fair_share
 from lemon_widgets.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult
 
 _NO_ANSWER = "(no answer)"

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from lemon_widgets.attachments.code import traceback_text, without_addresses
 from lemon_widgets.attachments.content import text_attachment
 from lemon_widgets.attachments.values import MAX_ATTACHMENTS, attachments_of, is_rich
+from lemon_widgets.display.reply import Reply
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import Attachment
-from lemon_widgets.session.reply import Reply
 
 MAX_CELLS = MAX_ATTACHMENTS // 2
 
@@ -47,8 +47,10 @@ class Cells:
             raise LemonError(
                 "--error attaches the last cell that failed, and none has failed in this kernel."
             )
-        source = [text_attachment("failed cell", self._failed.source.strip(), "code")] * bool(
-            self._failed.source
+        source = (
+            [text_attachment("failed cell", self._failed.source.strip(), "code")]
+            if self._failed.source
+            else []
         )
         return [*source, text_attachment("traceback", self._failed.traceback, "code")]
 

@@ -22,7 +22,7 @@ def prose(text: str, *, for_file: bool) -> str:
     def escaped(found: re.Match[str]) -> str:
         if found["address"]:
             return found[0]
-        if found[0] in "*_~|" + "$\\" * for_file:
+        if found[0] in "*_~|" + ("$\\" if for_file else ""):
             return f"\\{found[0]}"
         return {"<": "&lt;", "&": "&amp;"}.get(found[0]) or entity(found)
 

@@ -110,6 +110,6 @@ class Writer:
 
     def _span(self, code: str, in_table: bool) -> str:
         # Tables and Jupyter's maths are cut out before code is, and would take a span's end with them.
-        signs = "`" + "|" * in_table + "$" * (not self._for_file)
+        signs = "`" + ("|" if in_table else "") + ("$" if not self._for_file else "")
         risky = re.search(rf"[{signs}]|\\(begin|end|\\)", code)
         return f"<code>{plain(code)}</code>" if risky else f"`{code}`"

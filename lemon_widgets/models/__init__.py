@@ -1,1 +1,1 @@
-"""What is running, and the one way to ask it."""
+"""What is loaded, and the workflow that changes the model or the preset."""

@@ -11,7 +11,7 @@ from lemon_widgets.backends.server import Server
 from lemon_widgets.errors import IncompatiblePreset, LemonError, NotFound, PresetError, Unreachable
 from lemon_widgets.models.links import Links
 from lemon_widgets.models.loading import Loader
-from lemon_widgets.models.patience import patiently
+from lemon_widgets.models.retry import with_retries
 from lemon_widgets.presets.diff import Diff, classify_preset_change
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, effect_of, same_model
@@ -330,7 +330,7 @@ class Runtime:
 
         Options that another client has set since are left to stand, unless `exactly` is set.
         """
-        await patiently(lambda: self._get_ready(exactly), self._status)
+        await with_retries(lambda: self._get_ready(exactly), self._status)
         for key, reason in self.unsupported(self.preset).items():
             self._status.notice(f"{key} in {self.preset.name} has no effect: {reason}.", once=True)
         return self.target()

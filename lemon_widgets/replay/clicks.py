@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from lemon_widgets.history.records import Step
-from lemon_widgets.history.tree import Tree
 from lemon_widgets.replay.keys import is_call
 from lemon_widgets.replay.layout import Layout
 from lemon_widgets.replay.position import Choice, position_after, position_before
 from lemon_widgets.replay.site import Site
+from lemon_widgets.storage.records import Step
+from lemon_widgets.storage.tree import Tree
 
 
 class Click(NamedTuple):

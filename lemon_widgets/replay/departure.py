@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from lemon_widgets.history.nodes import Branch, Node
-from lemon_widgets.history.records import Step
-from lemon_widgets.history.tree import Tree
+from lemon_widgets.storage.nodes import Branch, Node
+from lemon_widgets.storage.records import Step
+from lemon_widgets.storage.tree import Tree
 
 
 class Departure:
@@ -28,13 +28,13 @@ class Departure:
         count = "1 turn has" if len(left) == 1 else f"{len(left):,} turns have"
         words = " ".join(left[-1].messages[0].text[:200].split())
         return (
-            f"{count} left the conversation, from “{words[:40]}{'…' * (len(words) > 40)}” on. "
+            f"{count} left the conversation, from “{words[:40]}{'…' if len(words) > 40 else ''}” on. "
             "Nothing is deleted: list_conversations() and open_conversation() lead back."
         )
 
     def _left_behind(self, head: Node) -> list[Node]:
         kept, node, left = Branch(head), self._end, []
         while node not in kept:
-            left += [node] * node.is_turn
+            left += [node] if node.is_turn else []
             node = node.parent
         return left

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from lemon_widgets.history.records import Step
 from lemon_widgets.replay.keys import is_call
+from lemon_widgets.storage.records import Step
 
 
 class Echo:

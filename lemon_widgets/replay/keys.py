@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from lemon_widgets.history.nodes import Node
-from lemon_widgets.history.records import Step
-from lemon_widgets.history.tree import Tree
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.messages import Message
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.replay.position import Position
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import Step
+from lemon_widgets.storage.tree import Tree
 
 # These leave the conversation as it is. Every other call moves it, or depends on where it stands.
 _CHOICES = ("settings:", "tools:", "compare:", "batch:", "session:", "in force")

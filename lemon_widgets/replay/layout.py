@@ -1,16 +1,34 @@
 """Which of the notebook's cells the recorded steps belong to, and where a run's first call stands."""
 
 import itertools
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from lemon_widgets.history.records import Step
-from lemon_widgets.history.tree import Tree
-from lemon_widgets.replay.executed import Executed
 from lemon_widgets.replay.keys import is_call, is_choice, makes_a_turn
 from lemon_widgets.replay.notebook import Notebook
 from lemon_widgets.replay.site import Site
+from lemon_widgets.storage.records import Step
+from lemon_widgets.storage.tree import Tree
+
+
+class Executed(set[str]):
+    """Their ids. The first is the cell that made the session."""
+
+    _first: tuple[float, float] | None = None
+
+    def note(self, site: Site) -> None:
+        if not self and site.sent_at:
+            self._first = site.sent_at, time.time()
+        self.update(filter(None, [site.cell]))
+
+    def was_queued(self, site: Site) -> bool:
+        """Whether a cell was sent along with the first, so that every cell between the two has run."""
+        if not (self._first and site.sent_at):
+            return False
+        sent_at, ended_at = self._first
+        return site.sent_at < ended_at and site.sent_at - sent_at < _TOGETHER_SECONDS
 
 
 class Start(NamedTuple):
@@ -151,3 +169,7 @@ class Layout:
             ]
         opening = next((index for index, step in self._calls.items() if not is_choice(step.call)), None)
         return [index for index, step in same_line.items() if index == opening and step.source != site.source]
+
+
+# Run All sends every cell at once. Nobody runs two cells that are not neighbours as fast as this.
+_TOGETHER_SECONDS = 1

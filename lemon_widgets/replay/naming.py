@@ -4,10 +4,10 @@ import itertools
 from pathlib import Path
 
 from lemon_widgets.errors import LemonError
-from lemon_widgets.history.reading import header_cell
-from lemon_widgets.history.records import SUFFIX
 from lemon_widgets.jsontext import mended
 from lemon_widgets.replay.site import Site, named_notebook
+from lemon_widgets.storage.reading import header_cell
+from lemon_widgets.storage.records import SUFFIX
 
 DEFAULT_NAME = "session"
 

@@ -5,12 +5,11 @@ the notebook, shows only at the first call that touches the conversation.
 """
 
 from lemon_widgets.replay.clicks import Click, clicks_in
-from lemon_widgets.replay.executed import Executed
 from lemon_widgets.replay.keys import IN_FORCE, is_call, is_choice
-from lemon_widgets.replay.layout import Start
+from lemon_widgets.replay.layout import Executed, Start
 from lemon_widgets.replay.position import Position
 from lemon_widgets.replay.run import Act, Run
-from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
 
 
@@ -26,33 +25,33 @@ class Opening:
         """The choices so far, in order, with the clicks that follow their cells."""
         return list(self._acts)
 
-    def start(self, seat: Seat, site: Site | None, key: str | None, executed: Executed) -> Start:
+    def start(self, selection: Selection, site: Site | None, key: str | None, executed: Executed) -> Start:
         saved = self._run.saved
-        if seat.mode is False or site is None:
+        if selection.mode is False or site is None:
             return Start(len(saved), "end")
-        start = self._run.layout(site).start_of(site, key, executed, must_replay=seat.mode == "only")
+        start = self._run.layout(site).start_of(site, key, executed, must_replay=selection.mode == "only")
         if start.by == "root":
             return start._replace(after=max(start.after, self._replayed))
         had_settings = start.by == "record" and saved[start.after].call == IN_FORCE
         return start._replace(after=start.after + had_settings)
 
-    def base(self, seat: Seat, start: Start) -> tuple[Position, bool]:
+    def base(self, selection: Selection, start: Start) -> tuple[Position, bool]:
         """The position at `start`, and whether the session's arguments are new there.
 
         Arguments that the saved run began with are left alone, so that what was chosen after them lasts.
         """
         position = self._run.position_at(start.after)
-        if not seat.has_arguments:
+        if not selection.has_arguments:
             return position, False
         earlier = (step.call for step in reversed(self._run.saved[: start.after]))
-        is_known = next((key for key in earlier if key.startswith("session:")), None) == seat.key
-        if is_known and not (seat.always_uses_arguments and start.by == "end"):
+        is_known = next((key for key in earlier if key.startswith("session:")), None) == selection.key
+        if is_known and not (selection.always_uses_arguments and start.by == "end"):
             return position, False
-        return seat.with_arguments(position), True
+        return selection.with_arguments(position), True
 
-    def position(self, seat: Seat, start: Start) -> Position:
+    def position(self, selection: Selection, start: Start) -> Position:
         """Where the run would stand if it began at `start`."""
-        position, _ = self.base(seat, start)
+        position, _ = self.base(selection, start)
         for act in self.acts_at(start):
             position = act.effect.applied(position)
         return position
@@ -72,13 +71,13 @@ class Opening:
 
         return [act for act in self._acts if not is_overruled(act)]
 
-    def shown(self, seat: Seat) -> Position:
+    def shown(self, selection: Selection) -> Position:
         """The saved conversation, under the choices so far."""
-        return self.position(seat, Start(len(self._run.saved), "end"))
+        return self.position(selection, Start(len(self._run.saved), "end"))
 
-    def head_seen(self, seat: Seat, site: Site, executed: Executed) -> str | None:
+    def head_seen(self, selection: Selection, site: Site, executed: Executed) -> str | None:
         """The head that a cell sees. Until the run has made a call, one with no record sees the saved one."""
-        start, saved = self.start(seat, site, None, executed), self._run.saved
+        start, saved = self.start(selection, site, None, executed), self._run.saved
         if not (site.cell and (self._acts or self._replayed or self._run.layout(site).has_record(site.cell))):
             return self._run.position_at(len(saved)).head
         index = start.after
@@ -89,7 +88,7 @@ class Opening:
             index += 1
         return self._run.position_at(index).head
 
-    def add(self, seat: Seat, act: Act, *, is_new: bool) -> bool:
+    def add(self, selection: Selection, act: Act, *, is_new: bool) -> bool:
         """Take a choice. A new one is also put at the end of the saved run, and then this returns True."""
         run, site = self._run, act.site
         self._acts.append(act)
@@ -97,11 +96,11 @@ class Opening:
         if not self._has_changed:
             return False
         aside = bool(site and site.cell and run.layout(site).has_record(site.cell))
-        return run.advance(act._replace(before=run.position, after=self.shown(seat)), aside=aside)
+        return run.advance(act._replace(before=run.position, after=self.shown(selection)), aside=aside)
 
-    def keep(self, seat: Seat) -> bool:
+    def keep(self, selection: Selection) -> bool:
         """Put the choices so far at the end of the saved run. Returns whether they change it."""
-        here, shown = self._run.position, self.shown(seat)
+        here, shown = self._run.position, self.shown(selection)
         return not shown.equals(here) and self._run.advance(Act(IN_FORCE, None, here, shown))
 
     def add_clicks(self, clicks: list[Click]) -> None:

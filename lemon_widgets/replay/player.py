@@ -1,26 +1,26 @@
 """Following a kernel or a script through its calls, so that each stands where the run says it does.
 
 The session file is only asked whether a call was made there before. The sessions of one kernel that
-share a file share a player, and each brings its own `Seat`.
+share a file share a player, and each brings its own `Selection`.
 """
 
 from collections.abc import Awaitable, Callable, Set
 
-from lemon_widgets.history.journal import Journal
-from lemon_widgets.history.nodes import Node
-from lemon_widgets.history.records import Step, Withdrawal, new_id
 from lemon_widgets.replay import stale
 from lemon_widgets.replay.clicks import Click, Waiting
 from lemon_widgets.replay.departure import Departure
 from lemon_widgets.replay.echo import Echo
-from lemon_widgets.replay.executed import Executed
 from lemon_widgets.replay.keys import is_call, is_choice, makes_a_turn
+from lemon_widgets.replay.layout import Executed
 from lemon_widgets.replay.opening import Opening
 from lemon_widgets.replay.position import Choice, Position
 from lemon_widgets.replay.rerun import Rerun
 from lemon_widgets.replay.run import Act, Expected, Run
-from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import Step, Withdrawal, new_id
 
 Play = Callable[[list[Click]], Awaitable[None]]
 
@@ -51,82 +51,89 @@ class Player:
         self._latest = self.run.position
         self._has_news = self._is_stale = False
 
-    def position(self, seat: Seat) -> Position:
-        return Position(self.run.branch.head.id, seat.settings, seat.tools, self.run.edits)
+    def position(self, selection: Selection) -> Position:
+        return Position(self.run.branch.head.id, selection.settings, selection.tools, self.run.edits)
 
-    def move(self, seat: Seat, position: Position) -> None:
+    def move(self, selection: Selection, position: Position) -> None:
         self._latest = position.filled(self.run.tree.defaults)
         self.run.show(position)
-        seat.take(self._latest)
+        selection.take(self._latest)
 
-    def join(self, seat: Seat, *, may_echo: bool = False) -> None:
+    def join(self, selection: Selection, *, may_echo: bool = False) -> None:
         """Give a new session its position. `may_echo` lets it replay the run so far, from its first message."""
-        self._tell_news(seat)
+        self._tell_news(selection)
         if self._opening and not (self.run.steps or self._opening.acts):
-            seat.take_arguments()
+            selection.take_arguments()
             return
         if self._opening:
-            seat.take(self._opening.shown(seat))
+            selection.take(self._opening.shown(selection))
             return
-        seat.note_arguments(self._latest)
-        seat.take(seat.with_arguments(self._latest))
+        selection.note_arguments(self._latest)
+        selection.take(selection.with_arguments(self._latest))
         if may_echo:
-            seat.echo = Echo(self.run.steps[: self.run.done])
+            selection.echo = Echo(self.run.steps[: self.run.done])
 
     def note_begun_again(self) -> None:
         """The session's cell has run again in the same kernel."""
         self._is_begun_again = True
 
-    def catch_up(self, seat: Seat) -> None:
+    def catch_up(self, selection: Selection) -> None:
         """Take in what has happened to the file, which the journal has just read."""
         if self.journal.tree is not self.run.tree:
             self._begin()
-            self.join(seat)
+            self.join(selection)
         elif not self._rerun and self.run.follow_others():
             self._waiting.remove(self.run.steps)
-        self._tell_news(seat)
+        self._tell_news(selection)
 
-    def _tell_news(self, seat: Seat) -> None:
+    def _tell_news(self, selection: Selection) -> None:
         for news in self.journal.take_news():
-            seat.status.notice(news, once=True)
+            selection.status.notice(news, once=True)
 
-    def seen_from(self, seat: Seat, site: Site | None) -> Position:
+    def seen_from(self, selection: Selection, site: Site | None) -> Position:
         """The position that a read at `site` sees."""
         if site and self._opening:
-            start = self._opening.start(seat, site, None, self._executed)
-            return self._opening.position(seat, start).at(self._opening.head_seen(seat, site, self._executed))
-        if site and not self._is_visiting(site) and (rerun := self._rerun_of(seat, site)):
+            start = self._opening.start(selection, site, None, self._executed)
+            return self._opening.position(selection, start).at(
+                self._opening.head_seen(selection, site, self._executed)
+            )
+        if site and not self._is_visiting(site) and (rerun := self._rerun_of(selection, site)):
             return rerun.beginning()
-        return self.position(seat)
+        return self.position(selection)
 
-    def not_reached(self, seat: Seat, site: Site | None) -> Set[str | None]:
+    def not_reached(self, selection: Selection, site: Site | None) -> Set[str | None]:
         """The heads that the saved run came to only after this point."""
         run, done = self.run, self.run.done
         if self._opening:
-            is_known = site and self._opening.head_seen(seat, site, self._executed) != run.branch.head.id
-            done = self._opening.start(seat, site, None, self._executed).after if is_known else done
+            is_known = site and self._opening.head_seen(selection, site, self._executed) != run.branch.head.id
+            done = self._opening.start(selection, site, None, self._executed).after if is_known else done
         return {step.head for step in run.steps[done:]} - {step.head for step in run.steps[:done]}
 
-    async def arrive(self, seat: Seat, site: Site | None, key: str, play: Play) -> None:
+    async def arrive(self, selection: Selection, site: Site | None, key: str, play: Play) -> None:
         """Stand where the call with `key` is made. A click has no site, and comes after all calls so far."""
         if self._site and not (site and self._is_visiting(site)):
-            await play(self.end_cell(seat, self._site))
+            await play(self.end_cell(selection, self._site))
         if self._opening and site and is_choice(key):
-            start = self._opening.start(seat, site, key, self._executed)
-            self.move(seat, self._opening.position(seat, start).at(self.run.branch.head.id, self.run.edits))
+            start = self._opening.start(selection, site, key, self._executed)
+            self.move(
+                selection,
+                self._opening.position(selection, start).at(self.run.branch.head.id, self.run.edits),
+            )
         elif self._opening:
-            await self._place(self._opening, seat, site, key, play)
-        elif site and not self._site and (rerun := self._rerun_of(seat, site)):
+            await self._place(self._opening, selection, site, key, play)
+        elif site and not self._site and (rerun := self._rerun_of(selection, site)):
             self._rerun = rerun
-            self.move(seat, rerun.beginning())
+            self.move(selection, rerun.beginning())
         if site and not (self._site or self._opening or self._rerun):
-            await play(self._due(seat, site, self._executed))
+            await play(self._due(selection, site, self._executed))
         self._site = site
 
-    async def _place(self, opening: Opening, seat: Seat, site: Site | None, key: str, play: Play) -> None:
+    async def _place(
+        self, opening: Opening, selection: Selection, site: Site | None, key: str, play: Play
+    ) -> None:
         """Settle where the run began, and make its choices so far again from there."""
-        run, start = self.run, opening.start(seat, site, key, self._executed)
-        position, are_new = opening.base(seat, start)
+        run, start = self.run, opening.start(selection, site, key, self._executed)
+        position, are_new = opening.base(selection, start)
         earlier = run.saved[: start.after]
         self._opening = None
         self._departure = Departure(run.tree, run.saved[start.after :], run.position.head)
@@ -134,32 +141,32 @@ class Player:
         self._waiting.remove(earlier)
         run.go_to(start.after)
         if are_new and (start.after == len(run.steps) or not position.equals(run.position)):
-            self._arguments = Act(seat.key, None, run.position, position)
-            seat.note_arguments(run.position)
-        self.move(seat, position)
+            self._arguments = Act(selection.key, None, run.position, position)
+            selection.note_arguments(run.position)
+        self.move(selection, position)
         made = {(step.call, step.cell) for step in earlier}
         for index, act in enumerate(acts := opening.acts_at(start)):
-            is_made = (act.key, act.site and act.site.cell) in made
-            if act.site and not is_made:
+            is_generated = (act.key, act.site and act.site.cell) in made
+            if act.site and not is_generated:
                 to_come = {later.site.cell for later in acts[index:] if later.site}
-                await play(self._due(seat, act.site, self._executed - to_come))
-                before = self.position(seat)
+                await play(self._due(selection, act.site, self._executed - to_come))
+                before = self.position(selection)
                 self._advance(act._replace(before=before, after=act.effect.applied(before)))
-            if act.site or is_made:
-                self.move(seat, act.effect.applied(self.position(seat)))
+            if act.site or is_generated:
+                self.move(selection, act.effect.applied(self.position(selection)))
 
     def _is_visiting(self, site: Site) -> bool:
         return self._site is not None and self._site.execution == site.execution
 
-    def _rerun_of(self, seat: Seat, site: Site) -> Rerun | None:
-        if not (seat.mode and site.by_hand) or site.execution in self._ended:
+    def _rerun_of(self, selection: Selection, site: Site) -> Rerun | None:
+        if not (selection.mode and site.by_hand) or site.execution in self._ended:
             return None
         start = self.run.start_of(site.cell)
-        return None if start is None else Rerun(self.run, start, seat, self.position(seat))
+        return None if start is None else Rerun(self.run, start, selection, self.position(selection))
 
-    def recorded(self, seat: Seat, key: str, suits: Callable[[Step], bool]) -> Step | None:
+    def recorded(self, selection: Selection, key: str, suits: Callable[[Step], bool]) -> Step | None:
         """A step that the saved run made for this call, and that this run has not made yet."""
-        return self._ahead.take(key, suits) if seat.mode else None
+        return self._ahead.take(key, suits) if selection.mode else None
 
     @property
     def _ahead(self) -> Expected:
@@ -173,8 +180,8 @@ class Player:
     def is_placed(self) -> bool:
         return self._opening is None
 
-    def stale_turn(self, seat: Seat, site: Site, key: str) -> Node | None:
-        return stale.own_turn(self.run, seat, site, key, {*self._turns_in_cell, *self._stale_in_cell})
+    def stale_turn(self, selection: Selection, site: Site, key: str) -> Node | None:
+        return stale.own_turn(self.run, selection, site, key, {*self._turns_in_cell, *self._stale_in_cell})
 
     def show_stale(self, node: Node, head: str | None) -> Node:
         """Put a recorded turn after `head`. Until something new is saved, the file stays as it is."""
@@ -195,11 +202,11 @@ class Player:
     def has_shown_stale(self) -> bool:
         return self._is_stale
 
-    def record(self, seat: Seat, act: Act, *, is_new: bool, click: Click | None = None) -> None:
+    def record(self, selection: Selection, act: Act, *, is_new: bool, click: Click | None = None) -> None:
         """Take a call or a click that has been made, and go to where it led. `save` writes it."""
         cell = act.site and act.site.cell
         if act.choice:
-            seat.note(act.key, act.site, act.choice)
+            selection.note(act.key, act.site, act.choice)
         if click:
             self._waiting.remove([click.first])
         if click and act.click in ("say", "retry"):
@@ -207,22 +214,22 @@ class Player:
         if act.site and makes_a_turn(act.key):
             self._turns_in_cell.append(act.after.head)
         if self._opening and act.site and is_choice(act.key):
-            self._has_news |= self._opening.add(seat, act, is_new=is_new)
+            self._has_news |= self._opening.add(selection, act, is_new=is_new)
         elif not self._rerun:
             self._opening = None  # the file may have been replaced during a reply
             self._advance(act, is_click=not (act.site or click))
         elif not self._rerun.add(act):
             self._branch_off(self._rerun)
-        self.move(seat, act.after)
+        self.move(selection, act.after)
         if not (self._opening or self._rerun or self._is_stale) and (
             act.after.head != act.before.head or not act.site
         ):
-            self._say_what_left(seat, cell, for_good=is_new and not (act.site or click))
+            self._say_what_left(selection, cell, for_good=is_new and not (act.site or click))
 
-    def save(self, seat: Seat, *, is_new: bool) -> None:
+    def save(self, selection: Selection, *, is_new: bool) -> None:
         """Write what the run has added. A replay alone never touches a file of an older format."""
         is_due = is_new or (self._has_news and self.journal.is_current_format and not self._is_stale)
-        if is_due and seat.mode != "only":
+        if is_due and selection.mode != "only":
             self._has_news = self._is_stale = False
             if self.journal.has_unsaved and not self.journal.problem:
                 self.journal.write()
@@ -249,11 +256,11 @@ class Player:
         self._expected.add(dropped)
         self._rerun, self._arguments, self._has_news = None, None, True
 
-    def _say_what_left(self, seat: Seat, cell: str | None, *, for_good: bool) -> None:
+    def _say_what_left(self, selection: Selection, cell: str | None, *, for_good: bool) -> None:
         if notice := self._departure.notice(self.run.branch.head.id, cell, for_good=for_good):
-            seat.status.notice(notice)
+            selection.status.notice(notice)
 
-    def end_cell(self, seat: Seat, site: Site, *, failed: bool = False) -> list[Click]:
+    def end_cell(self, selection: Selection, site: Site, *, failed: bool = False) -> list[Click]:
         """A cell, or a script's call, is over. Returns the clicks to play after it."""
         made_calls, self._site = self._is_visiting(site), None
         self.note_executed(site)
@@ -265,54 +272,54 @@ class Player:
         if self._rerun:
             self._end_rerun(self._rerun, site, failed=failed)
         elif site.cell and made_calls and not self._opening:
-            seat.note_cell_ran(site.cell)
+            selection.note_cell_ran(site.cell)
             recorded = self.run.layout(site).turns_of(site.cell)
             changed = [
                 [head for head in reversed(one) if head not in other]
                 for one, other in ((recorded, turns), (turns, recorded))
             ]
             self._now_at.update(zip(*changed, strict=False))
-        due = self._due(seat, site, self._executed)
+        due = self._due(selection, site, self._executed)
         if failed:  # its clicks follow all of its calls, so they wait if it has not made them all
             reached = self._waiting.first_of(self.run.steps[self.run.done :])
             due = [click for click in due if click in reached]
         if not self._opening:
             return due
         self._opening.add_clicks(due)
-        self.move(seat, self._opening.shown(seat))
+        self.move(selection, self._opening.shown(selection))
         return []
 
     def note_executed(self, site: Site) -> None:
         self._executed.note(site)
 
     def _end_rerun(self, rerun: Rerun, site: Site, *, failed: bool) -> None:
-        seat = rerun.seat
+        selection = rerun.selection
         if failed or rerun.is_complete:
             self._rerun, count = None, len(self.run.tree.records)
-            self.move(seat, rerun.go_on())
+            self.move(selection, rerun.go_on())
             self._has_news |= len(self.run.tree.records) > count
         else:
             self._branch_off(rerun)
-            seat.note_cell_ran(site.cell)
-            self._say_what_left(seat, None, for_good=True)
-        self.save(seat, is_new=False)
+            selection.note_cell_ran(site.cell)
+            self._say_what_left(selection, None, for_good=True)
+        self.save(selection, is_new=False)
 
-    def _due(self, seat: Seat, site: Site, executed: Set[str]) -> list[Click]:
-        if not (seat.mode and self._waiting):
+    def _due(self, selection: Selection, site: Site, executed: Set[str]) -> list[Click]:
+        if not (selection.mode and self._waiting):
             return []
         if site.cell is None:  # a script has no cells, so its clicks are those that came next last time
             return [] if self._opening else self._waiting.first_of(self.run.steps[self.run.done :])
         return self._waiting.due(self.run.layout(site), executed, site)
 
-    def settle(self, seat: Seat) -> None:
+    def settle(self, selection: Selection) -> None:
         """At the end of a script that only chose: its choices are the saved ones, even if they were replayed."""
-        if self._opening and self._opening.acts and seat.always_uses_arguments:
-            self._has_news |= self._opening.keep(seat)
-        self.save(seat, is_new=False)
+        if self._opening and self._opening.acts and selection.always_uses_arguments:
+            self._has_news |= self._opening.keep(selection)
+        self.save(selection, is_new=False)
         if self.journal.problem:
             self.journal.write()
         if self.journal.problem:
-            seat.status.notice(
+            selection.status.notice(
                 f"The session is closed with changes that are not saved. {self.journal.problem}"
             )
 
@@ -320,29 +327,29 @@ class Player:
         """Leave these out of this run. A later one tries them again."""
         self._waiting.remove([click.first for click in clicks])
 
-    def withdraw(self, seat: Seat, click: Click) -> None:
+    def withdraw(self, selection: Selection, click: Click) -> None:
         self.journal.add(Withdrawal(call=click.first.call))
         self._has_news = True
-        self.save(seat, is_new=False)
+        self.save(selection, is_new=False)
 
-    def after_cell(self, seat: Seat, site: Site) -> None:
+    def after_cell(self, selection: Selection, site: Site) -> None:
         """A cell has ended well, and its clicks have been played."""
         run, is_begun_again, self._is_begun_again = self.run, self._is_begun_again, False
         # The session's cell has only replayed its own messages. Run All may follow, or may not.
         if is_begun_again and not self._opening and run.done < len(run.steps) and run.steps == run.saved:
             self._opening = Opening(run, run.done)
             run.go_to(len(run.steps))
-            self.move(seat, self._opening.shown(seat))
-        self._end_notebook(seat, site)
+            self.move(selection, self._opening.shown(selection))
+        self._end_notebook(selection, site)
 
-    def _end_notebook(self, seat: Seat, site: Site) -> None:
+    def _end_notebook(self, selection: Selection, site: Site) -> None:
         """After the notebook's last cell: drop the recorded calls that no cell has made again."""
         run, cells = self.run, site.notebook.cells if site.notebook else []
-        if self._opening or not (seat.mode and run.done and cells and cells[-1].id == site.cell):
+        if self._opening or not (selection.mode and run.done and cells and cells[-1].id == site.cell):
             return
         layout, rest = run.layout(site), list(filter(is_call, run.steps[run.done :]))
         if rest and all(layout.is_gone(step) or layout.home_of(step) in self._executed for step in rest):
             run.end_here()
             self._has_news = True
-            self._say_what_left(seat, None, for_good=True)
-            self.save(seat, is_new=False)
+            self._say_what_left(selection, None, for_good=True)
+            self.save(selection, is_new=False)

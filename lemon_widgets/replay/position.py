@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from lemon_widgets.history.records import Step
-from lemon_widgets.history.tree import Tree
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.presets.starters import default
+from lemon_widgets.storage.records import Step
+from lemon_widgets.storage.tree import Tree
 
 
 class Position(NamedTuple):

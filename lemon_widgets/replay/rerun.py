@@ -2,18 +2,18 @@
 
 import itertools
 
-from lemon_widgets.history.records import Step, Withdrawal
 from lemon_widgets.replay.clicks import clicks_in
 from lemon_widgets.replay.keys import IN_FORCE, is_call, is_choice
 from lemon_widgets.replay.position import Choice, Position, position_before
 from lemon_widgets.replay.run import Act, Expected, Run
-from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.selection import Selection
+from lemon_widgets.storage.records import Step, Withdrawal
 
 
 class Rerun:
-    def __init__(self, run: Run, start: int, seat: Seat, resume: Position) -> None:
+    def __init__(self, run: Run, start: int, selection: Selection, resume: Position) -> None:
         """`start` is the index of the cell's first step, and `resume` is where the run stands."""
-        self._run, self._start, self.seat, self.resume = run, start, seat, resume
+        self._run, self._start, self.selection, self.resume = run, start, selection, resume
         cell = run.steps[start].cell
         self._own = list(
             itertools.takewhile(lambda step: is_call(step) and step.cell == cell, run.steps[start : run.done])
@@ -30,7 +30,7 @@ class Rerun:
         began = position_before(first, self._run.tree)
         if not self._path:
             return self.resume.at(began.head, began.edits)
-        for choice in self.seat.choices_since(first.cell):
+        for choice in self.selection.choices_since(first.cell):
             began = choice.applied(began)
         return began
 

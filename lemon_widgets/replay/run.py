@@ -9,11 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from lemon_widgets.history import records
-from lemon_widgets.history.journal import Journal
-from lemon_widgets.history.lines import named
-from lemon_widgets.history.nodes import Branch
-from lemon_widgets.history.records import Defaults, Step
 from lemon_widgets.presets.diff import Kind
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.replay.keys import IN_FORCE, is_call
@@ -21,6 +16,11 @@ from lemon_widgets.replay.layout import Layout
 from lemon_widgets.replay.position import Choice, Position, position_after
 from lemon_widgets.replay.site import Site
 from lemon_widgets.replay.upgrade import upgraded
+from lemon_widgets.storage import records
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.lines import named
+from lemon_widgets.storage.nodes import Branch
+from lemon_widgets.storage.records import Defaults, Step
 
 
 class Act(NamedTuple):

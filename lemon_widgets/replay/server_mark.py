@@ -3,9 +3,9 @@
 import linecache
 from collections import defaultdict
 
-from lemon_widgets.history.records import new_id
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.replay.site import Site, calling_line
+from lemon_widgets.storage.records import new_id
 
 
 class ServerMarks:

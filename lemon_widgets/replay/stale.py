@@ -3,18 +3,20 @@
 from collections.abc import Container
 from dataclasses import replace
 
-from lemon_widgets.history.journal import Journal
-from lemon_widgets.history.nodes import Node
-from lemon_widgets.history.records import Origin, TurnRecord
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.replay.position import Choice
 from lemon_widgets.replay.run import Run
-from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import Origin, TurnRecord
 
 
-def own_turn(run: Run, seat: Seat, site: Site, key: str, used: Container[str | None]) -> Node | None:
+def own_turn(
+    run: Run, selection: Selection, site: Site, key: str, used: Container[str | None]
+) -> Node | None:
     """The turn that this cell got for the same call, unless its settings have been changed since."""
     tree = run.tree
     steps = [step for step in (*run.saved, *reversed(tree.steps.values())) if step.call == key]
@@ -31,24 +33,24 @@ def own_turn(run: Run, seat: Seat, site: Site, key: str, used: Container[str | N
         node for step in steps if (node := tree.nodes[step.head]).parent is run.branch.head and _origin(node)
     ]
     nodes = [*(tree.nodes[step.head] for step in own or same_code), *older]
-    return next((node for node in nodes if node.id not in used and _suits(node, seat, run)), None)
+    return next((node for node in nodes if node.id not in used and _suits(node, selection, run)), None)
 
 
 def _origin(node: Node) -> Origin | None:
     return node.record.origin if node.record else None
 
 
-def _suits(node: Node, seat: Seat, run: Run) -> bool:
+def _suits(node: Node, selection: Selection, run: Run) -> bool:
     if not (node.reply and node.is_answered):
         return False
-    recorded, now = run.tree.settings[node.reply.settings], seat.settings
+    recorded, now = run.tree.settings[node.reply.settings], selection.settings
     if origin := _origin(node):
         return (
-            _suited_format_3(recorded, origin, [made.choice for made in seat.chosen if made.site])
+            _suited_format_3(recorded, origin, [made.choice for made in selection.chosen if made.site])
             or node.reply.one_off
         )
     # A recorded choice above the cell is part of what comes before it, as after a merge. A new one is not.
-    chosen = [made.choice for made in seat.chosen if made.key not in run.keys_at_start]
+    chosen = [made.choice for made in selection.chosen if made.key not in run.keys_at_start]
     if now and any(choice.model for choice in chosen) and not same_model(now.model, recorded.model):
         return False
     if (
@@ -58,7 +60,7 @@ def _suits(node: Node, seat: Seat, run: Run) -> bool:
         and not node.reply.one_off
     ):
         return False
-    return node.reply.enabled == seat.tools or not any(choice.tools or choice.only for choice in chosen)
+    return node.reply.enabled == selection.tools or not any(choice.tools or choice.only for choice in chosen)
 
 
 def _suited_format_3(recorded: Settings, origin: Origin, chosen: list[Choice]) -> bool:

@@ -7,8 +7,11 @@ branches off. What no call in the code accounts for was done in a panel, and bec
 from dataclasses import replace
 from typing import Any
 
-from lemon_widgets.history.lines import named
-from lemon_widgets.history.records import (
+from lemon_widgets.presets.settings import Settings
+from lemon_widgets.presets.starters import default
+from lemon_widgets.replay.keys import IN_FORCE, chat_key, is_choice, key_of
+from lemon_widgets.storage.lines import named
+from lemon_widgets.storage.records import (
     Click,
     Defaults,
     Facts,
@@ -20,10 +23,7 @@ from lemon_widgets.history.records import (
     TurnRecord,
     Withdrawal,
 )
-from lemon_widgets.history.tree import Tree, settings_record
-from lemon_widgets.presets.settings import Settings
-from lemon_widgets.presets.starters import default
-from lemon_widgets.replay.keys import IN_FORCE, chat_key, is_choice, key_of
+from lemon_widgets.storage.tree import Tree, settings_record
 
 
 def upgraded(tree: Tree) -> list[Record]:

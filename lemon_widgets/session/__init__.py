@@ -1,1 +1,1 @@
-"""The session: its facade, its turn loop, and replay."""
+"""The public `Session`, the conversation, one turn and the work after it."""

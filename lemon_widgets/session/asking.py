@@ -2,43 +2,30 @@
 
 import asyncio
 from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
-from lemon_widgets.context.view import History
+from lemon_widgets.context.history import History
+from lemon_widgets.display.cell import waiter
+from lemon_widgets.display.reply import Answered
 from lemon_widgets.errors import LemonError, PromptTooLarge, ReplayMiss, Unreachable
-from lemon_widgets.history import lines, pending, records
-from lemon_widgets.history.nodes import Node
-from lemon_widgets.history.records import Damage, SchemaRecord, Step, TurnRecord
+from lemon_widgets.generation.schema import Structure
 from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Message
-from lemon_widgets.models.patience import patiently
-from lemon_widgets.models.structure import Structure
+from lemon_widgets.models.retry import with_retries
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, effect_of
 from lemon_widgets.replay.keys import Wanted, chat_key
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Choice, Position, position_after
 from lemon_widgets.replay.run import Act
-from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.selection import Selection
 from lemon_widgets.session.call import Call
 from lemon_widgets.session.options import Overrides
-from lemon_widgets.session.reply import Answered
-from lemon_widgets.session.turn import Machinery, Turn
-
-
-@dataclass
-class Waiter:
-    """What a cell that waits for a reply is told of it."""
-
-    turn: Turn | None = None
-    answered: Answered | None = None
-    # The call waits behind other work, such as a reply in the panel.
-    is_queued: bool = False
-
-
-waiter: ContextVar[Waiter | None] = ContextVar("waiter", default=None)
+from lemon_widgets.session.turn import Services, Turn
+from lemon_widgets.storage import lines, pending, records
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import Damage, SchemaRecord, Step, TurnRecord
 
 
 class Question(NamedTuple):
@@ -77,8 +64,8 @@ class Question(NamedTuple):
 
 
 class Asker:
-    def __init__(self, machinery: Machinery, player: Player, seat: Seat) -> None:
-        self._machinery, self._player, self._seat = machinery, player, seat
+    def __init__(self, services: Services, player: Player, selection: Selection) -> None:
+        self._services, self._player, self._selection = services, player, selection
         self._turn: Turn | None = None
         self._replayed: dict[Node, Answered] = {}
 
@@ -108,7 +95,7 @@ class Asker:
         except (ReplayMiss, Unreachable):
             if not (own := self._own_turn(call, question)):
                 raise
-        self._machinery.status.notice(
+        self._services.status.notice(
             "This reply is stale: what comes before it has changed, and no model could be asked. "
             "Run All with a model brings it up to date."
         )
@@ -116,16 +103,16 @@ class Asker:
         return self._replay(call, question, node, self._after(call, node), stale=True)
 
     def _echoed(self, call: Call, question: Question) -> Node | None:
-        seat, tree = self._seat, call.tree
-        if not (call.site and call.may_replay and (step := seat.echo.next_for(call.key))):
+        selection, tree = self._selection, call.tree
+        if not (call.site and call.may_replay and (step := selection.echo.next_for(call.key))):
             return None
         node = tree.nodes[step.head]
         if not question.fresh and node.is_answered and node.reply:
             recorded = Position(settings=tree.settings[node.reply.settings]).filled(call.before.settings)
-            wanted = seat.with_choices(recorded).settings
+            wanted = selection.with_choices(recorded).settings
             if question.preset or (wanted and recorded.settings and wanted.answers_as(recorded.settings)):
                 return node
-        seat.echo.end()
+        selection.echo.end()
         return None
 
     def _recorded(self, call: Call, question: Question) -> tuple[Node, Position] | None:
@@ -153,7 +140,7 @@ class Asker:
             return None
         if call.again:
             return call.tree.nodes[call.again.latest.head]
-        return self._player.stale_turn(self._seat, call.site, call.key) if call.site else None
+        return self._player.stale_turn(self._selection, call.site, call.key) if call.site else None
 
     def _after(self, call: Call, node: Node) -> Position:
         """Where a recorded turn leads from here. Its tools are not run again, so what they did is taken."""
@@ -175,28 +162,28 @@ class Asker:
             self._player.journal.blobs.keep(part for part in attached if part.blob in recorded)
         reply = node.reply
         if reply:
-            self._machinery.witness.note_replay(call.tree.settings[reply.settings].model, reply.provenance)
-        code = reply and self._machinery.toolbox.code_digest([*(reply.enabled or ()), *reply.tools])
+            self._services.weights.note_replay(call.tree.settings[reply.settings].model, reply.provenance)
+        code = reply and self._services.toolbox.code_digest([*(reply.enabled or ()), *reply.tools])
         changed = bool(reply and reply.tool_code and code and code != reply.tool_code)
         self._replayed[node] = Answered(node, replayed=True, stale=stale, tools_changed=changed)
         return self._replayed[node]
 
     async def _admit(self, message: Message) -> None:
         """Refuse what the model cannot take before it is loaded, and save the rest before the kernel can die."""
-        from lemon_widgets.models.senses import refuse_unsensed
+        from lemon_widgets.generation.modalities import refuse_unsupported
 
-        runtime, blobs = self._machinery.runtime, self._player.journal.blobs
-        await patiently(runtime.observe, self._machinery.status)
-        await refuse_unsensed(message, runtime.server, runtime.name or "", blobs)
+        runtime, blobs = self._services.runtime, self._player.journal.blobs
+        await with_retries(runtime.observe, self._services.status)
+        await refuse_unsupported(message, runtime.server, runtime.name or "", blobs)
         blobs.keep(message.attachments)
 
     async def _ask_model(self, call: Call, question: Question) -> Node:
-        machinery, run, place = self._machinery, self._player.run, question.place(call.before)
+        services, run, place = self._services, self._player.run, question.place(call.before)
         if question.message.media:
             await self._admit(question.message)
         waiting = waiter.get()
         turn = self._turn = Turn(
-            machinery,
+            services,
             question.message,
             question.structure,
             in_cell=waiting is not None,
@@ -209,16 +196,16 @@ class Asker:
         if waiting:
             waiting.turn = turn
         run.show(place)
-        machinery.status.changed()
+        services.status.changed()
         with pending.keeping(run.journal.path, asked, step):
             try:
-                with machinery.runtime.for_one_message(question.preset):
-                    target = await machinery.ready()
-                    settings = machinery.runtime.settings
-                    machinery.toolbox.begin_turn(prune=not question.preset)
+                with services.runtime.for_one_message(question.preset):
+                    target = await services.ready()
+                    settings = services.runtime.settings
+                    services.toolbox.begin_turn(prune=not question.preset)
                     await turn.run(target, self.history)
             except PromptTooLarge as error:
-                advice = machinery.runtime.advice_for(error.needed)
+                advice = services.runtime.advice_for(error.needed)
                 raise PromptTooLarge(f"{error} {advice}", text=error.text) from None
             finally:
                 self._turn = None
@@ -232,12 +219,12 @@ class Asker:
             raise asyncio.CancelledError
         call.save(is_new=True)
         if last := turn.last_exchange:
-            machinery.ahead.begin(last, self.history())
+            services.prefetcher.begin(last, self.history())
         return node
 
     def _commit(self, call: Call, question: Question, turn: Turn, settings: Settings) -> Node:
         player, journal, tree = self._player, self._player.journal, call.tree
-        place, after = question.place(call.before), player.position(self._seat).at(turn.id)
+        place, after = question.place(call.before), player.position(self._selection).at(turn.id)
         messages = list(map(to_dict, turn.messages))
         journal.blobs.hold_for(part for message in turn.messages for part in message.attachments)
         try:
@@ -246,7 +233,7 @@ class Asker:
             player.run.show(call.before)
             raise LemonError(f"This turn cannot be saved: {damage}.") from None
         with journal.writing():
-            player.catch_up(self._seat)
+            player.catch_up(self._selection)
             journal.own(tree.nodes[call.before.head], tree)
             parent = journal.own(tree.nodes[place.head], tree)
             # Turns that another kernel added meanwhile stay in the conversation, before this one.
@@ -261,7 +248,7 @@ class Asker:
             facts = replace(
                 turn.facts(journal.settings_id(settings), after.tools),
                 enabled=call.before.tools,
-                tool_code=self._machinery.toolbox.code_digest([*call.before.tools, *after.tools]),
+                tool_code=self._services.toolbox.code_digest([*call.before.tools, *after.tools]),
                 edits=place.edits,
                 schema=question.schema,
                 next_settings=journal.settings_id(after.settings) if after.settings and left else None,

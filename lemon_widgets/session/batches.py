@@ -5,27 +5,26 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple
 
-from lemon_widgets.batch.changes import Verification
-from lemon_widgets.batch.experiment import Experiment, sent_after
-from lemon_widgets.batch.item import Asked, Item, items_for
-from lemon_widgets.batch.ledger import Ledger
-from lemon_widgets.batch.runner import Plan, Runner
-from lemon_widgets.batch.studio import Job, Made, Studio
-from lemon_widgets.batch.verification import Archive
-from lemon_widgets.context.view import History
+from lemon_widgets.context.history import History
 from lemon_widgets.errors import ReplayMiss
-from lemon_widgets.history.nodes import Branch
-from lemon_widgets.models.structure import Structure
+from lemon_widgets.evaluation.checks import Verification
+from lemon_widgets.evaluation.experiment import Experiment, sent_after
+from lemon_widgets.evaluation.verification import RecordedRequests
+from lemon_widgets.generation.schema import Structure
+from lemon_widgets.media.runner import MediaRequest, MediaResult, MediaRunner
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.player import Player
-from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
-from lemon_widgets.session.call import Call
-from lemon_widgets.session.calls import Calls
+from lemon_widgets.runner.cache import Cache
+from lemon_widgets.runner.item import Asked, Item, items_for
+from lemon_widgets.runner.runner import Plan, Runner
+from lemon_widgets.session.call import Call, Calls
 from lemon_widgets.session.options import Overrides, running_preset
-from lemon_widgets.session.turn import Machinery
+from lemon_widgets.session.turn import Services
+from lemon_widgets.storage.nodes import Branch
 
 # The key says nothing of what is asked, so other rows, or another order, leave the run's steps as they are.
 _KEY = key_of("batch")
@@ -45,12 +44,12 @@ class Order(NamedTuple):
 
 
 class Batches:
-    def __init__(self, calls: Calls, player: Player, seat: Seat, machinery: Machinery) -> None:
-        self._calls, self._player, self._seat, self._parts = calls, player, seat, machinery
+    def __init__(self, calls: Calls, player: Player, selection: Selection, services: Services) -> None:
+        self._calls, self._player, self._selection, self._parts = calls, player, selection, services
         self._marked: set[str | None] = set()
 
     async def ask(self, site: Site | None, order: Order) -> None:
-        runtime, mode = self._parts.runtime, self._seat.mode
+        runtime, mode = self._parts.runtime, self._selection.mode
         async with self._standing(site) as call:
             may_ask = mode != "only" and not (order.saved_only or order.model)
             running = await running_preset(runtime, self._parts.status, may_ask=may_ask)
@@ -58,16 +57,16 @@ class Batches:
                 order.overrides.over(order.preset or running) if order.overrides else order.preset or running
             )
             order.items.extend(items_for(order.prompts, preset, order.structure, order.model))
-            ledger = Ledger(self._player.journal, self._parts.witness, runtime.model)
+            cache = Cache(self._player.journal, self._parts.weights, runtime.model)
             if order.saved_only:
-                ledger.replay(order.items)
+                cache.replay(order.items)
                 return
 
             def settle(model: str) -> None:
                 if not order.model:
                     call.settle_defaults(Settings(model, running))
 
-            await self._answer(order.items, order.plan._replace(ledger=ledger, on_ready=settle))
+            await self._answer(order.items, order.plan._replace(cache=cache, on_ready=settle))
 
     @contextlib.asynccontextmanager
     async def _standing(self, site: Site | None) -> AsyncIterator[Call]:
@@ -96,8 +95,8 @@ class Batches:
             run = self._player.run
             items.extend(experiment.items(History(run.tree, run.branch, run.edits), parts.context))
             after = call.head.id if experiment.history else None
-            ledger = Ledger(run.journal, parts.witness, parts.runtime.model, after=after, server=server())
-            await self._answer(items, plan._replace(ledger=ledger))
+            cache = Cache(run.journal, parts.weights, parts.runtime.model, after=after, server=server())
+            await self._answer(items, plan._replace(cache=cache))
             is_new = any(item.run and not item.replayed and not item.error for item in items)
             if is_new and any(preset.mcp_server_ids for preset in experiment.presets):
                 parts.status.notice(
@@ -113,9 +112,9 @@ class Batches:
             if call.may_only_replay:
                 raise ReplayMiss('verify() asks a model, which replay="only" forbids.')
             await parts.toolbox.open(parts.runtime.preset.mcp_server_ids)
-            requests = Archive(call.tree, parts.context, parts.toolbox, self._seat.whole).requests(
-                call.head, sample
-            )
+            requests = RecordedRequests(
+                call.tree, parts.context, parts.toolbox, self._selection.whole
+            ).requests(call.head, sample)
             parts.runtime.server.forget_details()
             plan = Plan("Verifying", "requests", is_experiment=True, models_are_recorded=True)
             await self._answer([request.item for request in requests], plan)
@@ -124,22 +123,22 @@ class Batches:
     async def embed(
         self, site: Site | None, texts: list[str], model: str | None, *, fresh: bool
     ) -> list[list[float]]:
-        from lemon_widgets.batch.embedding import Embedder
+        from lemon_widgets.media.embedding import Embedder
 
         parts = self._parts
         async with self._calls.making(site, _KEY):
-            embedder = Embedder(self._player.journal, parts.runtime, parts.witness, parts.status)
-            return await embedder.embed(texts, model, self._seat.mode, fresh=fresh)
+            embedder = Embedder(self._player.journal, parts.runtime, parts.weights, parts.status)
+            return await embedder.embed(texts, model, self._selection.mode, fresh=fresh)
 
-    async def make(self, site: Site | None, job: Job) -> Made:
+    async def make(self, site: Site | None, job: MediaRequest) -> MediaResult:
         parts = self._parts
         async with self._standing(site):
-            studio = Studio(self._player.journal, parts.runtime, parts.witness, parts.status)
-            return await studio.make(job, self._seat.mode)
+            media = MediaRunner(self._player.journal, parts.runtime, parts.weights, parts.status)
+            return await media.make(job, self._selection.mode)
 
     async def _answer(self, items: list[Item], plan: Plan) -> None:
         parts, tree, turns = self._parts, self._player.run.tree, asyncio.Lock()
         for item in items:
             if item.attachments and not item.fit:  # they are fitted as in the first turn of a conversation
                 item.fit = sent_after(History(tree, Branch(tree.nodes[None]), ()), item, parts.context, turns)
-        await Runner(parts.runtime, parts.generate, parts.status, plan).answer(items, self._seat.mode)
+        await Runner(parts.runtime, parts.generate, parts.status, plan).answer(items, self._selection.mode)

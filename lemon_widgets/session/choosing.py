@@ -4,8 +4,6 @@ import contextlib
 from dataclasses import replace
 
 from lemon_widgets.errors import LemonError, NotFound, ServerError, Unreachable
-from lemon_widgets.history import records
-from lemon_widgets.history.records import Step
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
@@ -13,17 +11,18 @@ from lemon_widgets.presets.settings import Settings, effect_of, same_model
 from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Choice, position_after, position_before
-from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
-from lemon_widgets.session.call import Call
-from lemon_widgets.session.calls import Calls
+from lemon_widgets.session.call import Call, Calls
+from lemon_widgets.storage import records
+from lemon_widgets.storage.records import Step
 
 
 class Choosing:
     """Each method takes the `site` of the call in the code, or None for a click."""
 
-    def __init__(self, calls: Calls, player: Player, seat: Seat, runtime: Runtime) -> None:
-        self._calls, self._player, self._seat, self._runtime = calls, player, seat, runtime
+    def __init__(self, calls: Calls, player: Player, selection: Selection, runtime: Runtime) -> None:
+        self._calls, self._player, self._selection, self._runtime = calls, player, selection, runtime
 
     async def diff(self, site: Site | None, preset: Preset) -> Diff:
         runtime, notes = self._runtime, []
@@ -32,9 +31,9 @@ class Choosing:
         except (ServerError, NotFound) as error:
             notes.append(f"The server was not checked. {error}")
         with runtime.trying(keep=False):
-            seen = self._player.seen_from(self._seat, site).settings
-            if seen and seen is not self._seat.settings:
-                runtime.assume(seen.model, self._seat.whole(seen).preset)
+            seen = self._player.seen_from(self._selection, site).settings
+            if seen and seen is not self._selection.settings:
+                runtime.assume(seen.model, self._selection.whole(seen).preset)
             if (model := runtime.info) and not model.suits(preset):
                 notes.append(f"{preset.name} does not apply to {model.name}, and would be refused.")
             found = runtime.diff(preset)
@@ -53,7 +52,7 @@ class Choosing:
                 outcome = self._replay(call, preset, model, step)
             else:
                 outcome = await self._apply_or_replay(call, preset, model, load=load)
-            self._seat.status.say(outcome.message)
+            self._selection.status.say(outcome.message)
             return outcome
 
     async def _apply_or_replay(
@@ -92,7 +91,7 @@ class Choosing:
         return self._effect_now()
 
     def _effect_now(self) -> str:
-        return (self._seat.settings or self._runtime.settings).effect[:8]
+        return (self._selection.settings or self._runtime.settings).effect[:8]
 
     def _recorded(self, call: Call) -> Step | None:
         """Until the run is placed, the same call in another cell is a new one."""
@@ -109,7 +108,7 @@ class Choosing:
     def _record(
         self, call: Call, preset: Preset | None, model: str | None, outcome: Diff | None, was: str
     ) -> None:
-        after = self._player.position(self._seat)
+        after = self._player.position(self._selection)
         change = Choice.between(call.before.filled(call.tree.defaults), after)
         click: records.Click | None = (
             None if change == Choice() else "preset" if change.preset and preset else "choose"
@@ -137,7 +136,7 @@ class Choosing:
         runtime.insist_on_own_options()
         call.record(after, "preset" if preset else "choose", is_new=False, choice=choice, kind=kind, was=was)
         call.save(is_new=False)
-        later = " The model is loaded with it at the next real request." * (kind == "reload")
+        later = " The model is loaded with it at the next real request." if kind == "reload" else ""
         return replace(outcome, kind=kind, message=f"↻ Replayed: {wanted.name} is the preset.{later}")
 
     async def enable_tools(self, site: Site | None, names: list[str], *, only: bool) -> None:

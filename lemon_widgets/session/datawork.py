@@ -5,26 +5,26 @@ from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from lemon_widgets import loop
-from lemon_widgets.batch.changes import Verification
-from lemon_widgets.batch.comparison import Comparison
-from lemon_widgets.batch.experiment import Experiment, cases_of
-from lemon_widgets.batch.item import Asked, Item
-from lemon_widgets.batch.judge import VERDICT, Judge
-from lemon_widgets.batch.mapping import Mapping
-from lemon_widgets.batch.runner import Plan
-from lemon_widgets.batch.scoring import Scoring
-from lemon_widgets.batch.table import PAGE, Sheet
+from lemon_widgets.display.batch import BatchOutput, Preview
+from lemon_widgets.display.reply import Reply, reply_of_run
 from lemon_widgets.errors import LemonError
-from lemon_widgets.history.blobs import Blobs
-from lemon_widgets.models.structure import Structure, structure_of
+from lemon_widgets.evaluation.checks import Verification
+from lemon_widgets.evaluation.comparison import Comparison
+from lemon_widgets.evaluation.experiment import Experiment, cases_of
+from lemon_widgets.evaluation.judge import VERDICT, Judge
+from lemon_widgets.evaluation.scoring import Scoring
+from lemon_widgets.evaluation.side_by_side import PAGE, SideBySide
+from lemon_widgets.generation.schema import Structure, structure_of
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.site import clicking, current_site
+from lemon_widgets.runner.item import Asked, Item
+from lemon_widgets.runner.runner import Plan
 from lemon_widgets.session.batches import Batches, Order
-from lemon_widgets.session.live import Live, View
 from lemon_widgets.session.mediawork import MediaWork
 from lemon_widgets.session.options import Overrides, counted
-from lemon_widgets.session.reply import Reply, reply_of_run
 from lemon_widgets.status import Status
+from lemon_widgets.storage.blobs import Blobs
+from lemon_widgets.tables.mapping import Mapping
 
 T = TypeVar("T")
 
@@ -132,18 +132,18 @@ class DataWork:
         )
 
     def embed(self, texts: Any, model: str | None, *, fresh: bool) -> list[list[float]]:
-        from lemon_widgets.batch.embedding import checked_texts
+        from lemon_widgets.media.embedding import checked_texts
 
         return self._wait(self._batches.embed(current_site(), checked_texts(texts), model, fresh=fresh))
 
-    def _wait(self, work: Coroutine[Any, Any, T], view: View | None = None) -> T:
+    def _wait(self, work: Coroutine[Any, Any, T], view: Preview | None = None) -> T:
         """A widget shows its own progress and notices, so a click has no output."""
         try:
             self._check_caller()
         except LemonError:
             work.close()
             raise
-        return loop.Job(work).wait() if clicking.get() else Live(self._status, view).wait(work)
+        return loop.Job(work).wait() if clicking.get() else BatchOutput(self._status, view).wait(work)
 
     def _notify(self, notices: list[str]) -> None:
         async def notify() -> None:
@@ -185,5 +185,5 @@ def _so_far(experiment: Experiment, items: list[Item]) -> str:
     shown = experiment._replace(cases=experiment.cases[start:end]).rows(
         items[start * width : end * width], items[latest].model
     )
-    sheet = Sheet(shown)
-    return sheet.page(sheet.cases[::-1])
+    table = SideBySide(shown)
+    return table.page(table.cases[::-1])

@@ -5,12 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
+from lemon_widgets.display.answer import as_markdown
+from lemon_widgets.display.attachments import ShownAttachment, attachments_in, attachments_markdown
+from lemon_widgets.display.reply import Answered, caption, parts_of
 from lemon_widgets.errors import LemonError
 from lemon_widgets.files import write_whole
-from lemon_widgets.history.blobs import Blobs
-from lemon_widgets.history.lines import named, to_line
-from lemon_widgets.history.nodes import Branch, Node
-from lemon_widgets.history.records import (
+from lemon_widgets.markdown import inert, prose
+from lemon_widgets.replay.keys import IN_FORCE
+from lemon_widgets.replay.position import Position
+from lemon_widgets.replay.run import Run
+from lemon_widgets.storage.blobs import Blobs
+from lemon_widgets.storage.lines import named, to_line
+from lemon_widgets.storage.nodes import Branch, Node
+from lemon_widgets.storage.records import (
     SCHEMA_VERSION,
     SUFFIX,
     Defaults,
@@ -20,45 +27,38 @@ from lemon_widgets.history.records import (
     Record,
     Step,
 )
-from lemon_widgets.history.references import blobs_of
-from lemon_widgets.history.tree import Tree, settings_record
-from lemon_widgets.markdown import inert, prose
-from lemon_widgets.replay.keys import IN_FORCE
-from lemon_widgets.replay.position import Position
-from lemon_widgets.replay.run import Run
-from lemon_widgets.session.answer import as_markdown
-from lemon_widgets.session.exhibits import Exhibit, exhibited, exhibits_in
-from lemon_widgets.session.reply import Answered, caption, parts_of
+from lemon_widgets.storage.references import blobs_of
+from lemon_widgets.storage.tree import Tree, settings_record
 
 
 def export_markdown(run: Run, head: Node, path: Path) -> Path:
     blocks = [f"# {prose(run.journal.path.name.removesuffix(SUFFIX), for_file=True)}"]
-    files: dict[Path, Exhibit] = {}
+    files: dict[Path, ShownAttachment] = {}
 
-    def address(exhibit: Exhibit) -> str | None:
-        if exhibit.data() is None:  # so from here on the blob's name is a digest, and no path
+    def address(item: ShownAttachment) -> str | None:
+        if item.data() is None:  # so from here on the blob's name is a digest, and no path
             return None
-        name = f"{path.stem}_files/{exhibit.attachment.blob[:16]}.{exhibit.attachment.suffix}"
-        files[path.parent / name] = exhibit
+        name = f"{path.stem}_files/{item.attachment.blob[:16]}.{item.attachment.suffix}"
+        files[path.parent / name] = item
         return quote(name)
 
     for node in Branch(head).turns():
-        exhibits = exhibits_in(node.messages, run.journal.blobs)
+        attachments = attachments_in(node.messages, run.journal.blobs)
         asked = [inert(message.text, for_file=True) for message in node.messages if message.role == "user"]
         footer = prose(" · ".join(caption(Answered(node), run.tree)), for_file=True)
         blocks += [
             "## You",
             *asked,
-            exhibited(exhibits, made=False, address=address),
+            attachments_markdown(attachments, generated=False, address=address),
             "## Assistant",
             as_markdown(parts_of(node), for_file=True),
-            exhibited(exhibits, made=True, address=address),
+            attachments_markdown(attachments, generated=True, address=address),
             footer and f"<sub>{footer}</sub>",
         ]
     _create(path, ("\n\n".join(filter(None, blocks)) + "\n").encode("utf-8", "replace"))
-    for file, exhibit in files.items():
+    for file, item in files.items():
         if not file.exists():
-            _create(file, exhibit.data() or b"", with_folder=True)
+            _create(file, item.data() or b"", with_folder=True)
     return path
 
 

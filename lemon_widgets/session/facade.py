@@ -9,35 +9,35 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from lemon_widgets import loop
 from lemon_widgets.backends.server import Server
-from lemon_widgets.context.budget import Compaction
-from lemon_widgets.display import widget
+from lemon_widgets.context.tokens.budget import Compaction
+from lemon_widgets.display.cell import CellOutput
+from lemon_widgets.display.reply import Reply, reply_of
 from lemon_widgets.errors import LemonError
-from lemon_widgets.history.conversations import Conversation, last_turn
+from lemon_widgets.generation.schema import structure_of
 from lemon_widgets.jsontext import joined
 from lemon_widgets.message_dicts import MessageDict, checked_copy
 from lemon_widgets.messages import Message
 from lemon_widgets.models.runtime import Runtime
-from lemon_widgets.models.structure import structure_of
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay import kernel
-from lemon_widgets.replay.seat import Arguments, ReplayMode
+from lemon_widgets.replay.selection import Arguments, ReplayMode
 from lemon_widgets.replay.server_mark import ServerMarks
 from lemon_widgets.replay.site import Site, clicking, current_execution, current_site
 from lemon_widgets.session.asking import Question
-from lemon_widgets.session.assembly import crew_for, machinery_for, open_player
+from lemon_widgets.session.components import components_for, open_player, services_for
 from lemon_widgets.session.options import Overrides, counted
-from lemon_widgets.session.output import CellOutput
-from lemon_widgets.session.reply import Reply, reply_of
 from lemon_widgets.status import Status
+from lemon_widgets.storage.conversations import Conversation, last_turn
 from lemon_widgets.tools.calling import Answer, Policy, ToolLimits, calling
 from lemon_widgets.tools.tool import Tool, tool_of
+from lemon_widgets.widget_loader import widget
 
 if TYPE_CHECKING:
-    from lemon_widgets.batch.changes import Verification
-    from lemon_widgets.batch.comparison import Comparison
-    from lemon_widgets.batch.made import Picture, Speech, Transcript
+    from lemon_widgets.evaluation.checks import Verification
+    from lemon_widgets.evaluation.comparison import Comparison
+    from lemon_widgets.media.results import Picture, Speech, Transcript
     from lemon_widgets.session.datawork import DataWork
     from lemon_widgets.session.snapshot import Snapshot
     from lemon_widgets.session.stream import Stream
@@ -94,15 +94,15 @@ class Session:
         self._key, self._player = open_player(name, folder, site, status, may_write=replay != "only")
         self._store = store = PresetStore(self.path.parent)
         runtime = Runtime(server, store, status, context_window)
-        self._machinery = machinery_for(
+        self._services = services_for(
             self._player.journal, runtime, store, status, compaction or Compaction(), limits, embedding_model
         )
-        self._machinery.ahead.switch(on=bool(work_ahead))
+        self._services.prefetcher.switch(on=bool(work_ahead))
         recorded = (settings.preset for settings in reversed(self._player.run.tree.settings.values()))
         first = None if preset is None else store.find(preset, recorded)
         mode: ReplayMode = "only" if replay == "only" else bool(replay)
         arguments = Arguments(model or env.get("LEMON_MODEL"), first, mode, not (site and site.execution))
-        self._crew = crew_for(self._machinery, self._key, self._player, store, arguments)
+        self._components = components_for(self._services, self._key, self._player, store, arguments)
         self._marks, self._server_mark = ServerMarks(), ""
         self._leave_kernel = kernel.enrol(self._key, site, self._cell_ended, lambda: self._close(_REPLACED))
         self._workbench: Any = None  # one for all the times that the session is displayed
@@ -118,12 +118,12 @@ class Session:
     @property
     def preset(self) -> Preset:
         """The running preset."""
-        return self._read(self._crew.reading.preset)
+        return self._read(self._components.reading.preset)
 
     @property
     def model(self) -> str | None:
         """The model's name, or None until one is chosen or found."""
-        return self._read(self._crew.reading.model)
+        return self._read(self._components.reading.model)
 
     @property
     def notices(self) -> list[str]:
@@ -136,11 +136,11 @@ class Session:
 
         It can be set. It changes how long a message waits, and never what is sent.
         """
-        return self._machinery.ahead.is_on
+        return self._services.prefetcher.is_on
 
     @work_ahead.setter
     def work_ahead(self, on: bool) -> None:
-        loop.call(lambda: self._machinery.ahead.switch(on=bool(on)))
+        loop.call(lambda: self._services.prefetcher.switch(on=bool(on)))
 
     def chat(
         self,
@@ -163,7 +163,7 @@ class Session:
         question = self._question(
             _message(text, attachments), fresh, preset, schema, retries, Overrides.of(sampling, logprobs)
         )
-        return self._answer(self._crew.talk.chat(current_site(), question))
+        return self._answer(self._components.conversation.chat(current_site(), question))
 
     async def achat(
         self,
@@ -180,7 +180,7 @@ class Session:
         question = self._question(
             _message(text, attachments), fresh, preset, schema, retries, Overrides.of(sampling, logprobs)
         )
-        work = self._crew.talk.chat(current_site(), question)
+        work = self._components.conversation.chat(current_site(), question)
         reply = await self._output_for(work, shows_reply=True).await_(work)
         return replace(reply, _streamed_in=current_execution())
 
@@ -208,7 +208,9 @@ class Session:
         )
         return Stream(
             self._status,
-            lambda listener: self._crew.talk.chat(current_site(), question._replace(listener=listener)),
+            lambda listener: self._components.conversation.chat(
+                current_site(), question._replace(listener=listener)
+            ),
         )
 
     def ask(
@@ -329,44 +331,50 @@ class Session:
         `preset` is for this reply alone.
         """
         once = None if preset is None else self._find(preset)
-        return self._answer(self._crew.talk.ask_again(current_site(), turn, None, once))
+        return self._answer(self._components.conversation.ask_again(current_site(), turn, None, once))
 
     def edit(self, turn: int, text: str) -> Reply:
         """Ask `text` in place of a turn's message, on a new branch. Its attachments stay."""
-        return self._answer(self._crew.talk.ask_again(current_site(), turn, _checked_text(text)))
+        return self._answer(
+            self._components.conversation.ask_again(current_site(), turn, _checked_text(text))
+        )
 
     def stop(self) -> None:
         """End the reply, load, download or work ahead that is running. What has arrived of a reply is kept."""
-        loop.call(self._crew.work.stop)
+        loop.call(self._components.work.stop)
 
     def undo(self) -> None:
         """Take the last turn out of the conversation. `list_conversations` still has it."""
-        self._wait(self._crew.talk.undo(current_site()))
+        self._wait(self._components.conversation.undo(current_site()))
 
     def switch_branch(self, turn: int = -1, step: int = 1) -> None:
         """Go to a later version of a turn, or with a negative `step` to an earlier one."""
-        self._wait(self._crew.talk.switch_branch(current_site(), turn, step))
+        self._wait(self._components.conversation.switch_branch(current_site(), turn, step))
 
     def new_conversation(self) -> None:
         """Begin an empty conversation, under the same preset and tools. The old one stays in the list."""
-        self._wait(self._crew.talk.set_history(current_site(), []))
+        self._wait(self._components.conversation.set_history(current_site(), []))
 
     def list_conversations(self) -> list[Conversation]:
         """Every branch of every conversation in the session's file, the latest first."""
-        return self._read(self._crew.reading.conversations)
+        return self._read(self._components.reading.conversations)
 
     def open_conversation(self, id: str) -> None:
         """Go to the end of a conversation from `list_conversations`. The preset and the tools stay."""
-        self._wait(self._crew.talk.open(current_site(), id.id if isinstance(id, Conversation) else id))
+        self._wait(
+            self._components.conversation.open(current_site(), id.id if isinstance(id, Conversation) else id)
+        )
 
     def diff(self, preset: Preset | str) -> Diff:
         """How a preset differs from what is running. Nothing changes."""
-        return loop.Job(self._crew.choosing.diff(current_site(), self._find(preset))).wait()
+        return loop.Job(self._components.choosing.diff(current_site(), self._find(preset))).wait()
 
     def change_preset(self, preset: Preset | str, *, model: str | None = None) -> Diff:
         """Apply a preset, given as itself, its id or its name, and reload the model only if it must."""
         return self._wait(
-            self._crew.choosing.change_preset(current_site(), self._find(preset or ""), model, load=False)
+            self._components.choosing.change_preset(
+                current_site(), self._find(preset or ""), model, load=False
+            )
         )
 
     def list_presets(self) -> list[Preset]:
@@ -376,54 +384,56 @@ class Session:
     def save_preset(self, preset: Preset) -> None:
         """Keep a preset in this folder, in place of one with the same id."""
         found = self._find(preset)
-        loop.call(lambda: self._machinery.runtime.edit_presets(lambda: self._store.save(found)))
+        loop.call(lambda: self._services.runtime.edit_presets(lambda: self._store.save(found)))
 
     def delete_preset(self, preset: Preset | str) -> None:
         """Remove a saved preset."""
         found = self._find(preset)
-        loop.call(lambda: self._machinery.runtime.edit_presets(lambda: self._store.delete(found)))
+        loop.call(lambda: self._services.runtime.edit_presets(lambda: self._store.delete(found)))
 
     def list_models(self) -> list[str]:
         """The names of the server's downloaded models."""
-        return self._wait(self._crew.servers.list_models())
+        return self._wait(self._components.servers.list_models())
 
     def select_model(self, model: str) -> None:
         """Switch to a model, under the preset that is linked to it. It loads at the next request."""
-        self._wait(self._crew.choosing.select_model(current_site(), _checked_text(model, "A model's name")))
+        self._wait(
+            self._components.choosing.select_model(current_site(), _checked_text(model, "A model's name"))
+        )
 
     def load_model(self, model: str | None = None, *, preset: Preset | str | None = None) -> Diff:
         """Switch to a model and load it now, with `preset` or the one that is linked to it."""
         found = None if preset is None else self._find(preset)
-        return self._wait(self._crew.choosing.change_preset(current_site(), found, model, load=True))
+        return self._wait(self._components.choosing.change_preset(current_site(), found, model, load=True))
 
     def unload_model(self, model: str | None = None) -> None:
         """Free a model's memory. The next request loads it again."""
-        self._wait(self._crew.servers.unload_model(model))
+        self._wait(self._components.servers.unload_model(model))
 
     def download_model(self, model: str) -> None:
         """Have the server download a model. An interrupt stops it."""
-        self._wait(self._crew.servers.download_model(model))
+        self._wait(self._components.servers.download_model(model))
 
     def set_base_url(self, url: str | None, *, api_key: str | None = None) -> None:
         """Use another server. The history and the enabled tools stay."""
-        self._wait(self._crew.servers.set_base_url(url, api_key))
+        self._wait(self._components.servers.set_base_url(url, api_key))
         self._server_mark = self._marks.mark_for(current_site(), url)
 
     def get_history(self) -> list[MessageDict]:
         """A copy of the whole active conversation, without the system prompt."""
-        return self._read(self._crew.reading.history)
+        return self._read(self._components.reading.history)
 
     def set_history(self, messages: Iterable[Mapping[str, Any]] | None) -> None:
         """Replace the conversation with a copy of `messages`. The old one stays in the file."""
         copies, systems = checked_copy(messages)
-        self._wait(self._crew.talk.set_history(current_site(), copies))
+        self._wait(self._components.conversation.set_history(current_site(), copies))
         if systems:
             text = "System messages are left out of the history: the preset holds the system prompt."
             self._read(lambda _site: self._status.notice(text, once=True))
 
     def load(self, path: PathLike) -> None:
         """Take the history, enabled tools, model and preset of another session file, which stays as it is."""
-        self._wait(self._crew.talk.load(current_site(), self._beside(path)))
+        self._wait(self._components.conversation.load(current_site(), self._beside(path)))
 
     def save_copy(self, path: PathLike) -> Path:
         """Write a new session file that holds the active conversation alone."""
@@ -431,7 +441,10 @@ class Session:
 
         return self._read(
             lambda site: exporting.save_copy(
-                self._player.run, self._crew.reading.position(site), self._beside(path), self._status.notice
+                self._player.run,
+                self._components.reading.position(site),
+                self._beside(path),
+                self._status.notice,
             )
         )
 
@@ -441,7 +454,7 @@ class Session:
 
         def write(site: Site | None) -> Path:
             run = self._player.run
-            active = run.tree.nodes[self._crew.reading.position(site).head]
+            active = run.tree.nodes[self._components.reading.position(site).head]
             head = active if conversation is None else last_turn(run.tree, conversation)
             return exporting.export_markdown(run, head, self._beside(path))
 
@@ -449,19 +462,21 @@ class Session:
 
     def compact(self) -> None:
         """Send all but the recent turns as a summary from now on. The history stays whole."""
-        self._wait(self._crew.talk.compact(current_site()))
+        self._wait(self._components.conversation.compact(current_site()))
 
     def correct_summary(self, text: str) -> None:
         """Send `text` in place of the summary of the earlier turns."""
-        self._wait(self._crew.talk.correct_summary(current_site(), _checked_text(text, "A summary")))
+        self._wait(
+            self._components.conversation.correct_summary(current_site(), _checked_text(text, "A summary"))
+        )
 
     def undo_compaction(self) -> None:
         """Take back the last compaction, or the last correction of the summary."""
-        self._wait(self._crew.talk.undo_compaction(current_site()))
+        self._wait(self._components.conversation.undo_compaction(current_site()))
 
     def get_enabled_tools(self) -> list[str]:
         """The names of the enabled tools, sorted."""
-        return list(self._read(self._crew.reading.position).tools)
+        return list(self._read(self._components.reading.position).tools)
 
     def set_enabled_tools(self, names: Iterable[str] | None) -> None:
         """Enable just these tools."""
@@ -479,24 +494,24 @@ class Session:
         if function_or_tool is None:
             return lambda function: self.add_tool(function, enabled=enabled)
         tool = function_or_tool if isinstance(function_or_tool, Tool) else tool_of(function_or_tool)
-        loop.call(lambda: self._machinery.toolbox.add(tool))
+        loop.call(lambda: self._services.toolbox.add(tool))
         if enabled:
             self._enable([tool.name], only=False)
         return function_or_tool
 
     def list_tools(self) -> list[str]:
         """The names in the catalogue. This starts the running preset's MCP servers, failed ones too."""
-        return self._wait(self._crew.servers.list_tools())
+        return self._wait(self._components.servers.list_tools())
 
     def answer_approval(self, id: str, answer: Answer) -> None:
         """Answer "once", "always" or "deny" to the tool call with this id, if it is still waiting."""
         if answer not in ("once", "always", "deny"):
             raise LemonError(f'The answer is "once", "always" or "deny", not {answer!r:.40}.')
-        loop.call(lambda: turn.answer_approval(id, answer) if (turn := self._crew.asker.turn) else None)
+        loop.call(lambda: turn.answer_approval(id, answer) if (turn := self._components.asker.turn) else None)
 
     def revoke_approval(self, tool: str) -> None:
         """Take back the answer "always", so that this tool asks first again."""
-        loop.call(lambda: self._machinery.caller.revoke(tool))
+        loop.call(lambda: self._services.caller.revoke(tool))
         loop.call(self._status.changed)
 
     def add_mcp_server(
@@ -521,14 +536,14 @@ class Session:
             "cwd": cwd and str(cwd),
         }
         config = mcp_config(server_id, program | {"url": url, "headers": headers or {}})
-        self._wait(self._crew.servers.add_mcp_servers({server_id: config}))
+        self._wait(self._components.servers.add_mcp_servers({server_id: config}))
 
     def load_mcp_servers(self, path: PathLike) -> list[str]:
         """Declare the servers of an `mcpServers` JSON file, and return their ids."""
         from lemon_widgets.tools.mcp_config import read_mcp_servers
 
         configs = read_mcp_servers(self._beside(path))
-        self._wait(self._crew.servers.add_mcp_servers(configs))
+        self._wait(self._components.servers.add_mcp_servers(configs))
         return list(configs)
 
     def compare(
@@ -553,7 +568,7 @@ class Session:
 
         `score` takes a reply's text, or the prompt and the text. Recorded runs are replayed.
         """
-        from lemon_widgets.batch.experiment import listed
+        from lemon_widgets.evaluation.experiment import listed
 
         return self._data.compare(
             self,
@@ -580,7 +595,7 @@ class Session:
 
     def refresh(self) -> None:
         """Look for what others have changed: on the server, in the session file and in the folder's links."""
-        self._wait(self._crew.servers.refresh())
+        self._wait(self._components.servers.refresh())
 
     def snapshot(
         self,
@@ -596,13 +611,13 @@ class Session:
         It holds the diff to `preset`, the prompt for `message`, the last `turns` turns, the catalogue
         and the conversation's id only where they are asked for.
         """
-        from lemon_widgets.session.snapshot import Camera
+        from lemon_widgets.session.snapshot import Snapshots
 
-        camera = Camera(self._machinery, self._player, self._crew.asker, self._crew.work)
+        snapshots = Snapshots(self._services, self._player, self._components.asker, self._components.work)
 
         def take() -> "Snapshot":
-            with self._machinery.runtime.as_it_will_stay():
-                return camera.take(preset, message, turns, tools=tools, identify=identify)
+            with self._services.runtime.as_it_will_stay():
+                return snapshots.take(preset, message, turns, tools=tools, identify=identify)
 
         return loop.call(take)
 
@@ -636,17 +651,17 @@ class Session:
 
     def _close(self, why: str) -> None:
         async def close() -> None:
-            if self._crew.work.is_closed:
+            if self._components.work.is_closed:
                 return
-            async with self._crew.work.closing(why):
-                self._player.settle(self._crew.seat)
-                await self._machinery.close(for_another=why is _REPLACED)
+            async with self._components.work.closing(why):
+                self._player.settle(self._components.selection)
+                await self._services.close(for_another=why is _REPLACED)
 
         self._leave_kernel()
         self._wait(close())
 
     def _cell_ended(self, site: Site, failed: bool) -> None:
-        self._wait(self._crew.calls.end_cell(site, failed=failed))
+        self._wait(self._components.calls.end_cell(site, failed=failed))
 
     def _question(
         self,
@@ -665,28 +680,28 @@ class Session:
         from lemon_widgets.session.batches import Batches  # a session that only chats never loads these
         from lemon_widgets.session.datawork import DataWork
 
-        batches = Batches(self._crew.calls, self._player, self._crew.seat, self._machinery)
+        batches = Batches(self._components.calls, self._player, self._components.selection, self._services)
         return DataWork(batches, self._status, self._player.journal.blobs, self._refuse_own_tool)
 
     def _maybe(self, preset: Preset | str | None) -> Preset | None:
         return None if preset is None else self._find(preset)
 
     def _refuse_own_tool(self) -> None:
-        if calling.get() is self._machinery.toolbox:
+        if calling.get() is self._services.toolbox:
             raise LemonError(_OWN_TOOL)
 
     def _enable(self, names: list[str], *, only: bool) -> None:
-        toolbox = self._machinery.toolbox
+        toolbox = self._services.toolbox
         if calling.get() is toolbox:  # what a tool enables is part of its turn
             loop.call(lambda: toolbox.set_enabled(names if only else [*toolbox.enabled, *names]))
         else:
-            self._wait(self._crew.choosing.enable_tools(current_site(), names, only=only))
+            self._wait(self._components.choosing.enable_tools(current_site(), names, only=only))
 
     def _find(self, preset: Preset | str) -> Preset:
         return (
             preset
             if isinstance(preset, Preset)
-            else self._read(lambda site: self._crew.reading.find_preset(site, preset))
+            else self._read(lambda site: self._components.reading.find_preset(site, preset))
         )
 
     def _beside(self, path: PathLike) -> Path:
@@ -712,7 +727,7 @@ class Session:
         return loop.Job(work).wait() if clicking.get() else output.wait(work)
 
     def _output_for(self, work: Coroutine[Any, Any, Any], *, shows_reply: bool) -> CellOutput:
-        if calling.get() is self._machinery.toolbox:
+        if calling.get() is self._services.toolbox:
             work.close()
             raise LemonError(_OWN_TOOL)
         return CellOutput(
@@ -720,7 +735,7 @@ class Session:
             (lambda answered: reply_of(answered, self._player.run.tree, self._player.journal.blobs))
             if shows_reply
             else None,
-            lambda: self._crew.asker.turn,
+            lambda: self._components.asker.turn,
         )
 
 

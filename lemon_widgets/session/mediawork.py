@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from lemon_widgets.attachments.values import attachments_of
-from lemon_widgets.batch.experiment import Experiment
-from lemon_widgets.batch.made import Picture, Speech, Transcript
-from lemon_widgets.batch.row import Row
-from lemon_widgets.batch.studio import Job, Kind, Made
 from lemon_widgets.errors import LemonError, PresetError, ServerError, suggest
+from lemon_widgets.evaluation.experiment import Experiment
+from lemon_widgets.evaluation.row import Row
+from lemon_widgets.media.results import Picture, Speech, Transcript
+from lemon_widgets.media.runner import MediaKind, MediaRequest, MediaResult
 from lemon_widgets.presets.options import REQUEST_OPTIONS
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import Provenance
@@ -19,19 +19,21 @@ from lemon_widgets.session.batches import Batches
 
 
 class MediaWork:
-    def __init__(self, batches: Batches, wait: Callable[[Coroutine[Any, Any, Made]], Made]) -> None:
+    def __init__(
+        self, batches: Batches, wait: Callable[[Coroutine[Any, Any, MediaResult]], MediaResult]
+    ) -> None:
         self._batches, self._wait = batches, wait
 
     def draw(
         self, prompt: str, model: str | None, preset: Preset | None, fresh: bool, options: dict[str, Any]
     ) -> Picture:
-        made = self._make(Job("image", prompt, model, preset, _checked("image", options), fresh))
+        made = self._make(MediaRequest("image", prompt, model, preset, _checked("image", options), fresh))
         return Picture(**_fields(made, prompt))
 
     def speak(
         self, text: str, model: str | None, preset: Preset | None, fresh: bool, options: dict[str, Any]
     ) -> Speech:
-        made = self._make(Job("tts", text, model, preset, _checked("tts", options), fresh))
+        made = self._make(MediaRequest("tts", text, model, preset, _checked("tts", options), fresh))
         return Speech(**_fields(made, text))
 
     def transcribe(
@@ -41,7 +43,9 @@ class MediaWork:
         if [sound.kind for sound in sounds] != ["audio"]:
             raise LemonError(f"transcribe() takes one audio file, such as a WAV, not {sounds[0].name}.")
         made = self._make(
-            Job("transcription", sounds[0], model, preset, {"language": language} if language else {}, fresh)
+            MediaRequest(
+                "transcription", sounds[0], model, preset, {"language": language} if language else {}, fresh
+            )
         )
         text = made.data.decode(errors="replace")
         return Transcript._of(text, made.record.model, _provenance(made), replayed=made.replayed)
@@ -70,7 +74,7 @@ class MediaWork:
             rows.append(Row(**place, **facts, finish_reason="stop", image=made))
         return _with_one_model(rows)
 
-    def _make(self, job: Job) -> Made:
+    def _make(self, job: MediaRequest) -> MediaResult:
         if not (job.model is None or (isinstance(job.model, str) and job.model)):
             raise LemonError(f"model is a model's name, not {job.model!r:.60}.")
         return self._wait(self._batches.make(current_site(), job))
@@ -82,7 +86,7 @@ def _with_one_model(rows: list[Row]) -> list[Row]:
     return [row if row.model else replace(row, model=picked) for row in rows]
 
 
-def _checked(kind: Kind, options: dict[str, Any]) -> dict[str, Any]:
+def _checked(kind: MediaKind, options: dict[str, Any]) -> dict[str, Any]:
     for name in options:
         if name not in REQUEST_OPTIONS[kind]:
             raise PresetError(f"{name!r} is not an option here. {suggest(name, REQUEST_OPTIONS[kind])}")
@@ -91,11 +95,11 @@ def _checked(kind: Kind, options: dict[str, Any]) -> dict[str, Any]:
     return preset.recipe_options.flat() | preset.sampling.flat()
 
 
-def _provenance(made: Made) -> Provenance:
+def _provenance(made: MediaResult) -> Provenance:
     return Provenance.of(made.record.provenance, made.record.model, made.record.time)
 
 
-def _fields(made: Made, prompt: str) -> dict[str, Any]:
+def _fields(made: MediaResult, prompt: str) -> dict[str, Any]:
     return {
         "data": made.data,
         "prompt": prompt,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from lemon_widgets import logprobs as probabilities
 from lemon_widgets.errors import LemonError, PresetError, suggest
 from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.models.patience import patiently
+from lemon_widgets.models.retry import with_retries
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.options import Sampling
 from lemon_widgets.presets.preset import Preset
@@ -46,7 +46,7 @@ class Overrides(NamedTuple):
 async def running_preset(runtime: Runtime, status: Status, *, may_ask: bool) -> Preset:
     """Until a session has settled on a model, only the server can tell whose linked preset will run."""
     if runtime.is_undecided and may_ask:
-        await patiently(runtime.observe, status)
+        await with_retries(runtime.observe, status)
     return runtime.preset
 
 

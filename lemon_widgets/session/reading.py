@@ -2,38 +2,38 @@
 
 import json
 
-from lemon_widgets.history.conversations import Conversation, conversations
-from lemon_widgets.history.nodes import Branch
-from lemon_widgets.history.records import TurnRecord
 from lemon_widgets.message_dicts import MessageDict, from_dict, to_dict
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Position
-from lemon_widgets.replay.seat import Seat
+from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
-from lemon_widgets.session.calls import Calls
+from lemon_widgets.session.call import Calls
+from lemon_widgets.storage.conversations import Conversation, conversations
+from lemon_widgets.storage.nodes import Branch
+from lemon_widgets.storage.records import TurnRecord
 
 
 class Reading:
     def __init__(
-        self, calls: Calls, player: Player, seat: Seat, runtime: Runtime, store: PresetStore
+        self, calls: Calls, player: Player, selection: Selection, runtime: Runtime, store: PresetStore
     ) -> None:
-        self._calls, self._player, self._seat, self._runtime, self._store = (
+        self._calls, self._player, self._selection, self._runtime, self._store = (
             calls,
             player,
-            seat,
+            selection,
             runtime,
             store,
         )
 
     def position(self, site: Site | None) -> Position:
-        return self._player.seen_from(self._seat, site)
+        return self._player.seen_from(self._selection, site)
 
     def preset(self, site: Site | None) -> Preset:
         settings = self.position(site).settings
-        return self._seat.whole(settings).preset if settings else self._runtime.preset
+        return self._selection.whole(settings).preset if settings else self._runtime.preset
 
     def model(self, site: Site | None) -> str | None:
         settings = self.position(site).settings
@@ -55,16 +55,16 @@ class Reading:
         return list(map(self._portable, messages)) if '"type": "attachment"' in text else messages
 
     def _portable(self, stored: MessageDict) -> MessageDict:
-        from lemon_widgets.models.senses import portable
+        from lemon_widgets.generation.modalities import portable
 
         if not (message := from_dict(stored)).attachments:
             return stored
-        return to_dict(portable(message, self._player.journal.blobs, self._seat.status.notice))
+        return to_dict(portable(message, self._player.journal.blobs, self._selection.status.notice))
 
     def conversations(self, site: Site | None) -> list[Conversation]:
         self._calls.refresh()
         return conversations(
-            self._player.run.tree, self._player.not_reached(self._seat, site) if site else frozenset()
+            self._player.run.tree, self._player.not_reached(self._selection, site) if site else frozenset()
         )
 
     def find_preset(self, site: Site | None, wanted: Preset | str) -> Preset:

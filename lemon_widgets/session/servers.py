@@ -4,9 +4,9 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from lemon_widgets.errors import LemonError
-from lemon_widgets.models.patience import patiently
-from lemon_widgets.session.calls import Calls
-from lemon_widgets.session.turn import Machinery
+from lemon_widgets.models.retry import with_retries
+from lemon_widgets.session.call import Calls
+from lemon_widgets.session.turn import Services
 from lemon_widgets.session.work import Work
 
 if TYPE_CHECKING:
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 
 class Servers:
-    def __init__(self, machinery: Machinery, work: Work, calls: Calls) -> None:
-        self._runtime, self._toolbox, self._status = machinery.runtime, machinery.toolbox, machinery.status
+    def __init__(self, services: Services, work: Work, calls: Calls) -> None:
+        self._runtime, self._toolbox, self._status = services.runtime, services.toolbox, services.status
         self._work, self._calls = work, calls
 
     async def list_models(self) -> list[str]:
-        await patiently(self._runtime.server.refresh, self._status)
+        await with_retries(self._runtime.server.refresh, self._status)
         return [model.name for model in self._runtime.server.models if model.downloaded]
 
     async def unload_model(self, model: str | None) -> None:

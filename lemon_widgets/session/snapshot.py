@@ -5,20 +5,21 @@ from typing import NamedTuple
 from lemon_widgets.backends.address import without_login
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.context.prompt import frame_for, schema_cost
-from lemon_widgets.history.conversations import conversation_id, title_of
-from lemon_widgets.history.nodes import Node
+from lemon_widgets.display.answer import AnswerPart, question_in
+from lemon_widgets.display.attachments import ShownAttachment, attachments_in
+from lemon_widgets.display.reply import caption, ending_of, parts_of
+from lemon_widgets.generation.generate import Room
 from lemon_widgets.messages import Message, Prompt
-from lemon_widgets.models.generate import Room
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.player import Player
-from lemon_widgets.session.answer import AnswerPart, question_in
 from lemon_widgets.session.asking import Asker
-from lemon_widgets.session.exhibits import Exhibit, exhibits_in
-from lemon_widgets.session.reply import caption, ending_of, parts_of
-from lemon_widgets.session.turn import Approval, Machinery
+from lemon_widgets.session.turn import Services
 from lemon_widgets.session.work import Work
 from lemon_widgets.status import Progress
+from lemon_widgets.storage.conversations import conversation_id, title_of
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.tools.calling import Approval
 from lemon_widgets.tools.tool import schema_of
 
 
@@ -46,7 +47,7 @@ class TurnState(NamedTuple):
     ending: str
     branch: int
     branches: int
-    exhibits: tuple[Exhibit, ...]
+    attachments: tuple[ShownAttachment, ...]
 
 
 class LiveTurn(NamedTuple):
@@ -56,7 +57,7 @@ class LiveTurn(NamedTuple):
     arriving: Message | None
     in_cell: bool
     approval: Approval | None
-    exhibits: tuple[Exhibit, ...]
+    attachments: tuple[ShownAttachment, ...]
 
 
 class ConversationState(NamedTuple):
@@ -130,16 +131,16 @@ class Snapshot(NamedTuple):
     tools: ToolsState | None
 
 
-class Camera:
+class Snapshots:
     """Takes snapshots of one session."""
 
-    def __init__(self, machinery: Machinery, player: Player, asker: Asker, work: Work) -> None:
-        self._machinery, self._player, self._asker, self._work = machinery, player, asker, work
+    def __init__(self, services: Services, player: Player, asker: Asker, work: Work) -> None:
+        self._services, self._player, self._asker, self._work = services, player, asker, work
 
     def take(
         self, preset: Preset | None, message: str | None, turns: int, *, tools: bool, identify: bool
     ) -> Snapshot:
-        runtime, status, turn = self._machinery.runtime, self._machinery.status, self._asker.turn
+        runtime, status, turn = self._services.runtime, self._services.status, self._asker.turn
         problem = self._player.journal.problem
         return Snapshot(
             server=self._server(),
@@ -153,7 +154,7 @@ class Camera:
             failed=status.failed,
             progress=status.progress,
             busy=self._work.is_busy,
-            working_ahead=self._machinery.ahead.is_working,
+            working_ahead=self._services.prefetcher.is_working,
             cell_is_working=self._work.is_for_cell,
             closed=self._work.is_closed,
             save_problem=str(problem) if problem else None,
@@ -165,7 +166,7 @@ class Camera:
                 turn.arriving,
                 turn.in_cell,
                 turn.approval,
-                exhibits_in(turn.messages[:1], self._player.journal.blobs),
+                attachments_in(turn.messages[:1], self._player.journal.blobs),
             )
             if turn
             else None,
@@ -175,7 +176,7 @@ class Camera:
         )
 
     def _server(self) -> ServerState:
-        server = self._machinery.runtime.server
+        server = self._services.runtime.server
         return ServerState(
             url=server.url and without_login(server.url),
             label=server.backend.label if server.backend else None,
@@ -191,8 +192,8 @@ class Camera:
         run, turn = self._player.run, self._asker.turn
         head = run.branch.head
         shown = run.branch.path[head.depth + 1 - min(page, head.number) :]
-        view = self._machinery.context.view(
-            self._asker.history(), self._machinery.runtime.window, turn.id if turn else None
+        view = self._services.context.view(
+            self._asker.history(), self._services.runtime.window, turn.id if turn else None
         )
         end = run.tree.nodes[run.steps[-1].head] if run.steps[run.done : run.done + 1] else head
         ahead = end.number - head.number if end.start is head.start and end.depth > head.depth else 0
@@ -222,11 +223,11 @@ class Camera:
             ending_of(node),
             siblings.index(node) + 1,
             len(siblings),
-            exhibits_in(node.messages, self._player.journal.blobs),
+            attachments_in(node.messages, self._player.journal.blobs),
         )
 
     def _context(self, message: str) -> ContextState:
-        runtime, context, toolbox = self._machinery.runtime, self._machinery.context, self._machinery.toolbox
+        runtime, context, toolbox = self._services.runtime, self._services.context, self._services.toolbox
         history, room = self._asker.history(), Room(runtime.window, runtime.calls_tools is not False)
         frame = frame_for(
             history,
@@ -244,13 +245,13 @@ class Camera:
             summary=view.summary,
             has_extracts=any(summary.by == "extract" for summary in view.summaries),
             can_undo=view.compaction is not None,
-            works_ahead=self._machinery.ahead.is_on,
+            works_ahead=self._services.prefetcher.is_on,
             summarised=preview.view.summarised,
         )
 
     def _tools(self) -> ToolsState:
-        toolbox, counter = self._machinery.toolbox, self._machinery.context.counter
-        enabled, wanted = set(toolbox.enabled), self._machinery.runtime.preset.mcp_server_ids
+        toolbox, counter = self._services.toolbox, self._services.context.counter
+        enabled, wanted = set(toolbox.enabled), self._services.runtime.preset.mcp_server_ids
         listed = [
             ToolState(
                 name=name,
@@ -258,8 +259,8 @@ class Camera:
                 server=entry.server,
                 enabled=name in enabled,
                 in_catalogue=True,
-                asks_first=entry.needs_approval and self._machinery.caller.limits.approve == "ask",
-                always_allowed=self._machinery.caller.is_trusted(entry),
+                asks_first=entry.needs_approval and self._services.caller.limits.approve == "ask",
+                always_allowed=self._services.caller.is_trusted(entry),
                 evicted=name in enabled & toolbox.evicted,
                 tokens=schema_cost(schema_of(entry.tool, name), counter),
             )

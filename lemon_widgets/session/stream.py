@@ -7,9 +7,9 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from lemon_widgets import loop
+from lemon_widgets.display.batch import BatchOutput
+from lemon_widgets.display.reply import Reply
 from lemon_widgets.errors import LemonError
-from lemon_widgets.session.live import Live
-from lemon_widgets.session.reply import Reply
 from lemon_widgets.status import Status
 
 Ask = Callable[[Callable[[str], None]], Coroutine[Any, Any, Reply]]
@@ -25,7 +25,7 @@ class Stream:
         """`ask` makes the work, given the function that takes each piece."""
         self._status, self._ask = status, ask
         self._pieces: asyncio.Queue[str | None] = asyncio.Queue()
-        self._running: tuple[Live, loop.Job[Reply]] | None = None
+        self._running: tuple[BatchOutput, loop.Job[Reply]] | None = None
         self._has_spoken = self._is_over = False
 
     @property
@@ -69,9 +69,9 @@ class Stream:
             with contextlib.suppress(LemonError):  # `reply` raises it for whoever wants to know
                 self._end()
 
-    def _start(self) -> tuple[Live, loop.Job[Reply]]:
+    def _start(self) -> tuple[BatchOutput, loop.Job[Reply]]:
         if not self._running:
-            output, work = Live(self._status), self._ask(self._put)
+            output, work = BatchOutput(self._status), self._ask(self._put)
             self._running = output, output.start(self._feed(work))
         return self._running
 

@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 
+from lemon_widgets.context.history import SentHistory
 from lemon_widgets.context.prompt import frame_for
-from lemon_widgets.context.view import View
 from lemon_widgets.errors import Unreachable
-from lemon_widgets.history import records
-from lemon_widgets.history.journal import Journal
-from lemon_widgets.history.records import Step
+from lemon_widgets.generation.generate import Room
 from lemon_widgets.messages import Message
-from lemon_widgets.models.generate import Room
 from lemon_widgets.replay.position import position_before
 from lemon_widgets.session.asking import Asker
 from lemon_widgets.session.call import Call
-from lemon_widgets.session.turn import Machinery
+from lemon_widgets.session.turn import Services
+from lemon_widgets.storage import records
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.records import Step
 
 
 class Summaries:
-    def __init__(self, machinery: Machinery, asker: Asker, journal: Journal) -> None:
-        self._machinery, self._asker, self._journal = machinery, asker, journal
+    def __init__(self, services: Services, asker: Asker, journal: Journal) -> None:
+        self._services, self._asker, self._journal = services, asker, journal
 
     def replay(self, call: Call, click: records.Click) -> bool:
         """Take the edit that this call made before, if it was made for the same turns.
@@ -50,25 +50,25 @@ class Summaries:
             # A notebook that shows stale replies must not stop here.
             if not (call.may_replay and any(step.call == call.key for step in call.tree.steps.values())):
                 raise
-            self._machinery.status.notice("No server answers, so nothing was compacted.")
+            self._services.status.notice("No server answers, so nothing was compacted.")
 
     async def _compact(self, call: Call) -> None:
-        machinery, history = self._machinery, self._asker.history()
-        target = await machinery.ready()
+        services, history = self._services, self._asker.history()
+        target = await services.ready()
         room = Room(target.window, target.calls_tools is not False)
-        tools = machinery.toolbox if machinery.toolbox.catalogue else None
-        frame = frame_for(history, machinery.runtime.preset, [Message.of("user", "")], room, None, tools)
-        old, new = machinery.context.view(history, target.window), await machinery.context.compact(frame)
+        tools = services.toolbox if services.toolbox.catalogue else None
+        frame = frame_for(history, services.runtime.preset, [Message.of("user", "")], room, None, tools)
+        old, new = services.context.view(history, target.window), await services.context.compact(frame)
         made = (new.compaction.id,) if new.compaction and new.compaction is not old.compaction else ()
-        call.settle_defaults(machinery.runtime.settings)
+        call.settle_defaults(services.runtime.settings)
         call.lead_to(call.before.at(call.head.id, (*call.before.edits, *made)), "compact", is_new=True)
         more = new.summarised - old.summarised
-        machinery.status.say(machinery.status.line or f"{more:,} more turns are now sent as a summary.")
+        services.status.say(services.status.line or f"{more:,} more turns are now sent as a summary.")
 
-    def edit(self, call: Call, change: Callable[[Journal, View], str]) -> None:
+    def edit(self, call: Call, change: Callable[[Journal, SentHistory], str]) -> None:
         """Make one of the changes in `context.edits`."""
         # After a stale reply there may be no summary, since no model could make one.
         if not (self.replay(call, "summary") or (call.site and call.follows_stale)):
-            view = self._machinery.context.view(self._asker.history(), self._machinery.runtime.window)
+            view = self._services.context.view(self._asker.history(), self._services.runtime.window)
             edits = (*call.before.edits, change(self._journal, view))
             call.lead_to(call.before.at(call.head.id, edits), "summary", is_new=True)

@@ -7,23 +7,22 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from lemon_widgets.context.fitting import Context
+from lemon_widgets.context.history import History
 from lemon_widgets.context.prompt import Frame, frame_for
-from lemon_widgets.context.view import History
+from lemon_widgets.display.answer import AnswerPart, ShownCall, answer_parts
 from lemon_widgets.errors import InvalidReply, ServerError
-from lemon_widgets.history.records import UNFINISHED, Facts, new_id, now
+from lemon_widgets.generation.completion import Completion, StreamedCompletion
+from lemon_widgets.generation.generate import Generate, Request, Room
+from lemon_widgets.generation.schema import Structure, correction
 from lemon_widgets.logprobs import Token
 from lemon_widgets.messages import Message, Prompt, Reasoning, Text, ToolCall, ToolResult, Usage
-from lemon_widgets.models.completion import Completion
-from lemon_widgets.models.generate import Generate, Request, Room
 from lemon_widgets.models.runtime import Runtime, Target
-from lemon_widgets.models.structure import Structure, correction
-from lemon_widgets.models.witness import Witness
-from lemon_widgets.provenance import Maker
-from lemon_widgets.session.ahead import Ahead, Exchange
-from lemon_widgets.session.answer import AnswerPart, ShownCall, answer_parts
-from lemon_widgets.session.telling import Telling
+from lemon_widgets.models.weights import WeightsCheck
+from lemon_widgets.provenance import ModelIdentity
+from lemon_widgets.session.prefetch import Exchange, Prefetcher
 from lemon_widgets.status import Status
-from lemon_widgets.tools.calling import UNFINISHED_CALL, Answer, Caller, CallWatch
+from lemon_widgets.storage.records import UNFINISHED, Facts, new_id, now
+from lemon_widgets.tools.calling import UNFINISHED_CALL, Answer, Approval, Caller, CallWatch
 from lemon_widgets.tools.results import Result
 from lemon_widgets.tools.toolbox import META_TOOLS, Toolbox
 from lemon_widgets.tools.written import looks_like_a_call, written_calls
@@ -31,16 +30,7 @@ from lemon_widgets.tools.written import looks_like_a_call, written_calls
 _CUT_OFF = "\nYour output was cut off by the token limit. Keep the call shorter."
 
 
-class Approval(NamedTuple):
-    """A tool call that waits for the user."""
-
-    id: str
-    tool: str
-    arguments: dict[str, Any]
-    call: int  # its index among the turn's calls
-
-
-class Machinery(NamedTuple):
+class Services(NamedTuple):
     """What a turn works with."""
 
     runtime: Runtime
@@ -49,8 +39,8 @@ class Machinery(NamedTuple):
     toolbox: Toolbox
     caller: Caller
     status: Status
-    witness: Witness
-    ahead: Ahead
+    weights: WeightsCheck
+    prefetcher: Prefetcher
 
     async def ready(self) -> Target:
         """Have the model loaded and the catalogue of tools known."""
@@ -69,7 +59,7 @@ class Machinery(NamedTuple):
 class Turn:
     def __init__(
         self,
-        machinery: Machinery,
+        services: Services,
         message: Message,
         structure: Structure | None,
         *,
@@ -78,15 +68,15 @@ class Turn:
         listener: Callable[[str], None] | None,
     ) -> None:
         self.id, self.in_cell = new_id(), in_cell
-        self._machinery, self._structure, self._retries, self._listener = (
-            machinery,
+        self._services, self._structure, self._retries, self._listener = (
+            services,
             structure,
             retries,
             listener,
         )
         self._corrections: list[Message] = []
         self._offered_tools = False
-        self._maker: Maker | None = None
+        self._model_identity: ModelIdentity | None = None
         self._logprobs: list[Token] = []
         self._messages = [message]
         self._completion: Completion | None = None
@@ -153,7 +143,7 @@ class Turn:
                     raise
                 tries, self._corrections = tries - 1, correction(error)
             self._messages.pop()
-            completion = await self._complete(self._machinery.runtime.target(), history, with_tools=False)
+            completion = await self._complete(self._services.runtime.target(), history, with_tools=False)
             ending = completion.finish_reason or "incomplete"
         return ending
 
@@ -168,7 +158,7 @@ class Turn:
             cached_share=self._cached_share,
             tokens_per_second=self._speed and round(self._speed, 1),
             time=now(),
-            provenance=self._maker,
+            provenance=self._model_identity,
             logprobs=tuple(self._logprobs) or None,
             tools=tools,
             hint=self._frame.hint or None if self._frame else None,
@@ -177,7 +167,7 @@ class Turn:
 
     async def _rounds(self, target: Target, history: Callable[[], History]) -> str:
         """Returns why the turn ended."""
-        machinery, limit, was_cut = self._machinery, self._machinery.caller.limits.max_rounds, False
+        services, limit, was_cut = self._services, self._services.caller.limits.max_rounds, False
         for _ in range(limit):
             completion = await self._complete(target, history, with_tools=True)
             if not (completion.finish_reason and (calls := completion.calls or self._written(completion))):
@@ -189,23 +179,23 @@ class Turn:
             was_cut |= is_cut
             # Only the built-in tools can change the model, so the server is asked again only after those.
             target = (
-                await machinery.ready()
-                if any(map(machinery.caller.changes_model, calls))
-                else machinery.runtime.target()
+                await services.ready()
+                if any(map(services.caller.changes_model, calls))
+                else services.runtime.target()
             )
         await self._complete(target, history, with_tools=False)
-        machinery.status.notice(f"After {limit} rounds of tool calls, the model had to answer without tools.")
+        services.status.notice(f"After {limit} rounds of tool calls, the model had to answer without tools.")
         return "max_tool_rounds"
 
     def _written(self, completion: Completion) -> list[ToolCall]:
         """The calls that the model wrote as its answer. They take the place of that text."""
-        message, toolbox = self._messages[-1], self._machinery.toolbox
+        message, toolbox = self._messages[-1], self._services.toolbox
         if self._structure or not completion.prompt.tools:
             return []
         if calls := written_calls(message.text, {*META_TOOLS, *toolbox.catalogue}):
             self._messages[-1] = Message("assistant", (*message.only(Reasoning), Text("")))
         elif looks_like_a_call(message.text):
-            self._machinery.status.notice(
+            self._services.status.notice(
                 "The model wrote what looks like a tool call into its answer. It was not run."
             )
         return calls
@@ -218,7 +208,7 @@ class Turn:
         ]
         asks = (functools.partial(self._ask_user, len(self._watches) + index) for index in range(len(calls)))
         # A click has no output to print to.
-        watches = [CallWatch(ask, self._machinery.status.changed, prints=self.in_cell) for ask in asks]
+        watches = [CallWatch(ask, self._services.status.changed, prints=self.in_cell) for ask in asks]
         self._watches += watches
         self._messages[-1] = Message("assistant", (*self._messages[-1].parts, *kept))
         first = len(self._messages)
@@ -229,29 +219,29 @@ class Turn:
             self._messages[first + index] = Message(
                 "tool", (ToolResult(calls[index].id, result.text + note), *result.attachments)
             )
-            self._machinery.status.changed()
+            self._services.status.changed()
 
-        self._machinery.status.changed()
-        await self._machinery.caller.round(calls, watches, deliver)
+        self._services.status.changed()
+        await self._services.caller.round(calls, watches, deliver)
         if is_cut:
-            self._machinery.status.notice(
+            self._services.status.notice(
                 "A tool call was cut off by max_tokens or the end of the window.", once=True
             )
 
     async def _complete(
         self, target: Target, history: Callable[[], History], *, with_tools: bool
     ) -> Completion:
-        machinery, structure = self._machinery, self._structure
-        completion = Telling(self._listener) if self._listener else Completion()
-        self._maker = machinery.runtime.server.maker(target.model)
-        tools = machinery.toolbox if with_tools and machinery.toolbox.catalogue else None
+        services, structure = self._services, self._structure
+        completion = StreamedCompletion(self._listener) if self._listener else Completion()
+        self._model_identity = services.runtime.server.model_identity(target.model)
+        tools = services.toolbox if with_tools and services.toolbox.catalogue else None
 
         async def fit(room: Room) -> Prompt:
-            frame = frame_for(history(), machinery.runtime.preset, list(self._messages), room, self.id, tools)
+            frame = frame_for(history(), services.runtime.preset, list(self._messages), room, self.id, tools)
             frame.recalled = self._frame.recalled if self._frame else None
             frame.system = structure.instruct(frame.system) if structure else frame.system
-            await machinery.ahead.give_way_to(frame)
-            prompt = await machinery.context.fit(frame, room)
+            await services.prefetcher.give_way_to(frame)
+            prompt = await services.context.fit(frame, room)
             self._messages = frame.fitted or self._messages
             self._frame, self._offered_tools = frame, bool(prompt.tools)
             return (
@@ -261,10 +251,10 @@ class Turn:
             )
 
         self._completion = completion
-        machinery.status.changed()
+        services.status.changed()
         try:
             await completion.read(
-                machinery.generate(Request(target, fit, structure.schema if structure else None))
+                services.generate(Request(target, fit, structure.schema if structure else None))
             )
         except BaseException:
             if (partial := completion.message()).text or partial.reasoning:
@@ -284,10 +274,10 @@ class Turn:
         if (
             not self._corrections and completion.prompt.is_all_text
         ):  # else the prompt's own count is no measure
-            machinery.context.counter.observe(completion.prompt.tokens, completion.usage.prompt_tokens)
+            services.context.counter.observe(completion.prompt.tokens, completion.usage.prompt_tokens)
         if target.sampling.get("logprobs") and not completion.logprobs:
             why = "They cannot be had together with tools" if self._offered_tools else "The server gave none"
-            machinery.status.notice(f"This reply has no logprobs. {why}.", once=True)
+            services.status.notice(f"This reply has no logprobs. {why}.", once=True)
         return completion
 
     def _keep(self, completion: Completion) -> None:
@@ -312,9 +302,9 @@ class Turn:
     async def _ask_user(self, call: int, tool: str, arguments: dict[str, Any]) -> Answer:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._approval = Approval(new_id(), tool, arguments, call), answer
-        self._machinery.status.say(f"{tool} is waiting for your approval.")
+        self._services.status.say(f"{tool} is waiting for your approval.")
         try:
             return await answer
         finally:
             self._approval = None
-            self._machinery.status.say("")
+            self._services.status.say("")

@@ -5,15 +5,15 @@ import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
 
+from lemon_widgets.display.cell import waiter
 from lemon_widgets.errors import LemonError
-from lemon_widgets.session.ahead import Ahead
-from lemon_widgets.session.asking import waiter
+from lemon_widgets.session.prefetch import Prefetcher
 from lemon_widgets.status import Status
 
 
 class Work:
-    def __init__(self, status: Status, ahead: Ahead) -> None:
-        self._status, self._ahead = status, ahead
+    def __init__(self, status: Status, prefetcher: Prefetcher) -> None:
+        self._status, self._prefetcher = status, prefetcher
         self._lock = asyncio.Lock()
         self._task: asyncio.Task[Any] | None = None
         self._for_cell = False
@@ -45,7 +45,7 @@ class Work:
             if self._why_closed:
                 raise LemonError(self._why_closed)
             if not is_message:
-                self._ahead.stop()
+                self._prefetcher.stop()
             self._task, self._for_cell = asyncio.current_task(), cell is not None
             if cell:
                 cell.is_queued = False
@@ -57,7 +57,7 @@ class Work:
                 self._status.changed()
 
     def stop(self) -> None:
-        self._ahead.stop()
+        self._prefetcher.stop()
         if self._task:
             self._task.cancel()
 
@@ -67,6 +67,6 @@ class Work:
         self._why_closed = why
         self.stop()
         async with self._lock:
-            self._ahead.stop()  # the work in hand may have ended with a reply
+            self._prefetcher.stop()  # the work in hand may have ended with a reply
             yield
         self._status.say(why)

@@ -8,14 +8,14 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from lemon_widgets.errors import LemonError, NotFound, suggest
-from lemon_widgets.history.lines import MAX_RECORD_BYTES, check_nesting
-from lemon_widgets.history.records import CallFacts, Damage
 from lemon_widgets.jsontext import mended
 from lemon_widgets.loop import in_thread, soon
 from lemon_widgets.messages import ToolCall
+from lemon_widgets.storage.lines import MAX_RECORD_BYTES, check_nesting
+from lemon_widgets.storage.records import CallFacts, Damage
 from lemon_widgets.tools.printing import overhearing
 from lemon_widgets.tools.results import Result
 from lemon_widgets.tools.tool import ToolFailure, run
@@ -40,6 +40,15 @@ def state_of(result: str) -> CallState:
     """How a call ended, which its result tells the model too."""
     known: dict[str, CallState] = {UNFINISHED_CALL: "stopped", f"Error: {_DENIED}": "denied"}
     return known.get(result, "failed" if result.startswith("Error: ") else "done")
+
+
+class Approval(NamedTuple):
+    """A tool call that waits for the user."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    call: int  # its index among the turn's calls
 
 
 class CallWatch:

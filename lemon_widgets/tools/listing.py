@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from lemon_widgets.context.estimate import estimate_tokens
+from lemon_widgets.context.tokens.estimate import estimate_tokens
 
 _DESCRIPTION = 90  # characters
 _HEADING_TOKENS = 16
@@ -24,7 +24,7 @@ def listing(descriptions: Mapping[str, str], budget: int) -> str | None:
 
 def best_matches(descriptions: Mapping[str, str], request: str, budget: int) -> list[str]:
     """A line for each of the tools that share the rarest words with `request`."""
-    from lemon_widgets.context.terms import keywords  # most catalogues fit their listing
+    from lemon_widgets.context.recall.terms import keywords  # most catalogues fit their listing
 
     if not keywords(request):
         return []

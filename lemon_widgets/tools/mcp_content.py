@@ -20,7 +20,7 @@ def result_from(tool: str, blocks: list[dict[str, Any]], structured: Any) -> Res
     """`blocks` are in the protocol's own JSON form."""
     texts, found = list[str](), list[Attachment]()
     for block in blocks:
-        found += (parts := _attachments(f"result of {tool}" + f" {len(found) + 1}" * bool(found), block))
+        found += (parts := _attachments(f"result of {tool}" + (f" {len(found) + 1}" if found else ""), block))
         texts += filter(None, [" ".join(part.mark for part in parts) or _block_text(block)])
     if not _is_told(structured, texts):
         texts.append(json.dumps(structured, ensure_ascii=False))

@@ -30,7 +30,7 @@ def result_of(name: str, value: Any) -> Result:
             return part.tolist()
         if not is_rich(part):
             return str(part)
-        parts = attachments_of(part, f"result of {name}" + f" {len(found) + 1}" * bool(found))
+        parts = attachments_of(part, f"result of {name}" + (f" {len(found) + 1}" if found else ""))
         found.extend(parts)
         return " ".join(each.mark for each in parts)
 

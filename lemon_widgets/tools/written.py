@@ -5,8 +5,8 @@ import re
 from collections.abc import Container, Iterator
 from typing import Any
 
+from lemon_widgets.generation.completion import new_call_id
 from lemon_widgets.messages import ToolCall
-from lemon_widgets.models.completion import new_call_id
 
 # These are compiled at their first use, which a session without tools never makes.
 _MARK = (

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lemon_widgets.display.reply import Reply
 from lemon_widgets.errors import LemonError
 from lemon_widgets.session.facade import Session
-from lemon_widgets.session.reply import Reply
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widgets.conversations import begin_anew
 from lemon_widgets.widgets.gallery import Gallery, task_of
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.transcript import key_of, last_turn, turn_value
-from lemon_widgets.widgets.tray import Tray, offers
+from lemon_widgets.widgets.uploads import Uploads, offers
 from lemon_widgets.widgets.view import Value, View
 
 _PAGE = 20
@@ -21,7 +21,7 @@ class Chat(Part):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
         self._page = _PAGE
-        self._tray, self._gallery = Tray(), Gallery(session)
+        self._uploads, self._gallery = Uploads(), Gallery(session)
 
     def wants(self) -> dict[str, Any]:
         return {"turns": self._page}
@@ -34,7 +34,7 @@ class Chat(Part):
             "turns": list(map(turn_value, conversation.turns)),
             "earlier": conversation.length - len(conversation.turns),
             "task": task_of(now.model),
-            "made": self._gallery.values(),
+            "results": self._gallery.values(),
             "ahead": conversation.ahead,
             "summarised": {"depth": summarised - 1, "turns": summarised} if summarised else None,
         }
@@ -42,7 +42,7 @@ class Chat(Part):
 
     @action(waits=True)
     def send(self, text: str, attached: Sequence[Value] = ()) -> Value:
-        parts = self._tray.take(list(attached))
+        parts = self._uploads.take(list(attached))
         if task := task_of(self._session.snapshot().model):
             self._gallery.make(task, text, parts)
             return {"recorded": True, "whole": True, "said": "Done."}
@@ -50,21 +50,21 @@ class Chat(Part):
 
     @action(waits=False)
     def upload(self, key: str, name: str, size: int, start: int, data: str) -> None:
-        self._tray.receive(key, name, size, start, data)
+        self._uploads.receive(key, name, size, start, data)
 
     @action(waits=False)
     def variables(self, typed: str) -> Value:
         return {"offers": offers(typed)}
 
     @action(waits=False)
-    def exhibit(self, key: str) -> Value:
+    def attachment(self, key: str) -> Value:
         """Exactly what was sent or made: a text, or the address of an image or a sound."""
         if url := self._gallery.url(key):
             return {"url": url}
         now = self._shown()
-        shown = [exhibit for turn in now.conversation.turns for exhibit in turn.exhibits]
-        shown += now.live.exhibits if now.live else ()
-        if not (found := next((exhibit for exhibit in shown if key_of(exhibit) == key), None)):
+        shown = [item for turn in now.conversation.turns for item in turn.attachments]
+        shown += now.live.attachments if now.live else ()
+        if not (found := next((item for item in shown if key_of(item) == key), None)):
             return {"text": "This is no longer in the conversation that is shown."}
         if found.attachment.is_text:
             return {"text": found.attachment.sent or "(It has not been sent.)"}

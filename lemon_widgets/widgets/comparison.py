@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from lemon_widgets.batch.row import Row
-from lemon_widgets.batch.verdict import columns
+from lemon_widgets.evaluation.row import Row
+from lemon_widgets.evaluation.verdict import columns
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
-from lemon_widgets.widgets.form.shelf import looks_like
+from lemon_widgets.widgets.form.preset_list import looks_like
 from lemon_widgets.widgets.panel import Panel
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import ComparisonView, View
@@ -22,7 +22,7 @@ class Columns(Part):
         several = len({head.model for head in self._heads}) > 1
         values = [
             {
-                "name": head.preset.name + f" on {head.model}" * several,
+                "name": head.preset.name + (f" on {head.model}" if several else ""),
                 "running": same_model(head.model, now.model_name) and looks_like(head.preset, now.preset),
             }
             for head in self._heads

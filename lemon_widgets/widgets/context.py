@@ -19,11 +19,17 @@ class Context(Part):
         whole = now.conversation.length - summarised
         facts = [
             f"The first {_turns(summarised)} sent as a summary." if summarised else "",
-            f"{'The last ' * bool(summarised)}{_turns(whole)} sent word for word." if whole else "",
-            "Nothing has been said yet." * (not now.conversation.length),
-            "Part of the summary is extracts, which were made without the model." * context.has_extracts,
-            "That summary is new, and stands below. You can correct it after the next message." * is_ready,
-            "The window is nearly full, so older turns will be summarised first." * context.must_shrink,
+            f"{'The last ' if summarised else ''}{_turns(whole)} sent word for word." if whole else "",
+            "Nothing has been said yet." if not now.conversation.length else "",
+            "Part of the summary is extracts, which were made without the model."
+            if context.has_extracts
+            else "",
+            "That summary is new, and stands below. You can correct it after the next message."
+            if is_ready
+            else "",
+            "The window is nearly full, so older turns will be summarised first."
+            if context.must_shrink
+            else "",
         ]
         value = {
             "meter": meter(now),
@@ -85,6 +91,6 @@ def _text(message: Message, summary: str) -> str:
         text = f"{text.removesuffix(summary)}(the summary above)"
     calls = [f"{call.name}({call.arguments})" for call in message.calls]
     attached = [part.sent or f"[{part.name}: {part.about}]" for part in message.attachments]
-    return "\n".join(filter(None, [text, *attached, *calls])) or "(your next message)" * (
-        message.role == "user"
+    return "\n".join(filter(None, [text, *attached, *calls])) or (
+        "(your next message)" if message.role == "user" else ""
     )

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from lemon_widgets.errors import LemonError
-from lemon_widgets.history.records import SUFFIX
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
-from lemon_widgets.widgets.form.shelf import numbered
+from lemon_widgets.storage.records import SUFFIX
+from lemon_widgets.widgets.form.preset_list import numbered
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value
 

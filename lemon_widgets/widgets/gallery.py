@@ -10,7 +10,7 @@ from lemon_widgets.session.facade import Session
 from lemon_widgets.widgets.view import Value
 
 if TYPE_CHECKING:
-    from lemon_widgets.batch.made import Picture, Speech
+    from lemon_widgets.media.results import Picture, Speech
 
 _KEPT = 20
 

@@ -23,7 +23,7 @@ class Header(Part):
         ]
         if not now.model:
             missing = (
-                f"{now.model_name}{' (not on the server)' * (state == 'up')}"
+                f"{now.model_name}{' (not on the server)' if state == 'up' else ''}"
                 if now.model_name
                 else "No model"
             )
@@ -86,6 +86,10 @@ def _offer(now: Snapshot) -> str | None:
 def _choice(model: Model, now: Snapshot) -> Value:
     if model.downloaded:
         loaded = model.name in now.server.loaded and not now.server.problem
-        return {"name": model.name, "label": model.name + " (loaded)" * loaded, "group": "On the server"}
+        return {
+            "name": model.name,
+            "label": model.name + (" (loaded)" if loaded else ""),
+            "group": "On the server",
+        }
     size = f", {model.size / 1e9:.1f} GB" if model.size else ""
     return {"name": model.name, "label": f"{model.name} (to download{size})", "group": "To download"}

@@ -12,7 +12,7 @@ from lemon_widgets.errors import LemonError
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
-from lemon_widgets.widgets.desk import Desk
+from lemon_widgets.widgets.actions import ActionQueue
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import STATIC, PanelView, Value, View
 
@@ -71,7 +71,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
 
     def close(self) -> None:
         """Stop following the session, and close the view."""
-        if self.comm is not None and hasattr(self, "_desk"):
+        if self.comm is not None and hasattr(self, "_queue"):
             loop.soon(self._unfollow)
             for widget in (self._view.layout, self._view, self.layout):
                 widget.close()
@@ -81,12 +81,12 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         return f"<{type(self).__name__} {self._session.path.name}>"
 
     def _follow(self) -> None:
-        self._desk, self._unwatch = Desk.join(self._session), self._session.watch(self._invalidate)
+        self._queue, self._unwatch = ActionQueue.join(self._session), self._session.watch(self._invalidate)
         self._draw()
 
     def _unfollow(self) -> None:
         self._unwatch()
-        self._desk.leave()
+        self._queue.leave()
 
     def _invalidate(self) -> None:
         self._redraw = self._redraw or asyncio.get_running_loop().call_later(_REDRAW_SECONDS, self._draw)
@@ -108,9 +108,9 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         wanted = self._actions[action]
 
         async def answer() -> None:
-            if self._desk.would_queue(wanted):
+            if self._queue.would_queue(wanted):
                 self._view.tell(type="queued", id=id)
-            outcome = await self._desk.perform(self._session, wanted, details)
+            outcome = await self._queue.perform(self._session, wanted, details)
             self._draw()  # so that the browser has the new state when it hears the outcome
             self._view.tell(type="done", id=id, **outcome)
 

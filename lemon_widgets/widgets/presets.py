@@ -14,7 +14,7 @@ from lemon_widgets.presets.starters import starters
 from lemon_widgets.presets.store import FILE_NAME
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widgets.form import values
-from lemon_widgets.widgets.form.shelf import Shelf, is_starter, looks_like
+from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, looks_like
 from lemon_widgets.widgets.form.texts import draft_of, read
 from lemon_widgets.widgets.model import obstacle
 from lemon_widgets.widgets.part import Part, action
@@ -26,10 +26,10 @@ Texts = dict[str, str]
 class Presets(Part):
     def draw(self, now: Snapshot) -> dict[str, Any]:
         try:
-            shelf, trouble = self._shelf(), obstacle(now)
+            listed, trouble = self._preset_list(), obstacle(now)
         except PresetError as error:
-            shelf, trouble = Shelf(starters()), str(error)
-        value = values.picker(shelf, now) | {
+            listed, trouble = PresetList(starters()), str(error)
+        value = values.picker(listed, now) | {
             "fields": values.fields(now.model),
             "verdict": values.verdict(now.preset, self._session.snapshot(preset=now.preset), trouble),
             "model": now.model_name or "the model",
@@ -50,12 +50,12 @@ class Presets(Part):
     @action(waits=False)
     def save(self, preset: str, texts: Texts) -> Value:
         draft = draft_of(preset, texts)
-        if (other := self._shelf().named(draft.name)) and other.id != draft.id:
+        if (other := self._preset_list().named(draft.name)) and other.id != draft.id:
             raise PresetError(
                 f"Another preset is named {other.name}. Choose Save as, and give this one a name."
             )
         self._session.save_preset(draft)
-        own = " It stands in for the starter, which the menu can restore." * is_starter(draft)
+        own = " It stands in for the starter, which the menu can restore." if is_starter(draft) else ""
         return {"key": draft.id, "said": f"Saved {draft.name} in {FILE_NAME}.{own}"}
 
     @action(waits=True)
@@ -63,9 +63,9 @@ class Presets(Part):
         self, preset: str, texts: Texts, name: str, description: str, renames: bool, replace: bool
     ) -> Value:
         """Without `key`, the answer is a question, and nothing has been saved."""
-        draft, shelf, running = draft_of(preset, texts), self._shelf(), self._session.preset
-        saved = shelf.as_new(draft, name).replace(description=description.strip())
-        other = shelf.named(name)
+        draft, listed, running = draft_of(preset, texts), self._preset_list(), self._session.preset
+        saved = listed.as_new(draft, name).replace(description=description.strip())
+        other = listed.named(name)
         if other and not (renames and other.id == draft.id):
             if not replace:
                 whose = "A starter is" if other in starters() else "One of your presets is"
@@ -74,7 +74,7 @@ class Presets(Part):
         elif renames:
             saved = saved.replace(id=draft.id)
         self._session.save_preset(saved)
-        if renames and saved.id != draft.id and any(each.id == draft.id for each in shelf.presets):
+        if renames and saved.id != draft.id and any(each.id == draft.id for each in listed.presets):
             self._session.delete_preset(draft)
         if looks_like(draft, running):  # it was running under its old name
             self._session.change_preset(saved)
@@ -82,7 +82,7 @@ class Presets(Part):
 
     @action(waits=False)
     def delete(self, key: str) -> Value:
-        if not (preset := next((each for each in self._shelf().presets if each.id == key), None)):
+        if not (preset := next((each for each in self._preset_list().presets if each.id == key), None)):
             raise PresetError(f"That preset is no longer in {FILE_NAME}.")
         self._session.delete_preset(preset)
         said = f"{preset.name} is the starter again." if is_starter(preset) else f"Deleted {preset.name}."
@@ -90,21 +90,21 @@ class Presets(Part):
 
     @action(waits=False)
     def undelete(self, preset: str) -> Value:
-        old, shelf = Preset(**json.loads(preset)), self._shelf()
+        old, listed = Preset(**json.loads(preset)), self._preset_list()
         # Something else may have been saved in its place since.
         if any(
-            each not in starters() for each in shelf.presets if old.id == each.id or old.name == each.name
+            each not in starters() for each in listed.presets if old.id == each.id or old.name == each.name
         ):
-            [(old, _)] = shelf.take_in([old])
+            [(old, _)] = listed.take_in([old])
         self._session.save_preset(old)
         return {"key": old.id, "said": f"{old.name} is back."}
 
     @action(waits=False)
     def import_file(self, name: str, data: str) -> Value:
         found, left_out = parse_presets(base64.b64decode(data), name)
-        shelf, model = self._shelf(), self._session.snapshot().model
-        taken = shelf.take_in(found)
-        new = [preset for preset, _ in taken if preset not in shelf.presets]
+        listed, model = self._preset_list(), self._session.snapshot().model
+        taken = listed.take_in(found)
+        new = [preset for preset, _ in taken if preset not in listed.presets]
         for preset in new:
             self._session.save_preset(preset)
         remarks = [remark for _, remark in taken if remark] + left_out
@@ -119,5 +119,5 @@ class Presets(Part):
         draft = draft_of(preset, texts)
         return {"json": draft.to_json(), "python": draft.to_python()}
 
-    def _shelf(self) -> Shelf:
-        return Shelf(self._session.list_presets())
+    def _preset_list(self) -> PresetList:
+        return PresetList(self._session.list_presets())

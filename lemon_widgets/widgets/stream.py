@@ -7,7 +7,7 @@ from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import LiveTurn, Snapshot
 from lemon_widgets.tools.calling import Answer
 from lemon_widgets.widgets.part import Part, action
-from lemon_widgets.widgets.transcript import exhibit_values, part_values
+from lemon_widgets.widgets.transcript import attachment_values, part_values
 from lemon_widgets.widgets.view import View
 
 _BATCH_SECONDS = 0.06
@@ -31,7 +31,7 @@ class Stream(Part):
             "key": _key(live),
             "depth": now.conversation.length,
             "question": live.question,
-            "exhibits": exhibit_values(live.exhibits),
+            "attachments": attachment_values(live.attachments),
             "parts": part_values(live.parts),
             "inCell": live.in_cell,
         }

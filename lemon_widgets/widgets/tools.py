@@ -50,7 +50,7 @@ def _group(title: str, tools: Iterable[ToolState], server: Value | None = None) 
     rows = [
         {
             "name": tool.name,
-            "about": tool.description[:_ABOUT] + "…" * (len(tool.description) > _ABOUT),
+            "about": tool.description[:_ABOUT] + ("…" if len(tool.description) > _ABOUT else ""),
             "on": tool.enabled,
             "tokens": tool.tokens,
             "asks": tool.asks_first,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from lemon_widgets.display.answer import AnswerPart
+from lemon_widgets.display.attachments import ShownAttachment
 from lemon_widgets.messages import Reasoning, Text
-from lemon_widgets.session.answer import AnswerPart
-from lemon_widgets.session.exhibits import Exhibit
 from lemon_widgets.session.snapshot import Snapshot, TurnState
 from lemon_widgets.widgets.view import Value
 
@@ -15,29 +15,29 @@ def turn_value(turn: TurnState) -> Value:
         "depth": turn.number,
         "question": turn.question,
         "parts": part_values(turn.parts),
-        "exhibits": exhibit_values(turn.exhibits),
+        "attachments": attachment_values(turn.attachments),
         "caption": " · ".join(words for words in turn.caption if words != turn.ending),
         "ending": turn.ending,
         "branch": [turn.branch, turn.branches],
     }
 
 
-def exhibit_values(exhibits: Iterable[Exhibit]) -> list[Value]:
+def attachment_values(attachments: Iterable[ShownAttachment]) -> list[Value]:
     """What they hold may be large, so the browser asks for that when it shows one."""
     return [
         {
-            "key": key_of(exhibit),
-            "name": exhibit.attachment.name,
-            "about": exhibit.about,
-            "kind": "text" if exhibit.attachment.is_text else exhibit.attachment.kind,
-            "made": exhibit.is_made,
+            "key": key_of(item),
+            "name": item.attachment.name,
+            "about": item.about,
+            "kind": "text" if item.attachment.is_text else item.attachment.kind,
+            "generated": item.is_generated,
         }
-        for exhibit in exhibits
+        for item in attachments
     ]
 
 
-def key_of(exhibit: Exhibit) -> str:
-    part = exhibit.attachment
+def key_of(item: ShownAttachment) -> str:
+    part = item.attachment
     return f"{part.blob}:{hash((part.name, part.sent)):x}"
 
 

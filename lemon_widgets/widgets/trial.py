@@ -23,7 +23,7 @@ class _Side:
 
 
 @dataclass
-class _Run:
+class _Attempt:
     """`stamp` is the browser's name for the draft. `original` is the turn that is asked again."""
 
     stamp: str
@@ -38,7 +38,7 @@ class Trial(Part):
 
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
-        self._run: _Run | None = None
+        self._run: _Attempt | None = None
 
     def draw(self, now: Snapshot) -> dict[str, Any]:
         if (run := self._run) and run.is_over and not _is_current(run, now):
@@ -62,9 +62,9 @@ class Trial(Part):
         draft, now = draft_of(preset, texts), self._session.snapshot(turns=1)
         if not (original := last_turn(now)) or original.question is None:
             raise LemonError("Send a message first: it is the one that is tried.")
-        name = draft.name + " (edited)" * (draft.name == now.preset.name)
+        name = draft.name + (" (edited)" if draft.name == now.preset.name else "")
         sides = [_Side(f"{now.preset.name} (running)", now.preset), _Side(name, draft)]
-        run = self._run = _Run(stamp, now.model_name, original, sides)
+        run = self._run = _Attempt(stamp, now.model_name, original, sides)
         try:
             self._answer(run)
             self._go_to(original)
@@ -89,7 +89,7 @@ class Trial(Part):
     def close_trial(self) -> None:
         self._run = None
 
-    def _answer(self, run: _Run) -> None:
+    def _answer(self, run: _Attempt) -> None:
         stopped = False
         for index, side in enumerate(run.sides):
             if stopped:
@@ -112,7 +112,7 @@ class Trial(Part):
             self._session.switch_branch(turn.number, turn.branch - shown.branch)
 
 
-def _is_current(run: _Run, now: Snapshot) -> bool:
+def _is_current(run: _Attempt, now: Snapshot) -> bool:
     same_settings = (now.model_name, now.preset) == (run.model, run.sides[0].preset)
     return same_settings and now.conversation.head == run.original.id and not now.live
 

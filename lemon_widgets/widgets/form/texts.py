@@ -112,7 +112,7 @@ def _number(field: Field, text: str) -> float:
         return number
     limits = {"ge": " from {}" if "le" in bounds else ", {} or more", "gt": " above {}", "le": " to {}"}
     wanted = "".join(limits[name].format(bound) for name, bound in bounds.items())
-    raise _Unreadable(f"Type a {'whole ' * whole}number{wanted}.")
+    raise _Unreadable(f"Type a {'whole ' if whole else ''}number{wanted}.")
 
 
 def _decimal(text: str) -> float | None:

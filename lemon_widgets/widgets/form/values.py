@@ -8,7 +8,7 @@ from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widgets.form.fields import FIELDS, Field, keys_for
-from lemon_widgets.widgets.form.shelf import Shelf, is_starter, looks_like
+from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, looks_like
 from lemon_widgets.widgets.form.texts import text_of, texts_of
 from lemon_widgets.widgets.view import Value
 
@@ -35,21 +35,21 @@ def _field(field: Field, model: Model | None) -> Value:
     }
 
 
-def picker(shelf: Shelf, now: Snapshot) -> Value:
+def picker(listed: PresetList, now: Snapshot) -> Value:
     """The saved presets and the starters, and also the running and the offered one where they are neither."""
-    entries = [_entry(preset, preset.id, now.model) for preset in shelf.presets]
+    entries = [_entry(preset, preset.id, now.model) for preset in listed.presets]
     keys: dict[str, str | None] = {}
-    for role, preset in {"running": now.preset, "offered": _offered(shelf, now)}.items():
+    for role, preset in {"running": now.preset, "offered": _offered(listed, now)}.items():
         keys[role] = preset.id if preset else None
-        if preset and not shelf.holds(preset):
+        if preset and not listed.holds(preset):
             keys[role] = key = f"{role}:{preset.id}"
             entries.append(_entry(preset, key, now.model) | {"group": "running", "saved": False})
     return {"entries": entries, **keys}
 
 
-def _offered(shelf: Shelf, now: Snapshot) -> Preset | None:
+def _offered(listed: PresetList, now: Snapshot) -> Preset | None:
     """What was linked to the model elsewhere, or an edit of the running preset that was saved and not applied."""
-    saved = next((preset for preset in shelf.presets if preset.id == now.preset.id), None)
+    saved = next((preset for preset in listed.presets if preset.id == now.preset.id), None)
     # Applying links a preset to the model. While the link is the running one, that is the later edit.
     applied_last = now.linked and looks_like(now.linked, now.preset)
     offered = now.offered or (None if applied_last or saved in starters() else saved)

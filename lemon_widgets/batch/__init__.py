@@ -1,1 +1,0 @@
-"""Many requests outside the conversation: one runner under `ask`, `map`, `compare` and `verify`, and their results."""

@@ -1,0 +1,1 @@
+"""Making a conversation short enough for the window."""

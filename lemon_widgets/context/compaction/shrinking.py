@@ -1,0 +1,92 @@
+"""Making room in a prompt: tools go first, then what is stale in old turns, and then those turns."""
+
+from dataclasses import replace
+
+from lemon_widgets.context.compaction.summariser import Summariser
+from lemon_widgets.context.history import SentHistory, cost
+from lemon_widgets.context.prompt import Frame, Parts, schema_cost
+from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW, Budget
+from lemon_widgets.context.tokens.counter import Counter
+from lemon_widgets.storage.lines import named
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import CompactionRecord, Summary
+
+
+class Shrinker:
+    """It evicts tools from its frame alone, and its views rest on a draft of a compaction.
+
+    So it can work before a message has come, and the session changes only when one takes up the result.
+    """
+
+    def __init__(self, frame: Frame, counter: Counter, budget: Budget, summariser: Summariser) -> None:
+        self._frame, self._counter, self._budget, self._summariser = frame, counter, budget, summariser
+        self._parts = Parts(frame, counter)
+
+    async def shrink(self, view: SentHistory, stale: list[str], fresh: list[str]) -> SentHistory:
+        """Bring the prompt down to the target. The `fresh` tools are those that this turn has asked for."""
+        parts, budget = self._parts, self._budget
+        excess = self._evict(stale, self._size(view) - budget.target)
+        # This turn's tools may stand above the target: the model has only just asked for them.
+        if excess > sum(self._schema_sizes(fresh).values()):
+            view = await self._compact(view)
+        if self._evict(fresh[:-1], self._size(view) - budget.turn_ceiling) > 0:
+            view = await self._compact(view)
+        if parts.without_turn("", view.blocks(budget.window)) + parts.question > budget.turn_ceiling - 64:
+            self._evict(fresh, budget.window)
+        return view
+
+    async def summarise(self, view: SentHistory, keep: int, room: int) -> SentHistory:
+        """Summarise all but `keep` turns, and as many of those as `room` cannot hold."""
+        recent, share = view.latest(keep), self._budget.summary
+        while recent and cost(recent, self._counter) > room - share:
+            recent.pop(0)
+        nodes = view.nodes()[: view.length - len(recent)]
+        summaries = await self._summariser.summarise(view.summaries, nodes, share)
+        return self._drafted(view, nodes[-1] if nodes else view.through, summaries, None)
+
+    def _size(self, view: SentHistory) -> int:
+        return self._parts.without_turn(view.summary, view.blocks(self._budget.window)) + self._parts.turn()
+
+    def _schema_sizes(self, names: list[str]) -> dict[str, int]:
+        schemas = self._frame.enabled
+        return {name: schema_cost(schemas[name], self._counter) for name in names if name in schemas}
+
+    def _evict(self, names: list[str], excess: int) -> int:
+        """Evict tools in order until `excess` tokens are freed. Returns what is left of it."""
+        for name, size in self._schema_sizes(names).items():
+            if excess > 0:
+                self._frame.evicted += (name,)
+                excess -= size
+        return excess
+
+    async def _compact(self, view: SentHistory) -> SentHistory:
+        keep, target = self._budget.settings.keep_turns, self._budget.target
+        if not view.length:
+            return view
+        stubs = view.nodes()[-keep - 1] if view.length > keep else None
+        trimmed = self._drafted(view, view.through, view.summaries, stubs)
+        if self._size(trimmed) <= target:
+            return trimmed
+        room = target - self._parts.without_turn("", []) - self._parts.turn()
+        return await self.summarise(trimmed, keep, room)
+
+    def _drafted(
+        self, view: SentHistory, through: Node, summaries: list[Summary], stubs: Node | None
+    ) -> SentHistory:
+        history = self._frame.history
+        draft = CompactionRecord(
+            id=" ".join(history.edits),  # so that it is another record after an undo
+            at=history.branch.head.id,
+            through=through.id,
+            stubs_through=stubs.id if stubs else None,
+            window=self._frame.window or NOMINAL_WINDOW,
+            summaries=tuple(summary.id for summary in summaries),
+            manual=False,
+            scoped=True,
+        )
+        return view.under(draft)
+
+
+def made_for(draft: CompactionRecord, turn: str | None) -> CompactionRecord:
+    """A draft as it is recorded: for a turn, or at the user's request."""
+    return named(replace(draft, manual=turn is None, turn=turn))

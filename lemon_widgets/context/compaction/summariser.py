@@ -1,0 +1,260 @@
+"""Map-reduce summaries in which no call takes more than half the window."""
+
+import re
+from typing import Literal, NamedTuple
+
+from lemon_widgets.context.compaction.extracts import Line, extract, names_in, written
+from lemon_widgets.context.history import History
+from lemon_widgets.context.render import said
+from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW
+from lemon_widgets.context.tokens.counter import Counter, clip, fair_share
+from lemon_widgets.errors import ServerError
+from lemon_widgets.generation.completion import Completion
+from lemon_widgets.generation.generate import Generate, Request, Room
+from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.models.runtime import Target
+from lemon_widgets.status import Progress, Status
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import Summary, new_id
+
+MAX_CHUNKS = 24
+_MAX_FAILURES = 3
+_PER_LINE = 3
+_TEMPLATE_TOKENS = 48
+_MAP = "Summarise this part of a conversation in at most {words} words. Keep names, numbers and decisions."
+_REDUCE = (
+    "Summarise these notes on a conversation in at most {words} words. Keep names, numbers and decisions."
+)
+# Without this a small model tells what the talk was about, and none of its facts.
+_NAMED = "In at most {words} words, say what was said of each of these: {names}."
+_NAMED_TOKENS = 72
+_APOLOGY = re.compile(
+    r"\W*(error\b|traceback|exception\b|internal server error|(i'm )?sorry|i (cannot|can't))", re.I
+)
+
+Author = Literal["model", "extract"]
+
+
+class Writer(NamedTuple):
+    """The model that writes the summaries."""
+
+    generate: Generate
+    target: Target
+
+    async def answer(self, text: str, max_tokens: int, counter: Counter) -> Completion:
+        async def fit(room: Room) -> Prompt:
+            most = room.squeeze and min(room.squeeze, room.window or room.squeeze) - max_tokens
+            sent = text if most is None else clip(text, most, counter.at_most)
+            return Prompt([Message.of("user", sent)], (), {"recent turns": counter.at_most(sent)})
+
+        kept = {key: value for key, value in self.target.sampling.items() if key == "keep_alive"}
+        target = self.target._replace(sampling=kept | {"temperature": 0.2, "max_tokens": max_tokens})
+        return await Completion().read(self.generate(Request(target, fit, may_think=False)))
+
+
+class _Span(NamedTuple):
+    """The turns that a summary covers."""
+
+    first: str
+    last: str
+
+
+class Summariser:
+    """One compaction's work. Each summary is saved as it is made, so a stopped one resumes.
+
+    A saved summary is used again only for the very same request, so that what a turn is sent does not
+    depend on the file's other branches.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        history: History,
+        counter: Counter,
+        status: Status,
+        writer: Writer,
+        window: int | None,
+    ) -> None:
+        self._journal, self._history, self._counter, self._status = journal, history, counter, status
+        self._writer, window = writer, window or NOMINAL_WINDOW
+        self._half = window // 2
+        self._note_tokens = min(max(window // 20, 48), 400)
+        self._named_tokens = _NAMED_TOKENS if window >= 2048 else 0  # a smaller one has none to spare
+        self._failures: list[str] = []
+        self._failures_in_a_row = 0
+        self._left_out = False
+
+    def _room(self, output: int) -> int:
+        """The text that fits one call beside its instructions and its reserved output."""
+        fixed = (
+            self._counter.at_most(_REDUCE) + self._named_tokens + _TEMPLATE_TOKENS + self._counter.overhead
+        )
+        return max(self._half - output - fixed, 16)
+
+    def _size(self, lines: list[Line]) -> int:
+        count = self._counter.at_most
+        return sum(count(speaker) + count(text) + _PER_LINE for speaker, text in lines)
+
+    async def summarise(self, earlier: list[Summary], nodes: list[Node], share: int) -> list[Summary]:
+        """Summaries of `earlier` summaries and of `nodes`, within `share` tokens in all."""
+        notes, nodes = (list(earlier), nodes) if earlier else self._corrected(nodes)
+        wanted = self._chunks(nodes)
+        self._left_out = sum(map(len, wanted)) < len(nodes)
+        with self._status.working("Summarising earlier turns") as report:
+            for done, chunk in enumerate(wanted):
+                report(Progress("Summarising earlier turns", done, len(wanted), "chunks"))
+                notes += await self._map(chunk)
+            report(Progress("Merging the summaries"))
+            return await self._reduce(notes, share)
+
+    def notices(self) -> tuple[str, ...]:
+        """What the user should know of the summaries, once they are used."""
+        notices = []
+        if self._left_out:
+            notices.append(
+                f"Only the latest {MAX_CHUNKS} chunks of the backlog are summarised. Recall still searches it all."
+            )
+        if self._failures:
+            notices.append(
+                f"The summary holds extracts made without the model, whose own {self._failures[0]}."
+            )
+        return tuple(notices)
+
+    def _corrected(self, nodes: list[Node]) -> tuple[list[Summary], list[Node]]:
+        """The user's own summary and the turns after it, since a correction outlasts a change of window."""
+        tree, latest = self._history.tree, self._history.compaction(0, None)
+        first = tree.summaries[latest.summaries[0]] if latest and latest.summaries else None
+        if first and first.by == "user" and (last := tree.nodes[first.last]) in nodes:
+            return [first], nodes[nodes.index(last) + 1 :]
+        return [], nodes
+
+    def _chunks(self, nodes: list[Node]) -> list[list[Node]]:
+        """The latest runs of whole turns that fit one call each."""
+        chunks: list[list[Node]] = []
+        room, used = self._room(self._note_tokens), 0
+        for node in reversed(nodes):
+            size = self._size(list(said(node.messages)))
+            if not chunks or used + size > room:
+                if len(chunks) == MAX_CHUNKS:
+                    break
+                chunks.insert(0, [])
+                used = 0
+            chunks[0].insert(0, node)
+            used += size
+        return chunks
+
+    async def _map(self, nodes: list[Node]) -> list[Summary]:
+        lines = [line for node in nodes for line in said(node.messages)]
+        await self._counter.learn([source := written(lines)])
+        span = _Span(nodes[0].id or "", nodes[-1].id or "")
+        if self._counter.at_most(source) <= self._room(self._note_tokens):
+            return [await self._note(span, _MAP, lines, self._note_tokens)]
+        if len(nodes) > 1:  # the tokenizer found more than the estimate did
+            return await self._map(nodes[: len(nodes) // 2]) + await self._map(nodes[len(nodes) // 2 :])
+        parts = await self._map_parts(source, span)
+        merged = await self._reduce(parts, self._note_tokens * 2)
+        key = fingerprint([note.id for note in merged])[:12]
+        saved = self._history.tree.summaries_for.get(key)
+        return [saved or self._save(span, _by(merged), "\n".join(note.text for note in merged), key)]
+
+    async def _map_parts(self, text: str, span: _Span) -> list[Summary]:
+        """Summaries of one turn that is larger than a chunk, cut by characters."""
+        room = self._room(self._note_tokens)
+        notes: list[Summary] = []
+        while text and len(notes) < MAX_CHUNKS:
+            part = await self._start_of(text, room)
+            text = text[len(part) :]
+            notes.append(await self._note(span, _MAP, [("", part)], self._note_tokens))
+        self._left_out |= bool(text)
+        return notes
+
+    async def _start_of(self, text: str, room: int) -> str:
+        part = text[: room * 5]
+        for exact in (False, True):
+            while len(part) > 1:
+                await self._counter.learn([part] if exact else [])
+                if (size := self._counter.at_most(part)) <= room:
+                    break
+                part = part[: max(int(len(part) * room / size * 0.97), 1)]
+        return part
+
+    async def _reduce(self, notes: list[Summary], share: int) -> list[Summary]:
+        """Merge the oldest notes until all fit. Each pass leaves fewer notes, or one that fits."""
+        output = max(min(share // 2, self._half // 4), 8)
+        await self._counter.learn(note.text for note in notes)
+        while sum(self._counter(note.text) + 1 for note in notes) > share:
+            taken = 2
+            while taken < len(notes) and self._size(_lines(notes[: taken + 1])) <= self._room(output):
+                taken += 1
+            group, rest = notes[:taken], notes[taken:]
+            span = _Span(group[0].first, group[-1].last)
+            lines = self._clipped(_lines(group), self._room(output) - _PER_LINE * len(group))
+            notes = [await self._note(span, _REDUCE, lines, output), *rest]
+            if not rest:
+                break
+        return notes
+
+    async def _note(self, span: _Span, instruction: str, lines: list[Line], tokens: int) -> Summary:
+        key = fingerprint([span, self._writer.target.model, instruction, lines, tokens])[:12]
+        if saved := self._history.tree.summaries_for.get(key):
+            self._failures += ["summary was of no use"] if saved.by == "extract" else []
+        note = saved or self._save(span, *await self._condense(instruction, lines, tokens), key)
+        self._failures_in_a_row = self._failures_in_a_row + 1 if note.by == "extract" else 0
+        return note
+
+    async def _condense(self, instruction: str, lines: list[Line], tokens: int) -> tuple[Author, str]:
+        """Who made the summary, and its text."""
+        source = written(lines)
+        if self._failures_in_a_row < _MAX_FAILURES:
+            paragraphs = [instruction.format(words=tokens // 2), source, self._named(lines, tokens // 2)]
+            prompt = "\n\n".join([*filter(None, paragraphs), "Summary:"])
+            try:
+                completion = await self._writer.answer(prompt, tokens, self._counter)
+                text = completion.message().text.strip()
+                await self._counter.learn([text])
+                fault = self._fault(text, completion.finish_reason, source, tokens)
+            except ServerError as error:
+                fault = f"summary failed: {str(error).rstrip('.')}"
+            if not fault:
+                return "model", text
+            self._failures.append(fault)
+        return "extract", extract(lines, tokens, self._counter.at_most)
+
+    def _named(self, lines: list[Line], words: int) -> str:
+        """The request to cover the user's names and numbers, with as many of them as it has room for."""
+        names = names_in(lines)[:12]
+        requests = (
+            _NAMED.format(words=words, names=", ".join(names[:count])) for count in range(len(names), 0, -1)
+        )
+        return next((text for text in requests if self._counter.at_most(text) <= self._named_tokens), "")
+
+    def _fault(self, text: str, finish_reason: str | None, source: str, tokens: int) -> str | None:
+        words = text.split()
+        if not words:
+            return "summary was empty"
+        if _APOLOGY.match(text):
+            return "summary was an error message"
+        too_long = len(text) > len(source) or self._counter(text) > tokens * 1.5
+        if finish_reason != "stop" or too_long or len(set(words)) < len(words) / 4:
+            return "summary rambled"
+        return None
+
+    def _clipped(self, lines: list[Line], tokens: int) -> list[Line]:
+        count = self._counter.at_most
+        cap = max(fair_share([count(text) for _, text in lines], tokens), 12)
+        return [(speaker, clip(text, cap, count)) for speaker, text in lines]
+
+    def _save(self, span: _Span, by: Author, text: str, key: str) -> Summary:
+        record = Summary(id=new_id(), first=span.first, last=span.last, by=by, text=text, key=key)
+        self._journal.write_to(self._history.tree, record)
+        return record
+
+
+def _lines(notes: list[Summary]) -> list[Line]:
+    return [("", note.text) for note in notes]
+
+
+def _by(notes: list[Summary]) -> Author:
+    return "model" if all(note.by == "model" for note in notes) else "extract"

@@ -1,0 +1,1 @@
+"""Finding the earlier messages that bear on a new one."""

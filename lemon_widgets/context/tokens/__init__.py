@@ -1,0 +1,1 @@
+"""Counting tokens, and dividing a context window."""

@@ -1,0 +1,1 @@
+"""A cell's output: progress, notices and the reply."""

@@ -1,0 +1,169 @@
+"""What `chat` returns."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lemon_widgets.display.answer import AnswerPart, answer_parts, as_markdown
+from lemon_widgets.display.attachments import ShownAttachment, attachments_in, attachments_markdown
+from lemon_widgets.logprobs import Token, shaded
+from lemon_widgets.markdown import plain
+from lemon_widgets.message_dicts import from_dict
+from lemon_widgets.messages import Message, Reasoning, Text, Usage
+from lemon_widgets.provenance import Provenance
+from lemon_widgets.replay.site import current_execution
+from lemon_widgets.storage.blobs import Blobs
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import AnswerRecord, Logprobs
+from lemon_widgets.storage.tree import Tree
+
+_ENDINGS = {
+    "length": "cut off by max_tokens or the end of the window",
+    "stopped": "stopped",
+    "error": "failed",
+    "incomplete": "incomplete: the stream ended early",
+    "max_tool_rounds": "reached the limit on tool rounds",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """A model's answer to one message.
+
+    `finish_reason` is "stop", "length", "stopped", "incomplete" or "max_tool_rounds". `usage` adds up
+    the rounds of a turn that called tools. `parsed` is set by `chat(..., schema=...)`. `stale` marks a
+    recorded reply that is shown, for want of a model, although what comes before it has changed.
+    """
+
+    text: str
+    reasoning: str
+    finish_reason: str
+    usage: Usage
+    replayed: bool
+    model: str
+    preset_name: str
+    tokens_per_second: float | None
+    parsed: Any = None
+    stale: bool = False
+    provenance: Provenance | None = field(default=None, repr=False, compare=False)
+    logprobs: tuple[Token, ...] | None = field(default=None, repr=False, compare=False)
+    _parts: tuple[AnswerPart, ...] = field(default=(), repr=False, compare=False)
+    _attachments: tuple[ShownAttachment, ...] = field(default=(), repr=False, compare=False)
+    _footer: str = field(default="", repr=False, compare=False)
+    _streamed_in: str | None = field(default=None, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def _markdown(self) -> str:
+        attached, made = (
+            attachments_markdown(self._attachments, generated=generated) for generated in (False, True)
+        )
+        answer = shaded(self.logprobs) if self.logprobs else as_markdown(self._parts)
+        return "\n\n".join(filter(None, [attached, answer, made, f"<sub>{plain(self._footer)}</sub>"]))
+
+    def _ipython_display_(self) -> None:
+        # The cell that streamed the reply has shown it already.
+        if self._streamed_in is None or self._streamed_in != current_execution():
+            from IPython.display import display
+
+            display({"text/markdown": self._markdown, "text/plain": self.text}, raw=True)
+
+
+class Answered(NamedTuple):
+    """A turn, and how this run came by it."""
+
+    node: Node
+    replayed: bool = False
+    stale: bool = False
+    tools_changed: bool = False
+
+
+def reply_of(answered: Answered, tree: Tree, blobs: Blobs, parsed: Any = None) -> Reply:
+    node = answered.node
+    if not (facts := node.reply):
+        raise ValueError("a turn that was given has no reply")
+    settings = tree.settings[facts.settings]
+    answers = [message for message in node.messages if message.role == "assistant"]
+    footer = " · ".join(caption(answered, tree))
+    return Reply(
+        text=next((message.text for message in reversed(answers) if message.text), ""),
+        reasoning="\n\n".join(message.reasoning for message in answers if message.reasoning),
+        finish_reason=facts.finish_reason,
+        usage=Usage(facts.prompt_tokens, facts.completion_tokens),
+        replayed=answered.replayed,
+        model=settings.model or "",
+        preset_name=settings.preset.name,
+        tokens_per_second=facts.tokens_per_second,
+        parsed=parsed,
+        stale=answered.stale,
+        provenance=Provenance.of(facts.provenance, settings.model, facts.time),
+        logprobs=_tokens(facts.logprobs),
+        _parts=parts_of(node),
+        _attachments=attachments_in(node.messages, blobs),
+        _footer=footer,
+    )
+
+
+def reply_of_run(
+    run: AnswerRecord, model: str, preset_name: str, parsed: Any, blobs: Blobs, *, replayed: bool
+) -> Reply:
+    """A reply that was made outside the conversation."""
+    speed, message = run.tokens_per_second, Message("assistant", (Reasoning(run.reasoning), Text(run.text)))
+    parts = [
+        "↻ replayed" if replayed else "",
+        preset_name,
+        model.rpartition("/")[2],
+        f"{speed:,.0f} tok/s" if speed else "",
+    ]
+    footer = " · ".join(filter(None, [*parts, _ENDINGS.get(run.finish_reason)]))
+    return Reply(
+        text=run.text,
+        reasoning=run.reasoning,
+        finish_reason=run.finish_reason,
+        usage=Usage(run.prompt_tokens, run.completion_tokens),
+        replayed=replayed,
+        model=model,
+        preset_name=preset_name,
+        tokens_per_second=speed,
+        parsed=parsed,
+        provenance=Provenance.of(run.provenance, model, run.time),
+        logprobs=_tokens(run.logprobs),
+        _parts=tuple(answer_parts([message])),
+        _attachments=attachments_in([from_dict({"role": "user", "content": list(run.attachments)})], blobs),
+        _footer=footer,
+    )
+
+
+def _tokens(logprobs: Logprobs | None) -> tuple[Token, ...] | None:
+    return tuple(Token(*token) for token in logprobs) if logprobs else None
+
+
+def caption(answered: Answered, tree: Tree) -> list[str]:
+    """What stands under a reply: its preset, model and times, and whatever else needs saying."""
+    if not (facts := answered.node.reply):
+        return []
+    settings, speed = tree.settings[facts.settings], facts.tokens_per_second
+    parts = [
+        "↻ replayed" if answered.replayed else "",
+        "stale: made for an earlier version of this conversation" if answered.stale else "",
+        settings.preset.name,
+        (settings.model or "").rpartition("/")[2],
+        f"first token {wait:.{1 if wait >= 0.95 else 2}f} s" if (wait := facts.first_token_seconds) else "",
+        "" if facts.cached_share is None else f"{facts.cached_share:.0%} cached",
+        f"{speed:,.0f} tok/s" if speed else "",
+        ending_of(answered.node),
+        "a tool's code has changed since; fresh=True asks again" if answered.tools_changed else "",
+    ]
+    return [part for part in parts if part]
+
+
+def ending_of(node: Node) -> str:
+    """Why a reply ended, if that needs saying."""
+    if node.reply and node.reply.finish_reason == "length" and not node.messages[-1].text:
+        return "no answer: the tokens ran out first; raise max_tokens or ctx_size"
+    return _ENDINGS.get(node.reply.finish_reason, "") if node.reply else ""
+
+
+def parts_of(node: Node) -> tuple[AnswerPart, ...]:
+    return tuple(answer_parts(node.messages, node.reply.calls if node.reply else ()))

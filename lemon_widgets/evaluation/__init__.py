@@ -1,0 +1,1 @@
+"""Comparing presets, scoring replies and verifying records."""

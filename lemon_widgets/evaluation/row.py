@@ -1,0 +1,42 @@
+"""One run of a comparison."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lemon_widgets.media.results import Picture
+from lemon_widgets.messages import Usage
+from lemon_widgets.presets.diff import live_fields, load_fields
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.provenance import Provenance
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """One run. A failed one has an `error`. `case` numbers the prompt, and `score` is the first of `scores`."""
+
+    prompt: str
+    model: str
+    preset: Preset
+    repeat: int = 0
+    text: str = ""
+    reasoning: str = ""
+    finish_reason: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    first_token_seconds: float | None = None
+    tokens_per_second: float | None = None
+    load_seconds: float = 0.0
+    score: float | None = None
+    error: str | None = None
+    replayed: bool = False
+    case: int = 0
+    expected: Any = field(default=None, hash=False)
+    parsed: Any = field(default=None, hash=False)
+    scores: dict[str, float | None] = field(default_factory=dict, hash=False)
+    seconds: float | None = None
+    provenance: Provenance | None = None
+    image: Picture | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The preset's values that are set, by their own names."""
+        return load_fields(self.preset) | live_fields(self.preset)

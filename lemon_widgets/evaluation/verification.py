@@ -1,0 +1,163 @@
+"""`verify`: recorded requests as new ones, and what has changed since they were first asked."""
+
+import random
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from lemon_widgets.context.fitting import Context
+from lemon_widgets.context.history import History
+from lemon_widgets.context.prompt import frame_for
+from lemon_widgets.errors import PromptTooLarge
+from lemon_widgets.evaluation.checks import Check
+from lemon_widgets.generation.generate import Room
+from lemon_widgets.generation.schema import Structure, structure_of
+from lemon_widgets.message_dicts import from_dict
+from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.presets.settings import Settings, same_model
+from lemon_widgets.provenance import ModelIdentity
+from lemon_widgets.runner.item import Item
+from lemon_widgets.status import Status
+from lemon_widgets.storage.nodes import Branch, Node
+from lemon_widgets.storage.records import UNFINISHED, AnswerRecord, Facts, SchemaRecord
+from lemon_widgets.storage.tree import Tree
+from lemon_widgets.tools.toolbox import Toolbox
+
+
+class Recorded(NamedTuple):
+    """A request that was answered once. `reply` is as `_spoken` gives it."""
+
+    source: str
+    item: Item
+    reply: str
+    model_identity: ModelIdentity | None
+    notes: list[str]
+
+    def check(self) -> Check:
+        item, run = self.item, self.item.run
+        failed = not run or run.finish_reason == "error"
+        text = _spoken(run.text, run.calls) if run else ""
+        sampling = item.preset.sampling
+        return Check(
+            source=self.source,
+            prompt=item.prompt,
+            model=item.named,
+            preset_name=item.preset.name,
+            recorded=self.reply,
+            text=text,
+            same=None if failed else text == self.reply,
+            random=sampling.temperature != 0 and sampling.top_k != 1 and sampling.seed in (None, -1),
+            differences=tuple(self._differences(run.provenance) if run and run.provenance else ()),
+            notes=tuple(self.notes),
+            error=str(item.error) if failed else None,
+        )
+
+    def _differences(self, now: ModelIdentity) -> Iterator[str]:
+        if not same_model(self.item.named, self.item.model):
+            yield f"model {self.item.named} → {self.item.model}"
+        if self.model_identity:
+            if self.model_identity.server and now.server and self.model_identity.server != now.server:
+                yield f"server {self.model_identity.server} → {now.server}"
+            yield from self.model_identity.other_weights(now)
+
+
+class RecordedRequests:
+    """The requests that a session file holds."""
+
+    def __init__(
+        self, tree: Tree, context: Context, toolbox: Toolbox, whole: Callable[[Settings], Settings]
+    ) -> None:
+        self._tree, self._context, self._toolbox = tree, context, toolbox
+        self._settings = {key: whole(settings) for key, settings in tree.settings.items()}
+        self._structures: dict[str, Structure | None] = {}
+
+    def requests(self, head: Node, sample: int | None) -> list[Recorded]:
+        """Those of the conversation that ends at `head`, and of the batches. A sample is the same each time."""
+        found = [
+            request for node in Branch(head).turns() if node.is_answered for request in self._of_turn(node)
+        ]
+        runs = (
+            run for runs in self._tree.runs.values() for run in runs if run.finish_reason not in UNFINISHED
+        )
+        latest = {
+            (run.key, self._tree.settings[run.settings].model, run.after, run.server): run for run in runs
+        }
+        found += map(self._of_run, latest.values())
+        if sample is None or sample >= len(found):
+            return found
+        return [found[index] for index in sorted(random.Random(0).sample(range(len(found)), sample))]
+
+    def _of_run(self, run: AnswerRecord) -> Recorded:
+        recorded = self._recorded("batch", run, run.prompt, run.text)
+        if run.after in self._tree.nodes and (run.after or run.attachments):
+            message = from_dict({"role": "user", "content": [{"text": run.prompt}, *run.attachments]})
+            self._place(recorded.item, self._tree.nodes[run.after], (), [message], None, None)
+        return recorded
+
+    def _of_turn(self, node: Node) -> Iterator[Recorded]:
+        """A request for each time that the model spoke. It is sent the recorded results, so no tool runs."""
+        facts, messages = node.reply, node.messages
+        for index, message in enumerate(messages if facts else ()):
+            if facts and message.role == "assistant":
+                reply = _spoken(
+                    message.text, tuple(f"{call.name}({call.arguments})" for call in message.calls)
+                )
+                recorded = self._recorded("conversation", facts, messages[0].text, reply)
+                names = facts.enabled if facts.enabled is not None and index == 1 else facts.tools
+                if gone := [name for name in names if name not in self._toolbox.catalogue]:
+                    recorded.notes.append(f"asked without {', '.join(gone)}, which this session lacks")
+                self._place(recorded.item, node.parent, facts.edits, list(messages[:index]), node.id, names)
+                yield recorded
+
+    def _recorded(self, source: str, facts: Facts | AnswerRecord, prompt: str, reply: str) -> Recorded:
+        settings, structure = self._settings[facts.settings], self._structure(facts.schema)
+        notes = (
+            ["asked without its schema, which the file does not hold"]
+            if facts.schema and not structure
+            else []
+        )
+        notes += [f"asked without {', '.join(settings.withheld)}"] if settings.withheld else []
+        item = Item(prompt, settings.preset, structure, named=settings.model or "")
+        return Recorded(source, item, reply, facts.provenance, notes)
+
+    def _structure(self, digest: str | None) -> Structure | None:
+        if digest and digest not in self._structures:
+            record = self._tree.by_id.get(digest)
+            self._structures[digest] = (
+                structure_of(record.schema) if isinstance(record, SchemaRecord) else None
+            )
+        return self._structures[digest] if digest else None
+
+    def _place(
+        self,
+        item: Item,
+        after: Node,
+        edits: tuple[str, ...],
+        current: list[Message],
+        turn: str | None,
+        tools: tuple[str, ...] | None,
+    ) -> None:
+        """Have the item sent after a turn, under the summaries that are recorded. A preview makes no new one."""
+
+        async def fit(room: Room) -> Prompt:
+            if room.refused:
+                raise PromptTooLarge("The conversation before this does not fit the model's window now.")
+            history = History(self._tree, Branch(after), edits)
+            frame = frame_for(history, item.preset, current, room, turn, self._offering(tools))
+            frame.system = item.structure.instruct(frame.system) if item.structure else frame.system
+            return self._context.preview(frame).prompt
+
+        item.fit = fit
+
+    def _offering(self, names: tuple[str, ...] | None) -> Toolbox | None:
+        """The session's tools with the recorded ones enabled, in a box that the session does not share."""
+        if names is None or not self._toolbox.catalogue:
+            return None
+        box = Toolbox(Status(), {})
+        box.catalogue = self._toolbox.catalogue
+        box.set_enabled(names)
+        return box
+
+
+def _spoken(text: str, calls: tuple[str, ...]) -> str:
+    """A reply's text and tool calls, as one text to compare."""
+    return "\n".join(filter(None, [text, *calls]))

@@ -1,0 +1,1 @@
+"""A request to a model, and its result."""

@@ -1,0 +1,182 @@
+"""One reply of a model, assembled from the events of its stream."""
+
+import contextlib
+import json
+import time
+import uuid
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
+
+from lemon_widgets.events import (
+    Began,
+    Cached,
+    CallPiece,
+    Counted,
+    Ended,
+    Event,
+    ReasoningPiece,
+    TextPiece,
+    Timed,
+    Weighed,
+)
+from lemon_widgets.generation.reasoning import split_reasoning
+from lemon_widgets.jsontext import mended
+from lemon_widgets.logprobs import Token
+from lemon_widgets.messages import Message, Part, Prompt, Reasoning, Text, ToolCall, Usage
+
+
+@dataclass
+class _Call:
+    id: str
+    name: str = ""
+    arguments: str = ""
+
+
+class Completion:
+    """Pieces are only appended here, so a chunk costs little; readers join them when they redraw."""
+
+    def __init__(self) -> None:
+        self._begin(Began(Prompt((), (), {}), time.perf_counter()))
+
+    def _begin(self, began: Began) -> None:
+        self.prompt, self._sent_at = began
+        self.finish_reason: str | None = None
+        self.usage = Usage()
+        self.first_token_seconds: float | None = None
+        self.logprobs: list[Token] = []
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._calls: list[_Call] = []
+        self._by_position: dict[int | None, _Call] = {}
+        self._timed_speed: float | None = None
+        self._cached: int | None = None
+
+    async def read(self, events: AsyncGenerator[Event]) -> "Completion":
+        """Take in a whole stream. What has arrived stays here if the stream fails or is cancelled."""
+        async with contextlib.aclosing(events):
+            async for event in events:
+                self.take(event)
+        return self
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, TextPiece):
+            self._text.append(event.text)
+        elif isinstance(event, ReasoningPiece):
+            self._reasoning.append(event.text)
+        elif isinstance(event, CallPiece):
+            self._join(event)
+        else:
+            self._note(event)
+            return
+        if self.first_token_seconds is None:
+            self.first_token_seconds = self.seconds
+
+    def _note(self, event: Began | Ended | Counted | Cached | Timed | Weighed) -> None:
+        match event:
+            case Began():
+                self._begin(event)
+            case Ended(reason):
+                self.finish_reason = mended(reason)
+            case Counted(usage):
+                self.usage = usage
+            case Cached(count):
+                self._cached = count
+            case Weighed(tokens):
+                self.logprobs += tokens
+            case Timed(speed):
+                self._timed_speed = speed
+
+    def _join(self, piece: CallPiece) -> None:
+        call = self._continued(piece)
+        if call is None:
+            self._calls.append(call := _Call(piece.id or new_call_id()))
+        self._by_position[piece.position] = call
+        if piece.name != call.name:
+            call.name += piece.name
+        call.arguments += piece.arguments
+
+    def _continued(self, piece: CallPiece) -> _Call | None:
+        """The call that a piece belongs to, or None if it begins another."""
+        calls, position = self._calls, piece.position
+        call = calls[-1] if position is None and calls else self._by_position.get(position)
+        if piece.id:
+            if position is not None and call is None:
+                return None
+            return next((known for known in [call, *calls] if known and known.id == piece.id), None)
+        if call is None:
+            return calls[-1] if calls and not piece.name else None
+        is_whole = call.arguments.rstrip().endswith("}") or position is None
+        return None if piece.name and call.name and is_whole else call
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._sent_at
+
+    @property
+    def cached_tokens(self) -> int | None:
+        """How many tokens of the prompt the server took from its cache. None unless it gave a possible count."""
+        return None if 0 < self.usage.prompt_tokens < (self._cached or 0) else self._cached
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        """The tool calls, each with an id of its own."""
+        ids = [call.id for call in self._calls]
+        return [
+            ToolCall(
+                new_call_id() if call.id in ids[:index] else mended(call.id),
+                mended(call.name),
+                mended(_unquoted(call.arguments)),
+            )
+            for index, call in enumerate(self._calls)
+        ]
+
+    def message(self) -> Message:
+        """The answer and the reasoning so far, told apart also where the model marked the reasoning itself."""
+        thought, text = split_reasoning(
+            self._whole(self._text), is_whole=self.finish_reason is not None, is_parsed=bool(self._reasoning)
+        )
+        reasoning = self._whole(self._reasoning) + thought
+        parts: tuple[Part, ...] = (Reasoning(reasoning), Text(text)) if reasoning else (Text(text),)
+        return Message("assistant", parts)
+
+    def _whole(self, pieces: list[str]) -> str:
+        text = "".join(pieces)
+        awaits_other_half = self.finish_reason is None and "\ud800" <= text[-1:] <= "\udbff"
+        return mended(text[:-1] if awaits_other_half else text)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._calls or "".join(self._text).strip() or "".join(self._reasoning).strip())
+
+    def speed(self) -> float | None:
+        """Tokens per second as the server timed them, else as they arrived up to now."""
+        if self._timed_speed or self.first_token_seconds is None:
+            return self._timed_speed
+        tokens = self.usage.completion_tokens or len(self._text) + len(self._reasoning)
+        return (tokens - 1) / (self.seconds - self.first_token_seconds) if tokens > 1 else None
+
+
+def _unquoted(arguments: str) -> str:
+    """Some models encode their arguments twice, which makes them one JSON string."""
+    with contextlib.suppress(ValueError):
+        if arguments.lstrip().startswith('"'):
+            return str(json.loads(arguments))
+    return arguments
+
+
+def new_call_id() -> str:
+    return uuid.uuid4().hex[:9]  # Mistral's template accepts only nine letters and digits
+
+
+class StreamedCompletion(Completion):
+    """It tells the answer, not the raw pieces, which may hold the model's reasoning."""
+
+    def __init__(self, listener: Callable[[str], None]) -> None:
+        super().__init__()
+        self._listener, self._told = listener, ""
+
+    def take(self, event: Event) -> None:
+        super().take(event)
+        if isinstance(event, TextPiece | Ended) and not self._told.startswith(text := self.message().text):
+            self._listener(text.removeprefix(self._told))
+            self._told = text

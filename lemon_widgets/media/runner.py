@@ -1,0 +1,211 @@
+"""`draw`, `speak` and `transcribe`: from the record if it has the same request, and else from a model of that kind."""
+
+import contextlib
+import time
+from typing import Any, Literal, NamedTuple
+
+from lemon_widgets.backends.drift import unmet
+from lemon_widgets.backends.protocol import Model
+from lemon_widgets.errors import (
+    IncompatiblePreset,
+    LemonError,
+    NotFound,
+    ReplayMiss,
+    ServerError,
+    Unreachable,
+)
+from lemon_widgets.jsontext import fingerprint, mended
+from lemon_widgets.media.results import format_of
+from lemon_widgets.messages import Attachment
+from lemon_widgets.models.retry import with_retries
+from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.models.weights import WeightsCheck
+from lemon_widgets.presets.options import REQUEST_OPTIONS
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.settings import same_model, short_name
+from lemon_widgets.presets.starters import default
+from lemon_widgets.replay.selection import ReplayMode
+from lemon_widgets.status import Status
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.records import MediaRecord, new_id, now
+
+MediaKind = Literal["image", "tts", "transcription"]
+
+_DOING = {"image": "Drawing", "tts": "Speaking", "transcription": "Transcribing"}
+_NOUNS = {"image": "image", "tts": "speech", "transcription": "transcription"}
+# A plain OpenAI listing says nothing of a model's kind, so there its name has to tell.
+_NAMES = {
+    "image": ("dall-e", "gpt-image", "diffusion", "flux", "sdxl", "sd-"),
+    "tts": ("tts", "kokoro", "piper"),
+    "transcription": ("whisper", "transcri", "moonshine", "parakeet"),
+}
+
+
+class MediaRequest(NamedTuple):
+    kind: MediaKind
+    # The prompt, the text to speak, or the sound to transcribe.
+    given: str | Attachment
+    model: str | None
+    preset: Preset | None
+    # Options for this call alone, as a request has them.
+    options: dict[str, Any]
+    fresh: bool = False
+
+
+class MediaResult(NamedTuple):
+    record: MediaRecord
+    data: bytes
+    preset: Preset
+    replayed: bool
+
+
+class MediaRunner:
+    def __init__(self, journal: Journal, runtime: Runtime, weights: WeightsCheck, status: Status) -> None:
+        self._journal, self._runtime, self._weights, self._status = journal, runtime, weights, status
+
+    async def make(self, job: MediaRequest, mode: ReplayMode) -> MediaResult:
+        """The session's model and preset are afterwards as they were."""
+        if job.preset and {"all", job.kind}.isdisjoint(job.preset.applies_to):
+            raise IncompatiblePreset(
+                f"The preset {job.preset.name!r} applies to {', '.join(job.preset.applies_to)} models, "
+                f"and this needs one for {job.kind}."
+            )
+        lack = "nothing recorded for this call"
+        if mode and not job.fresh and (record := await self._recorded(job, may_ask=mode != "only")):
+            if (data := self._journal.blobs.get(record.blob)) is not None:
+                self._weights.note_replay(record.model, record.provenance)
+                return MediaResult(record, data, self._preset(job, record.model), replayed=True)
+            lack = (
+                f"a result for this call that is missing from {self._journal.blobs.folder.name}, or altered"
+            )
+            if mode != "only":
+                self._status.notice(f"{self._journal.path.name} has {lack}. It is made again.")
+        if mode == "only":
+            raise ReplayMiss(f'replay="only" is set, and {self._journal.path.name} has {lack}.')
+        return await self._ask(job, await with_retries(lambda: self._model(job), self._status))
+
+    def _preset(self, job: MediaRequest, model: str) -> Preset:
+        runtime = self._runtime
+        is_running = same_model(model, runtime.model) or job.kind in runtime.preset.applies_to
+        return job.preset or (runtime.preset if is_running else runtime.links.of(model)) or default()
+
+    def _request(self, job: MediaRequest, preset: Preset) -> dict[str, Any]:
+        options = preset.recipe_options.flat() | {"seed": preset.sampling.seed}
+        return {
+            key: options[key] for key in REQUEST_OPTIONS[job.kind] if options.get(key) is not None
+        } | job.options
+
+    def _key(self, job: MediaRequest, preset: Preset) -> str:
+        """Session files hold these, so they must never change."""
+        given = job.given if isinstance(job.given, str) else job.given.digest
+        return fingerprint([job.kind, given, preset.recipe_options.flat() | self._request(job, preset)])
+
+    async def _recorded(self, job: MediaRequest, *, may_ask: bool) -> MediaRecord | None:
+        runtime, records = self._runtime, self._journal.tree.media
+        keys = {
+            name: self._key(job, self._preset(job, name)) for name in {record.model for record in records}
+        }
+        same = [record for record in reversed(records) if record.key == keys[record.model]]
+        own = next((record for record in same if same_model(record.model, job.model or runtime.model)), None)
+        if own or job.model or not (picked := next((record for record in same if record.picked), None)):
+            return own
+        # A model was picked then. That stands, unless the session has since gone to another of this kind.
+        if runtime.model and not same_model(runtime.model, picked.beside):
+            with contextlib.suppress(Unreachable):
+                if may_ask and not runtime.server.known(runtime.model):
+                    await runtime.observe()
+            if (running := runtime.server.known(runtime.model)) and job.kind in running.capabilities:
+                return None
+        return picked
+
+    async def _model(self, job: MediaRequest) -> Model:
+        server = self._runtime.server
+        backend = await server.connect()
+        if not backend.media:
+            raise LemonError(f"{backend.label} cannot run {_NOUNS[job.kind]} models. Lemonade can.")
+        await server.refresh()
+        if not job.model:
+            return self._pick(job.kind)
+        if not backend.loads_models:  # such a server may serve more than it lists
+            return server.known(job.model) or Model(job.model)
+        model = await server.find(job.model)
+        if not self._can(model, job.kind):
+            raise LemonError(f"{model.name} is no {_NOUNS[job.kind]} model. {self._choices(job.kind)}")
+        return model if model.downloaded else await server.obtain(model, or_starter=False)
+
+    def _can(self, model: Model, kind: MediaKind) -> bool:
+        backend = self._runtime.server.backend
+        goes_by_name = (
+            backend and not backend.loads_models and any(w in model.name.casefold() for w in _NAMES[kind])
+        )
+        return kind in model.capabilities or bool(goes_by_name)
+
+    def _pick(self, kind: MediaKind) -> Model:
+        """The session's own model if it is of this kind, then one that is loaded, then any that is installed."""
+        server = self._runtime.server
+        if not (able := [model for model in server.models if model.downloaded and self._can(model, kind)]):
+            raise NotFound(
+                f"{server.backend and server.backend.label} has no {_NOUNS[kind]} model. {self._choices(kind)}"
+            )
+        return min(
+            able,
+            key=lambda model: (
+                not same_model(model.name, self._runtime.model),
+                not server.in_memory(model.name),
+            ),
+        )
+
+    def _choices(self, kind: MediaKind) -> str:
+        able = [model for model in self._runtime.server.models if self._can(model, kind)]
+        if installed := [model.name for model in able if model.downloaded]:
+            return f"These are installed: {', '.join(installed)}."
+        if able:
+            return (
+                f"Fetch one, as with download_model({min(able, key=lambda model: model.size or 0).name!r})."
+            )
+        return "If it serves one that it does not list, name it with model=."
+
+    async def _ask(self, job: MediaRequest, model: Model) -> MediaResult:
+        runtime, journal, preset = self._runtime, self._journal, self._preset(job, model.name)
+        await self._load(model, preset)
+        with self._status.working(f"{_DOING[job.kind]} with {model.name}"):
+            started = time.perf_counter()
+            data = await with_retries(
+                lambda: self._send(job, model.name, self._request(job, preset)), self._status
+            )
+        wanted = {"image": "image/", "tts": "audio/"}.get(job.kind)
+        if wanted and not format_of(data)[1].startswith(wanted):
+            raise ServerError(f"The server's reply is not {wanted[:-1]} data. It begins {data[:60]!r}.")
+        record = MediaRecord(
+            id=new_id(),
+            key=self._key(job, preset),
+            model=short_name(model.name),
+            picked=not job.model,
+            beside=runtime.model and short_name(runtime.model),
+            blob=journal.blobs.hold(data),
+            seconds=round(time.perf_counter() - started, 3),
+            time=now(),
+            provenance=runtime.server.model_identity(model.name),
+        )
+        journal.write(record)
+        journal.check()
+        return MediaResult(record, data, preset, replayed=False)
+
+    async def _load(self, model: Model, preset: Preset) -> None:
+        server = self._runtime.server
+        with self._runtime.trying(keep=False):
+            self._runtime.assume(model.name, preset)
+            asked, unsupported = self._runtime.options(preset), self._runtime.unsupported(preset)
+        for key, reason in unsupported.items():
+            self._status.notice(f"{key} in {preset.name} has no effect: {reason}.", once=True)
+        loaded = server.in_memory(model.name)
+        if (await server.connect()).loads_models and (not loaded or unmet(asked, loaded)):
+            await server.reload_model(model, asked)
+
+    async def _send(self, job: MediaRequest, model: str, options: dict[str, Any]) -> bytes:
+        routes = (await self._runtime.server.connect()).media
+        assert routes, "a model was found, so the server has the routes"
+        if isinstance(sound := job.given, str):
+            return await (routes.draw if job.kind == "image" else routes.speak)(model, sound, options)
+        file = f"audio.{sound.suffix}", sound.data or b"", sound.mime
+        return mended(await routes.transcribe(model, file, options)).encode()

@@ -1,0 +1,30 @@
+"""Noticing that a replayed reply was made by other weights than the server now has under that name."""
+
+from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.provenance import ModelIdentity
+from lemon_widgets.status import Status
+
+
+class WeightsCheck:
+    """A replay asks the server nothing, so the check is made whenever the server has been read."""
+
+    def __init__(self, runtime: Runtime, status: Status) -> None:
+        self._runtime, self._status = runtime, status
+        self._replayed: set[tuple[str, ModelIdentity]] = set()
+        status.watch(self._check)
+
+    def note_replay(self, model: str | None, model_identity: ModelIdentity | None) -> None:
+        if model and model_identity and (model, model_identity) not in self._replayed:
+            self._replayed.add((model, model_identity))
+            self._check()
+
+    def _check(self) -> None:
+        for model, model_identity in list(self._replayed):
+            changes = model_identity.other_weights(self._runtime.server.model_identity(model))
+            if changes and (model, model_identity) in self._replayed:
+                self._replayed.remove((model, model_identity))
+                self._status.notice(
+                    f"Replayed replies were made by another {model} than the server has now "
+                    f"({', '.join(changes)}). verify() shows what changes, and fresh=True asks again.",
+                    once=True,
+                )

@@ -1,0 +1,1 @@
+"""Many requests at once, outside the conversation, behind one cache of answers."""

@@ -1,0 +1,191 @@
+"""What a user can do with the conversation: ask, go back, branch, replace it and open another."""
+
+import functools
+import os
+from pathlib import Path
+
+from lemon_widgets.context.compaction import edits
+from lemon_widgets.display.reply import Answered, Reply, reply_of
+from lemon_widgets.errors import LemonError, SessionFileError, suggest
+from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.message_dicts import MessageDict
+from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.settings import effect_of
+from lemon_widgets.replay.keys import key_of
+from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.position import position_after
+from lemon_widgets.replay.site import Site
+from lemon_widgets.replay.upgrade import upgraded
+from lemon_widgets.session.asking import Asker, Question
+from lemon_widgets.session.call import Call, Calls
+from lemon_widgets.session.lookup import question_of, turn_at
+from lemon_widgets.session.options import running_preset
+from lemon_widgets.session.summaries import Summaries
+from lemon_widgets.status import Status
+from lemon_widgets.storage import conversations, records
+from lemon_widgets.storage.blobs import Blobs
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.reading import given_history, read_session
+from lemon_widgets.storage.records import SUFFIX, UNFINISHED, Damage, HistoryRecord
+from lemon_widgets.storage.references import blobs_of
+from lemon_widgets.storage.tree import Tree
+
+
+class ConversationActions:
+    """Each method takes the `site` of the call in the code, or None for a click."""
+
+    def __init__(
+        self,
+        calls: Calls,
+        player: Player,
+        asker: Asker,
+        summaries: Summaries,
+        runtime: Runtime,
+        status: Status,
+    ) -> None:
+        self._calls, self._player, self._asker, self._summaries = calls, player, asker, summaries
+        self._runtime, self._status = runtime, status
+
+    async def chat(self, site: Site | None, question: Question) -> Reply:
+        async with self._calls.making(site, question.key, is_message=not question.preset) as call:
+            if question.overrides:
+                running = await running_preset(self._runtime, self._status, may_ask=not call.may_only_replay)
+                question = question._replace(preset=question.overrides.over(question.preset or running))
+            head = call.head
+            # The same message after a reply that failed or was stopped is another try at it.
+            if (
+                call.may_replay
+                and head.reply
+                and not head.is_answered
+                and head.messages[0] == question.message
+            ):
+                question = question._replace(instead_of=head)
+            return self._reply(await self._asker.answer(call, question), question)
+
+    async def ask_again(
+        self, site: Site | None, index: int, text: str | None, preset: Preset | None = None
+    ) -> Reply:
+        """Retry a turn, or edit its message, on a new branch."""
+        key = key_of("again", repr(index), text, *([effect_of(preset)] if preset else []))
+        async with self._calls.making(site, key) as call:
+            turn = turn_at(call.head, index)
+            message = question_of(turn) if text is None else question_of(turn).with_text(text)
+            question = Question(message, preset, instead_of=turn, is_retry=text is None)
+            return self._reply(await self._asker.answer(call, question), question)
+
+    def _reply(self, answered: Answered, question: Question) -> Reply:
+        node, parsed = answered.node, None
+        if question.structure and node.reply and node.reply.finish_reason not in UNFINISHED:
+            parsed = question.structure.parse(node.messages[-1].text)
+        return reply_of(answered, self._player.run.tree, self._player.journal.blobs, parsed)
+
+    async def undo(self, site: Site | None) -> None:
+        async with self._calls.making(site, key_of("undo")) as call:
+            before = turn_at(call.head, -1).parent
+            call.lead_to(call.before.at(before.id), "undo", is_new=not call.recorded())
+            self._status.say("The last turn is taken back. It stays in the list of conversations.")
+
+    async def switch_branch(self, site: Site | None, index: int, by: int) -> None:
+        async with self._calls.making(site, key_of("switch", repr(index), repr(by))) as call:
+            turn = turn_at(call.head, index)
+            # Code steps between the versions that its run has made, not those left by earlier runs.
+            made = self._player.heads_so_far if site else []
+            own = [
+                node
+                for head in dict.fromkeys(made)
+                if (node := call.tree.nodes[head]).is_turn and node.parent is turn.parent
+            ]
+            is_own = len(own) > 1 and turn in own
+            # The file's versions grow in number, so only the record can tell which of those was meant.
+            if not is_own and (step := call.recorded(call.stood_here)):
+                call.lead_to(call.before.at(step.head), "open", is_new=False)
+                return
+            siblings = own if is_own else turn.parent.next_turns
+            if not (isinstance(by, int) and 0 <= (wanted := siblings.index(turn) + by) < len(siblings)):
+                raise LemonError(
+                    f"That turn is on branch {siblings.index(turn) + 1} of {len(siblings)}, so it cannot move by {by!r:.20}."
+                )
+            head = conversations.last_visited(call.tree, siblings[wanted], made).id
+            known = call.recorded(lambda step: step.head == head)
+            call.lead_to(call.before.at(head), "open", is_new=not known)
+
+    async def open(self, site: Site | None, conversation_id: str) -> None:
+        async with self._calls.making(site, key_of("open", str(conversation_id))) as call:
+            end = conversations.last_turn(call.tree, conversation_id)
+            # The conversation has grown since, by the calls that follow this one.
+            step = call.recorded()
+            call.lead_to(
+                call.before.at(self._player.head_for(step.head) if step else end.id), "open", is_new=not step
+            )
+
+    async def set_history(self, site: Site | None, messages: list[MessageDict]) -> None:
+        digest = fingerprint(messages)
+        async with self._calls.making(site, key_of("history", digest)) as call:
+            step = call.recorded()
+            if end := call.tree.nodes[step.head] if step else _given_here(call, digest):
+                call.lead_to(call.before.at(end.id), "open", is_new=False)
+                return
+            if messages:
+                call.refuse_if_only_replaying("no such history at this point.")
+            try:
+                start, turns = given_history(messages, call.head.id, records.new_id(), records.now())
+            except Damage as damage:
+                raise LemonError(f"A turn of this history cannot be saved: {damage}.") from None
+            is_change = bool(messages or call.head.is_turn or self._player.journal.path.exists())
+            self._player.journal.add(start, *turns)
+            call.lead_to(call.before.at(start.end), "open", is_new=is_change)
+
+    async def load(self, site: Site | None, path: Path) -> None:
+        """Copy another file's conversation into this session's own file."""
+        tree, journal = self._read(path), self._player.journal
+        loaded = position_after(tree.last_step, tree)
+        async with self._calls.making(site, key_of("load", loaded.head)) as call:
+            try:
+                journal.add(*(record for record in tree.records if isinstance(record, records.Identified)))
+            except Damage as damage:
+                raise SessionFileError(f"{path.name} conflicts with {journal.path.name}: {damage}.") from None
+            if lost := journal.blobs.take_from(source := Blobs(path), blobs_of(tree.records)):
+                self._status.notice(
+                    f"{len(lost):,} of the files in {source.folder.name} are missing or altered. "
+                    "The conversation is loaded without them."
+                )
+            call.settle_defaults(self._runtime.settings)
+            after = loaded._replace(settings=loaded.settings or call.before.settings)
+            call.lead_to(after, "open", is_new=not call.recorded())
+            # The notebook that made the file may be this one, under another name.
+            call.may_echo(tree.run_to(tree.last_step))
+            self._status.say(f"Loaded {call.head.number:,} turns from {path.name}.")
+
+    def _read(self, path: Path) -> Tree:
+        if not os.path.isfile(path):  # noqa: PTH113 (this one never raises)
+            near = suggest(path.name, (file.name for file in path.parent.glob(f"*{SUFFIX}")))
+            raise SessionFileError(f"There is no session file {str(path)!r}. {near}")
+        tree, file = read_session(path)
+        if file.torn:
+            self._status.notice(f"The last line of {path.name} is torn, and is left out.")
+        for record in () if tree.steps else upgraded(tree):
+            tree.apply(record)
+        return tree
+
+    async def compact(self, site: Site | None) -> None:
+        async with self._calls.making(site, key_of("compact")) as call:
+            await self._summaries.compact(call)
+
+    async def correct_summary(self, site: Site | None, text: str) -> None:
+        async with self._calls.making(site, key_of("summary", text)) as call:
+            self._summaries.edit(call, functools.partial(edits.correct, text=text))
+            self._status.say("The summary is corrected.")
+
+    async def undo_compaction(self, site: Site | None) -> None:
+        async with self._calls.making(site, key_of("summary")) as call:
+            self._summaries.edit(call, edits.undo)
+            self._status.say("The last compaction is undone.")
+
+
+def _given_here(call: Call, digest: str) -> Node | None:
+    """The end of the same history, if it was given at this point before."""
+    for node in reversed(call.head.children) if call.may_replay else ():
+        if isinstance(node.record, HistoryRecord) and node.record.digest == digest:
+            return call.tree.nodes.get(node.record.end)
+    return None

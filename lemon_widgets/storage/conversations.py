@@ -1,0 +1,91 @@
+"""Every branch of a session's tree, as a conversation that can be listed and opened."""
+
+import contextlib
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from lemon_widgets.errors import NotFound
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import HistoryRecord
+from lemon_widgets.storage.tree import Tree
+
+_TITLE = 60  # characters
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversation:
+    """One branch of a session's history, as `Session.list_conversations` lists it.
+
+    `id` stays the same as it grows. `title` is the start of its first message, `turns` is their number,
+    and `time` is when the last one was made, or None if the file does not say.
+    """
+
+    id: str
+    title: str
+    turns: int
+    time: datetime | None
+
+
+def conversations(tree: Tree, hidden: Set[str | None] = frozenset()) -> list[Conversation]:
+    """The latest first. A turn that was retried or edited begins another conversation."""
+    order = {key: index for index, key in enumerate(tree.nodes)}
+    firsts = [node for node in tree.nodes.values() if _begins_one(node) and node.id not in hidden]
+    ends = sorted(((first, _end_of(first, hidden)) for first in firsts), key=lambda pair: -order[pair[1].id])
+    return [_described(first, end) for first, end in ends]
+
+
+def last_turn(tree: Tree, conversation: str) -> Node:
+    first = tree.nodes.get(conversation) if isinstance(conversation, str) else None
+    if not (first and first.is_turn):
+        raise NotFound(f"There is no conversation {conversation!r:.60}. list_conversations() gives the ids.")
+    return _end_of(first)
+
+
+def last_visited(tree: Tree, node: Node, run: Sequence[str | None]) -> Node:
+    """Where the user last was, of the branches through `node`: among the heads of `run`, or else ever."""
+    below = {turn.id: turn for turn in node.descendants()}
+    if here := next((below[head] for head in reversed(run) if head in below), None):
+        return here
+    visited = next((below[step.head] for step in reversed(tree.steps.values()) if step.head in below), node)
+    while following := visited.next_turns:
+        visited = following[-1]
+    return visited
+
+
+def conversation_id(node: Node) -> str | None:
+    """The id of the oldest conversation that a turn is part of."""
+    while node.is_turn and not _begins_one(node):
+        node = node.parent
+    return node.id if node.is_turn else None
+
+
+def title_of(opening: Node) -> str:
+    """The start of a conversation's first message."""
+    words = " ".join(opening.messages[0].text[: 4 * _TITLE].split()) or "(no text)"
+    return words if len(words) <= _TITLE else f"{words[: _TITLE - 1]}…"
+
+
+def _begins_one(node: Node) -> bool:
+    return node.is_turn and (node.number == 1 or node.parent.next_turns[0] is not node)
+
+
+def _end_of(node: Node, hidden: Set[str | None] = frozenset()) -> Node:
+    while (following := node.next_turns) and following[0].id not in hidden:
+        node = following[0]
+    return node
+
+
+def _described(first: Node, end: Node) -> Conversation:
+    opening = first
+    while opening.number > 1:
+        opening = opening.parent
+    return Conversation(id=first.id or "", title=title_of(opening), turns=end.number, time=_time_of(end))
+
+
+def _time_of(node: Node) -> datetime | None:
+    start = node.start.record
+    written = node.reply.time if node.reply else start.time if isinstance(start, HistoryRecord) else None
+    with contextlib.suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(written or "").astimezone(UTC)
+    return None

@@ -1,0 +1,141 @@
+"""How a record becomes a line of a session file, and a line a checked record."""
+
+import dataclasses
+import functools
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
+
+from lemon_widgets.jsontext import decode, encode, fingerprint
+from lemon_widgets.message_dicts import fault_in
+from lemon_widgets.storage.records import (
+    SCHEMA_VERSION,
+    CompactionRecord,
+    Damage,
+    Header,
+    Record,
+    Step,
+    TurnRecord,
+    defaults_of,
+)
+
+MAX_FILE_BYTES = 1 << 30
+MAX_RECORD_BYTES = 64 << 20
+MAX_NESTING = 100
+
+_OLDEST_LOG = 3
+_KINDS = {defaults_of(kind)["type"]: kind for kind in get_args(Record)}
+
+R = TypeVar("R", Step, CompactionRecord)
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """A record as a JSON object, without the fields that hold their default."""
+    return {
+        name: value
+        for name, default in defaults_of(record.__class__).items()
+        if (value := getattr(record, name)) != default or name == "type"
+    }
+
+
+def named(record: R) -> R:
+    """The record with an id that follows from its content and the id that it had, so that making it again adds nothing."""
+    return dataclasses.replace(record, id=fingerprint(fields_of(record))[:12])
+
+
+def to_line(record: Record) -> bytes:
+    line = encode(record, default=fields_of)
+    # These three end a line in some editors and in `str.splitlines`.
+    line = line.replace(b"\xe2\x80\xa8", b"\\u2028").replace(b"\xe2\x80\xa9", b"\\u2029")
+    return line.replace(b"\xc2\x85", b"\\u0085") + b"\n"
+
+
+def parse(line: bytes) -> Any:
+    """A line's JSON. Raises `Damage` past the limits, and `ValueError` if it is not JSON."""
+    if len(line) > MAX_RECORD_BYTES:
+        raise Damage(f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB for one record")
+    try:
+        value = decode(line)
+    except RecursionError:
+        raise Damage(f"it nests deeper than the limit of {MAX_NESTING} levels") from None
+    if line.count(b"[") + line.count(b"{") > MAX_NESTING:
+        check_nesting(value)
+    return value
+
+
+def check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return
+        level = [
+            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    raise Damage(f"it nests deeper than the limit of {MAX_NESTING} levels")
+
+
+@functools.cache
+def _validator(kind: Any) -> SchemaValidator:
+    """Each is built when it is first needed, since most files hold few kinds of record."""
+    return TypeAdapter(kind).validator  # type: ignore[return-value]
+
+
+@functools.cache
+def _common() -> SchemaValidator:
+    """A long file is nearly all steps and turns of plain text, which this reads and checks in one pass."""
+    return _validator(Annotated[Step | TurnRecord, Field(discriminator="type")])
+
+
+def from_line(line: bytes, *, first: bool = False) -> Record:
+    """Raises `ValueError` if the line is not JSON, and `Damage` if it is no record."""
+    if not first and len(line) <= MAX_RECORD_BYTES:
+        try:
+            record: Record = _common().validate_json(line)
+            return record
+        except ValidationError:
+            pass
+    return _checked(line, first=first)
+
+
+def _checked(line: bytes, *, first: bool) -> Record:
+    value = parse(line)
+    name = value.get("type") if isinstance(value, dict) else None
+    if first and name != "lemon-session":
+        raise Damage("this is not the header of a session file")
+    if not (isinstance(name, str) and name in _KINDS):
+        raise Damage(f"record: its type is {name!r:.40}, not one of {', '.join(_KINDS)}")
+    try:
+        record: Record = _validator(_KINDS[name]).validate_python(value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise Damage(f"{'.'.join(map(str, [name, *problem['loc']]))}: {problem['msg']:.200}") from None
+    if isinstance(record, TurnRecord):
+        _check_messages(record.messages)
+    elif isinstance(record, Header):
+        _check_version(record.schema_version)
+    return record
+
+
+def check_readable(record: Record) -> None:
+    """Raise `Damage` if the record's line would be refused, which would make its whole file unreadable."""
+    try:
+        from_line(to_line(record))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Damage(f"it is not JSON ({error})") from None
+
+
+def _check_messages(messages: list[Any]) -> None:
+    if not messages:
+        raise Damage("turn.messages: there are none")
+    for message in messages:
+        if fault := fault_in(message):
+            raise Damage(f"a message {fault}")
+
+
+def _check_version(version: int) -> None:
+    if version > SCHEMA_VERSION:
+        raise Damage(f"schema version {version} is newer than {SCHEMA_VERSION}; upgrade lemon-widgets")
+    if version < _OLDEST_LOG:
+        raise Damage("this is not the header of a session file")

@@ -1,0 +1,132 @@
+"""The bytes of a session file: reading its lines, noticing other writers, and appending."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from lemon_widgets.errors import SessionFileError
+from lemon_widgets.storage.lines import MAX_FILE_BYTES, MAX_RECORD_BYTES, from_line
+from lemon_widgets.storage.records import SCHEMA_VERSION, Damage, Header, Record
+
+_TAIL = 256
+_CONFLICT = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+_HEADER_START = b'{"type": "lemon-session"'
+
+
+class LogFile:
+    """A position in a file. Reading never changes the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.line = 0
+        self.torn = b""
+        self.version = 0  # that of the newest header, or 0 before there is one
+        self._offset = 0
+        self._tail = b""
+        self._stamp: tuple[int, int, int] | None = None
+
+    def damaged(self, cause: object) -> SessionFileError:
+        return SessionFileError(
+            f"{self.path.name}, line {self.line}: {cause}. The file is untouched; mend it or move it away."
+        )
+
+    def _look(self) -> tuple[int, int, int] | None:
+        try:
+            status = self.path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def changed(self) -> bool:
+        return self._look() != self._stamp
+
+    def only_grew(self) -> bool:
+        """Whether what was read is still there, with more after it."""
+        now = self._look()
+        if not (now and self._stamp and now[0] == self._stamp[0] and now[1] > self._stamp[1]):
+            return False
+        with self.path.open("rb") as file:
+            file.seek(self._offset - len(self._tail))
+            return file.read(len(self._tail)) == self._tail
+
+    def read_on(self) -> Iterator[Record]:
+        """The records after the position, checked. `line` is the number of the one just yielded."""
+        stamp, self.torn = self._look(), b""
+        if stamp and stamp[1] > MAX_FILE_BYTES:
+            limit = MAX_FILE_BYTES >> 20
+            raise SessionFileError(
+                f"{self.path.name} is larger than the limit of {limit:,} MiB for a session."
+            )
+        if stamp:
+            with self.path.open("rb", buffering=1 << 18) as file:
+                yield from self._records(file)
+                file.seek(max(0, self._offset - _TAIL))
+                self._tail = file.read(min(self._offset, _TAIL))
+        self._stamp = stamp
+
+    def _records(self, file: BinaryIO) -> Iterator[Record]:
+        file.seek(self._offset)
+        while whole := file.readline(MAX_RECORD_BYTES + 1):
+            self.line += 1
+            line = whole if self._offset else whole.removeprefix(codecs.BOM_UTF8)
+            try:
+                if line and not line.isspace():
+                    record = from_line(line, first=not self.version)
+                    if type(record) is Header:
+                        self.version = max(self.version, record.schema_version)
+                    yield record
+            except Damage as damage:
+                raise self.damaged(damage) from None
+            except ValueError as error:
+                self._set_aside(line, file, error)
+                return
+            self._offset += len(whole)
+
+    def _set_aside(self, line: bytes, file: BinaryIO, error: ValueError) -> None:
+        """Take a line that is not JSON as one that a dying process left half written, if it can be."""
+        if line.startswith(_CONFLICT):
+            raise self.damaged("this is a merge-conflict mark from git")
+        start = line.strip().rstrip(b"\0")
+        ours = (
+            start[:1] in (b"{", b"")
+            if self.version
+            else _HEADER_START.startswith(start[: len(_HEADER_START)])
+        )
+        rest = file.read(MAX_RECORD_BYTES)
+        # A whole line with a typing mistake, or one that more follows, was not cut short.
+        whole = line.endswith((b"}\n", b"}\r\n")) or getattr(error, "msg", "") == "Extra data"
+        if not ours or whole or rest.strip():
+            kind = "UTF-8 text" if isinstance(error, UnicodeError) else "a JSON record"
+            raise self.damaged(f"this is not {kind} ({getattr(error, 'msg', None) or error})")
+        self.torn = line + rest
+        self.line -= 1
+
+    def append(self, data: bytes) -> None:
+        """Add whole lines, or nothing. The caller holds the lock, has read to the end, and gives a header if one is due."""
+        if self._offset + len(data) > MAX_FILE_BYTES:
+            raise OSError(f"it has reached the limit of {MAX_FILE_BYTES >> 20:,} MiB")
+        if self._tail.removeprefix(codecs.BOM_UTF8) and not self._tail.endswith(b"\n"):
+            data = b"\n" + data
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("ab", buffering=0) as file:
+            if self.torn:
+                with self.path.with_name(self.path.name + ".torn").open("ab") as aside:
+                    aside.write(self.torn + b"\n")
+                file.truncate(self._offset)
+                self.torn = b""
+            try:
+                left = memoryview(data)
+                while left:
+                    left = left[file.write(left) :]
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(self._offset)
+                raise
+            finally:
+                self._stamp = self._look()
+        self._offset += len(data)
+        self.line += data.count(b"\n")
+        self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
+        self.version = SCHEMA_VERSION

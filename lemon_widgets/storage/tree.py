@@ -1,0 +1,153 @@
+"""The conversation tree, and all else that a list of records adds up to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from lemon_widgets.errors import PresetError
+from lemon_widgets.presets.preset import Preset, as_data
+from lemon_widgets.presets.settings import Settings, shareable, short_name
+from lemon_widgets.storage import records
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import Damage, Record, Step
+
+
+class Tree:
+    def __init__(self) -> None:
+        self.root = Node(None, None)
+        self.records: list[Record] = []
+        self.by_id: dict[str, records.Identified] = {}
+        self.nodes: dict[str | None, Node] = {None: self.root}
+        self.settings: dict[str, Settings] = {}
+        self.summaries: dict[str, records.Summary] = {}
+        self.summaries_for: dict[str | None, records.Summary] = {}  # by their key
+        self.compactions: list[records.CompactionRecord] = []
+        self.undos: list[records.Undo] = []
+        # For each edit of the summary, the turns that were asked right after it.
+        self.edited: dict[str, list[Node]] = defaultdict(list)
+        self.runs: dict[str, list[records.AnswerRecord]] = defaultdict(list)
+        self.vectors: list[records.VectorsRecord] = []
+        self.media: list[records.MediaRecord] = []
+        # In the order in which they were last recorded. The last of all ends the saved run.
+        self.steps: dict[str, Step] = {}
+        self.clicks: list[Step] = []
+        self.withdrawn: set[str] = set()
+        self.defaults: Settings | None = None
+        self.headers: list[records.Header] = []
+        self._handlers: dict[str, Callable[[Any], object]] = {
+            "turn": self._on_turn,
+            "history": self._on_node,
+            "step": self._on_step,
+            "settings": self._on_settings,
+            "summary": self._on_summary,
+            "compaction": self._on_compaction,
+            "undo": self.undos.append,
+            "run": self._on_run,
+            "schema": lambda _record: None,  # it is looked up in `by_id`
+            "vectors": self.vectors.append,
+            "media": self.media.append,
+            "defaults": self._on_defaults,
+            "withdrawal": lambda record: self.withdrawn.add(record.call),
+            "state": self._on_state,
+            "lemon-session": self.headers.append,
+        }
+
+    @property
+    def last_step(self) -> Step | None:
+        return next(reversed(self.steps.values()), None)
+
+    def run_to(self, step: Step | None) -> list[Step]:
+        """The steps that led to `step`, and itself."""
+        steps = []
+        while step:
+            steps.append(step)
+            step = self.steps[step.after] if step.after else None
+        return steps[::-1]
+
+    def apply(self, record: Record) -> bool:
+        """Add a checked record, unless it is here already. Raises `Damage` if it refers to nothing."""
+        key = None if type(record) is Step else getattr(record, "id", None)
+        if key in self.by_id:
+            # A shared copy begins at its last `history` record, which then has no parent.
+            if self.by_id[key] != record and record.type not in ("settings", "history"):
+                raise Damage(f"another record has the id {key!r:.40}")
+            return False
+        try:
+            self._handlers[record.type](record)
+        except KeyError as missing:
+            raise Damage(f"it refers to {missing!s:.40}, which no earlier line defines") from None
+        if key is not None:
+            self.by_id[key] = record  # type: ignore[assignment]
+        self.records.append(record)
+        return True
+
+    def _on_node(self, record: records.TurnRecord | records.HistoryRecord) -> Node:
+        parent = self.nodes[record.parent]
+        node = self.nodes[record.id] = Node(record, parent)
+        parent.children.append(node)
+        return node
+
+    def _on_turn(self, record: records.TurnRecord) -> None:
+        if reply := record.reply:
+            _ = self.settings[reply.settings], self.settings[reply.next_settings or reply.settings]
+        node = self._on_node(record)
+        for edit in reply.edits if reply else ():
+            self.edited[edit].append(node)
+
+    def _on_step(self, step: Step) -> None:
+        _ = self.nodes[step.head], step.after and self.steps[step.after]
+        _ = step.settings and self.settings[step.settings]
+        # A run that returns to a step records it again. The first record stands, so no run can be a ring.
+        self.steps[step.id] = self.steps.pop(step.id, step)
+        if step.click:
+            self.clicks.append(step)
+
+    def _on_settings(self, record: records.SettingsRecord) -> None:
+        try:
+            preset, withheld = shareable(Preset(**record.preset))
+        except PresetError as error:
+            raise Damage(str(error)) from None
+        self.settings[record.id] = Settings(
+            record.model, preset, (*withheld, *record.withheld), record.effect
+        )
+
+    def _on_defaults(self, record: records.Defaults) -> None:
+        self.defaults = self.settings[record.settings]
+
+    def _on_state(self, record: records.State) -> None:
+        _ = self.nodes[record.head or None], record.settings and self.settings[record.settings]
+
+    def _on_summary(self, record: records.Summary) -> None:
+        if self.nodes[record.first].depth > self.nodes[record.last].depth:
+            raise Damage("its last turn comes before its first")
+        self.summaries[record.id] = self.summaries_for[record.key] = record
+
+    def _on_compaction(self, record: records.CompactionRecord) -> None:
+        _ = [self.nodes[key] for key in (record.at, record.through, record.stubs_through)]
+        _ = [self.summaries[key] for key in record.summaries]
+        self.compactions.append(record)
+
+    def _on_run(self, record: records.AnswerRecord) -> None:
+        _ = self.settings[record.settings]
+        self.runs[record.key].append(record)
+
+    def records_of(self, nodes: Iterable[Node]) -> Iterator[records.Identified]:
+        """The records of some nodes, each after the settings that it needs."""
+        for node in nodes:
+            if reply := node.reply:
+                yield from (self.by_id[key] for key in (reply.settings, reply.next_settings) if key)
+                yield from [self.by_id[reply.schema]] if reply.schema in self.by_id else ()
+            if node.record:
+                yield node.record
+
+
+def settings_record(settings: Settings) -> records.SettingsRecord:
+    preset, withheld = shareable(settings.preset)
+    left_out = (*withheld, *settings.withheld)
+    return records.SettingsRecord(
+        id=settings.id,
+        model=settings.model and short_name(settings.model),
+        preset=as_data(preset),
+        withheld=left_out,
+        effect=settings.effect if left_out else None,
+    )

@@ -1,0 +1,1 @@
+"""`map`: a prompt over the rows of a table."""

@@ -1,0 +1,87 @@
+"""`map`: a table's rows as requests, and their replies as new columns."""
+
+from typing import Any
+
+from lemon_widgets.errors import LemonError
+from lemon_widgets.generation.schema import Structure
+from lemon_widgets.runner.item import Asked, Item
+from lemon_widgets.tables.columns import TEXT, Column, kind_of
+from lemon_widgets.tables.template import Prompts
+
+
+class Mapping:
+    """Making one checks all that can be checked before the first request."""
+
+    def __init__(self, table: Any, prompt: str, structure: Structure | None, into: str) -> None:
+        if not (isinstance(into, str) and into):
+            raise LemonError(f"into is the name of the new column, not {into!r:.60}.")
+        self._prompts, self.structure, self._into = Prompts(table, prompt), structure, into
+        self._kind = kind_of(structure.plain_schema, structure.plain_schema) if structure else TEXT
+        self._has_fields = self._kind.name == "object"
+        self.notices: list[str] = []
+        taken = set(self._prompts.table.names)
+        if not self._has_fields and into in taken:
+            raise LemonError(f"The table has a column {into!r} already. Name the new one with into=.")
+        self._names = [self._free(name, taken) for name in (self._kind.inner if self._has_fields else [into])]
+        self._error = self._free("error", taken)
+
+    def _free(self, name: str, taken: set[str]) -> str:
+        """A name for a new column. No column of the user's is ever replaced."""
+        free = f"{self._into}_{name}" if name in taken else name
+        if free in taken:
+            raise LemonError(
+                f"The columns {name!r} and {free!r} are both taken. Choose another prefix with into=."
+            )
+        if free != name:
+            self.notices.append(f"The name {name!r} is taken, so the new column is {free!r}.")
+        taken.add(free)
+        return free
+
+    @property
+    def prompts(self) -> list[Asked]:
+        """Equal rows are asked once."""
+        return list(dict.fromkeys(text for text in self._prompts.texts if isinstance(text, Asked)))
+
+    def saved(self, items: list[Item]) -> str:
+        """A sentence for a run that has ended early."""
+        good = {item.asked for item in items if item.run and not item.error}
+        count, total = sum(text in good for text in self._prompts.texts), len(self._prompts.texts)
+        return f"{count:,} of {total:,} rows are saved. Run this again to go on, or add saved_only=True for the table so far."
+
+    def table(self, items: list[Item]) -> tuple[Any, list[str]]:
+        """The new table, and what must be said of it."""
+        by_prompt = {item.asked: self._cells(item) for item in items}
+        rows = [
+            by_prompt[text] if isinstance(text, Asked) else (None, str(text)) for text in self._prompts.texts
+        ]
+        values, errors = [value for value, _ in rows], [error for _, error in rows]
+        if self._has_fields:
+            fields = [
+                Column(kind, [value and value[name] for value in values])
+                for name, kind in self._kind.inner.items()
+            ]
+        else:
+            fields = [Column(self._kind, values)]
+        columns = dict(zip(self._names, fields, strict=True)) | {
+            self._error: Column(TEXT, list(map(TEXT.typed, errors)))
+        }
+        notices = list(self.notices)
+        if failed := len(errors) - errors.count(None):
+            notices.append(
+                f"No result for {failed:,} of {len(rows):,} rows. The column {self._error!r} says why."
+            )
+        if cut := sum(item.run.finish_reason == "length" for item in items if item.run and not item.error):
+            notices.append(
+                f"Cut off by max_tokens or the end of the window: {cut:,} of {len(items):,} replies."
+            )
+        return self._prompts.table.extended(columns), notices
+
+    def _cells(self, item: Item) -> tuple[Any, str | None]:
+        if item.error or not item.run:
+            return None, str(item.error or "Not asked yet.")
+        try:
+            return self._kind.typed(
+                self.structure.plain(item.parsed) if self.structure else item.run.text
+            ), None
+        except (ValueError, OverflowError, TypeError, AttributeError) as error:
+            return None, f"The reply does not fit its column ({error}). It was: {item.run.text:.500}"

@@ -1,0 +1,196 @@
+"""What the user did in the panels lasts through a restart and Run All."""
+
+import pytest
+
+from tests.replay.notebooks.conftest import ASKED, SETUP, ask, notebook, run
+
+STATE = f"print([{ASKED}, s.get_history()[-1:], s.model, s.preset, s.get_enabled_tools()])"
+QUICKSTART = notebook("a", terse="s.change_preset('Code')\ns.set_enabled_tools(['f'])", b=ask("b"))
+
+
+@pytest.mark.parametrize(
+    "click",
+    [
+        "s.change_preset('Quick Chat')",
+        "s.select_model('smol-b')",
+        "s.set_enabled_tools([])",
+        "s.change_preset(s.preset.replace(mcp_server_ids=['lemonade']))",
+        "s.edit(0, 'Edited')",
+        "s.retry(); s.edit(-1, 'Edited'); s.switch_branch(-1, -2)",
+        "s.new_conversation()",
+        "s.new_conversation(); s.chat('x'); s.open_conversation(s.list_conversations()[1].id); s.undo()",
+        "s.compact(); s.correct_summary('Mine'); s.chat('x')",
+    ],
+)
+def test_run_all_ends_as_the_user_left_it(folder, server, nowhere, click):
+    folder.save(QUICKSTART)
+    with folder.kernel() as kernel:
+        first = run(kernel, QUICKSTART)
+        kernel.click(click)
+        left = kernel.click(STATE).printed
+    saved = folder.file.read_bytes()
+    with folder.kernel(nowhere) as kernel:
+        again = run(kernel, QUICKSTART)
+        assert kernel.click(STATE).printed == left
+    assert [ran.printed for ran in again.values()] == [ran.printed for ran in first.values()]
+    assert ("Played again from the panel" in again["b"].markdown, folder.file.read_bytes()) == (True, saved)
+
+
+def test_a_notebook_with_no_message_keeps_its_panel(folder, nowhere):
+    cells = notebook(preset="s.change_preset('Code')", shown=STATE)
+    folder.save(cells)
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.chat('x'); s.change_preset(hot); s.chat('y')")
+        left = kernel.click(STATE).printed
+    saved = folder.file.read_bytes()
+    assert (folder.run_all(cells, url=nowhere)["shown"].printed, folder.file.read_bytes()) == (left, saved)
+
+
+def test_a_ticked_tool_asks_the_cell_again_and_stays_before_it(folder, server, nowhere):
+    cells = notebook("a", "b", setup=SETUP + "\ns.add_tool(lw.Tool(name='f', function=str))")
+    folder.save(cells)
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.set_enabled_tools(['f'])")
+        ticked = run(kernel, cells, "b")["b"].printed
+    assert server.asked[ticked.strip()]["tools"][-1]["function"]["name"] == "f"
+    assert (folder.run_all(cells, url=nowhere)["b"].printed, len(server.chats)) == (ticked, 3)
+
+
+def test_a_preset_cell_run_again_overrules_a_click(folder):
+    folder.save(cells := notebook(preset="s.change_preset('Code')", a=ask("a"), name="print(s.preset.name)"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.change_preset(hot)")
+        run(kernel, cells, "preset")
+    assert folder.run_all(cells)["name"].printed == "Code\n"
+
+
+def test_a_new_argument_beats_what_was_clicked_before_the_first_call(folder):
+    with folder.kernel() as kernel:
+        kernel.run(SETUP, "setup")
+        kernel.click("s.change_preset(hot); s.chat('x')")
+    setup = SETUP.replace("Session()", "Session(preset='Code')")
+    for _ in range(2):
+        assert (
+            folder.run_all(notebook(a="print(s.chat('a').preset_name)", setup=setup))["a"].printed == "Code\n"
+        )
+
+
+def test_editing_a_cell_by_hand_leaves_the_typed_messages_on_the_old_branch(folder, server):
+    with folder.kernel() as kernel:
+        run(kernel, notebook("a"))
+        kernel.click("s.chat('Typed')")
+        assert "2 turns have left" in kernel.run(ask("A"), "a").markdown
+    ran = folder.run_all(
+        notebook(a=ask("A"), shown=f"print({ASKED}, [c.turns for c in s.list_conversations()])")
+    )
+    assert (ran["shown"].printed, len(server.chats)) == ("['A'] [1, 2]\n", 3)
+
+
+def test_a_ticked_server_follows_an_edited_preset(folder):
+    def cells(temperature):
+        return notebook(
+            preset=f"s.change_preset(hot.replace(temperature={temperature}))",
+            a=ask("a"),
+            shown="print(s.preset)",
+        )
+
+    folder.save(cells(0))
+    with folder.kernel() as kernel:
+        run(kernel, cells(0))
+        kernel.click("s.change_preset(s.preset.replace(mcp_server_ids=['lemonade']))")
+    assert "'temperature': 1.0}, mcp_server_ids=['lemonade']" in folder.run_all(cells(1))["shown"].printed
+
+
+@pytest.mark.parametrize(
+    ("click", "edited", "asked"),
+    [
+        ("s.undo()", notebook("a"), ["a"]),
+        ("s.edit(-1, 'B')", notebook("a"), ["a"]),
+        ("s.edit(0, 'A')", notebook("a", "x", "b"), ["A"]),
+        ("s.edit(-1, 'B')", notebook("a", b=ask("Edited in the cell")), ["a", "B"]),
+        ("s.retry()", notebook("x", "a", "b"), ["x", "a", "b"]),
+    ],
+)
+def test_a_click_on_a_turn_never_hits_another(folder, click, edited, asked):
+    folder.save(cells := notebook("a", "b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click(click)
+    assert folder.run_all(edited | {"shown": f"print({ASKED})"})["shown"].printed == f"{asked}\n"
+
+
+def test_clicks_outlast_their_cell_whichever_was_saved_last(folder):
+    folder.save(cells := notebook("a", "b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.chat('Typed')")
+        folder.save(cells := notebook("a", shown=f"print({ASKED}, s.preset.name)"))
+        kernel.click("s.change_preset(hot)")
+    assert folder.run_all(cells, save=False)["shown"].printed == "['a', 'Typed'] Hot\n"
+
+
+def test_clicks_follow_a_cell_that_fails_after_its_calls(folder):
+    folder.save(cells := notebook(a="s.chat('a'); s.open_conversation('nope')"))
+    for clicks in ("s.chat('Typed')", "pass"):
+        with folder.kernel() as kernel:
+            assert [bool(kernel.execute(code, key).error) for key, code in cells.items()] == [False, True]
+            assert kernel.click(f"print({ASKED}); {clicks}").printed == (
+                "['a', 'Typed']\n" if clicks == "pass" else "['a']\n"
+            )
+
+
+@pytest.mark.parametrize(("later", "in_force"), [("click", "Hot"), ("cell", "Code")])
+def test_the_panel_after_only_the_setup_cells(folder, server, later, in_force):
+    cells = notebook(
+        preset="s.change_preset('Code')",
+        a=ask("a"),
+        last="s.change_preset(hot)" * (later == "cell") or "pass",
+    )
+    folder.save(cells)
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.change_preset(hot)")
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "preset")
+        assert kernel.click("print(s.chat('Typed').preset_name)").printed == f"{in_force}\n"
+    assert (folder.run_all(cells | {"shown": f"print({ASKED})"})["shown"].printed, len(server.chats)) == (
+        "['a', 'Typed']\n",
+        2,
+    )
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"], ids=["no blank line", "blank line"])
+@pytest.mark.parametrize("order", [("a", "b", "half"), ("half", "b", "a")], ids=["below", "above"])
+def test_a_click_follows_the_second_half_of_a_split_cell_wherever_that_is(folder, gap, order):
+    folder.save(cells := notebook(a=ask("a") + gap + ask("half"), b=ask("b")))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "a")
+        kernel.click("s.chat('Typed')")
+        run(kernel, cells, "b")
+    asked = list(order)
+    asked.insert(order.index("half") + 1, "Typed")
+    assert folder.run_all(notebook(*order, shown=f"print({ASKED})"))["shown"].printed == f"{asked}\n"
+
+
+def test_a_click_stays_with_its_edited_cell_when_a_new_cell_ends_as_that_did(folder):
+    folder.save(cells := notebook(a="r = s.chat('a')\nprint(r.text)", b=ask("b")))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "a")
+        kernel.click("s.chat('Typed')")
+        run(kernel, cells, "b")
+    cells |= {"a": cells["a"] + "\nprint(r.usage)", "new": "r = s.chat('new')\nprint(r.text)"}
+    ran = folder.run_all(cells | {"shown": f"print({ASKED})"})
+    assert ran["shown"].printed == "['a', 'Typed', 'b', 'new']\n"
+
+
+def test_a_click_follows_the_second_of_two_halves_that_end_alike(folder):
+    halves = {name: f"r = s.chat({name!r})\nprint(r.text)" for name in ("a", "half")}
+    folder.save(cells := notebook(a="\n".join(halves.values())))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.chat('Typed')")
+    ran = folder.run_all(notebook(**halves, shown=f"print({ASKED})"))
+    assert ran["shown"].printed == "['a', 'half', 'Typed']\n"
