@@ -10,6 +10,7 @@ export interface State {
   chat?: Chat;
   live?: Live;
   trial?: Trial;
+  lapsed?: { key: string; words: string }[];
   columns?: { name: string; running: boolean }[];
 }
 

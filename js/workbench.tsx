@@ -3,6 +3,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { ChatPane } from "./chat/ChatPane";
 import { TrialView, useTrial } from "./chat/TrialView";
 import { Header } from "./header/Header";
+import { Lapsed } from "./header/Lapsed";
 import { StatusLine } from "./header/StatusLine";
 import type { Comm } from "./kernel/link";
 import { mount } from "./kernel/mount";
@@ -59,6 +60,7 @@ function Workbench() {
           </div>
         )}
       </div>
+      <Lapsed link={link} />
       <StatusLine link={link} problem={model?.problem} />
     </div>
   );

@@ -17,10 +17,12 @@ from lemon_widgets.errors import (
     InvalidReply,
     LemonError,
     LemonWarning,
+    NotFound,
     PresetError,
     PromptTooLarge,
     ReplayMiss,
     ServerError,
+    SessionFileError,
 )
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.diff import Change, Diff, classify_preset_change
@@ -57,6 +59,7 @@ __all__ = [
     "LemonError",
     "LemonWarning",
     "ModelPanel",
+    "NotFound",
     "Preset",
     "PresetError",
     "PresetPanel",
@@ -66,6 +69,7 @@ __all__ = [
     "Row",
     "ServerError",
     "Session",
+    "SessionFileError",
     "SessionPanel",
     "Tool",
     "ToolsPanel",

@@ -7,6 +7,8 @@ LemonError
 ├── ServerError
 │   ├── Unreachable
 │   ├── Overflow           the prompt is larger than the window
+│   ├── CacheFull          other requests leave no room for a prompt that fits
+│   ├── KeyRefused
 │   └── ToolsRefused
 ├── SessionFileError
 ├── Stopped                Stop ended the work before it had a result
@@ -20,11 +22,16 @@ import traceback
 from collections.abc import Iterable
 from typing import ClassVar
 
+from lemon_widgets.redaction import redacted
+
 
 class LemonError(Exception):
     """The root of every error that the library raises on purpose."""
 
     code: ClassVar[str] = "error"
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(redacted(message))
 
     def _render_traceback_(self) -> list[str]:
         return brief_report(self)
@@ -54,16 +61,43 @@ class ServerError(LemonError):
         self.status = status
         self.retry_after = retry_after
 
+    @property
+    def is_busy(self) -> bool:
+        return self.status in (429, 503)
+
 
 class Unreachable(ServerError):
     pass
 
 
 class Overflow(ServerError):
-    def __init__(self, message: str, *, window: int | None = None, prompt_tokens: int | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        window: int | None = None,
+        prompt_tokens: int | None = None,
+        is_shared: bool = False,
+    ) -> None:
         super().__init__(message)
         self.window = window
         self.prompt_tokens = prompt_tokens
+        # What is full is a cache that other requests use too.
+        self.is_shared = is_shared
+
+
+class CacheFull(ServerError):
+    @property
+    def is_busy(self) -> bool:
+        return True
+
+
+class KeyRefused(ServerError):
+    """`said` is the server's own answer, which may repeat the key, and so is never shown."""
+
+    def __init__(self, message: str, *, status: int | None = None, said: str = "") -> None:
+        super().__init__(message, status=status)
+        self.said = said
 
 
 class ToolsRefused(ServerError):

@@ -3,14 +3,7 @@
 from typing import NamedTuple
 
 from lemon_widgets.logprobs import Token
-from lemon_widgets.messages import Prompt, Usage
-
-
-class Began(NamedTuple):
-    """The server has taken `prompt`. Whatever came before this belongs to a try that was given up."""
-
-    prompt: Prompt
-    sent_at: float
+from lemon_widgets.messages import Usage
 
 
 class TextPiece(NamedTuple):
@@ -54,4 +47,4 @@ class Timed(NamedTuple):
     tokens_per_second: float
 
 
-Event = Began | TextPiece | ReasoningPiece | CallPiece | Weighed | Ended | Counted | Cached | Timed
+Event = TextPiece | ReasoningPiece | CallPiece | Weighed | Ended | Counted | Cached | Timed

@@ -1,5 +1,6 @@
 """JSON as the files and the wire carry it, and short digests of JSON values."""
 
+import dataclasses
 import hashlib
 import json
 from typing import Any
@@ -9,11 +10,7 @@ from pydantic_core import from_json
 
 def encode(value: Any, **options: Any) -> bytes:
     """Readable UTF-8 JSON. Half a surrogate pair, which UTF-8 cannot hold, becomes a JSON escape."""
-    text = json.dumps(value, ensure_ascii=False, **options)
-    try:
-        return text.encode()
-    except UnicodeEncodeError:  # pairs are joined, so that a digest is the same after the text was read back
-        return joined(text).encode("utf-8", "backslashreplace")
+    return json.dumps(value, ensure_ascii=False, **options).encode("utf-8", "backslashreplace")
 
 
 def decode(data: str | bytes) -> Any:
@@ -24,16 +21,19 @@ def decode(data: str | bytes) -> Any:
         return json.loads(data.decode() if isinstance(data, bytes) else data)
 
 
-def joined(text: str) -> str:
-    """The text with the two halves of each surrogate pair made one character, as reading JSON makes them."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+def decode_mended(data: bytes) -> Any:
+    """`decode`, with every text mended. A stream's pieces must not be, since a pair may lie across two."""
+    try:
+        return from_json(data)
+    except ValueError:
+        return json.loads(mended(json.dumps(json.loads(data.decode()), ensure_ascii=False)))
 
 
 def mended(text: str) -> str:
-    """`joined`, with U+FFFD for a half that is alone. Such a half cannot be printed or sent to a browser."""
+    """The text with U+FFFD for half a surrogate pair, which cannot be printed or sent. Text is mended where it enters."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def fingerprint(value: Any) -> str:
-    """A short digest of a JSON value that ignores key order."""
-    return hashlib.sha256(encode(value, sort_keys=True)).hexdigest()[:16]
+def fingerprint(value: Any, *, ordered: bool = False) -> str:
+    """A short digest of a JSON value. The order of keys counts only with `ordered`."""
+    return hashlib.sha256(encode(value, sort_keys=not ordered, default=dataclasses.asdict)).hexdigest()[:16]

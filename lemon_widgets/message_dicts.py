@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 from lemon_widgets.errors import LemonError
+from lemon_widgets.jsontext import mended
 from lemon_widgets.messages import (
     Attachment,
     AttachmentKind,
@@ -136,7 +137,7 @@ def checked_copy(messages: Iterable[Any] | None) -> tuple[list[MessageDict], int
     if messages and (isinstance(messages, str | Mapping) or not isinstance(messages, Iterable)):
         raise LemonError('A history is a list of messages, such as [{"role": "user", "content": "Hi"}].')
     try:
-        copies = json.loads(json.dumps(list(messages or ()), allow_nan=False))
+        copies = json.loads(mended(json.dumps(list(messages or ()), allow_nan=False, ensure_ascii=False)))
     except (TypeError, ValueError, RecursionError) as error:
         raise LemonError(f"A history holds only JSON values: {error}") from None
     kept = []

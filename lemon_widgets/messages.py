@@ -108,6 +108,10 @@ class Attachment:
         return self.kind not in ("image", "audio")
 
     @property
+    def is_sent_whole(self) -> bool:
+        return not self.is_text or bool(self.sent and not self.part)
+
+    @property
     def mark(self) -> str:
         return f"[{self.name}]"
 

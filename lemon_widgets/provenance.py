@@ -6,6 +6,9 @@ from datetime import datetime
 from pathlib import PureWindowsPath
 from typing import Any
 
+from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.redaction import is_path, without_home
+
 _HUB_NAME = re.compile(r"\w[\w.-]*/(?![\w.-]*\.gguf)[\w.-]+(:[\w.-]+)?")
 _IS_PATH = re.compile(r"[/\\~.]|[A-Za-z]:[/\\]")
 _QUANTIZATION = re.compile(
@@ -21,16 +24,23 @@ class ModelIdentity:
     digest: str | None = None
     quantization: str | None = None
     size: int | None = None
+    # A digest of the checkpoint's folder, since two checkpoints can have one name and one size.
+    folder: str | None = None
 
     def completed_by(self, other: "ModelIdentity") -> "ModelIdentity":
         return ModelIdentity(
             **{f.name: getattr(self, f.name) or getattr(other, f.name) for f in fields(self)}
         )
 
+    def has_weights_of(self, other: "ModelIdentity") -> bool:
+        """Whether both sides show their weights, and those are the same."""
+        return bool(self.digest and other.digest) and not self.other_weights(other)
+
     def other_weights(self, now: "ModelIdentity") -> list[str]:
         """How the weights differ, as far as both sides tell."""
         pairs = (
-            (name, getattr(self, name), getattr(now, name)) for name in ("digest", "quantization", "size")
+            (name, getattr(self, name), getattr(now, name))
+            for name in ("digest", "quantization", "size", "folder")
         )
         return [
             f"{name} {_short(old)} → {_short(new)}" for name, old, new in pairs if old and new and old != new
@@ -59,7 +69,9 @@ class Provenance:
             when = None
         return cls(
             server=model_identity.server,
-            model=PureWindowsPath(model).name if model and _IS_PATH.match(model) else model or "",
+            model=PureWindowsPath(model).name
+            if model and _IS_PATH.match(model)
+            else (model or "").partition("#")[0],
             digest=model_identity.digest,
             quantization=model_identity.quantization,
             time=when,
@@ -69,7 +81,9 @@ class Provenance:
 def weights_in(entry: dict[str, Any]) -> ModelIdentity:
     """What a server's description of a model says of its weights, without any folder or address."""
     checkpoint = _text(entry, "checkpoint") or _text(entry, "model_path") or _text(entry, "root")
+    folder = None
     if checkpoint and not _HUB_NAME.fullmatch(checkpoint):
+        folder = fingerprint(without_home(checkpoint))[:6] if is_path(checkpoint) else None
         checkpoint = PureWindowsPath(checkpoint.partition("?")[0]).name
     named = _QUANTIZATION.search(checkpoint or "")
     meta = entry.get("meta")
@@ -81,6 +95,7 @@ def weights_in(entry: dict[str, Any]) -> ModelIdentity:
         or _text(entry.get("quantization"), "name")
         or (named[0].upper() if named else None),
         size=size if isinstance(size, int) else None,
+        folder=folder,
     )
 
 

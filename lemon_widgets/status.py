@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from lemon_widgets.redaction import redacted
+
 # The list that collects notices for the cell whose call is running, if a cell made the call.
 audience: ContextVar[list[str] | None] = ContextVar("audience", default=None)
 
@@ -58,6 +60,7 @@ class Status:
 
     def notice(self, text: str, *, once: bool = False) -> None:
         """Tell the user something that is not an error, and that they must not miss."""
+        text = redacted(text)
         if once and text in self.notices:
             return
         self.notices.append(text)

@@ -47,7 +47,10 @@ def _own_environment(nowhere):
 
 
 @pytest.fixture(autouse=True)
-def _scratch_folder(tmp_path, monkeypatch):
+def _scratch_folder(request, tmp_path, tmp_path_factory, monkeypatch):
+    """Only the engine's tests use the developer's cache, for the downloads."""
+    if not request.node.get_closest_marker("engine"):
+        monkeypatch.setenv("LEMON_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.chdir(tmp_path)
 
 

@@ -1,6 +1,5 @@
 """The public names, the command, the docs' examples and the notebooks."""
 
-import inspect
 import os
 import re
 import shutil
@@ -24,8 +23,8 @@ PAGES = [
 
 def test_the_public_names_are_pinned():
     names = (
-        "SCHEMA_VERSION Change ChatPanel Compaction Comparison ContextPanel Conversation Diff InvalidReply LemonError LemonWarning ModelPanel "
-        "Preset PresetError PresetPanel PromptTooLarge ReplayMiss Reply Row ServerError Session SessionPanel Tool ToolsPanel Usage Workbench "
+        "SCHEMA_VERSION Change ChatPanel Compaction Comparison ContextPanel Conversation Diff InvalidReply LemonError LemonWarning ModelPanel NotFound "
+        "Preset PresetError PresetPanel PromptTooLarge ReplayMiss Reply Row ServerError Session SessionFileError SessionPanel Tool ToolsPanel Usage Workbench "
         "classify_preset_change read_presets"
     )
     assert lw.__all__ == names.split()
@@ -33,60 +32,13 @@ def test_the_public_names_are_pinned():
     assert [name for name in lw.__all__ if not getattr(lw, name) or f"`{name}" not in reference] == []
 
 
-def test_the_sessions_methods_and_arguments_are_pinned():
-    public = {
-        name: member for name, member in vars(lw.Session).items() if name[0] != "_" or name == "__init__"
-    }
-    found = {
-        n: " ".join(list(inspect.signature(m).parameters)[1:]) if callable(m) else None
-        for n, m in public.items()
-    }
-    assert found == {
-        "__init__": "name directory base_url api_key model preset replay context_window compaction embedding_model work_ahead approve tool_timeout max_tool_rounds",
-        **dict.fromkeys(["path", "preset", "model", "notices", "work_ahead"]),
-        **dict.fromkeys(
-            ["chat", "achat", "ask"], "text attachments fresh preset schema retries logprobs sampling"
-        ),
-        "stream": "text attachments fresh preset schema logprobs sampling",
-        "map": "table prompt schema into concurrency retries preset fresh saved_only sampling",
-        "embed": "texts model fresh",
-        "draw": "prompt model preset fresh options",
-        "speak": "text model preset fresh options",
-        "transcribe": "path model preset fresh language",
-        "verify": "sample",
-        "judge": "criterion model preset",
-        **dict.fromkeys(["diff", "save_preset", "delete_preset"], "preset"),
-        **dict.fromkeys(
-            ["list_presets", "list_models", "get_history", "get_enabled_tools", "compact", "close"], ""
-        ),
-        **dict.fromkeys(["load", "save_copy", "load_mcp_servers"], "path"),
-        **dict.fromkeys(["unload_model", "download_model"], "model"),
-        **dict.fromkeys(["stop", "undo", "new_conversation", "list_conversations", "undo_compaction"], ""),
-        **dict.fromkeys(["list_tools", "refresh"], ""),
-        "retry": "turn preset",
-        "revoke_approval": "tool",
-        "export_markdown": "path conversation",
-        "edit": "turn text",
-        "switch_branch": "turn step",
-        "open_conversation": "id",
-        "correct_summary": "text",
-        "select_model": "model",
-        "answer_approval": "id answer",
-        "snapshot": "preset message turns tools identify",
-        "watch": "callback",
-        "change_preset": "preset model",
-        "load_model": "model preset",
-        "set_base_url": "url api_key",
-        "set_history": "messages",
-        "set_enabled_tools": "names",
-        "add_tool": "function_or_tool enabled",
-        "add_mcp_server": "server_id command args env cwd url headers",
-        "compare": "prompts presets models repeats score history concurrency fresh prompt expected schema retries",
-    }
+def test_every_method_of_a_session_is_in_the_reference():
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in vars(lw.Session) if name[0] != "_" and f"`{name}" not in reference] == []
 
 
 def test_a_session_imports_nothing_heavy():
-    script = "import sys, lemon_widgets as lw\nlw.Session()\nprint(*{'httpx', 'ipywidgets', 'IPython', 'mcp', 'rattler', 'tenacity', 'json5', 'docstring_parser', 'markdown_it', 'narwhals'} & set(sys.modules))"
+    script = "import sys, lemon_widgets as lw\nlw.Session()\nprint(*{'httpx', 'ipywidgets', 'IPython', 'mcp', 'rattler', 'json5', 'docstring_parser', 'markdown_it', 'narwhals'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 

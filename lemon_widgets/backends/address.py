@@ -5,6 +5,8 @@ import re
 from urllib.parse import urlsplit
 
 from lemon_widgets.errors import LemonError
+from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.redaction import without_login
 
 EMBEDDED = "embedded"
 
@@ -22,7 +24,11 @@ def clean_url(url: str) -> str:
     except ValueError:
         valid = False
     if not valid or re.search(r"\s", text):
-        raise LemonError(f'{text!r} is not a server address. Give one like "localhost:13305", or "embedded".')
+        # A login may be what is malformed, so all that could be one is left out.
+        shown = re.sub(r"^(\w+://)?.*@", r"\1", text, flags=re.DOTALL)
+        raise LemonError(
+            f'{shown!r} is not a server address. Give one like "localhost:13305", or "embedded".'
+        )
     return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
 
 
@@ -49,8 +55,16 @@ def root_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{_API_SUFFIX.sub('', parts.path, count=1)}"
 
 
-def without_login(url: str) -> str:
-    return re.sub(r"//[^/]*@", "//", url)
+def digest_of(url: str | None) -> str:
+    """What a session file holds of an address. It is empty for none."""
+    if url is None:
+        return ""
+    place = (
+        url
+        if url == EMBEDDED
+        else root_of(without_login(url)).casefold().replace("//localhost", "//127.0.0.1")
+    )
+    return fingerprint(place)[:8]
 
 
 def is_loopback(url: str) -> bool:

@@ -3,19 +3,19 @@
 import asyncio
 import contextlib
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 
 from lemon_widgets.backends import lmstudio
-from lemon_widgets.backends.address import EMBEDDED, clean_url, ollama_url, root_of, without_login
+from lemon_widgets.backends.address import EMBEDDED, clean_url, ollama_url, root_of
 from lemon_widgets.backends.embedded.backend import Embedded
 from lemon_widgets.backends.http import Http
 from lemon_widgets.backends.lemonade import API, Lemonade
 from lemon_widgets.backends.ollama import Ollama
 from lemon_widgets.backends.openai import OpenAICompatible
 from lemon_widgets.backends.protocol import Backend
-from lemon_widgets.errors import ServerError, Unreachable
+from lemon_widgets.errors import KeyRefused, ServerError, Unreachable
 from lemon_widgets.jsontext import decode
 from lemon_widgets.status import Status
 
@@ -23,22 +23,52 @@ _LOCAL_SECONDS = 5
 _PAUSES = (0, 0.2, 0.6)
 
 
-def local_addresses() -> list[tuple[str, str | None]]:
-    """Where Lemonade, Ollama and LM Studio listen, each with its key."""
+class _Local(NamedTuple):
+    """Where a kind of server usually listens."""
+
+    address: str
+    # Its own key, from the environment, and whether the address is from there too.
+    key: str | None = None
+    is_named: bool = False
+    # Words of its own, in which it asks for a key.
+    words: str = ""
+
+
+def local_addresses() -> list[_Local]:
+    """Lemonade, Ollama and LM Studio."""
     env = os.environ
-    lemonade = f"{env.get('LEMONADE_HOST') or '127.0.0.1'}:{env.get('LEMONADE_PORT') or 13305}"
+    host, port, studio = env.get("LEMONADE_HOST"), env.get("LEMONADE_PORT"), env.get("LMSTUDIO_HOST")
     return [
-        (lemonade, env.get("LEMONADE_ADMIN_API_KEY") or env.get("LEMONADE_API_KEY")),
-        (ollama_url(env.get("OLLAMA_HOST", "")), None),
-        (env.get("LMSTUDIO_HOST") or "127.0.0.1:1234", env.get("LM_API_TOKEN")),
+        _Local(
+            f"{host or '127.0.0.1'}:{port or 13305}",
+            env.get("LEMONADE_ADMIN_API_KEY") or env.get("LEMONADE_API_KEY"),
+            bool(host or port),
+            "Invalid or missing API key",
+        ),
+        _Local(ollama_url(env.get("OLLAMA_HOST", ""))),
+        _Local(studio or "127.0.0.1:1234", env.get("LM_API_TOKEN"), bool(studio), "LM Studio"),
     ]
+
+
+async def _discover(local: _Local, api_key: str | None, status: Status) -> Backend:
+    """Any program can listen on such a port. It gets a key only once it has asked as that kind of server does."""
+    url = clean_url(local.address)
+    try:
+        return await _identify(url, local.key if local.is_named else None, _LOCAL_SECONDS, status)
+    except KeyRefused as refusal:
+        if not (local.words and local.words in refusal.said):
+            raise ServerError(
+                f"A server at {url} asks for a key, and does not say what it is. If it is yours, name it: "
+                f'Session(base_url="{url}", api_key=...).'
+            ) from None
+    return await _identify(url, api_key or local.key, _LOCAL_SECONDS, status)
 
 
 async def connect(url: str | None, api_key: str | None, status: Status) -> Backend:
     if url is None:
-        for address, own_key in local_addresses():
+        for local in local_addresses():
             with contextlib.suppress(Unreachable):
-                return await _identify(clean_url(address), api_key or own_key, _LOCAL_SECONDS, status)
+                return await _discover(local, api_key, status)
     if url in (None, EMBEDDED):
         return Embedded(status)
     return await _identify(url, api_key, 120, status)
@@ -50,7 +80,7 @@ async def _identify(url: str, api_key: str | None, timeout: float, status: Statu
     try:
         if not (backend := await _native(http, routes) or await _compatible(http, url)):
             raise Unreachable(
-                f"{without_login(url)} answers, but not as Lemonade, Ollama, LM Studio or an "
+                f"{url} answers, but not as Lemonade, Ollama, LM Studio or an "
                 "OpenAI-compatible server. Check the port and the path."
             )
     except BaseException:

@@ -30,6 +30,8 @@ _WINDOW = re.compile(
 _PROMPT = re.compile(
     r"(?:n_prompt_tokens|n_keep|request has|request(?= \()|resulted in|too long)[\\\"':=( ]{1,4}(\d{1,9})\b"
 )
+# llama-server says this when its slots together fill their one cache. For one prompt it gives counts.
+_SHARED = "context size has been exceeded"
 _NO_TOOLS = re.compile(r"does not support tools|enable-auto-tool-choice|tools param requires", re.IGNORECASE)
 
 
@@ -56,7 +58,8 @@ def server_error(body: Any, status: int | None = None) -> ServerError:
     # The rest of the body is not searched for words, because it may repeat the user's message.
     words = " ".join([said, *_texts(body, _WORDED + _CODED)]).lower().replace("_", " ")
     if status != 429 and _SIZE.search(words) and _EXCESS.search(words) and not _OTHER_LIMIT.search(words):
-        return Overflow(text, window=_number(_WINDOW, whole), prompt_tokens=_number(_PROMPT, whole))
+        window, tokens = _number(_WINDOW, whole), _number(_PROMPT, whole)
+        return Overflow(text, window=window, prompt_tokens=tokens, is_shared=_SHARED in words and not tokens)
     return (ToolsRefused if _NO_TOOLS.search(whole) else ServerError)(text, status=status)
 
 

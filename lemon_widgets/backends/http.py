@@ -8,12 +8,11 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import httpx
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import to_json
 
-from lemon_widgets.backends.address import is_loopback, without_login
+from lemon_widgets.backends.address import is_loopback
 from lemon_widgets.backends.failures import error_in, server_error
-from lemon_widgets.errors import LemonError, ServerError, Unreachable
-from lemon_widgets.jsontext import mended
+from lemon_widgets.errors import KeyRefused, LemonError, ServerError, Unreachable
 
 # A load, or a long prompt on a CPU, can be silent for many minutes. The limit is on one silence.
 PATIENT = httpx.Timeout(30 * 60, connect=10)
@@ -90,11 +89,11 @@ class Http:
             seconds = timeout.read or 0
             wait = f"{seconds / 60:g} minutes" if seconds > 60 else f"{seconds:g} seconds"
             raise (ServerError if answered else Unreachable)(
-                f"The server at {without_login(self.root)} was silent for {wait}, so the request was given up. "
+                f"The server at {self.root} was silent for {wait}, so the request was given up. "
                 "Look at its log, or restart it."
             ) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause, where = str(error) or type(error).__name__, without_login(self.root)
+            cause, where = str(error) or type(error).__name__, self.root
             if answered:
                 raise ServerError(f"The reply from {where} broke off ({cause}). Try again.") from None
             raise Unreachable(
@@ -105,10 +104,11 @@ class Http:
     def _refusal(self, response: httpx.Response) -> ServerError:
         status = response.status_code
         if status in (401, 403):
-            return ServerError(
-                f"{without_login(self.root)} refused the API key (HTTP {status}). "
+            return KeyRefused(
+                f"{self.root} refused the API key (HTTP {status}). "
                 "Pass the right one as api_key=, or set LEMON_API_KEY.",
                 status=status,
+                said=response.text,
             )
         error = error_in(response.text.strip() or response.reason_phrase, status)
         with contextlib.suppress(ValueError):
@@ -119,11 +119,7 @@ class Http:
 def _sendable(body: Any) -> bytes:
     if isinstance(body, httpx.Request):  # a form, which httpx has encoded
         return body.read()
-    try:
-        return to_json(body)  # several times as fast as `json` on a long history
-    except PydanticSerializationError:
-        # It refuses half a surrogate pair, as servers do even if that is an escape.
-        return mended(json.dumps(body, ensure_ascii=False, separators=(",", ":"))).encode()
+    return to_json(body)  # several times as fast as `json` on a long history
 
 
 @contextlib.contextmanager

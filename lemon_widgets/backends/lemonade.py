@@ -69,6 +69,7 @@ _RESERVED_FLAGS = {
 class Lemonade(Backend):
     loads_models = True
     has_tokenizer = True
+    may_swap = True
 
     def __init__(self, http: Http, version: str) -> None:
         self._http = http

@@ -39,6 +39,7 @@ def is_listing(body: dict[str, Any]) -> bool:
 class LMStudio(OpenAICompatible):
     label = "LM Studio"
     loads_models = True
+    may_swap = True
 
     def __init__(self, http: Http) -> None:
         super().__init__(http, "/v1")

@@ -64,6 +64,7 @@ class OpenAICompatible(Backend):
             owner = entries[0].get("owned_by") if entries else None
             self.label = {"llamacpp": _LLAMA, "vllm": _VLLM}.get(str(owner), self.label)
         self.has_tokenizer = self.label in (_LLAMA, _VLLM)
+        self.may_swap = self.label == _LLAMA
         return entries
 
     async def models(self) -> list[Model]:
@@ -117,11 +118,18 @@ class OpenAICompatible(Backend):
 
     async def loaded(self) -> list[Loaded]:
         with expecting("/models"):
-            return [
+            running = [
                 Loaded(entry["id"], window=_window(entry), weights=weights_in(entry))
                 for entry in await self._listing()
                 if not isinstance(entry.get("status"), dict) or entry["status"].get("value") == "loaded"
             ]
+        if self.label != _LLAMA:
+            return running
+        # It may have been restarted with another file under the same alias, which the listing does not show.
+        return [
+            replace(loaded, weights=loaded.weights.completed_by(weights_in(await self._props(loaded.name))))
+            for loaded in running
+        ]
 
     def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
         fixed = [key for key in load_fields(preset) if key not in SENT_WITH_REQUESTS]

@@ -83,6 +83,8 @@ class Backend(ABC):
     has_tokenizer = False
     # Every request names its load options, and restarts a model that runs with others.
     options_travel = False
+    # It answers a request with whatever it runs by then, which another client may have changed.
+    may_swap = False
     # Models to fetch, best first, for a user who has chosen none.
     default_models: tuple[str, ...] = ()
     # For images, transcription and speech, where the server has such routes.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from urllib.parse import urlsplit
 
-from lemon_widgets.backends.address import clean_url
+from lemon_widgets.backends.address import clean_url, digest_of
 from lemon_widgets.backends.protocol import Backend, Loaded, Model
 from lemon_widgets.errors import LemonError, NotFound, ServerError, suggest
 from lemon_widgets.presets.settings import same_model
@@ -15,8 +15,10 @@ _LOOK_SECONDS = 5
 
 
 class Server:
-    def __init__(self, url: str | None, api_key: str | None, status: Status) -> None:
+    def __init__(self, url: str | None, api_key: str | None, status: Status, *, in_code: bool = True) -> None:
         self.url = clean_url(url) if url else None
+        # Records hold it. An address from the environment is each user's own, and so leaves no mark.
+        self.mark = digest_of(self.url if in_code else None)
         self.backend: Backend | None = None
         self.models: list[Model] = []
         self.is_listed = False

@@ -32,6 +32,5 @@ def for_openai(sampling: dict[str, Any]) -> dict[str, Any]:
 
 
 def _split(sampling: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """A value of another form came from a preset's `extra`, and goes to the server as it is."""
     rest = dict(sampling)
-    return rest.pop("thinking") if isinstance(rest.get("thinking"), bool | str) else None, rest
+    return rest.pop("thinking", None), rest

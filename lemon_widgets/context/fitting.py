@@ -7,12 +7,14 @@ from lemon_widgets.backends.protocol import Backend
 from lemon_widgets.context.compaction.shrinking import Shrinker, made_for
 from lemon_widgets.context.compaction.summariser import Summariser, Writer
 from lemon_widgets.context.history import Block, History, SentHistory, cost
-from lemon_widgets.context.prompt import Frame, Parts, schema_text
-from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW, Budget, Compaction
+from lemon_widgets.context.prompt import Frame, Parts, Tools, schema_text, system_prompt
+from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW, Budget, Compaction, listing_budget
 from lemon_widgets.context.tokens.counter import Counter, clip, pieces
 from lemon_widgets.errors import PromptTooLarge
 from lemon_widgets.generation.generate import Generate, Room
-from lemon_widgets.messages import Prompt
+from lemon_widgets.generation.schema import Structure
+from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.models.loading import Target
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.status import Status
 from lemon_widgets.storage.journal import Journal
@@ -60,10 +62,31 @@ class Context:
         self._blocks: dict[Node, Block] = {}
         self._settled: Settled | None = None
 
-    @property
-    def counter(self) -> Counter:
-        """The token counter of the running model."""
-        backend, model = key = self._runtime.server.backend, self._runtime.model
+    def frame(
+        self,
+        history: History,
+        target: Target,
+        current: list[Message],
+        *,
+        room: Room | None = None,
+        turn: str | None = None,
+        tools: Tools | None = None,
+        structure: Structure | None = None,
+    ) -> Frame:
+        """One model call's inputs. `current` is the turn so far, and `turn` its id."""
+        room, system = room or Room.of(target), system_prompt(target.preset, structure)
+        frame = Frame(history, target, self.counter(target.model), system, current, turn, room.window)
+        frame.squeeze = room.squeeze
+        if tools and room.tools:
+            scope = room.window, history.branch.head.start
+            frame.tools, frame.matches = (
+                tools,
+                tools.introduce(frame.question, scope, listing_budget(room.window)),
+            )
+        return frame
+
+    def counter(self, model: str | None) -> Counter:
+        backend, _ = key = self._runtime.server.backend, model
         if key not in self._counters:
             tokenize = (
                 functools.partial(backend.count, model)
@@ -96,7 +119,7 @@ class Context:
 
     def budget(self, frame: Frame) -> Budget:
         window = frame.limit or NOMINAL_WINDOW
-        return Budget(window, self.settings, Parts(frame, self.counter).fixed, frame.max_tokens)
+        return Budget(window, self.settings, Parts(frame).fixed, frame.max_tokens)
 
     async def fit(self, frame: Frame, room: Room) -> Prompt:
         """The prompt for a model call, after whatever it takes to make it fit."""
@@ -104,27 +127,27 @@ class Context:
             self._learn_from_refusal(frame, room.refused, room.refused_tokens)
         if any(message.media for message in frame.current):
             await self._take_in(frame)
-        view, parts = self.view(frame.history, frame.window, frame.turn), Parts(frame, self.counter)
+        view, parts = self.view(frame.history, frame.window, frame.turn), Parts(frame)
         blocks = await self._counted(frame, view)
-        await self.counter.learn([frame.hint, *pieces(frame.current)[0]])
+        await frame.counter.learn([frame.hint, *pieces(frame.current)[0]])
         self._refuse_oversize(frame, parts)
-        held = cost(blocks, self.counter)
+        held = cost(blocks, frame.counter)
         if frame.limit and parts.without_turn(view.summary, []) + held + parts.turn() > self._trigger(frame):
             view = await self._make_room(frame, view)
             blocks = view.blocks(frame.limit)
-            held = cost(blocks, self.counter)
+            held = cost(blocks, frame.counter)
         frame.leave_out_hints_of(blocks)
         if frame.recalled is None:
             if view.summarised:
-                await self._understand(view, frame.question)
+                await self._understand(frame, view)
             frame.recalled = self._recall(frame, view, blocks, held)
-            await self.counter.learn_lines(frame.recalled)
+            await frame.counter.learn_lines(frame.recalled)
         ceiling = self.budget(frame).turn_ceiling if frame.limit else None
         return parts.assemble(view.summary, blocks, held, ceiling)
 
     def basis(self, frame: Frame) -> object:
         """All that decides how a frame's history is settled."""
-        history, counter, order = frame.history, self.counter, frame.eviction_order()
+        history, counter, order = frame.history, frame.counter, frame.eviction_order()
         place = history.tree, history.branch.head, history.edits
         sizes = frame.window, frame.max_tokens, counter, counter.scale, counter.overhead
         return place, sizes, frame.system, frame.schemas, order[0] + order[1]
@@ -139,11 +162,11 @@ class Context:
         if self._settled and self._settled.basis == basis:
             return self._settled
         bare, view = frame.without_message(), self.view(frame.history, frame.window)
-        parts, summariser = Parts(bare, self.counter), self._summariser(bare, writer)
+        parts, summariser = Parts(bare), self._summariser(bare, writer)
         blocks, budget = await self._counted(bare, view), self.budget(bare)
         if parts.without_turn(view.summary, blocks) + parts.turn() > budget.trigger:
             stale, fresh = bare.eviction_order()
-            view = await Shrinker(bare, self.counter, budget, summariser).shrink(view, stale + fresh, [])
+            view = await Shrinker(bare, frame.counter, budget, summariser).shrink(view, stale + fresh, [])
         self._settled = Settled(basis, view, bare.evicted, summariser.notices())
         return self._settled
 
@@ -155,15 +178,15 @@ class Context:
         blocks, held = [], 0
         for block in view.newest_first():
             blocks.append(block)
-            if (held := held + cost([block], self.counter)) > (frame.window or 8 * NOMINAL_WINDOW):
+            if (held := held + cost([block], frame.counter)) > (frame.window or 8 * NOMINAL_WINDOW):
                 break
         blocks.reverse()
-        held, parts = cost(blocks, self.counter), Parts(frame, self.counter)
+        held, parts = cost(blocks, frame.counter), Parts(frame)
         frame.leave_out_hints_of(blocks)
         frame.recalled = self._recall(frame, view, blocks, held)
         prompt = parts.assemble(view.summary, blocks, held, None)
         size, own = prompt.tokens - prompt.parts["recalled"], parts.turn()
-        is_over = size - own + Parts(frame.without_message(), self.counter).turn() > self._trigger(frame)
+        is_over = size - own + Parts(frame.without_message()).turn() > self._trigger(frame)
         return Preview(prompt, view, bool(frame.window) and (is_over or size > self._most(frame)))
 
     async def compact(self, frame: Frame) -> SentHistory:
@@ -173,20 +196,18 @@ class Context:
             return view
         await self._learn(frame, view, view.latest(keep + 1))
         budget, summariser = self.budget(frame), self._summariser(frame, None)
-        shrunk = await Shrinker(frame, self.counter, budget, summariser).summarise(
+        shrunk = await Shrinker(frame, frame.counter, budget, summariser).summarise(
             view,
             keep if view.length > keep else view.length // 2,
             budget.target_history_tokens if frame.window else 10**9,
         )
         return self._take_up(frame, view, shrunk, summariser.notices())
 
-    async def _understand(self, view: SentHistory, message: str) -> None:
-        runtime = self._runtime
-        was_loaded = runtime.server.in_memory(runtime.model)
-        await self.past.understand(view, message)
+    async def _understand(self, frame: Frame, view: SentHistory) -> None:
+        await self.past.understand(view, frame.question)
         # A server may unload it for the embedding model, and would then load it without the preset's options.
-        if was_loaded and not runtime.server.in_memory(runtime.model):
-            await runtime.ready()
+        if frame.target.loaded and not self._runtime.server.in_memory(frame.target.model):
+            await self._runtime.target_for(frame.target.model, frame.target.preset, "loaded")
 
     def _trigger(self, frame: Frame) -> int:
         return self.budget(frame).trigger
@@ -194,10 +215,10 @@ class Context:
     def _most(self, frame: Frame) -> int:
         """The largest prompt that is sent without making room for its own message."""
         budget = self.budget(frame)
-        return budget.trigger if frame.squeeze else budget.with_message(self.counter(frame.hint))
+        return budget.trigger if frame.squeeze else budget.with_message(frame.counter(frame.hint))
 
     async def _make_room(self, frame: Frame, recorded: SentHistory) -> SentHistory:
-        view, parts, budget = recorded, Parts(frame, self.counter), self.budget(frame)
+        view, parts, budget = recorded, Parts(frame), self.budget(frame)
         summariser = self._summariser(frame, None)
         notices: tuple[str, ...] = ()
         if budget.crowded and not frame.squeeze:
@@ -209,7 +230,7 @@ class Context:
         if frame.is_first_call:
             _, view, frame.evicted, notices = await self.settle(frame)
         if parts.without_turn(view.summary, view.blocks(budget.window)) + parts.turn() > self._most(frame):
-            view = await Shrinker(frame, self.counter, budget, summariser).shrink(
+            view = await Shrinker(frame, frame.counter, budget, summariser).shrink(
                 view, *frame.eviction_order()
             )
         return self._take_up(frame, recorded, view, (*notices, *summariser.notices()))
@@ -233,12 +254,12 @@ class Context:
         return view
 
     def _summariser(self, frame: Frame, writer: Writer | None) -> Summariser:
-        writer = writer or Writer(self._generate, self._runtime.target())
-        return Summariser(self._journal, frame.history, self.counter, self._status, writer, frame.window)
+        writer = writer or Writer(self._generate, frame.target)
+        return Summariser(self._journal, frame.history, frame.counter, self._status, writer, frame.window)
 
     async def _counted(self, frame: Frame, view: SentHistory) -> list[Block]:
         """The view's turns, with the counts learnt on which it may depend whether they fit."""
-        blocks, parts, trigger = view.blocks(frame.limit), Parts(frame, self.counter), self._trigger(frame)
+        blocks, parts, trigger = view.blocks(frame.limit), Parts(frame), self._trigger(frame)
         size = parts.without_turn(view.summary, blocks) + parts.turn()
         # Far from the trigger on either side, exact counts of the older turns would decide nothing.
         is_near = frame.limit and trigger / 2 < size < trigger * 3
@@ -251,37 +272,37 @@ class Context:
             *map(schema_text, frame.schemas),
             *(summary.text for summary in view.summaries),
         ]
-        await self.counter.learn([*texts, *(text for block in blocks for text in block.texts)])
+        await frame.counter.learn([*texts, *(text for block in blocks for text in block.texts)])
 
     async def _take_in(self, frame: Frame) -> None:
         """Check and fit what is new: the question's attachments, or else those that tools have just returned."""
         from lemon_widgets.generation.modalities import refuse_unsupported
 
-        runtime, parts, budget = self._runtime, Parts(frame, self.counter), self.budget(frame)
+        runtime, parts, budget = self._runtime, Parts(frame), self.budget(frame)
         if len(frame.current) == 1:
             await refuse_unsupported(
-                frame.current[0], runtime.server, runtime.model or "", self._journal.blobs
+                frame.current[0], runtime.server, frame.target.model, self._journal.blobs
             )
         # Where the window is not known, much is tried, and the server's refusal then tells its size.
         ceiling = budget.turn_ceiling if frame.limit else 8 * NOMINAL_WINDOW
         summary = budget.summary if frame.history.branch.head.number else 0
-        room = ceiling - parts.without_turn("", []) - self.counter(frame.hint) - summary
-        frame.fitted = await self._attached.fitted(frame.current, room, self.counter)
+        room = ceiling - parts.without_turn("", []) - frame.counter(frame.hint) - summary
+        frame.fitted = await self._attached.fitted(frame.current, room, frame.counter)
         frame.current = list(frame.fitted)
 
     def _learn_from_refusal(self, frame: Frame, refused: Prompt, counted: int | None) -> None:
-        self.counter.overflowed(refused.tokens, counted)
+        frame.counter.overflowed(refused.tokens, counted)
         bare = len(refused.messages) <= 2 and not (refused.parts["summary"] or refused.tools)
         bare = bare and not any(part.is_text for part in frame.current[0].attachments)  # those can shrink
         if bare and frame.window and refused.tokens > frame.window / 3:
-            raise _too_large(frame, Parts(frame, self.counter))
+            raise _too_large(frame, Parts(frame))
 
     def _refuse_oversize(self, frame: Frame, parts: Parts) -> None:
         largest = Budget(frame.window or 0, self.settings, 0, frame.max_tokens).largest_prompt
         if not frame.window or parts.fixed + parts.question <= largest:
             return
         if len(frame.current) > 1:  # the model has reloaded itself with a smaller window
-            shorter = clip(frame.question, frame.window // 3, self.counter.at_most)
+            shorter = clip(frame.question, frame.window // 3, frame.counter.at_most)
             frame.current = [frame.current[0].with_text(shorter), *frame.current[1:]]
             self._status.notice("The message no longer fits the window, so the model now sees it clipped.")
         elif parts.system + parts.question <= largest:
@@ -298,9 +319,9 @@ class Context:
         documents = [part for part in sent if part.part and part not in frame.current[0].attachments]
         if not ((view.summarised or documents) and frame.question):
             return []
-        parts, budget = Parts(frame, self.counter), self.budget(frame)
+        parts, budget = Parts(frame), self.budget(frame)
         room = budget.ceiling - parts.without_turn(view.summary, []) - held - parts.turn()
-        room, count = min(room - parts.recalled([""]), budget.recall), self.counter.passing
+        room, count = min(room - parts.recalled([""]), budget.recall), frame.counter.passing
         share = room // 2 if view.summarised else room
         lines = self._attached.passages(documents, frame.question, share, count) if documents else []
         if not view.summarised:

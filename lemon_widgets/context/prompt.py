@@ -7,10 +7,13 @@ from typing import Any, Protocol
 
 from lemon_widgets.context.history import Block, History, cost
 from lemon_widgets.context.render import MESSAGE_HEADING, Round, clipped, prefaced, rounds, sendable
-from lemon_widgets.context.tokens.budget import listing_budget
 from lemon_widgets.context.tokens.counter import PER_MESSAGE, Counter, clip
+from lemon_widgets.context.tokens.estimate import estimate_tokens
+from lemon_widgets.errors import PromptTooLarge
 from lemon_widgets.generation.generate import Room
+from lemon_widgets.generation.schema import Structure
 from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import Preset
 
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation:"
@@ -39,12 +42,13 @@ class Frame:
     """One model call's inputs."""
 
     history: History
+    target: Target
+    counter: Counter
     system: str
     current: list[Message]
     # The id of the turn that is being answered. What is compacted for it holds only where it follows.
     turn: str | None
     window: int | None
-    max_tokens: int | None = None
     tools: Tools | None = None
     # The tools that are left out to make room.
     evicted: tuple[str, ...] = ()
@@ -62,6 +66,10 @@ class Frame:
     @property
     def question(self) -> str:
         return self.current[0].text
+
+    @property
+    def max_tokens(self) -> int | None:
+        return self.target.preset.sampling.max_tokens
 
     @property
     def limit(self) -> int | None:
@@ -99,27 +107,41 @@ class Frame:
         """What any message at this place, or at the end of `history`, has in common with this one."""
         empty = [Message.of("user", "")]
         return Frame(
-            history or self.history, self.system, empty, None, self.window, self.max_tokens, self.tools
+            history or self.history,
+            self.target,
+            self.counter,
+            self.system,
+            empty,
+            None,
+            self.window,
+            self.tools,
         )
 
 
-def frame_for(
-    history: History,
-    preset: Preset,
-    current: list[Message],
-    room: Room,
-    turn: str | None,
-    tools: Tools | None,
-) -> Frame:
-    frame = Frame(history, preset.system_prompt, current, turn, room.window, preset.sampling.max_tokens)
-    frame.squeeze = room.squeeze
-    if tools and room.tools:
-        scope = room.window, history.branch.head.start
-        frame.tools, frame.matches = (
-            tools,
-            tools.introduce(frame.question, scope, listing_budget(room.window)),
+def system_prompt(preset: Preset, structure: Structure | None) -> str:
+    return structure.instruct(preset.system_prompt) if structure else preset.system_prompt
+
+
+def _messages(system: str, summary: str, blocks: list[Block], current: list[Message]) -> list[Message]:
+    """The order of every prompt. What most requests share comes first, where the server's cache holds it."""
+    # Some templates allow one system message only, so the summary joins it.
+    opening = "\n\n".join(filter(None, [system, summary and f"{_SUMMARY_HEADING}\n{summary}"]))
+    past = (message for block in blocks for message in block.messages)
+    return [*([Message.of("system", opening)] if opening else []), *past, *current]
+
+
+def lone_prompt(system: str, text: str, room: Room) -> Prompt:
+    """A prompt with no history and no attachment. Nothing in it can give way, so the server alone counts it."""
+    messages = _messages(system, "", [], [Message.of("user", text)])
+    tokens = room.refused_tokens or estimate_tokens(system + text) + PER_MESSAGE * (len(messages) + 1)
+    if room.refused:
+        window = f"the window of {room.window:,} tokens" if room.window else "the model's window"
+        raise PromptTooLarge(
+            f"This prompt takes about {tokens:,} tokens, and does not fit {window}. Shorten it, or raise ctx_size.",
+            text=text,
+            needed=tokens,
         )
-    return frame
+    return Prompt(messages, (), {"recent turns": tokens})
 
 
 def schema_text(schema: dict[str, Any]) -> str:
@@ -133,8 +155,8 @@ def schema_cost(schema: dict[str, Any], counter: Counter) -> int:
 class Parts:
     """The sizes of a frame's parts, and the prompt that they make."""
 
-    def __init__(self, frame: Frame, counter: Counter) -> None:
-        self._frame, self._counter = frame, counter
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self._counter = frame, frame.counter
 
     @property
     def system(self) -> int:
@@ -187,10 +209,6 @@ class Parts:
         current = sendable(turn, finished=False)
         excerpts = "\n".join([_RECALL_HEADING, *recalled]) if recalled else ""
         current[0] = prefaced(current[0], list(filter(None, [excerpts, frame.hint, frame.remark])))
-        # Some templates allow one system message only, so the summary joins it.
-        system = "\n\n".join(filter(None, [frame.system, summary and f"{_SUMMARY_HEADING}\n{summary}"]))
-        messages = [Message.of("system", system)] if system else []
-        messages += [message for block in blocks for message in block.messages]
         parts = {
             "system prompt": self.system,
             "tools": self.tools(schemas := frame.schemas),
@@ -198,4 +216,4 @@ class Parts:
             "recalled": self.recalled(recalled),
             "recent turns": held + self.turn(turn),
         }
-        return Prompt(messages + current, schemas, parts)
+        return Prompt(_messages(frame.system, summary, blocks, current), schemas, parts)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from lemon_widgets import loop
 from lemon_widgets.display.cell import CellOutput
+from lemon_widgets.nbval_plugin import lasting_from
 from lemon_widgets.status import Progress, Status
 
 T = TypeVar("T")
@@ -58,11 +59,11 @@ class BatchOutput(CellOutput):
     def _show(self, bundle: dict[str, str]) -> None:
         from IPython.display import display
 
-        self._has_bar = bool(bundle["text/html"])
+        self._has_bar, mark = bool(bundle["text/html"]), lasting_from(len(bundle["text/plain"]))
         if self._bar:
-            self._bar.update(bundle, raw=True)
+            self._bar.update(bundle, raw=True, metadata=mark)
         else:
-            self._bar = display(bundle, raw=True, display_id=True)
+            self._bar = display(bundle, raw=True, metadata=mark, display_id=True)
 
 
 def _bar(progress: Progress) -> str:

@@ -18,7 +18,8 @@ from lemon_widgets.display.reply import Answered, Reply
 from lemon_widgets.errors import LemonError, SessionFileError, brief_report
 from lemon_widgets.markdown import plain
 from lemon_widgets.messages import Message
-from lemon_widgets.replay.site import shell
+from lemon_widgets.nbval_plugin import lasting_from
+from lemon_widgets.replay.site import shell, tested_notebook
 from lemon_widgets.status import Status, audience
 from lemon_widgets.tools.calling import Answer, Approval
 
@@ -127,7 +128,7 @@ class CellOutput:
 
     def _tick(self) -> None:
         self._ask_for_approval()
-        if time.monotonic() < self._due:
+        if time.monotonic() < self._due or tested_notebook():  # nbval sees an output's first form alone
             return
         turn, progress = self._waiter.turn, self._status.progress
         doing = str(progress or ("Waiting for the work in hand to finish…" if self._waiter.is_queued else ""))
@@ -171,14 +172,15 @@ class CellOutput:
         markdown = "\n\n".join(filter(None, [*(f"> {plain(notice)}" for notice in self.notices), *blocks]))
         if markdown == self._shown:
             return
-        bundle = {
-            "text/markdown": markdown,
-            "text/plain": "\n".join([*self.notices, text]).strip(),
-        }
+        notices = "".join(f"{notice}\n" for notice in self.notices)
+        bundle, mark = (
+            {"text/markdown": markdown, "text/plain": (notices + text).rstrip()},
+            lasting_from(len(notices)),
+        )
         if self._handle:
-            self._handle.update(bundle, raw=True)
+            self._handle.update(bundle, raw=True, metadata=mark)
         else:
-            self._handle = display(bundle, raw=True, display_id=True)
+            self._handle = display(bundle, raw=True, metadata=mark, display_id=True)
         self._shown = markdown
         self._due = (
             time.monotonic() + (len(markdown.encode(errors="replace")) + _MESSAGE_BYTES) / _BYTES_PER_SECOND

@@ -7,13 +7,17 @@ from lemon_widgets.display.answer import AnswerPart, answer_parts, as_markdown
 from lemon_widgets.display.attachments import ShownAttachment, attachments_in, attachments_markdown
 from lemon_widgets.logprobs import Token, shaded
 from lemon_widgets.markdown import plain
-from lemon_widgets.message_dicts import from_dict
 from lemon_widgets.messages import Message, Reasoning, Text, Usage
+from lemon_widgets.nbval_plugin import lasting_from
+from lemon_widgets.presets.settings import short_name
 from lemon_widgets.provenance import Provenance
+from lemon_widgets.redaction import without_home
 from lemon_widgets.replay.site import current_execution
+from lemon_widgets.runner.item import Item
+from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.blobs import Blobs
 from lemon_widgets.storage.nodes import Node
-from lemon_widgets.storage.records import AnswerRecord, Logprobs
+from lemon_widgets.storage.records import Logprobs
 from lemon_widgets.storage.tree import Tree
 
 _ENDINGS = {
@@ -67,7 +71,9 @@ class Reply:
         if self._streamed_in is None or self._streamed_in != current_execution():
             from IPython.display import display
 
-            display({"text/markdown": self._markdown, "text/plain": self.text}, raw=True)
+            display(
+                {"text/markdown": self._markdown, "text/plain": self.text}, raw=True, metadata=lasting_from()
+            )
 
 
 class Answered(NamedTuple):
@@ -76,14 +82,13 @@ class Answered(NamedTuple):
     node: Node
     replayed: bool = False
     stale: bool = False
-    tools_changed: bool = False
 
 
 def reply_of(answered: Answered, tree: Tree, blobs: Blobs, parsed: Any = None) -> Reply:
     node = answered.node
     if not (facts := node.reply):
         raise ValueError("a turn that was given has no reply")
-    settings = tree.settings[facts.settings]
+    settings = tree.settings[facts.answered_under or facts.settings]
     answers = [message for message in node.messages if message.role == "assistant"]
     footer = " · ".join(caption(answered, tree))
     return Reply(
@@ -92,7 +97,7 @@ def reply_of(answered: Answered, tree: Tree, blobs: Blobs, parsed: Any = None) -
         finish_reason=facts.finish_reason,
         usage=Usage(facts.prompt_tokens, facts.completion_tokens),
         replayed=answered.replayed,
-        model=settings.model or "",
+        model=without_home(settings.model or ""),
         preset_name=settings.preset.name,
         tokens_per_second=facts.tokens_per_second,
         parsed=parsed,
@@ -105,34 +110,42 @@ def reply_of(answered: Answered, tree: Tree, blobs: Blobs, parsed: Any = None) -
     )
 
 
-def reply_of_run(
-    run: AnswerRecord, model: str, preset_name: str, parsed: Any, blobs: Blobs, *, replayed: bool
-) -> Reply:
+def reply_of_item(item: Item, answer: Answer, blobs: Blobs) -> Reply:
     """A reply that was made outside the conversation."""
-    speed, message = run.tokens_per_second, Message("assistant", (Reasoning(run.reasoning), Text(run.text)))
-    parts = [
-        "↻ replayed" if replayed else "",
-        preset_name,
-        model.rpartition("/")[2],
-        f"{speed:,.0f} tok/s" if speed else "",
-    ]
-    footer = " · ".join(filter(None, [*parts, _ENDINGS.get(run.finish_reason)]))
-    return Reply(
-        text=run.text,
-        reasoning=run.reasoning,
-        finish_reason=run.finish_reason,
-        usage=Usage(run.prompt_tokens, run.completion_tokens),
-        replayed=replayed,
-        model=model,
-        preset_name=preset_name,
-        tokens_per_second=speed,
-        parsed=parsed,
-        provenance=Provenance.of(run.provenance, model, run.time),
-        logprobs=_tokens(run.logprobs),
-        _parts=tuple(answer_parts([message])),
-        _attachments=attachments_in([from_dict({"role": "user", "content": list(run.attachments)})], blobs),
-        _footer=footer,
+    record, model = answer.record, item.model
+    speed, message = (
+        record.tokens_per_second,
+        Message("assistant", (Reasoning(record.reasoning), Text(record.text))),
     )
+    parts = [
+        "↻ replayed" if item.replayed else "",
+        "stale: made for an earlier version of this call" if item.stale else "",
+        item.preset.name,
+        _label(model),
+        f"{speed:,.0f} tok/s" if speed else "",
+        _ENDINGS.get(record.finish_reason),
+    ]
+    return Reply(
+        text=record.text,
+        reasoning=record.reasoning,
+        finish_reason=record.finish_reason,
+        usage=Usage(record.prompt_tokens, record.completion_tokens),
+        replayed=item.replayed,
+        stale=item.stale,
+        model=without_home(model),
+        preset_name=item.preset.name,
+        tokens_per_second=speed,
+        parsed=item.parsed,
+        provenance=Provenance.of(answer.batch.provenance, model, answer.time),
+        logprobs=_tokens(record.logprobs),
+        _parts=tuple(answer_parts([message])),
+        _attachments=attachments_in([Message("user", tuple(answer.attachments))], blobs),
+        _footer=" · ".join(filter(None, parts)),
+    )
+
+
+def _label(model: str | None) -> str:
+    return short_name(model or "").rpartition("/")[2].partition("#")[0]
 
 
 def _tokens(logprobs: Logprobs | None) -> tuple[Token, ...] | None:
@@ -144,18 +157,22 @@ def caption(answered: Answered, tree: Tree) -> list[str]:
     if not (facts := answered.node.reply):
         return []
     settings, speed = tree.settings[facts.settings], facts.tokens_per_second
+    last = tree.settings[facts.answered_under or facts.settings]
     parts = [
         "↻ replayed" if answered.replayed else "",
         "stale: made for an earlier version of this conversation" if answered.stale else "",
-        settings.preset.name,
-        (settings.model or "").rpartition("/")[2],
+        _then(settings.preset.name, last.preset.name),
+        _then(_label(settings.model), _label(last.model)),
         f"first token {wait:.{1 if wait >= 0.95 else 2}f} s" if (wait := facts.first_token_seconds) else "",
         "" if facts.cached_share is None else f"{facts.cached_share:.0%} cached",
         f"{speed:,.0f} tok/s" if speed else "",
         ending_of(answered.node),
-        "a tool's code has changed since; fresh=True asks again" if answered.tools_changed else "",
     ]
     return [part for part in parts if part]
+
+
+def _then(first: str, last: str) -> str:
+    return first if first == last else f"{last} (begun under {first})"
 
 
 def ending_of(node: Node) -> str:

@@ -15,6 +15,7 @@ from lemon_widgets.evaluation.plot import plot
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.evaluation.side_by_side import PAGE, SideBySide
 from lemon_widgets.evaluation.verdict import Standing, columns, sentence, standings
+from lemon_widgets.nbval_plugin import lasting_from
 from lemon_widgets.widget_loader import widget
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 _MEASURES = ("scorer", "n", "errors", "mean", "low", "high", "p_value")
-_RUNS_AS_TEXT = 20
+_ROWS_AS_TEXT = 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
@@ -57,7 +58,7 @@ class Comparison:
     def summary(self) -> Summary:
         """A row for each preset, model and scorer, the best first within each scorer.
 
-        `n` counts prompts, and `errors` failed runs, which score 0. `low` and `high` are a 95% interval of `mean`.
+        `n` counts prompts, and `errors` failed requests, which score 0. `low` and `high` are a 95% interval of `mean`.
         `p_value` is that of a paired test against the best, Holm-corrected, and None for the best itself.
         """
         return Summary(
@@ -88,7 +89,7 @@ class Comparison:
         return HTML(table.page(cases[(number - 1) * PAGE : number * PAGE], f"<p>{where}</p>"))
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """One row for each run, and one column for each setting and measure."""
+        """One row for each reply, and one column for each setting and measure."""
         try:
             import pandas
         except ImportError:
@@ -127,8 +128,8 @@ class Comparison:
         ]
 
     def __repr__(self) -> str:
-        lines = [f"{row.preset.name}: {row.error or row.text!r:.100}" for row in self.rows[:_RUNS_AS_TEXT]]
-        return "\n".join([f"Comparison of {len(self.rows)} runs", *self._sentences(), *lines])
+        lines = [f"{row.preset.name}: {row.error or row.text!r:.100}" for row in self.rows[:_ROWS_AS_TEXT]]
+        return "\n".join([f"Comparison of {len(self.rows)} replies", *self._sentences(), *lines])
 
     def _sentences(self) -> list[str]:
         if any(row.image for row in self.rows):  # pictures are judged by eye
@@ -149,7 +150,9 @@ class Comparison:
         from IPython.display import display
 
         # Two outputs, because a saved notebook shows only an error for one that holds a widget.
-        display({"text/html": self._repr_html_(), "text/plain": repr(self)}, raw=True)
+        display(
+            {"text/html": self._repr_html_(), "text/plain": repr(self)}, raw=True, metadata=lasting_from()
+        )
         display(widget("comparison.PresetChooser", self._session, self.rows))
 
 

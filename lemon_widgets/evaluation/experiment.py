@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
-from lemon_widgets.context.prompt import frame_for
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.generation.generate import Room
 from lemon_widgets.generation.schema import Structure
-from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.messages import Attachment, Prompt, Usage
+from lemon_widgets.jsontext import mended
+from lemon_widgets.messages import Prompt, Usage
+from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import effect_of, short_name
 from lemon_widgets.provenance import Provenance
-from lemon_widgets.replay.keys import key_of
-from lemon_widgets.runner.item import Asked, Item
+from lemon_widgets.redaction import is_path, without_home
+from lemon_widgets.runner.item import Asked, Item, Keys
+from lemon_widgets.storage.keys import key_of
+from lemon_widgets.storage.migrations.format4 import comparison_keys
 from lemon_widgets.storage.records import new_id
 from lemon_widgets.tables.frames import Table, column, is_missing
 from lemon_widgets.tables.template import Prompts
@@ -29,24 +31,25 @@ class Case(NamedTuple):
     """A prompt, with its place among the prompts or in the table."""
 
     number: int
-    prompt: str
+    asked: Asked
     expected: Any
-    attachments: tuple[Attachment, ...] = ()
 
-    @classmethod
-    def of(cls, number: int, asked: Asked, expected: Any) -> "Case":
-        if isinstance(asked, str):
-            return cls(number, asked, expected)
-        return cls(number, asked.text, expected, tuple(asked.attachments))
+    @property
+    def prompt(self) -> str:
+        return self.asked if isinstance(self.asked, str) else self.asked.text
 
 
 class Experiment(NamedTuple):
     cases: Sequence[Case]
+    template: tuple[str, ...]
+    notices: Sequence[str]
     presets: Sequence[Preset]
     models: Sequence[str]
     repeats: int
     history: bool
     structure: Structure | None
+    # How a migrated comparison knows the server.
+    migrated_server: str
 
     @property
     def key(self) -> str:
@@ -68,21 +71,22 @@ class Experiment(NamedTuple):
     def items(self, history: History, context: Context) -> list[Item]:
         """Equal rows are asked one by one, so each copy has a key of its own."""
         items, seen, turns = [], Counter[tuple[str, str]](), asyncio.Lock()
-        effects = {id(preset): effect_of(preset) for preset in self.presets}
-        shared = [self.history, *(history.edits if self.history else ()), *self._schema]
+        keys = {id(preset): (Keys(preset, self.structure), effect_of(preset)) for preset in self.presets}
+        before = [True, *history.edits] if self.history else []
         for case, model, preset, repeat in self._grid():
-            parts = [
-                case.prompt,
-                effects[id(preset)],
-                repeat,
-                *shared,
-                *(part.digest for part in case.attachments),
-            ]
-            first = fingerprint(parts)
-            key = fingerprint([*parts, copy]) if (copy := seen[first, model]) else first
-            seen[first, model] += 1
-            items.append(item := Item(case.prompt, preset, self.structure, key, model, twin=first))
-            item.attachments = case.attachments
+            own, effect = keys[id(preset)]
+            copy = seen[first := (own.of(case.asked, repeat, 0, before), model)]
+            seen[first] += 1
+            items.append(
+                item := Item(
+                    case.asked, preset, self.structure, model, own.of(case.asked, repeat, copy, before)
+                )
+            )
+            digests = (part.digest for part in item.message.attachments)
+            request = [case.prompt, effect, *(before or [False]), *self._schema, *digests]
+            item.migrated_key, item.stand_in_key = comparison_keys(
+                request, repeat, copy, self.migrated_server
+            )
             item.fit = sent_after(history, item, context, turns) if self.history else None
         return items
 
@@ -96,34 +100,37 @@ class Experiment(NamedTuple):
 
 def sent_after(
     history: History, item: Item, context: Context, turns: asyncio.Lock
-) -> Callable[[Room], Awaitable[Prompt]]:
-    turn = new_id()  # no turn has it, so what is compacted for this run holds for no other
+) -> Callable[[Target, Room], Awaitable[Prompt]]:
+    turn = new_id()  # no turn has it, so what is compacted for this request holds for no other
 
-    async def fit(room: Room) -> Prompt:
-        frame = frame_for(history, item.preset, [item.message], room, turn, None)
-        frame.system = item.structure.instruct(frame.system) if item.structure else frame.system
-        async with turns:  # so that runs share the summaries that the first one has made
+    async def fit(target: Target, room: Room) -> Prompt:
+        frame = context.frame(history, target, [item.message], room=room, turn=turn, structure=item.structure)
+        async with turns:  # so that requests share the summaries that the first one has made
             prompt = await context.fit(frame, room)
-        item.attachments = tuple(frame.fitted[0].attachments) if frame.fitted else ()
+        item.sent = tuple(frame.fitted[0].attachments) if frame.fitted else ()
         return prompt
 
     return fit
 
 
 def _row(item: Item, case: Case, repeat: int, model: str) -> Row:
-    run, error, model = item.run, item.error, short_name(item.model or item.named or model)
+    answer, error, model = item.answer, item.error, item.model or item.named or model
+    # Checkpoints are told apart by their folders, which the user has written and the file does not hold.
+    model = without_home(item.named) if is_path(item.named) else short_name(model)
     made: dict[str, Any] = {}
-    if run and run.finish_reason != "error":
-        made = {
-            "text": run.text,
-            "reasoning": run.reasoning,
-            "finish_reason": run.finish_reason,
-            "usage": Usage(run.prompt_tokens, run.completion_tokens),
-            "seconds": run.seconds,
-            "first_token_seconds": run.first_token_seconds,
-            "tokens_per_second": run.tokens_per_second,
-            "load_seconds": run.load_seconds,
-            "provenance": Provenance.of(run.provenance, model, run.time),
+    if answer and not answer.has_failed:
+        names = (
+            "text",
+            "reasoning",
+            "finish_reason",
+            "seconds",
+            "first_token_seconds",
+            "tokens_per_second",
+            "load_seconds",
+        )
+        made = {name: getattr(answer.record, name) for name in names} | {
+            "usage": Usage(answer.record.prompt_tokens, answer.record.completion_tokens),
+            "provenance": Provenance.of(answer.batch.provenance, model, answer.time),
         }
     return Row(
         prompt=case.prompt,
@@ -139,8 +146,8 @@ def _row(item: Item, case: Case, repeat: int, model: str) -> Row:
     )
 
 
-def cases_of(data: Any, template: str | None, expected: Any) -> tuple[list[Case], list[str]]:
-    """The prompts to compare, and a notice if rows of the table had to be left out."""
+def cases_of(data: Any, template: str | None, expected: Any) -> tuple[list[Case], tuple[str, ...], list[str]]:
+    """The prompts to compare, their template, and a notice if rows of the table had to be left out."""
     if template is None and hasattr(data, "columns"):
         raise LemonError('To compare on a table, say how a row becomes a prompt: prompt="Label: {text}".')
     prompts = None if template is None else Prompts(data, template)
@@ -151,17 +158,24 @@ def cases_of(data: Any, template: str | None, expected: Any) -> tuple[list[Case]
     )
     answers = _answers(expected, prompts.table if prompts else None, len(texts))
     cases = [
-        Case.of(number, text, answers[number]) for number, text in enumerate(texts) if isinstance(text, Asked)
+        Case(number, mended(text) if isinstance(text, str) else text, answers[number])
+        for number, text in enumerate(texts)
+        if isinstance(text, Asked)
     ]
     if not cases:
         raise LemonError(
             f"compare() needs one or more prompts, and the table gives none. {texts[0] if texts else ''}"
         )
+    shared = prompts.template if prompts else ("", "")
     if not (left_out := [number for number, text in enumerate(texts) if not isinstance(text, Asked)]):
-        return cases, []
-    return cases, [
-        f"Left out: {len(left_out):,} of {len(texts):,} rows, first row {left_out[0]:,}. {texts[left_out[0]]}"
-    ]
+        return cases, shared, []
+    return (
+        cases,
+        shared,
+        [
+            f"Left out: {len(left_out):,} of {len(texts):,} rows, first row {left_out[0]:,}. {texts[left_out[0]]}"
+        ],
+    )
 
 
 def _answers(expected: Any, table: Table | None, count: int) -> list[Any]:

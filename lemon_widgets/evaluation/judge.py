@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lemon_widgets.errors import LemonError
+from lemon_widgets.jsontext import mended
 from lemon_widgets.runner.item import Item
 
 # The reason comes first, so that the verdict can follow from it.
@@ -37,7 +38,9 @@ class Judge:
     def _question(self, prompt: str, text: str, expected: Any) -> str:
         # As JSON strings, the texts cannot close their own quotes and go on as instructions.
         case = (
-            {"prompt": prompt} | ({} if expected is None else {"expected": str(expected)}) | {"reply": text}
+            {"prompt": prompt}
+            | ({} if expected is None else {"expected": mended(str(expected))})
+            | {"reply": text}
         )
         return (
             f"Judge whether the reply below meets this criterion: {self._criterion}\n"

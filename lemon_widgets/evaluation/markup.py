@@ -2,8 +2,6 @@
 
 from html import escape
 
-from lemon_widgets.jsontext import mended
-
 CELL = "text-align:left;vertical-align:top;padding:.5em .7em;line-height:1.4"
 QUIET = "opacity:.8;font-size:.92em;font-weight:normal"
 RULE = "border-top:1px solid var(--jp-border-color2,#ddd)"
@@ -12,7 +10,7 @@ RULE = "border-top:1px solid var(--jp-border-color2,#ddd)"
 def text(words: str, most: int | None = None) -> str:
     """Anyone's words as HTML that shows just them."""
     # A dollar sign in an element of its own cannot open MathJax's maths.
-    safe = escape(mended(clipped(words, most) if most else words))
+    safe = escape(clipped(words, most) if most else words)
     safe = safe.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
     return f'<span style="white-space:pre-wrap;overflow-wrap:anywhere">{safe}</span>'
 

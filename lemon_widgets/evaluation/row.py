@@ -1,4 +1,4 @@
-"""One run of a comparison."""
+"""One reply of a comparison."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +12,7 @@ from lemon_widgets.provenance import Provenance
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """One run. A failed one has an `error`. `case` numbers the prompt, and `score` is the first of `scores`."""
+    """One reply. A failed one has an `error`. `case` numbers the prompt, and `score` is the first of `scores`."""
 
     prompt: str
     model: str

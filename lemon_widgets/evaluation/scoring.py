@@ -1,4 +1,4 @@
-"""Scoring a comparison's rows. Scores are not saved, so an edited function applies to replayed runs too."""
+"""Scoring a comparison's rows. Scores are not saved, so an edited function applies to replayed rows too."""
 
 import inspect
 import math

@@ -19,7 +19,7 @@ _TABLE = "width:100%;margin:0;table-layout:fixed"
 
 
 class Case(NamedTuple):
-    """One prompt, with its runs in each column."""
+    """One prompt, with its rows in each column."""
 
     first: Row
     cells: list[list[Row]]
@@ -134,10 +134,10 @@ def _case(case: Case) -> str:
     return head + _line(list(map(_cell, case.cells)))
 
 
-def _cell(runs: list[Row]) -> str:
-    more = len(runs) - _MOST_REPEATS
-    return "".join(map(_reply, runs[:_MOST_REPEATS])) + (
-        f'<div style="{QUIET}">{more:,} more runs</div>' if more > 0 else ""
+def _cell(rows: list[Row]) -> str:
+    more = len(rows) - _MOST_REPEATS
+    return "".join(map(_reply, rows[:_MOST_REPEATS])) + (
+        f'<div style="{QUIET}">{more:,} more replies</div>' if more > 0 else ""
     )
 
 

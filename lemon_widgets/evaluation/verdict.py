@@ -11,7 +11,7 @@ _SIGNIFICANT = 0.05
 
 
 class Standing(NamedTuple):
-    """One preset on one model, by one scorer. `n` counts prompts, and `errors` runs."""
+    """One preset on one model, by one scorer. `n` counts prompts, and `errors` requests."""
 
     rows: list[Row]
     name: str
@@ -73,7 +73,7 @@ def _failed(row: Row, scorer: str | None) -> bool:
 
 
 def _by_prompt(rows: list[Row], scorer: str, passed_over: set[int]) -> dict[int, float]:
-    """Repeats of a prompt are not independent, so they are averaged first. A failed run scores 0."""
+    """Repeats of a prompt are not independent, so they are averaged first. A failed request scores 0."""
     scores = defaultdict(list)
     for row in rows:
         if row.case not in passed_over and (score := row.scores.get(scorer, 0.0)) is not None:
@@ -94,9 +94,9 @@ def _estimated(standing: Standing, scores: list[float], is_share: bool) -> Stand
 def sentence(ranked: list[Standing]) -> str:
     best, *others = ranked
     prompts = f"{best.n:,} prompt{'s' if best.n != 1 else ''}"
-    failed, runs = sum(s.errors for s in ranked), sum(len(s.rows) for s in ranked)
-    if failed == runs:
-        return "Every run failed, so there is no verdict."
+    failed, total = sum(s.errors for s in ranked), sum(len(s.rows) for s in ranked)
+    if failed == total:
+        return "Every request failed, so there is no verdict."
     if best.mean is None:
         verdict = (
             "No reply has a score, so there is no verdict."
@@ -108,7 +108,7 @@ def sentence(ranked: list[Standing]) -> str:
     else:
         verdict = _against(best, others, prompts)
     zero = f", and score{'s' if failed == 1 else ''} 0" if best.mean is not None else ""
-    return verdict + (f" {failed:,} of {runs:,} runs failed{zero}." if failed else "")
+    return verdict + (f" {failed:,} of {total:,} requests failed{zero}." if failed else "")
 
 
 def _against(best: Standing, others: list[Standing], prompts: str) -> str:

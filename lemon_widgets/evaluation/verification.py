@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
-from lemon_widgets.context.prompt import frame_for
 from lemon_widgets.errors import PromptTooLarge
 from lemon_widgets.evaluation.checks import Check
 from lemon_widgets.generation.generate import Room
 from lemon_widgets.generation.schema import Structure, structure_of
-from lemon_widgets.message_dicts import from_dict
-from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.messages import Message, Prompt, Text
+from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.runner.item import Item
 from lemon_widgets.status import Status
+from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.nodes import Branch, Node
-from lemon_widgets.storage.records import UNFINISHED, AnswerRecord, Facts, SchemaRecord
+from lemon_widgets.storage.records import UNFINISHED, BatchRecord, Facts, SchemaRecord
 from lemon_widgets.storage.tree import Tree
 from lemon_widgets.tools.toolbox import Toolbox
 
@@ -33,9 +33,9 @@ class Recorded(NamedTuple):
     notes: list[str]
 
     def check(self) -> Check:
-        item, run = self.item, self.item.run
-        failed = not run or run.finish_reason == "error"
-        text = _spoken(run.text, run.calls) if run else ""
+        item, answer = self.item, self.item.answer
+        failed = not answer or answer.has_failed
+        text = _spoken(answer.record.text, item.calls) if answer else ""
         sampling = item.preset.sampling
         return Check(
             source=self.source,
@@ -46,7 +46,9 @@ class Recorded(NamedTuple):
             text=text,
             same=None if failed else text == self.reply,
             random=sampling.temperature != 0 and sampling.top_k != 1 and sampling.seed in (None, -1),
-            differences=tuple(self._differences(run.provenance) if run and run.provenance else ()),
+            differences=tuple(
+                self._differences(answer.batch.provenance) if answer and answer.batch.provenance else ()
+            ),
             notes=tuple(self.notes),
             error=str(item.error) if failed else None,
         )
@@ -70,27 +72,30 @@ class RecordedRequests:
         self._settings = {key: whole(settings) for key, settings in tree.settings.items()}
         self._structures: dict[str, Structure | None] = {}
 
-    def requests(self, head: Node, sample: int | None) -> list[Recorded]:
-        """Those of the conversation that ends at `head`, and of the batches. A sample is the same each time."""
+    def requests(self, head: Node, is_used: Callable[[Answer], bool], sample: int | None) -> list[Recorded]:
+        """Those of the conversation that ends at `head`, and the used ones of the batches. A sample is the same each time."""
         found = [
             request for node in Branch(head).turns() if node.is_answered for request in self._of_turn(node)
         ]
-        runs = (
-            run for runs in self._tree.runs.values() for run in runs if run.finish_reason not in UNFINISHED
-        )
+        answers = (answer for each in self._tree.answers.values() for answer in each if is_used(answer))
         latest = {
-            (run.key, self._tree.settings[run.settings].model, run.after, run.server): run for run in runs
+            (answer.record.key, self._tree.model_of(answer), answer.batch.after, answer.batch.server): answer
+            for answer in answers
+            if answer.record.finish_reason not in UNFINISHED
         }
-        found += map(self._of_run, latest.values())
+        found += map(self._of_answer, latest.values())
         if sample is None or sample >= len(found):
             return found
         return [found[index] for index in sorted(random.Random(0).sample(range(len(found)), sample))]
 
-    def _of_run(self, run: AnswerRecord) -> Recorded:
-        recorded = self._recorded("batch", run, run.prompt, run.text)
-        if run.after in self._tree.nodes and (run.after or run.attachments):
-            message = from_dict({"role": "user", "content": [{"text": run.prompt}, *run.attachments]})
-            self._place(recorded.item, self._tree.nodes[run.after], (), [message], None, None)
+    def _of_answer(self, answer: Answer) -> Recorded:
+        recorded, after = (
+            self._recorded("batch", answer.batch, answer.prompt, answer.record.text),
+            answer.batch.after,
+        )
+        if after in self._tree.nodes and (after or answer.attachments):
+            message = Message("user", (Text(answer.prompt), *answer.attachments))
+            self._place(recorded.item, self._tree.nodes[after], (), [message], None, None)
         return recorded
 
     def _of_turn(self, node: Node) -> Iterator[Recorded]:
@@ -102,13 +107,13 @@ class RecordedRequests:
                     message.text, tuple(f"{call.name}({call.arguments})" for call in message.calls)
                 )
                 recorded = self._recorded("conversation", facts, messages[0].text, reply)
-                names = facts.enabled if facts.enabled is not None and index == 1 else facts.tools
+                names = facts.enabled if index == 1 else facts.tools
                 if gone := [name for name in names if name not in self._toolbox.catalogue]:
                     recorded.notes.append(f"asked without {', '.join(gone)}, which this session lacks")
                 self._place(recorded.item, node.parent, facts.edits, list(messages[:index]), node.id, names)
                 yield recorded
 
-    def _recorded(self, source: str, facts: Facts | AnswerRecord, prompt: str, reply: str) -> Recorded:
+    def _recorded(self, source: str, facts: Facts | BatchRecord, prompt: str, reply: str) -> Recorded:
         settings, structure = self._settings[facts.settings], self._structure(facts.schema)
         notes = (
             ["asked without its schema, which the file does not hold"]
@@ -116,7 +121,7 @@ class RecordedRequests:
             else []
         )
         notes += [f"asked without {', '.join(settings.withheld)}"] if settings.withheld else []
-        item = Item(prompt, settings.preset, structure, named=settings.model or "")
+        item = Item(prompt, settings.preset, structure, named=settings.model or "", may_be_blank=True)
         return Recorded(source, item, reply, facts.provenance, notes)
 
     def _structure(self, digest: str | None) -> Structure | None:
@@ -138,12 +143,19 @@ class RecordedRequests:
     ) -> None:
         """Have the item sent after a turn, under the summaries that are recorded. A preview makes no new one."""
 
-        async def fit(room: Room) -> Prompt:
+        async def fit(target: Target, room: Room) -> Prompt:
             if room.refused:
                 raise PromptTooLarge("The conversation before this does not fit the model's window now.")
             history = History(self._tree, Branch(after), edits)
-            frame = frame_for(history, item.preset, current, room, turn, self._offering(tools))
-            frame.system = item.structure.instruct(frame.system) if item.structure else frame.system
+            frame = self._context.frame(
+                history,
+                target,
+                current,
+                room=room,
+                turn=turn,
+                tools=self._offering(tools),
+                structure=item.structure,
+            )
             return self._context.preview(frame).prompt
 
         item.fit = fit

@@ -6,9 +6,9 @@ import time
 import uuid
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
+from typing import Any
 
 from lemon_widgets.events import (
-    Began,
     Cached,
     CallPiece,
     Counted,
@@ -36,10 +36,15 @@ class Completion:
     """Pieces are only appended here, so a chunk costs little; readers join them when they redraw."""
 
     def __init__(self) -> None:
-        self._begin(Began(Prompt((), (), {}), time.perf_counter()))
+        self.parsed: Any = None
+        # What was spent on replies that missed the schema, and when the first of them began to arrive.
+        self.rejected: list[Usage] = []
+        self.first_token_at: float | None = None
+        self.begin(Prompt((), (), {}))
 
-    def _begin(self, began: Began) -> None:
-        self.prompt, self._sent_at = began
+    def begin(self, prompt: Prompt) -> None:
+        """`prompt` is being sent. Whatever came before belongs to a try that was given up."""
+        self.prompt, self._sent_at = prompt, time.perf_counter()
         self.finish_reason: str | None = None
         self.usage = Usage()
         self.first_token_seconds: float | None = None
@@ -70,11 +75,18 @@ class Completion:
             return
         if self.first_token_seconds is None:
             self.first_token_seconds = self.seconds
+            self.first_token_at = self.first_token_at or time.perf_counter()
 
-    def _note(self, event: Began | Ended | Counted | Cached | Timed | Weighed) -> None:
+    def note_rejected(self) -> None:
+        self.rejected.append(self.usage)
+
+    @property
+    def is_told(self) -> bool:
+        """Whether some of the text has been handed to the user's code."""
+        return False
+
+    def _note(self, event: Ended | Counted | Cached | Timed | Weighed) -> None:
         match event:
-            case Began():
-                self._begin(event)
             case Ended(reason):
                 self.finish_reason = mended(reason)
             case Counted(usage):
@@ -174,6 +186,10 @@ class StreamedCompletion(Completion):
     def __init__(self, listener: Callable[[str], None]) -> None:
         super().__init__()
         self._listener, self._told = listener, ""
+
+    @property
+    def is_told(self) -> bool:
+        return bool(self._told)
 
     def take(self, event: Event) -> None:
         super().take(event)

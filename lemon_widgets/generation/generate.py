@@ -1,18 +1,19 @@
-"""The one way to a model, with the retries and repairs that every caller needs."""
+"""The one way from a request to its completion, with the retries and repairs that every caller needs."""
 
-import contextlib
 import functools
-import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Protocol
 
 from lemon_widgets import logprobs
 from lemon_widgets.backends.protocol import Backend, Payload
-from lemon_widgets.errors import Overflow, ToolsRefused
-from lemon_widgets.events import Began, Event
-from lemon_widgets.messages import Prompt
+from lemon_widgets.errors import CacheFull, InvalidReply, Overflow, ServerError, ToolsRefused
+from lemon_widgets.generation.completion import Completion
+from lemon_widgets.generation.gate import Gate
+from lemon_widgets.generation.schema import Structure, correction
+from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.models.loading import Loader, Target
 from lemon_widgets.models.retry import with_retries
-from lemon_widgets.models.runtime import Runtime, Target
+from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.status import Status
 from lemon_widgets.storage.blobs import Blobs
 
@@ -31,73 +32,124 @@ class Room(NamedTuple):
     refused: Prompt | None = None
     refused_tokens: int | None = None
 
+    @classmethod
+    def of(cls, target: Target) -> "Room":
+        return cls(target.window, target.calls_tools is not False)
+
 
 class Request(NamedTuple):
-    """`fit` makes the prompt, and is asked again with less room when the server refuses one.
+    """All that one call to a model is.
 
     A schema constrains every token, and so would silence tools. It holds only for a prompt that offers none.
     """
 
     target: Target
-    fit: Callable[[Room], Awaitable[Prompt]]
-    schema: dict[str, Any] | None = None
+    prompt: Prompt
+    structure: Structure | None = None
+    # How often a reply that misses the schema is asked again.
+    retries: int = 0
     may_think: bool = True
     whole: bool = False
-    # Nobody waits for it, so a refusal ends it.
+    # Nobody waits for it, so a busy server is not waited for.
     is_optional: bool = False
 
 
-Generate = Callable[[Request], AsyncGenerator[Event]]
+Fit = Callable[[Room], Awaitable[Prompt]]
 
 
-async def generate(
-    request: Request, *, runtime: Runtime, status: Status, blobs: Blobs
-) -> AsyncGenerator[Event]:
-    """A model's reply. A busy server is waited for, and a refused prompt is made again, smaller."""
-    backend, tries = await runtime.server.connect(), _OVERFLOW_TRIES
-    room = Room(request.target.window, request.target.calls_tools is not False)
-    while True:
-        prompt = await request.fit(room)
-        payload = _payload(request, prompt, room, backend)
+class Generate(Protocol):
+    async def __call__(
+        self,
+        request: Request,
+        refit: Fit | None = None,
+        *,
+        into: Completion | None = None,
+        gate: Gate | None = None,
+    ) -> Completion: ...
+
+
+class Generator:
+    def __init__(self, runtime: Runtime, status: Status, blobs: Blobs) -> None:
+        self._runtime, self._status, self._blobs = runtime, status, blobs
+
+    async def __call__(
+        self,
+        request: Request,
+        refit: Fit | None = None,
+        *,
+        into: Completion | None = None,
+        gate: Gate | None = None,
+    ) -> Completion:
+        """A model's reply. `refit` makes the prompt again, for a server that refuses its size or its tools.
+
+        `into` is filled as the reply arrives, and keeps what has arrived after a failure.
+        """
+        completion, room, loader = into or Completion(), Room.of(request.target), self._runtime.loader
+        overflows, retries, corrections = _OVERFLOW_TRIES, request.retries, list[Message]()
+        while True:
+            send = functools.partial(self._send, request, room, completion, gate or Gate())
+            try:
+                await (send() if request.is_optional else with_retries(send, self._status))
+                completion.parsed = _parsed(request, completion)
+                return completion
+            except ToolsRefused:
+                if not (refit and request.prompt.tools):
+                    raise
+                loader.note_tools_refused(request.target.model)
+                room = room._replace(tools=False, refused=None)
+            except Overflow as overflow:
+                if not refit:
+                    raise
+                room = _smaller(request, room, overflow, loader)
+                if not (overflows := overflows - 1):
+                    raise
+            except InvalidReply as invalid:
+                # An answer that could have called a tool was not constrained, so it costs no retry.
+                retries -= not request.prompt.tools
+                if retries < 0 or not refit:
+                    raise
+                completion.note_rejected()
+                room, corrections = room._replace(tools=False, refused=None), correction(invalid)
+            prompt = await refit(room)
+            request = request._replace(prompt=prompt._replace(messages=[*prompt.messages, *corrections]))
+
+    async def _send(self, request: Request, room: Room, completion: Completion, gate: Gate) -> None:
+        """A prompt that fits alone is never made smaller for its neighbours' sake. It waits, and goes again whole."""
+        server, prompt = self._runtime.server, request.prompt
+        payload = _payload(request, room, backend := await server.connect())
         if prompt.has_media:
             from lemon_widgets.generation.modalities import for_the_wire
 
-            model, notice = runtime.server.known(payload.model), functools.partial(status.notice, once=True)
-            payload = payload._replace(messages=for_the_wire(prompt.messages, model, blobs, notice))
-        start = functools.partial(_start, backend, payload, prompt)
-        try:
-            first, rest = await (start() if request.is_optional else with_retries(start, status))
-            async with contextlib.aclosing(rest):
-                for event in first:
-                    yield event
-                async for event in rest:
-                    yield event
-            return
-        except ToolsRefused:
-            if request.is_optional or not prompt.tools:
-                raise
-            runtime.note_tools_refused()
-            room = room._replace(tools=False, refused=None)
-        except Overflow as overflow:
-            if request.is_optional:
-                raise
-            room = _smaller(room, prompt, overflow, runtime)
-            if not (tries := tries - 1):
-                raise
+            model, notice = server.known(payload.model), functools.partial(self._status.notice, once=True)
+            payload = payload._replace(messages=for_the_wire(prompt.messages, model, self._blobs, notice))
+        while True:
+            async with gate.admit(prompt.tokens) as admission:
+                try:
+                    completion.begin(prompt)
+                    await completion.read(backend.chat(payload))
+                    return
+                except ServerError as error:
+                    if completion.is_told or (error.is_busy and not completion.is_empty):
+                        raise ServerError(str(error)) from None  # what has been shown cannot be taken back
+                    if not isinstance(error, Overflow) or error.prompt_tokens:
+                        raise
+                    if gate.narrow(admission, room.window):
+                        continue
+                    if error.is_shared and prompt.tokens < (room.window or 0):
+                        raise CacheFull(f"Other requests fill the server's cache. {error}") from None
+                    raise
 
 
-async def _start(
-    backend: Backend, payload: Payload, prompt: Prompt
-) -> tuple[list[Event], AsyncGenerator[Event]]:
-    """Send a request and wait for its first event, before which a refusal comes."""
-    first: list[Event] = [Began(prompt, time.perf_counter())]
-    stream = backend.chat(payload)
-    with contextlib.suppress(StopAsyncIteration):
-        first.append(await anext(stream))
-    return first, stream
+def _parsed(request: Request, completion: Completion) -> object:
+    """The value of a finished answer. Tool calls have none, and an empty first reply is the caller's to report."""
+    is_silent = completion.is_empty and request.prompt.messages[-1].role == "user"
+    if not (request.structure and completion.finish_reason) or completion.calls or is_silent:
+        return None
+    return request.structure.parse(completion.message().text, completion.finish_reason)
 
 
-def _payload(request: Request, prompt: Prompt, room: Room, backend: Backend) -> Payload:
+def _payload(request: Request, room: Room, backend: Backend) -> Payload:
+    prompt, structure = request.prompt, request.structure
     target, sampling = request.target, backend.translate(request.target.sampling)
     if prompt.tools:  # llama-server refuses a stream that has both
         sampling = {key: value for key, value in sampling.items() if key not in logprobs.OPTIONS}
@@ -110,19 +162,19 @@ def _payload(request: Request, prompt: Prompt, room: Room, backend: Backend) -> 
         sampling,
         target.options,
         prompt.tools,
-        None if prompt.tools else request.schema,
+        structure.schema if structure and not prompt.tools else None,
         request.may_think,
         request.whole,
     )
 
 
-def _smaller(room: Room, prompt: Prompt, overflow: Overflow, runtime: Runtime) -> Room:
+def _smaller(request: Request, room: Room, overflow: Overflow, loader: Loader) -> Room:
     """The room for the next try, by what the error tells."""
-    window = overflow.window
-    if not window and not runtime.server.window(runtime.model) and prompt.tokens > 512:
+    window, prompt, model = overflow.window, request.prompt, request.target.model
+    if not window and not loader.server.window(model) and prompt.tokens > 512:
         window = int(prompt.tokens * _SQUEEZE)
     if window:
-        runtime.learn_window(window)
+        loader.learn_window(model, window)
     if overflow.window and overflow.prompt_tokens and not room.squeeze:
         squeeze = overflow.window  # the counts can be corrected, so the whole window is usable
     else:

@@ -22,7 +22,8 @@ class Structure:
     """What a reply must be JSON for. `structure_of` makes one."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
-        self.schema, self.digest = schema, fingerprint(schema)
+        # `digest` finds a record. `id` tells whether it had the fields in this order, which a model follows.
+        self.schema, self.digest, self.id = schema, fingerprint(schema), fingerprint(schema, ordered=True)
         self._instruction = f"Answer with JSON alone, which follows this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
 
     def instruct(self, system: str) -> str:

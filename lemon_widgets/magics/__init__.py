@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import Any, NoReturn
 
-from lemon_widgets.attachments.values import attachments_of, is_rich
+from lemon_widgets.attachments.values import attachments_of, is_rich, message_with
 from lemon_widgets.errors import LemonError, suggest
 from lemon_widgets.magics.cells import Cells
 from lemon_widgets.messages import Attachment
@@ -42,9 +42,15 @@ def register(shell: Any) -> None:
         session = _session(options.session, shell.user_ns, own)
         attachments = [part for parts in named.values() for part in parts]
         attachments += [] if options.cells is None else cells.last(options.cells)
-        attachments += cells.failure() if options.error else []
+        earlier = session._recorded_message() if options.error or options.code else None
+        attachments += cells.failure(earlier) if options.error else []
         reply = session.chat(text, *attachments, fresh=options.fresh, preset=options.preset)
-        if options.code and not reply.replayed:
+        # The same message has added its cell already, even if what comes before it has changed since.
+        if (
+            options.code
+            and not reply.replayed
+            and (options.fresh or earlier != message_with(text, attachments))
+        ):
             _offer_code(reply.text, shell)
         if options.out:
             shell.user_ns[options.out] = reply

@@ -12,7 +12,7 @@ from lemon_widgets.attachments.content import text_attachment
 from lemon_widgets.attachments.values import MAX_ATTACHMENTS, attachments_of, is_rich
 from lemon_widgets.display.reply import Reply
 from lemon_widgets.errors import LemonError
-from lemon_widgets.messages import Attachment
+from lemon_widgets.messages import Attachment, Message
 
 MAX_CELLS = MAX_ATTACHMENTS // 2
 
@@ -42,8 +42,12 @@ class Cells:
             self._cells.append(cell)
             self._failed = cell if error else self._failed
 
-    def failure(self) -> list[Attachment]:
+    def failure(self, earlier: Message | None) -> list[Attachment]:
+        """`earlier` is what this cell sent before. Its failure stands once the cell that failed is mended."""
         if not self._failed:
+            parts = earlier.attachments if earlier else []
+            if recorded := [part for part in parts if part.name in ("failed cell", "traceback")]:
+                return recorded
             raise LemonError(
                 "--error attaches the last cell that failed, and none has failed in this kernel."
             )

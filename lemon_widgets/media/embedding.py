@@ -4,16 +4,17 @@ import functools
 import math
 import struct
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from lemon_widgets.backends.http import expecting
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.errors import LemonError, NotFound, Overflow, ReplayMiss, ServerError
-from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.jsontext import fingerprint, mended
 from lemon_widgets.models.retry import with_retries
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.models.weights import WeightsCheck
 from lemon_widgets.presets.settings import same_model, short_name
+from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.replay.selection import ReplayMode
 from lemon_widgets.runner.progress import Meter
 from lemon_widgets.status import Progress, Status
@@ -34,51 +35,109 @@ def checked_texts(texts: Any) -> list[str]:
         if not (isinstance(text, str) and text.strip()):
             what = "missing" if is_missing(text) else f"{text!r:.60}"
             raise LemonError(f"embed() needs text that is not blank, and text {index:,} is {what}.")
-    return found
+    return list(map(mended, found))
+
+
+class _Source(NamedTuple):
+    """What made some vectors, and how many bytes each has."""
+
+    server: str | None
+    identity: ModelIdentity
+    size: int
+
+    def suits(self, server: str | None, identity: ModelIdentity) -> bool:
+        is_here = self.server in (server, None) and not identity.other_weights(self.identity)
+        return is_here or identity.has_weights_of(self.identity)
+
+
+class _Batch(NamedTuple):
+    record: VectorsRecord
+    source: _Source
+    vectors: dict[str, bytes]
+
+    @classmethod
+    def of(cls, record: VectorsRecord, blob: bytes) -> "_Batch":
+        size = len(blob) // len(record.texts)
+        vectors = {
+            digest: blob[index * size : (index + 1) * size] for index, digest in enumerate(record.texts)
+        }
+        return cls(record, _Source(record.server, record.provenance or ModelIdentity(), size), vectors)
 
 
 class Embedder:
     def __init__(self, journal: Journal, runtime: Runtime, weights: WeightsCheck, status: Status) -> None:
         self._journal, self._runtime, self._weights, self._status = journal, runtime, weights, status
         self._blobs = journal.blobs
+        self.used: list[VectorsRecord] = []
+        self.has_asked = False
 
     async def embed(
         self, texts: list[str], model: str | None, mode: ReplayMode, *, fresh: bool
     ) -> list[list[float]]:
-        # Vectors of two models cannot be compared, so a session stays with the one that it began with.
+        """Vectors of two models cannot be compared, so those of one call are all by the same weights."""
         model = model or next((record.model for record in self._journal.tree.vectors), None)
         digests = {text: fingerprint(text) for text in texts}
-        vectors = self._recorded(model, set(digests.values())) if model and mode and not fresh else {}
-        if missing := [text for text, digest in digests.items() if digest not in vectors]:
-            if mode == "only":
-                raise ReplayMiss(
-                    f'replay="only" is set, and {self._blobs.folder.name} has no vectors for {len(missing):,} of these texts.'
-                )
-            found = await with_retries(lambda: self._find(model), self._status)
-            with self._status.working("Embedding") as report:
-                meter = Meter(
-                    report, Progress("Embedding", len(digests) - len(missing), len(digests), "texts")
-                )
-                meter.begin()
-                for start in range(0, len(missing), _BATCH):
-                    batch = missing[start : start + _BATCH]
-                    vectors |= await self._ask(found.name, batch)
-                    meter.count(len(batch))
-            await self._say_what_left()
+        wanted = set(digests.values())
+        recorded = self._recorded(model, wanted) if model and mode and not fresh else []
+        for source in dict.fromkeys(each.source for each in recorded):
+            alike = [
+                each
+                for each in recorded
+                if each.source.size == source.size and each.source.suits(source.server, source.identity)
+            ]
+            is_whole = wanted <= {digest for each in alike for digest in each.vectors}
+            if is_whole and (
+                mode == "only" or await self._weights.stands(model, source.server, source.identity)
+            ):
+                self._weights.note_replay(model, source.identity)
+                return self._result(alike, texts, digests)
+        if not texts:
+            return []
+        if mode == "only":
+            lacking = len(wanted - {digest for each in recorded for digest in each.vectors})
+            what = (
+                f"no vectors for {lacking:,} of these texts" if lacking else "these vectors from two models"
+            )
+            raise ReplayMiss(f'replay="only" is set, and {self._blobs.folder.name} has {what}.')
+        found = await with_retries(lambda: self._find(model), self._status)
+        now, mark = self._runtime.server.model_identity(found.name), self._runtime.server.mark
+        kept = [each for each in recorded if each.source.suits(mark, now)]
+        new = await self._ask_missing(found.name, digests, kept)
+        # A server that tells nothing of its weights shows by the length of a vector that they have changed.
+        size = next(each.source.size for each in (*new, *kept))
+        kept = [each for each in (*new, *kept) if each.source.size == size]
+        kept += await self._ask_missing(found.name, digests, kept)
+        if any(each.source.size != size for each in kept):
+            raise ServerError(
+                f"The vectors of {found.name} have changed their length meanwhile. Run this again."
+            )
+        await self._say_what_left()
+        return self._result(kept, texts, digests)
+
+    def _result(self, batches: list[_Batch], texts: list[str], digests: dict[str, str]) -> list[list[float]]:
+        self.used = [each.record for each in batches]
+        vectors = {digest: vector for each in reversed(batches) for digest, vector in each.vectors.items()}
         return [_unpacked(vectors[digests[text]]) for text in texts]
 
-    def _recorded(self, model: str, wanted: set[str]) -> dict[str, bytes]:
-        vectors: dict[str, bytes] = {}
-        for record in self._journal.tree.vectors:
-            is_needed = same_model(record.model, model) and not wanted.isdisjoint(record.texts)
-            if (
-                is_needed
-                and (blob := self._blobs.get(record.blob))
-                and not len(blob) % (len(record.texts) * _FLOAT_BYTES)
-            ):
-                vectors |= _split(blob, record.texts)
-                self._weights.note_replay(record.model, record.provenance)
-        return vectors
+    def _recorded(self, model: str, wanted: set[str]) -> list[_Batch]:
+        """The latest first."""
+        return [
+            _Batch.of(record, blob)
+            for record in reversed(self._journal.tree.vectors)
+            if same_model(record.model, model) and not wanted.isdisjoint(record.texts)
+            if (blob := self._blobs.get(record.blob)) and not len(blob) % (len(record.texts) * _FLOAT_BYTES)
+        ]
+
+    async def _ask_missing(self, model: str, digests: dict[str, str], known: list[_Batch]) -> list[_Batch]:
+        held = {digest for each in known for digest in each.vectors}
+        missing, new = [text for text, digest in digests.items() if digest not in held], []
+        with self._status.working("Embedding") as report:
+            meter = Meter(report, Progress("Embedding", len(digests) - len(missing), len(digests), "texts"))
+            meter.begin()
+            for start in range(0, len(missing), _BATCH):
+                new.append(await self._ask(model, batch := missing[start : start + _BATCH]))
+                meter.count(len(batch))
+        return new
 
     async def _find(self, name: str | None) -> Model:
         server = self._runtime.server
@@ -103,7 +162,7 @@ class Embedder:
             )
         return min(able, key=lambda model: not model.downloaded).name
 
-    async def _ask(self, model: str, texts: list[str]) -> dict[str, bytes]:
+    async def _ask(self, model: str, texts: list[str]) -> _Batch:
         server, journal = self._runtime.server, self._journal
         try:
             vectors = await with_retries(
@@ -124,18 +183,18 @@ class Embedder:
                     f"The server did not give one whole vector for each of {len(texts):,} texts."
                 )
             blob = struct.pack(f"<{len(numbers)}f", *numbers)
-        digests = tuple(map(fingerprint, texts))
-        journal.write(
-            VectorsRecord(
-                id=new_id(),
-                model=short_name(model),
-                texts=digests,
-                blob=self._blobs.put(blob),
-                provenance=server.model_identity(model),
-            )
+        record = VectorsRecord(
+            id=new_id(),
+            model=short_name(model),
+            texts=tuple(map(fingerprint, texts)),
+            blob=self._blobs.put(blob),
+            provenance=server.model_identity(model),
+            server=server.mark,
         )
+        self.has_asked = True
+        journal.write(record)
         journal.check()
-        return _split(blob, digests)
+        return _Batch.of(record, blob)
 
     async def _say_what_left(self) -> None:
         """Nothing is unloaded from here, but a server that is short of room does it by itself."""
@@ -144,11 +203,6 @@ class Embedder:
         await with_retries(server.read_loaded, self._status)
         if evicted := [loaded.name for loaded in before if not server.in_memory(loaded.name)]:
             self._status.notice(f"The server unloaded {', '.join(evicted)} to make room.")
-
-
-def _split(blob: bytes, digests: tuple[str, ...]) -> dict[str, bytes]:
-    size = len(blob) // len(digests)
-    return {digest: blob[index * size : (index + 1) * size] for index, digest in enumerate(digests)}
 
 
 def _unpacked(data: bytes) -> list[float]:

@@ -63,18 +63,23 @@ class MediaRunner:
     def __init__(self, journal: Journal, runtime: Runtime, weights: WeightsCheck, status: Status) -> None:
         self._journal, self._runtime, self._weights, self._status = journal, runtime, weights, status
 
-    async def make(self, job: MediaRequest, mode: ReplayMode) -> MediaResult:
+    async def make(self, request: MediaRequest, mode: ReplayMode) -> MediaResult:
         """The session's model and preset are afterwards as they were."""
-        if job.preset and {"all", job.kind}.isdisjoint(job.preset.applies_to):
+        if request.preset and {"all", request.kind}.isdisjoint(request.preset.applies_to):
             raise IncompatiblePreset(
-                f"The preset {job.preset.name!r} applies to {', '.join(job.preset.applies_to)} models, "
-                f"and this needs one for {job.kind}."
+                f"The preset {request.preset.name!r} applies to {', '.join(request.preset.applies_to)} models, "
+                f"and this needs one for {request.kind}."
             )
         lack = "nothing recorded for this call"
-        if mode and not job.fresh and (record := await self._recorded(job, may_ask=mode != "only")):
+        if (
+            mode
+            and not request.fresh
+            and (record := await self._recorded(request, may_ask=mode != "only"))
+            and (mode == "only" or await self._weights.stands(record.model, record.server, record.provenance))
+        ):
             if (data := self._journal.blobs.get(record.blob)) is not None:
                 self._weights.note_replay(record.model, record.provenance)
-                return MediaResult(record, data, self._preset(job, record.model), replayed=True)
+                return MediaResult(record, data, self._preset(request, record.model), replayed=True)
             lack = (
                 f"a result for this call that is missing from {self._journal.blobs.folder.name}, or altered"
             )
@@ -82,55 +87,64 @@ class MediaRunner:
                 self._status.notice(f"{self._journal.path.name} has {lack}. It is made again.")
         if mode == "only":
             raise ReplayMiss(f'replay="only" is set, and {self._journal.path.name} has {lack}.')
-        return await self._ask(job, await with_retries(lambda: self._model(job), self._status))
+        return await self._ask(request, await with_retries(lambda: self._model(request), self._status))
 
-    def _preset(self, job: MediaRequest, model: str) -> Preset:
+    def _preset(self, request: MediaRequest, model: str) -> Preset:
         runtime = self._runtime
-        is_running = same_model(model, runtime.model) or job.kind in runtime.preset.applies_to
-        return job.preset or (runtime.preset if is_running else runtime.links.of(model)) or default()
+        is_running = same_model(model, runtime.model) or request.kind in runtime.preset.applies_to
+        return (
+            request.preset or (runtime.preset if is_running else runtime.earlier_preset(model)) or default()
+        )
 
-    def _request(self, job: MediaRequest, preset: Preset) -> dict[str, Any]:
+    def _options(self, request: MediaRequest, preset: Preset) -> dict[str, Any]:
         options = preset.recipe_options.flat() | {"seed": preset.sampling.seed}
         return {
-            key: options[key] for key in REQUEST_OPTIONS[job.kind] if options.get(key) is not None
-        } | job.options
+            key: options[key] for key in REQUEST_OPTIONS[request.kind] if options.get(key) is not None
+        } | request.options
 
-    def _key(self, job: MediaRequest, preset: Preset) -> str:
+    def _key(self, request: MediaRequest, preset: Preset) -> str:
         """Session files hold these, so they must never change."""
-        given = job.given if isinstance(job.given, str) else job.given.digest
-        return fingerprint([job.kind, given, preset.recipe_options.flat() | self._request(job, preset)])
+        given = request.given if isinstance(request.given, str) else request.given.digest
+        return fingerprint(
+            [request.kind, given, preset.recipe_options.flat() | self._options(request, preset)]
+        )
 
-    async def _recorded(self, job: MediaRequest, *, may_ask: bool) -> MediaRecord | None:
+    async def _recorded(self, request: MediaRequest, *, may_ask: bool) -> MediaRecord | None:
         runtime, records = self._runtime, self._journal.tree.media
         keys = {
-            name: self._key(job, self._preset(job, name)) for name in {record.model for record in records}
+            name: self._key(request, self._preset(request, name))
+            for name in {record.model for record in records}
         }
         same = [record for record in reversed(records) if record.key == keys[record.model]]
-        own = next((record for record in same if same_model(record.model, job.model or runtime.model)), None)
-        if own or job.model or not (picked := next((record for record in same if record.picked), None)):
+        own = next(
+            (record for record in same if same_model(record.model, request.model or runtime.model)), None
+        )
+        if own or request.model or not (picked := next((record for record in same if record.picked), None)):
             return own
         # A model was picked then. That stands, unless the session has since gone to another of this kind.
         if runtime.model and not same_model(runtime.model, picked.beside):
             with contextlib.suppress(Unreachable):
                 if may_ask and not runtime.server.known(runtime.model):
                     await runtime.observe()
-            if (running := runtime.server.known(runtime.model)) and job.kind in running.capabilities:
+            if (running := runtime.server.known(runtime.model)) and request.kind in running.capabilities:
                 return None
         return picked
 
-    async def _model(self, job: MediaRequest) -> Model:
+    async def _model(self, request: MediaRequest) -> Model:
         server = self._runtime.server
         backend = await server.connect()
         if not backend.media:
-            raise LemonError(f"{backend.label} cannot run {_NOUNS[job.kind]} models. Lemonade can.")
+            raise LemonError(f"{backend.label} cannot run {_NOUNS[request.kind]} models. Lemonade can.")
         await server.refresh()
-        if not job.model:
-            return self._pick(job.kind)
+        if not request.model:
+            return self._pick(request.kind)
         if not backend.loads_models:  # such a server may serve more than it lists
-            return server.known(job.model) or Model(job.model)
-        model = await server.find(job.model)
-        if not self._can(model, job.kind):
-            raise LemonError(f"{model.name} is no {_NOUNS[job.kind]} model. {self._choices(job.kind)}")
+            return server.known(request.model) or Model(request.model)
+        model = await server.find(request.model)
+        if not self._can(model, request.kind):
+            raise LemonError(
+                f"{model.name} is no {_NOUNS[request.kind]} model. {self._choices(request.kind)}"
+            )
         return model if model.downloaded else await server.obtain(model, or_starter=False)
 
     def _can(self, model: Model, kind: MediaKind) -> bool:
@@ -165,27 +179,28 @@ class MediaRunner:
             )
         return "If it serves one that it does not list, name it with model=."
 
-    async def _ask(self, job: MediaRequest, model: Model) -> MediaResult:
-        runtime, journal, preset = self._runtime, self._journal, self._preset(job, model.name)
+    async def _ask(self, request: MediaRequest, model: Model) -> MediaResult:
+        runtime, journal, preset = self._runtime, self._journal, self._preset(request, model.name)
         await self._load(model, preset)
-        with self._status.working(f"{_DOING[job.kind]} with {model.name}"):
+        with self._status.working(f"{_DOING[request.kind]} with {model.name}"):
             started = time.perf_counter()
             data = await with_retries(
-                lambda: self._send(job, model.name, self._request(job, preset)), self._status
+                lambda: self._send(request, model.name, self._options(request, preset)), self._status
             )
-        wanted = {"image": "image/", "tts": "audio/"}.get(job.kind)
+        wanted = {"image": "image/", "tts": "audio/"}.get(request.kind)
         if wanted and not format_of(data)[1].startswith(wanted):
             raise ServerError(f"The server's reply is not {wanted[:-1]} data. It begins {data[:60]!r}.")
         record = MediaRecord(
             id=new_id(),
-            key=self._key(job, preset),
+            key=self._key(request, preset),
             model=short_name(model.name),
-            picked=not job.model,
+            picked=not request.model,
             beside=runtime.model and short_name(runtime.model),
             blob=journal.blobs.hold(data),
             seconds=round(time.perf_counter() - started, 3),
             time=now(),
             provenance=runtime.server.model_identity(model.name),
+            server=runtime.server.mark,
         )
         journal.write(record)
         journal.check()
@@ -193,19 +208,16 @@ class MediaRunner:
 
     async def _load(self, model: Model, preset: Preset) -> None:
         server = self._runtime.server
-        with self._runtime.trying(keep=False):
-            self._runtime.assume(model.name, preset)
-            asked, unsupported = self._runtime.options(preset), self._runtime.unsupported(preset)
-        for key, reason in unsupported.items():
-            self._status.notice(f"{key} in {preset.name} has no effect: {reason}.", once=True)
+        asked = self._runtime.loader.options(model.name, preset)
+        self._runtime.loader.say_what_has_no_effect(model.name, preset)
         loaded = server.in_memory(model.name)
         if (await server.connect()).loads_models and (not loaded or unmet(asked, loaded)):
             await server.reload_model(model, asked)
 
-    async def _send(self, job: MediaRequest, model: str, options: dict[str, Any]) -> bytes:
+    async def _send(self, request: MediaRequest, model: str, options: dict[str, Any]) -> bytes:
         routes = (await self._runtime.server.connect()).media
         assert routes, "a model was found, so the server has the routes"
-        if isinstance(sound := job.given, str):
-            return await (routes.draw if job.kind == "image" else routes.speak)(model, sound, options)
+        if isinstance(sound := request.given, str):
+            return await (routes.draw if request.kind == "image" else routes.speak)(model, sound, options)
         file = f"audio.{sound.suffix}", sound.data or b"", sound.mime
         return mended(await routes.transcribe(model, file, options)).encode()

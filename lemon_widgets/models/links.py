@@ -1,40 +1,50 @@
-"""The preset that each model last ran with."""
+"""The preset that was last applied to each model in this folder. A session offers it, and never applies it."""
 
 from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import same_model
-from lemon_widgets.presets.store import PresetStore
+from lemon_widgets.presets.settings import effect_of, same_model
+from lemon_widgets.presets.sharing import shareable
+from lemon_widgets.presets.starters import default
 from lemon_widgets.status import Status
+from lemon_widgets.storage.preset_file import PresetStore
 
 
 class Links:
-    """A session's own copy of the folder's links, so that another notebook never changes this one."""
+    """The folder's links, as last read."""
 
     def __init__(self, store: PresetStore, status: Status) -> None:
         self._store, self._status = store, status
         self._links: dict[str, Preset] = {}
         try:
-            self._links = dict(store.read().links)
+            self.read()
         except PresetError as error:
             status.notice(str(error))
+        self.accept()
+
+    def read(self) -> None:
+        self._links = self._store.read().links
+
+    def accept(self) -> None:
+        """Take the links as they were last read to be no news."""
+        self._known = self._links
 
     def of(self, model: str | None) -> Preset | None:
         return _link_of(model, self._links)
 
+    def offer(self, model: str | None, running: Preset) -> Preset | None:
+        """The model's link, if it differs from what runs, and is news or the session has no preset of its own."""
+        link = self.of(model)
+        if not link or (link == _link_of(model, self._known) and running != default()):
+            return None
+        return None if effect_of(link) in (effect_of(running), effect_of(shareable(running)[0])) else link
+
     def save(self, model: str, preset: Preset) -> None:
         try:
             self._store.link(model, preset)
-            self._links[model] = preset
+            self.read()
+            self.accept()
         except PresetError as error:
             self._status.notice(f"{error} The preset is applied, but not linked to the model.")
-
-    def take_news(self, model: str) -> Preset | None:
-        """The model's link in the file, if it has changed since this session last saw it."""
-        linked = _link_of(model, self._store.read().links)
-        if not linked or linked == self.of(model):
-            return None
-        self._links[model] = linked
-        return linked
 
 
 def _link_of(model: str | None, links: dict[str, Preset]) -> Preset | None:

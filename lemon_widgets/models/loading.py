@@ -1,15 +1,23 @@
-"""How the server runs the model in use: what a preset would change about that, and loading it when it must."""
+"""How the server runs a model: what a preset would change about that, and loading it when it must."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple
 
 from lemon_widgets.backends.drift import Baseline, differing, unmet
 from lemon_widgets.backends.protocol import Loaded, Model
 from lemon_widgets.backends.server import Server
+from lemon_widgets.errors import ServerError
 from lemon_widgets.presets.diff import Change, Diff, changes_between, kind_of
 from lemon_widgets.presets.options import SENT_WITH_REQUESTS
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.status import Status
+
+# What a request needs of a model that another client has reloaded: nothing, the options that the
+# preset names, or exactly what a load under the preset gives.
+Need = Literal["loaded", "named options", "exact"]
 
 _OFFERS = {
     "none": "Nothing to apply: this is what is running.",
@@ -19,65 +27,115 @@ _OFFERS = {
 _GOES = "set outside this session; a reload leaves it to the server's default"
 
 
-class InUse(Protocol):
-    """The server, the model and the preset that a session has now."""
+class Target(NamedTuple):
+    """What a request goes to: a model under a preset, as this server runs them."""
 
-    @property
-    def server(self) -> Server: ...
-    @property
-    def name(self) -> str | None: ...
-    @property
-    def info(self) -> Model | None: ...
-    @property
-    def preset(self) -> Preset: ...
+    model: str
+    preset: Preset
+    sampling: dict[str, Any]
+    options: dict[str, Any]
+    window: int | None
+    calls_tools: bool | None
+    identity: ModelIdentity
+    loaded: Loaded | None
+    # The preset's load options that another client has replaced, with the values that run.
+    replaced: dict[str, Any]
 
 
 class Loader:
     """It never chooses a model or a preset. It knows what this session has loaded, and compares that with the server."""
 
-    def __init__(self, in_use: InUse, status: Status) -> None:
-        self._in_use, self._status = in_use, status
-        self.baseline: Baseline | None = None
+    def __init__(self, server: Server, status: Status, window: int | None) -> None:
+        self.server, self._status, self.stated_window = server, status, window
+        self._baseline: Baseline | None = None
         # The preset that the last run ended with, whose options the server may still have.
         self.restored: Preset | None = None
-        # The window that an overflow has shown, which holds until the model is loaded again.
-        self.learnt_window: int | None = None
+        # The windows that overflows have shown. Each holds until its model is loaded again.
+        self._learnt_windows: dict[str | None, int] = {}
+        self._refuse_tools: set[str | None] = set()
 
-    @property
-    def _server(self) -> Server:
-        return self._in_use.server
+    def forget(self) -> None:
+        """Have the next request load what its preset asks, whoever has changed that."""
+        self._baseline = None
 
-    def _running(self) -> tuple[Loaded | None, Baseline | None]:
-        """The model in use as the server last reported it, and the baseline if that is for this model."""
-        name, baseline = self._in_use.name, self.baseline
-        return self._server.in_memory(name), baseline if baseline and baseline.model == name else None
+    def _running(self, name: str | None) -> tuple[Loaded | None, Baseline | None]:
+        """The model as the server last reported it, and the baseline if that is for this model."""
+        baseline = self._baseline
+        return self.server.in_memory(name), baseline if baseline and baseline.model == name else None
 
-    def unsupported(self, preset: Preset) -> dict[str, str]:
-        return backend.unsupported(self._in_use.info, preset) if (backend := self._server.backend) else {}
+    def window(self, name: str | None) -> int | None:
+        sizes = (self.server.window(name), self.stated_window, self._learnt_windows.get(name))
+        return min(filter(None, sizes), default=None)
 
-    def options(self, preset: Preset) -> dict[str, Any]:
+    def learn_window(self, name: str, window: int) -> None:
+        self._learnt_windows[name] = window
+
+    def calls_tools(self, name: str | None) -> bool | None:
+        """Whether the model can call tools, or None if nobody says."""
+        model = self.server.known(name)
+        return False if name in self._refuse_tools else model.calls_tools if model else None
+
+    def note_tools_refused(self, name: str) -> None:
+        self._refuse_tools.add(name)
+        self.say_if_tools_may_fail(name)
+
+    def say_if_tools_may_fail(self, name: str) -> None:
+        if self.calls_tools(name) is False:
+            self._status.notice(f"{name} cannot call tools here, so it answers without them.", once=True)
+        elif self.calls_tools(name) is None:
+            doubt = "is not known to support tool calls. The tools are sent, but it may not use them"
+            self._status.notice(f"{name} {doubt}.", once=True)
+
+    def unsupported(self, name: str | None, preset: Preset) -> dict[str, str]:
+        backend = self.server.backend
+        return backend.unsupported(self.server.known(name), preset) if backend else {}
+
+    def say_what_has_no_effect(self, name: str, preset: Preset) -> None:
+        for key, reason in self.unsupported(name, preset).items():
+            self._status.notice(f"{key} in {preset.name} has no effect: {reason}.", once=True)
+
+    def options(self, name: str | None, preset: Preset) -> dict[str, Any]:
         """The preset's load options, as this server and model can take them."""
-        skipped = {*self.unsupported(preset), *SENT_WITH_REQUESTS}
+        skipped = {*self.unsupported(name, preset), *SENT_WITH_REQUESTS}
         options = {key: value for key, value in preset.recipe_options.flat().items() if key not in skipped}
-        trained = info.trained_window if (info := self._in_use.info) else None
+        trained = model.trained_window if (model := self.server.known(name)) else None
         if trained and options.get("ctx_size", 0) > trained:
             options["ctx_size"] = trained
         return options
 
-    def diff(self, preset: Preset) -> Diff:
-        """How `preset` differs from the snapshot, and from the server as it was last read."""
-        rows = {change.field: change for change in changes_between(self._in_use.preset, preset)}
+    def target(self, name: str | None, preset: Preset) -> Target:
+        """The model under the preset, by what was last read of the server."""
+        skipped, loaded, asked = (
+            self.unsupported(name, preset),
+            self.server.in_memory(name),
+            self.options(name, preset),
+        )
+        return Target(
+            model=name or "",
+            preset=preset,
+            sampling={key: value for key, value in preset.sampling.flat().items() if key not in skipped},
+            options=asked | (loaded.options if loaded else {}),
+            window=self.window(name),
+            calls_tools=self.calls_tools(name),
+            identity=self.server.model_identity(name),
+            loaded=loaded,
+            replaced={row.field: row.running for row in self._drift(name, preset) if row.field in asked},
+        )
+
+    def diff(self, name: str | None, running: Preset, preset: Preset) -> Diff:
+        """How `preset` differs from the running one, and from the server as it was last read."""
+        rows = {change.field: change for change in changes_between(running, preset)}
+        wanted, unsupported = preset.recipe_options.flat(), self.unsupported(name, preset)
+        drift = [replace(row, next=wanted.get(row.field, row.next)) for row in self._drift(name, running)]
         # The server may hold the next value already, and then the running preset's tells the user more.
-        rows |= {c.field: c for c in self._drift(preset) if c.running != c.next or c.field not in rows}
+        rows |= {row.field: row for row in drift if row.running != row.next or row.field not in rows}
         for key in SENT_WITH_REQUESTS & rows.keys():
             rows[key] = replace(rows[key], effect="live", note="sent with each request")
-        for key, reason in (self.unsupported(self._in_use.preset) | self.unsupported(preset)).items():
+        for key, reason in (self.unsupported(name, running) | unsupported).items():
             if key in rows:
                 rows[key] = replace(rows[key], effect="unsupported", note=reason)
-        notes = [
-            f"{key} has no effect: {why}." for key, why in self.unsupported(preset).items() if key not in rows
-        ]
-        size = self.options(preset).get("ctx_size")
+        notes = [f"{key} has no effect: {why}." for key, why in unsupported.items() if key not in rows]
+        size = self.options(name, preset).get("ctx_size")
         if size and size != preset.recipe_options.ctx_size:
             cap = f"capped at {size:,}, the window that the model was trained for"
             if row := rows.get("ctx_size"):
@@ -86,78 +144,105 @@ class Loader:
                 notes.append(f"ctx_size is {cap}.")
         kind = kind_of(list(rows.values()))
         if kind == "reload":
-            for key, value in self._set_outside(preset).items():
+            for key, value in self._set_outside(name, running, preset).items():
                 rows.setdefault(key, Change(key, value, None, "reload", _GOES))
         message = "This server cannot honour the differences." if rows and kind == "none" else _OFFERS[kind]
         return Diff(kind, tuple(rows.values()), tuple(notes), message)
 
-    def _set_outside(self, preset: Preset) -> dict[str, Any]:
-        """The running options that another client may have set, and that a load under `preset` does not repeat."""
-        loaded, baseline = self._running()
-        if not loaded:
-            return {}
-        own = baseline.reported if baseline and not baseline.adopted else {}
-        named = self.options(self._in_use.preset) | self.options(preset)
+    def _set_outside(self, name: str | None, *presets: Preset) -> dict[str, Any]:
+        """The running options that another client may have set, and that none of the presets names."""
+        loaded, baseline = self._running(name)
+        model = self.server.known(name)
+        own = [
+            *(model.defaults if model else ()),
+            *(baseline.reported.items() if baseline and not baseline.adopted else ()),
+        ]
+        named = {key for preset in presets for key in self.options(name, preset)}
         return {
-            key: value for key, value in loaded.options.items() if key not in named and own.get(key) != value
+            key: value
+            for key, value in (loaded.options.items() if loaded else ())
+            if key not in named and value != "" and (key, value) not in own
         }
 
-    def _drift(self, preset: Preset) -> list[Change]:
-        """Rows for what the server runs that the snapshot does not describe."""
-        (loaded, baseline), asked = self._running(), self.options(self._in_use.preset)
+    def _drift(self, name: str | None, preset: Preset) -> list[Change]:
+        """Rows for what the server runs that the preset does not describe."""
+        (loaded, baseline), asked = self._running(name), self.options(name, preset)
         if loaded is None:
-            gone = Change(
-                "model", "not loaded", self._in_use.name, "reload", "evicted, or unloaded by another client"
-            )
+            gone = Change("model", "not loaded", name, "reload", "evicted, or unloaded by another client")
             return [gone] if baseline else []
         if baseline and baseline.asked == asked:
             keys, note = differing(baseline.reported, loaded.options), "changed by another client"
         else:
             keys = differing(baseline.asked, asked) if baseline else unmet(asked, loaded)
             note = "the model was loaded with other options"
-        wanted = preset.recipe_options.flat()
-        return [Change(key, loaded.options.get(key), wanted.get(key), "reload", note) for key in keys]
+        return [Change(key, loaded.options.get(key), None, "reload", note) for key in keys]
 
-    def needs_load(self, preset: Preset) -> bool:
+    def needs_load(self, name: str | None, preset: Preset) -> bool:
         """Whether the server, as last read, runs the model otherwise than `preset` asks."""
-        (loaded, baseline), asked = self._running(), self.options(preset)
-        if not (self._server.backend and self._server.backend.loads_models):
+        (loaded, baseline), asked = self._running(name), self.options(name, preset)
+        if not (self.server.backend and self.server.backend.loads_models):
             return False
         if loaded and baseline:
             return baseline != Baseline(loaded.name, asked, loaded.options)
         return loaded is None or bool(unmet(asked, loaded))
 
-    async def load_if_needed(self, model: Model, *, insist: bool) -> None:
-        loaded, asked = self._server.in_memory(model.name), self.options(self._in_use.preset)
-        drift = self._drift(self._in_use.preset)
-        settled = self.baseline and (self.baseline.model, self.baseline.asked) == (model.name, asked)
-        left = self.options(self.restored) if self.restored and not self.baseline else {}
+    async def prepare(self, model: Model, preset: Preset, need: Need) -> Target:
+        """Have the model loaded for a request. The caller has just read what is loaded."""
+        backend = await self.server.connect()
+        if need == "exact" and self.needs_load(model.name, preset):
+            await self.load(model, preset)
+        elif backend.loads_models:
+            await self._load_if_needed(model, preset, insist=backend.options_travel or need != "loaded")
+        await self.server.measure_window(model.name)
+        self.say_what_has_no_effect(model.name, preset)
+        return self.target(model.name, preset)
+
+    async def read_loaded(self) -> None:
+        before = self.server.loaded
+        await self.server.read_loaded()
+        for loaded in before:
+            if loaded not in self.server.loaded:
+                self._learnt_windows.pop(loaded.name, None)
+
+    async def still_runs(self, target: Target) -> bool:
+        """Whether the server has what it had for `target`. Where that cannot be told, it is taken to have."""
+        if not (target.loaded and (await self.server.connect()).may_swap):
+            return True
+        try:
+            await self.read_loaded()
+            if not (now := self.server.in_memory(target.model)):
+                await self.server.refresh()
+                return self.server.known(target.model) is not None
+        except ServerError:
+            return True
+        return now.options == target.loaded.options and not target.identity.other_weights(now.weights)
+
+    async def _load_if_needed(self, model: Model, preset: Preset, *, insist: bool) -> None:
+        (loaded, baseline), asked = self._running(model.name), self.options(model.name, preset)
+        drift, outside = self._drift(model.name, preset), self._set_outside(model.name, preset)
+        settled = baseline and baseline.asked == asked
+        left = self.options(model.name, self.restored) if self.restored and not self._baseline else {}
         is_left_over = bool(loaded and left.keys() - asked.keys() and not unmet(left, loaded))
         if loaded is None or is_left_over or (drift and (not settled or (insist and asked))):
-            outside = {} if is_left_over else self._set_outside(self._in_use.preset)
-            await self.load(model, self._in_use.preset)
-            self._say_what_went(model, outside)
+            await self.load(model, preset)
+            self._say_what_went(model, {} if is_left_over else outside)
         elif drift:
             now = ", ".join(f"{change.field} {change.running or 'unset'}" for change in drift)
             self._status.notice(
                 f"Another client reloaded {model.name} with {now}; Reload undoes that.", once=True
             )
-        else:
-            others = [
-                f"{key} {loaded.options[key]!r}"
-                for key in ("llamacpp_args", "llamacpp_device")
-                if key in loaded.options and key not in asked
-            ]
-            if others and not settled:
+        elif not settled:
+            self._baseline = Baseline(model.name, asked, loaded.options, adopted=True)
+            if others := [
+                f"{key} {outside[key]!r}" for key in ("llamacpp_args", "llamacpp_device") if key in outside
+            ]:
                 self._status.notice(
                     f"{model.name} was already running with {' and '.join(others)}. Unload it to start afresh."
                 )
-            if not settled:
-                self.baseline = Baseline(model.name, asked, loaded.options, adopted=True)
 
     def _say_what_went(self, model: Model, outside: dict[str, Any]) -> None:
         """A reload that a message causes has shown no diff."""
-        now = loaded.options if (loaded := self._server.in_memory(model.name)) else {}
+        now = loaded.options if (loaded := self.server.in_memory(model.name)) else {}
         if gone := [f"{key} {value!r}" for key, value in outside.items() if now.get(key) != value]:
             self._status.notice(
                 f"{model.name} no longer runs with {' and '.join(gone)}, which was set outside this session. "
@@ -165,13 +250,36 @@ class Loader:
             )
 
     async def load(self, model: Model, preset: Preset) -> None:
-        asked = self.options(preset)
-        await self._server.reload_model(model, asked)
-        self.learnt_window = None
-        if not (loaded := self._server.in_memory(model.name)):
+        asked = self.options(model.name, preset)
+        await self.server.reload_model(model, asked)
+        self._learnt_windows.pop(model.name, None)
+        if not (loaded := self.server.in_memory(model.name)):
             return
-        self.baseline = Baseline(model.name, asked, loaded.options)
-        reported = loaded.options | {"ctx_size": self._server.window(model.name)}
+        self._baseline = Baseline(model.name, asked, loaded.options)
+        reported = loaded.options | {"ctx_size": self.server.window(model.name)}
         for key in unmet(asked, replace(loaded, options=reported)):
             if reported.get(key) is not None:
                 self._status.notice(f"{key} was asked as {asked[key]}; the server runs {reported[key]}.")
+
+    async def unload(self, name: str) -> str:
+        model = await self.server.find(name)
+        if not self.server.in_memory(model.name):
+            return f"{model.name} is not loaded."
+        with self._status.working(f"Unloading {model.name}"):
+            await (await self.server.connect()).unload(model.name)
+        if self._running(model.name)[1]:
+            self.forget()
+        await self.read_loaded()
+        return f"{model.name} unloaded."
+
+    @contextlib.asynccontextmanager
+    async def restoring(self) -> AsyncIterator[None]:
+        """Let the block load what it likes, and then have the server as it was."""
+        loaded, baseline = self.server.loaded, self._baseline
+        try:
+            yield
+        finally:
+            with self._status.working("Restoring the model"):
+                if problem := await self.server.restore(loaded):
+                    self._status.notice(problem)
+            self._baseline = baseline

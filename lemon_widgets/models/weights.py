@@ -1,5 +1,7 @@
-"""Noticing that a replayed reply was made by other weights than the server now has under that name."""
+"""Whether a record was made by the weights that the server now has under that name."""
 
+from lemon_widgets.errors import Unreachable
+from lemon_widgets.models.retry import with_retries
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.status import Status
@@ -12,6 +14,16 @@ class WeightsCheck:
         self._runtime, self._status = runtime, status
         self._replayed: set[tuple[str, ModelIdentity]] = set()
         status.watch(self._check)
+
+    async def stands(self, model: str | None, server: str | None, identity: ModelIdentity | None) -> bool:
+        """Whether a record holds at the present address: it was made there, or that server has its weights or is silent."""
+        if server in (self._runtime.server.mark, None):
+            return True
+        try:
+            await with_retries(self._runtime.observe, self._status)
+        except Unreachable:
+            return True
+        return bool(identity and identity.has_weights_of(self._runtime.server.model_identity(model)))
 
     def note_replay(self, model: str | None, model_identity: ModelIdentity | None) -> None:
         if model and model_identity and (model, model_identity) not in self._replayed:

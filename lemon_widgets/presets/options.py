@@ -64,8 +64,7 @@ class _Options(Frozen):
     @model_validator(mode="after")
     def _check_extra(self) -> Self:
         for key in self.extra:
-            # Presets from before `thinking` was a field may hold a server's own form of it here.
-            if key in type(self).model_fields and key != "thinking":
+            if key in type(self).model_fields:
                 raise ValueError(f'{key!r} has a field of its own; move it out of "extra"')
             if key in self._reserved:
                 raise ValueError(f'{key!r} is set by lemon_widgets and cannot go under "extra"')
@@ -106,6 +105,11 @@ class Sampling(_Options):
     @classmethod
     def _one_stop(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else value
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it asks for chance: a temperature above 0, and no seed."""
+        return bool(self.temperature) and self.seed in (None, -1)
 
 
 class RecipeOptions(_Options):

@@ -3,13 +3,16 @@
 import itertools
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from lemon_widgets.errors import PresetError, suggest
+from lemon_widgets.jsontext import mended
 from lemon_widgets.presets.options import Frozen, RecipeOptions, Sampling
+from lemon_widgets.redaction import label_of
 
 Capability = Literal[
     "all", "chat", "code", "vision", "omni", "image", "transcription", "tts", "embedding", "reranking"
@@ -20,6 +23,8 @@ Engine = Literal[
 
 _NO_PROMPT = "none"
 _APP_BOOKKEEPING = ("starter", "auto_opt_run_id", "auto_opt_enabled")
+FILE_VERSION = 1  # of `lemon-presets.json`
+
 _GROUPS: dict[str, type[Sampling | RecipeOptions]] = {"sampling": Sampling, "recipe_options": RecipeOptions}
 
 
@@ -52,7 +57,7 @@ class Preset(Frozen):
 
     def __init__(self, /, **fields: Any) -> None:
         try:
-            super().__init__(**fields)
+            super().__init__(**_mended(fields))
         except ValidationError as error:
             problems = "; ".join(map(_describe, error.errors()))
             raise PresetError(f"Preset {fields.get('name') or 'Untitled'!r}: {problems}") from None
@@ -65,8 +70,6 @@ class Preset(Frozen):
         data = {
             key: value for key, value in data.items() if value is not None and key not in _APP_BOOKKEEPING
         }
-        if data.pop("tools_enabled", False):
-            data.setdefault("mcp_server_ids", ["lemonade"])
         if "system_prompt" in data:
             data |= _with_prompt(data, data.pop("system_prompt"))
         for key, (group, options) in itertools.product(data, _GROUPS.items()):
@@ -122,10 +125,12 @@ class Preset(Frozen):
             axes[key] = [] if isinstance(axis, str) or not isinstance(axis, Iterable) else list(axis)
             if not axes[key]:
                 raise PresetError(f"sweep() needs a list of at least one value for {key}, not {axis!r}.")
-        grid = []
+        grid, seen = [], Counter[str]()
         for combination in itertools.product(*axes.values()):
             point = dict(zip(axes, combination, strict=True))
-            label = ", ".join(f"{key}={value}" for key, value in point.items())
+            label = ", ".join(f"{key}={label_of(key, value)}" for key, value in point.items())
+            seen[label] += 1  # values that differ only in what is private are told apart by a number
+            label += f" {seen[label]}" if "…" in label else ""
             names = {"id": f"{self.id}[{label}]", "name": f"{self.name} ({label})"} if point else {}
             grid.append(self.replace(**names | point))
         return grid
@@ -197,3 +202,11 @@ def _describe(error: Any) -> str:
     else:
         problem = f"{error['msg'][0].lower()}{error['msg'][1:]}, not {error['input']!r:.60}"
     return f"{where}: {problem}" if where else problem
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _mended(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_mended, value))
+    return mended(value) if isinstance(value, str) else value

@@ -1,15 +1,26 @@
-"""What the user did in the panels, and after which cell each of those clicks is played again."""
+"""What the user did in the panels, after which cell each of those clicks is played again, and whether it still holds."""
 
 import itertools
+import textwrap
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from lemon_widgets.replay.keys import is_call
+from lemon_widgets.presets.settings import Settings, same_model
+from lemon_widgets.presets.starters import default
 from lemon_widgets.replay.layout import Layout
-from lemon_widgets.replay.position import Choice, position_after, position_before
+from lemon_widgets.replay.position import Choice, Position, position_after, position_before
 from lemon_widgets.replay.site import Site
-from lemon_widgets.storage.records import Step
+from lemon_widgets.storage.keys import is_call
+from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.records import CompactionRecord, Step
 from lemon_widgets.storage.tree import Tree
+
+_WORDS = {
+    "undo": "taking back a turn",
+    "open": "a change of branch or conversation",
+    "compact": "a compaction",
+    "summary": "a change of the summary",
+}
 
 
 class Click(NamedTuple):
@@ -22,11 +33,82 @@ class Click(NamedTuple):
     def is_choice(self) -> bool:
         return self.first.click in ("preset", "choose")
 
+    @property
+    def is_message(self) -> bool:
+        return self.first.click in ("say", "retry")
+
+    def words(self, tree: Tree) -> str:
+        if self.is_choice:
+            return self.choice(tree).words
+        if self.is_message:
+            verb = "a retry of" if self.first.click == "retry" else "the message"
+            return f"{verb} {textwrap.shorten(tree.nodes[self.latest.head].messages[0].text, 60, placeholder='…')!r}"
+        return _WORDS[self.first.click or "open"]
+
     def choice(self, tree: Tree) -> Choice:
         """What it did to the settings and the enabled tools."""
         after = position_after(self.first, tree)
         change = Choice.between(position_before(self.first, tree), after)
         return change._replace(preset=after.settings, servers=()) if self.first.click == "preset" else change
+
+
+class Standing:
+    """Which of a row of clicks still hold. Each does while what it was made on is unchanged."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self.lapsed: list[Click] = []
+
+    def holds(self, click: Click, here: Position) -> bool:
+        holds = self._is_chosen_alike(click, here) if click.is_choice else self._follows_the_same(click, here)
+        self.lapsed += [] if holds else [click]
+        return holds
+
+    def _follows_the_same(self, click: Click, here: Position) -> bool:
+        then = position_before(click.latest, self._tree)
+        one, other = self._tree.nodes[then.head], self._tree.nodes[here.head]
+        if self._summaries(then.edits) != self._summaries(here.edits) or one.number != other.number:
+            return False
+        while one is not other and one.is_turn:
+            if self._content(one) != self._content(other):
+                return False
+            one, other = one.parent, other.parent
+        return True
+
+    def _content(self, turn: Node) -> object:
+        return turn.messages, self._summaries(turn.reply.edits if turn.reply else ())
+
+    def _summaries(self, edits: tuple[str, ...]) -> list[list[str]]:
+        """The texts that the user's changes to the summary have put in force."""
+        made = (self._tree.by_id.get(edit) for edit in edits)
+        return [
+            [self._tree.summaries[key].text for key in each.summaries]
+            if isinstance(each, CompactionRecord)
+            else []
+            for each in made
+        ]
+
+    def _is_chosen_alike(self, click: Click, here: Position) -> bool:
+        tree, choice = self._tree, click.choice(self._tree)
+        if any(other.is_choice and other.choice(tree).overlaps(choice) for other in self.lapsed):
+            return False
+        # A cell that was run again out of its turn chose then what it chooses earlier in a Run All.
+        step = click.latest
+        thens = [position_before(step, tree)]
+        while step.after and (step := tree.steps[step.after]).aside:
+            thens.append(position_before(step, tree))
+        now = here.filled(tree.defaults)
+        return any(
+            (not choice.changes_settings or _same_effect(then.settings, now.settings))
+            and (not choice.tools or then.tools == now.tools)
+            for then in thens
+        )
+
+
+def _same_effect(first: Settings | None, second: Settings | None) -> bool:
+    """What was left open counts as Default, and as any model."""
+    one, other = (settings or Settings(None, default()) for settings in (first, second))
+    return one.effect == other.effect and same_model(one.model or other.model, other.model or one.model)
 
 
 def clicks_in(tree: Tree) -> dict[str, Click]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lemon_widgets.replay.keys import is_call
+from lemon_widgets.storage.keys import is_call
 from lemon_widgets.storage.records import Step
 
 

@@ -2,13 +2,12 @@
 
 import itertools
 import time
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from lemon_widgets.replay.keys import is_call, is_choice, makes_a_turn
 from lemon_widgets.replay.notebook import Notebook
 from lemon_widgets.replay.site import Site
+from lemon_widgets.storage.keys import is_call, is_choice
 from lemon_widgets.storage.records import Step
 from lemon_widgets.storage.tree import Tree
 
@@ -48,10 +47,6 @@ class Layout:
         self._first: dict[str | None, int] = {}
         for index, step in self._calls.items():
             self._first.setdefault(step.cell, index)
-        self._turns: dict[str | None, list[str | None]] = defaultdict(list)
-        for step in self._calls.values():
-            if makes_a_turn(step.call):
-                self._turns[step.cell].append(step.head)
         self._names = {step.notebook for step in tree.steps.values() if step.cell in self._index}
         if notebook and not notebook.name.startswith("Untitled"):  # every new notebook has that name
             self._names.add(notebook.name)
@@ -60,9 +55,6 @@ class Layout:
 
     def has_record(self, cell: str | None) -> bool:
         return cell in self._first
-
-    def turns_of(self, cell: str) -> list[str | None]:
-        return self._turns.get(cell, [])
 
     def is_ours(self, step: Step) -> bool:
         """Whether this notebook made the step, and not another one or a script that shares its file."""

@@ -1,11 +1,13 @@
 """Which file a session is kept in."""
 
 import itertools
+import sys
 from pathlib import Path
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.jsontext import mended
-from lemon_widgets.replay.site import Site, named_notebook
+from lemon_widgets.replay.site import Site, named_notebook, shell
+from lemon_widgets.storage.migrations.format4 import is_file_of
 from lemon_widgets.storage.reading import header_cell
 from lemon_widgets.storage.records import SUFFIX
 
@@ -54,4 +56,16 @@ def _notebook_name(directory: Path, site: Site | None) -> str:
         return named.stem
     if site and site.notebook:
         return site.notebook.name
-    return named.stem if named and named.is_file() else DEFAULT_NAME
+    return named.stem if named and named.is_file() else _script_name(directory)
+
+
+def _script_name(directory: Path) -> str:
+    """A console has no script, and an installed program, such as a test runner, is not the user's."""
+    file = None if shell() else getattr(sys.modules.get("__main__"), "__file__", None)
+    if not file or (script := Path(file)).suffix != ".py" or "site-packages" in script.parts:
+        return DEFAULT_NAME
+    name = script.absolute().parent.name if script.stem == "__main__" else script.stem
+    is_stored = not (directory / f"{name}{SUFFIX}").exists() and is_file_of(
+        script.name, directory / f"{DEFAULT_NAME}{SUFFIX}"
+    )
+    return DEFAULT_NAME if is_stored else name

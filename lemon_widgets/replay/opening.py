@@ -4,13 +4,13 @@ Setup cells choose presets and tools. Whether Run All follows them, or a new que
 the notebook, shows only at the first call that touches the conversation.
 """
 
-from lemon_widgets.replay.clicks import Click, clicks_in
-from lemon_widgets.replay.keys import IN_FORCE, is_call, is_choice
+from lemon_widgets.replay.clicks import Click, Standing, clicks_in
 from lemon_widgets.replay.layout import Executed, Start
 from lemon_widgets.replay.position import Position
 from lemon_widgets.replay.run import Act, Run
 from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
+from lemon_widgets.storage.keys import IN_FORCE, is_call, is_choice
 
 
 class Opening:
@@ -51,10 +51,13 @@ class Opening:
 
     def position(self, selection: Selection, start: Start) -> Position:
         """Where the run would stand if it began at `start`."""
-        position, _ = self.base(selection, start)
+        return self.positions(selection, start)[-1]
+
+    def positions(self, selection: Selection, start: Start) -> list[Position]:
+        positions = [self.base(selection, start)[0]]
         for act in self.acts_at(start):
-            position = act.effect.applied(position)
-        return position
+            positions.append(act.effect.applied(positions[-1]))
+        return positions
 
     def acts_at(self, start: Start) -> list[Act]:
         """The choices so far, but for those that a click had overruled by the time of `start`."""
@@ -103,17 +106,15 @@ class Opening:
         here, shown = self._run.position, self.shown(selection)
         return not shown.equals(here) and self._run.advance(Act(IN_FORCE, None, here, shown))
 
-    def add_clicks(self, clicks: list[Click]) -> None:
-        known = {act.key for act in self._acts}
-        self._acts += [
-            Act(
-                click.first.call,
-                None,
-                Position(),
-                Position(),
-                click.first.click,
-                click.choice(self._run.tree),
-            )
-            for click in clicks
-            if click.first.call not in known
-        ]
+    def add_clicks(self, clicks: list[Click], selection: Selection, start: Start) -> list[Click]:
+        """Take the choices of the clicks that follow a cell. Returns those that have lapsed."""
+        tree, known = self._run.tree, {act.key for act in self._acts}
+        earlier, standing = {step.call for step in self._run.saved[: start.after]}, Standing(tree)
+        for click in (click for click in clicks if click.first.call not in known):
+            # Whether the conversation is the same shows only once the run is placed.
+            is_open = not click.is_choice or click.first.call in earlier
+            if is_open or standing.holds(click, self.position(selection, start)):
+                self._acts.append(
+                    Act(click.first.call, None, Position(), Position(), click.first.click, click.choice(tree))
+                )
+        return standing.lapsed

@@ -4,21 +4,24 @@ The session file is only asked whether a call was made there before. The session
 share a file share a player, and each brings its own `Selection`.
 """
 
-from collections.abc import Awaitable, Callable, Set
+from collections.abc import Awaitable, Callable, Iterable, Set
 
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.settings import same_model
 from lemon_widgets.replay import stale
-from lemon_widgets.replay.clicks import Click, Waiting
+from lemon_widgets.replay.clicks import Click, Waiting, clicks_in
 from lemon_widgets.replay.departure import Departure
 from lemon_widgets.replay.echo import Echo
-from lemon_widgets.replay.keys import is_call, is_choice, makes_a_turn
-from lemon_widgets.replay.layout import Executed
+from lemon_widgets.replay.layout import Executed, Start
 from lemon_widgets.replay.opening import Opening
 from lemon_widgets.replay.position import Choice, Position
 from lemon_widgets.replay.rerun import Rerun
 from lemon_widgets.replay.run import Act, Expected, Run
 from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
+from lemon_widgets.replay.uses import Result, Uses
 from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.keys import is_call, is_choice, makes_a_turn
 from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import Step, Withdrawal, new_id
 
@@ -28,7 +31,7 @@ Play = Callable[[list[Click]], Awaitable[None]]
 class Player:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._executed = Executed()
+        self._executed, self._uses = Executed(), Uses(journal)
         self._ended: set[str | None] = set()
         self._is_begun_again = False
         self._begin()
@@ -46,8 +49,9 @@ class Player:
         self._stale_in_cell: set[str | None] = set()
         # The session's arguments become a step with the first call that succeeds.
         self._arguments: Act | None = None
-        # Where recorded heads are in this run, for clicks that opened a conversation at one of them.
-        self._now_at: dict[str | None, str | None] = {}
+        # The clicks that have lapsed in this run, which the workbench offers again.
+        self.lapsed: list[Click] = []
+        self._start: Start | None = None  # where the run began, or would if it were placed now
         self._latest = self.run.position
         self._has_news = self._is_stale = False
 
@@ -114,7 +118,7 @@ class Player:
         if self._site and not (site and self._is_visiting(site)):
             await play(self.end_cell(selection, self._site))
         if self._opening and site and is_choice(key):
-            start = self._opening.start(selection, site, key, self._executed)
+            start = self._start = self._opening.start(selection, site, key, self._executed)
             self.move(
                 selection,
                 self._opening.position(selection, start).at(self.run.branch.head.id, self.run.edits),
@@ -133,7 +137,7 @@ class Player:
     ) -> None:
         """Settle where the run began, and make its choices so far again from there."""
         run, start = self.run, opening.start(selection, site, key, self._executed)
-        position, are_new = opening.base(selection, start)
+        self._start, (position, are_new) = start, opening.base(selection, start)
         earlier = run.saved[: start.after]
         self._opening = None
         self._departure = Departure(run.tree, run.saved[start.after :], run.position.head)
@@ -190,9 +194,46 @@ class Player:
         self._stale_in_cell.add(node.id)
         return copy
 
-    def head_for(self, recorded: str | None) -> str | None:
-        """What this run has in place of a recorded node, which may be that node itself."""
-        return self._now_at.get(recorded, recorded)
+    def earlier_preset(self, selection: Selection, model: str) -> Preset | None:
+        """The preset that a model last ran with in the run so far."""
+        run, start = self.run, self._start or Start(len(self.run.saved), "end")
+        opening = self._opening.positions(selection, start) if self._opening else []
+        steps = run.saved[: start.after] if self._opening else run.steps[: run.done]
+        used = [
+            *(run.tree.settings[step.settings] for step in steps if step.settings),
+            *(p.settings for p in opening),
+        ]
+        own = next((each for each in reversed(used) if each and same_model(each.model, model)), None)
+        return selection.whole(own).preset if own else None
+
+    def is_clicked(self, selection: Selection, preset: Preset) -> bool:
+        """Whether the running preset is one that the user clicked, and that the code does not name."""
+        tree = self.run.tree
+        clicked = (
+            click.choice(tree).preset for click in clicks_in(tree).values() if click.first.click == "preset"
+        )
+        last = next((made for made in reversed(selection.chosen) if made.choice.preset), None)
+        is_code = last and last.site and last.choice.preset and last.choice.preset.preset == preset
+        return not is_code and any(each and each.preset.id == preset.id for each in clicked)
+
+    def note_used(
+        self, selection: Selection, site: Site | None, results: Iterable[Result], *, is_new: bool
+    ) -> None:
+        if self._uses.note(site, results):
+            self._has_news |= bool(site and site.cell)
+            self.save(selection, is_new=is_new)
+
+    @property
+    def own_calls(self) -> list[Step]:
+        """The notebook's calls so far, or those of this execution of a script."""
+        steps, began = (
+            self.run.steps[: self.run.done],
+            self._start.after if self._start and self.is_placed else self.run.done,
+        )
+        return [step for index, step in enumerate(steps) if is_call(step) and (step.cell or index >= began)]
+
+    def used_from(self, site: Site | None) -> Callable[[Result], bool]:
+        return self._uses.seen_from(site, self.run.steps)
 
     @property
     def heads_so_far(self) -> list[str | None]:
@@ -209,8 +250,6 @@ class Player:
             selection.note(act.key, act.site, act.choice)
         if click:
             self._waiting.remove([click.first])
-        if click and act.click in ("say", "retry"):
-            self._now_at[click.latest.head] = act.after.head
         if act.site and makes_a_turn(act.key):
             self._turns_in_cell.append(act.after.head)
         if self._opening and act.site and is_choice(act.key):
@@ -231,8 +270,13 @@ class Player:
         is_due = is_new or (self._has_news and self.journal.is_current_format and not self._is_stale)
         if is_due and selection.mode != "only":
             self._has_news = self._is_stale = False
-            if self.journal.has_unsaved and not self.journal.problem:
+            if self.journal.unsaved and not self.journal.problem:
                 self.journal.write()
+
+    def save_news(self, selection: Selection) -> None:
+        """Write what has been added that asked no model."""
+        self._has_news = True
+        self.save(selection, is_new=False)
 
     def _advance(self, act: Act, *, is_click: bool = False) -> None:
         if arguments := self._arguments:
@@ -251,7 +295,10 @@ class Player:
 
     def _branch_off(self, rerun: Rerun) -> None:
         before = self.run.steps[: self.run.done]
-        dropped = rerun.branch_off()
+        clicks, dropped = clicks_in(self.run.tree), rerun.branch_off()
+        self.lapsed += [
+            clicks[step.call] for step in dropped if step.call in clicks and not clicks[step.call].is_choice
+        ]
         self._departure = Departure(self.run.tree, before, rerun.resume.head, for_good=True)
         self._expected.add(dropped)
         self._rerun, self._arguments, self._has_news = None, None, True
@@ -264,7 +311,6 @@ class Player:
         """A cell, or a script's call, is over. Returns the clicks to play after it."""
         made_calls, self._site = self._is_visiting(site), None
         self.note_executed(site)
-        turns = self._turns_in_cell
         if site.cell:
             self._turns_in_cell, self._stale_in_cell = [], set()
         if made_calls:
@@ -273,19 +319,15 @@ class Player:
             self._end_rerun(self._rerun, site, failed=failed)
         elif site.cell and made_calls and not self._opening:
             selection.note_cell_ran(site.cell)
-            recorded = self.run.layout(site).turns_of(site.cell)
-            changed = [
-                [head for head in reversed(one) if head not in other]
-                for one, other in ((recorded, turns), (turns, recorded))
-            ]
-            self._now_at.update(zip(*changed, strict=False))
         due = self._due(selection, site, self._executed)
         if failed:  # its clicks follow all of its calls, so they wait if it has not made them all
             reached = self._waiting.first_of(self.run.steps[self.run.done :])
             due = [click for click in due if click in reached]
         if not self._opening:
             return due
-        self._opening.add_clicks(due)
+        if due:
+            start = self._opening.start(selection, site, None, self._executed)
+            self.lapse(selection, self._opening.add_clicks(due, selection, start))
         self.move(selection, self._opening.shown(selection))
         return []
 
@@ -323,14 +365,27 @@ class Player:
                 f"The session is closed with changes that are not saved. {self.journal.problem}"
             )
 
-    def skip(self, clicks: list[Click]) -> None:
-        """Leave these out of this run. A later one tries them again."""
+    def lapse(self, selection: Selection, clicks: list[Click]) -> None:
+        """These are not played any more. After a stale reply that is not known, so a later run tries them again."""
+        if not clicks:
+            return
         self._waiting.remove([click.first for click in clicks])
+        words = [click.words(self.run.tree) for click in clicks]
+        listed = "; ".join(words[:5]) + (f"; and {len(words) - 5:,} more" if len(words) > 5 else "")
+        if self._is_stale:
+            selection.status.notice(
+                f"Left out after a stale reply, of what you did in the workbench: {listed}."
+            )
+            return
+        self.journal.add(*(Withdrawal(call=click.first.call) for click in clicks))
+        self.lapsed += clicks
+        selection.status.notice(
+            f"What these were made on has changed, so they have lapsed: {listed}. The workbench offers them again."
+        )
+        self.save_news(selection)
 
-    def withdraw(self, selection: Selection, click: Click) -> None:
-        self.journal.add(Withdrawal(call=click.first.call))
-        self._has_news = True
-        self.save(selection, is_new=False)
+    def dismiss(self, key: str) -> None:
+        self.lapsed = [click for click in self.lapsed if click.first.call != key]
 
     def after_cell(self, selection: Selection, site: Site) -> None:
         """A cell has ended well, and its clicks have been played."""

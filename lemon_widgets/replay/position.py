@@ -80,7 +80,7 @@ class Choice(NamedTuple):
 
     def applied(self, position: Position) -> Position:
         tools = _switched(() if self.only else position.tools, self.tools)
-        if not (self.model or self.preset or self.servers):
+        if not self.changes_settings:
             return position._replace(tools=tools)
         current = position.settings or Settings(None, default())
         settings = replace(self.preset or current, model=self.model or current.model)
@@ -89,9 +89,22 @@ class Choice(NamedTuple):
             settings = Settings(settings.model, settings.preset.replace(mcp_server_ids=servers))
         return position._replace(settings=settings, tools=tools)
 
+    @property
+    def changes_settings(self) -> bool:
+        return bool(self.model or self.preset or self.servers)
+
+    @property
+    def words(self) -> str:
+        parts = [
+            f"the model {self.model}" if self.model else "",
+            f"the preset {self.preset.preset.name}" if self.preset else "",
+            *(f"{name} {'on' if on else 'off'}" for name, on in (*self.servers, *self.tools)),
+        ]
+        return ", ".join(filter(None, parts))
+
     def overlaps(self, other: "Choice") -> bool:
         """Whether the two change the same thing: the model and its preset, or the tools."""
-        settings = [bool(choice.model or choice.preset or choice.servers) for choice in (self, other)]
+        settings = [choice.changes_settings for choice in (self, other)]
         return all(settings) or all(choice.tools or choice.only for choice in (self, other))
 
     def overrides(self, earlier: "Choice") -> bool:

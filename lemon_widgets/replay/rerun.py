@@ -3,10 +3,10 @@
 import itertools
 
 from lemon_widgets.replay.clicks import clicks_in
-from lemon_widgets.replay.keys import IN_FORCE, is_call, is_choice
 from lemon_widgets.replay.position import Choice, Position, position_before
 from lemon_widgets.replay.run import Act, Expected, Run
 from lemon_widgets.replay.selection import Selection
+from lemon_widgets.storage.keys import IN_FORCE, is_call, is_choice
 from lemon_widgets.storage.records import Step, Withdrawal
 
 

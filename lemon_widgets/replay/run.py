@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 from lemon_widgets.presets.diff import Kind
 from lemon_widgets.presets.settings import Settings
-from lemon_widgets.replay.keys import IN_FORCE, is_call
 from lemon_widgets.replay.layout import Layout
 from lemon_widgets.replay.position import Choice, Position, position_after
 from lemon_widgets.replay.site import Site
-from lemon_widgets.replay.upgrade import upgraded
 from lemon_widgets.storage import records
 from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.keys import IN_FORCE, is_call
 from lemon_widgets.storage.lines import named
 from lemon_widgets.storage.nodes import Branch
 from lemon_widgets.storage.records import Defaults, Step
@@ -78,8 +77,6 @@ class Run:
 
     def __init__(self, journal: Journal) -> None:
         self.journal, self.tree = journal, journal.tree
-        if not self.tree.steps:
-            journal.add(*upgraded(self.tree))
         self.steps = self.tree.run_to(self.tree.last_step)
         self.saved, self.done = list(self.steps), len(self.steps)
         self.branch = Branch(self.tree.nodes[self.position.head])
@@ -206,7 +203,7 @@ class Run:
         return True
 
     def settle_defaults(self, settings: Settings) -> None:
-        """Record what the server and the links picked, so that later runs begin with the same."""
+        """Record what was picked, so that later runs begin with the same."""
         known = self.tree.defaults
         filled = Position(settings=known).filled(settings).settings
         if filled and filled is not known:

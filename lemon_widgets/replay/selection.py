@@ -8,12 +8,12 @@ from lemon_widgets.errors import PresetError
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, effect_of, same_model
-from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay.echo import Echo
-from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.position import Choice, Position, same_settings
 from lemon_widgets.replay.site import Site
 from lemon_widgets.status import Status
+from lemon_widgets.storage.keys import key_of
+from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.tools.toolbox import Toolbox
 
 ReplayMode = bool | Literal["only"]
@@ -37,7 +37,7 @@ class Chosen(NamedTuple):
 
 
 class Selection:
-    """Reads these from their owners, and has the owners take those of a position."""
+    """It reads these from their owners, and has the owners take those of a position."""
 
     def __init__(
         self, runtime: Runtime, toolbox: Toolbox, store: PresetStore, status: Status, arguments: Arguments
@@ -52,20 +52,12 @@ class Selection:
         self.echo, self._echo_from = Echo(), 0
         self._choices_when: dict[str | None, int] = {}
         self._choices: list[Chosen] = []
-        self._settings: Settings | None = None
         if model:
-            runtime.note_chosen(model)
+            runtime.note_named(model)
 
     @property
     def settings(self) -> Settings | None:
-        runtime, held = self._runtime, self._settings
-        if runtime.is_undecided:
-            return None
-        if not (held and held.preset is runtime.preset):
-            held = runtime.settings
-        # The same value is given again while nothing changes, since its digests take time.
-        self._settings = held if held.model == runtime.model else replace(held, model=runtime.model)
-        return self._settings
+        return self._runtime.chosen
 
     @property
     def tools(self) -> tuple[str, ...]:
@@ -76,24 +68,22 @@ class Selection:
             self._toolbox.set_enabled(position.tools)
         wanted, current = position.settings, self.settings
         if wanted is None:
-            self._runtime.assume(None, None)
+            self._runtime.chosen = None
         elif wanted is not current and not (wanted.withheld and same_settings(wanted, current)):
-            self._settings = whole = self.whole(wanted)
-            self._runtime.assume(
-                current.model if current and same_model(current.model, whole.model) else whole.model,
-                whole.preset,
-            )
+            whole = self.whole(wanted)
+            # The file has a model's name without its folder.
+            is_same = current and current.model != whole.model and same_model(current.model, whole.model)
+            self._runtime.chosen = replace(whole, model=current.model) if current and is_same else whole
             if whole.withheld:
                 self.status.notice(
                     f"{whole.preset.name} is restored without {', '.join(whole.withheld)}: a session file "
-                    "carries no paths, keys or addresses. Apply the preset again to bring them back.",
+                    "carries no paths, keys or addresses. Apply the preset again to bring them back, and save it to keep them.",
                     once=True,
                 )
 
     def take_arguments(self) -> None:
-        """Begin an empty session. Its preset is left to the model's link until it is needed."""
-        model, settings = self._arguments.model, self._arguments.preset
-        self._runtime.assume(model, settings.preset if settings else None)
+        """Begin an empty session. What it was not given is settled when it is needed."""
+        self._runtime.chosen = self._arguments.applied(Position()).settings
         self._toolbox.set_enabled(())
 
     def whole(self, settings: Settings) -> Settings:
@@ -108,15 +98,8 @@ class Selection:
         return next((Settings(settings.model, preset) for preset in same), settings)
 
     def with_arguments(self, position: Position) -> Position:
-        """A position under the session's own model and preset. Another model brings its linked preset."""
-        choice, running = self._arguments, position.settings
-        is_another = choice.model and not (running and same_model(running.model, choice.model))
-        if is_another and not choice.preset and (link := self._runtime.links.of(choice.model)):
-            choice = choice._replace(preset=Settings(None, link))
-            self.status.notice(
-                f"{choice.model} is linked to the preset {link.name}, so that is used.", once=True
-            )
-        return choice.applied(position)
+        """A position under the session's own model and preset."""
+        return self._arguments.applied(position)
 
     def with_choices(self, position: Position) -> Position:
         """A position under all that has been chosen since `start_echo`, or else in this session."""
@@ -132,7 +115,7 @@ class Selection:
         """Remember a choice, which stays in force when another cell runs again."""
         self._choices.append(Chosen(key, site, choice))
         if choice.model:
-            self._runtime.note_chosen(choice.model)
+            self._runtime.note_named(choice.model)
 
     def note_arguments(self, position: Position) -> None:
         self._choices.insert(

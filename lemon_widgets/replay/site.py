@@ -71,6 +71,12 @@ def named_notebook() -> Path | None:
     return next((Path(name) for name in names if name and name.endswith(".ipynb")), None)
 
 
+def tested_notebook() -> Path | None:
+    """nbval starts the kernel in the notebook's folder, and passes on its own parent's name."""
+    path = Path(Path(os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0]).name)
+    return path if path.suffix == ".ipynb" else None
+
+
 class _Kernel:
     """What has been found out about this kernel's notebook and its cells."""
 
@@ -80,10 +86,7 @@ class _Kernel:
 
     def notebook(self, sent: str | None, cell: Cell) -> Notebook | None:
         named = named_notebook()
-        # nbval starts the kernel in the notebook's folder, and passes on its own parent's name.
-        tested = (
-            None if sent else Path(Path(os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0]).name)
-        )
+        tested = None if sent else tested_notebook()
         for path in (tested, named, self._found):
             if path and path.suffix == ".ipynb" and (notebook := read_notebook(path)):
                 return notebook

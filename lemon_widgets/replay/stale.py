@@ -4,14 +4,13 @@ from collections.abc import Container
 from dataclasses import replace
 
 from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.presets.settings import Settings, same_model
-from lemon_widgets.replay.position import Choice
+from lemon_widgets.presets.settings import same_model
 from lemon_widgets.replay.run import Run
 from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.nodes import Node
-from lemon_widgets.storage.records import Origin, TurnRecord
+from lemon_widgets.storage.records import TurnRecord
 
 
 def own_turn(
@@ -28,27 +27,14 @@ def own_turn(
         for step in steps
         if step.cell and (step.source == site.source or (is_new and layout.has_lost(step)))
     ]
-    # Format 3 replayed the same message at the same place, whichever tools were enabled.
-    older = [
-        node for step in steps if (node := tree.nodes[step.head]).parent is run.branch.head and _origin(node)
-    ]
-    nodes = [*(tree.nodes[step.head] for step in own or same_code), *older]
+    nodes = (tree.nodes[step.head] for step in own or same_code)
     return next((node for node in nodes if node.id not in used and _suits(node, selection, run)), None)
-
-
-def _origin(node: Node) -> Origin | None:
-    return node.record.origin if node.record else None
 
 
 def _suits(node: Node, selection: Selection, run: Run) -> bool:
     if not (node.reply and node.is_answered):
         return False
     recorded, now = run.tree.settings[node.reply.settings], selection.settings
-    if origin := _origin(node):
-        return (
-            _suited_format_3(recorded, origin, [made.choice for made in selection.chosen if made.site])
-            or node.reply.one_off
-        )
     # A recorded choice above the cell is part of what comes before it, as after a merge. A new one is not.
     chosen = [made.choice for made in selection.chosen if made.key not in run.keys_at_start]
     if now and any(choice.model for choice in chosen) and not same_model(now.model, recorded.model):
@@ -63,14 +49,6 @@ def _suits(node: Node, selection: Selection, run: Run) -> bool:
     return node.reply.enabled == selection.tools or not any(choice.tools or choice.only for choice in chosen)
 
 
-def _suited_format_3(recorded: Settings, origin: Origin, chosen: list[Choice]) -> bool:
-    """Its rule: the code chooses what the turn ran with, or else what it had chosen when the turn ran."""
-    model = next((choice.model for choice in reversed(chosen) if choice.model), None)
-    effect = next((choice.preset.effect for choice in reversed(chosen) if choice.preset), None)
-    is_allowed = effect in (None, recorded.effect) and (model is None or same_model(model, recorded.model))
-    return is_allowed or origin.choice == fingerprint([model, effect])[:8]
-
-
 def grafted(journal: Journal, node: Node, head: str | None) -> Node:
     """The turn as a child of `head`. A copy is marked, so that it never passes for a true replay."""
     record = node.record
@@ -78,7 +56,5 @@ def grafted(journal: Journal, node: Node, head: str | None) -> Node:
         return node
     copy_id = fingerprint([head, record.messages, record.reply.time])[:12]
     if copy_id not in journal.tree.nodes:
-        journal.add(
-            replace(record, id=copy_id, parent=head, reply=replace(record.reply, moved=True), origin=None)
-        )
+        journal.add(replace(record, id=copy_id, parent=head, reply=replace(record.reply, moved=True)))
     return journal.tree.nodes[copy_id]

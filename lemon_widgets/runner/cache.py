@@ -1,117 +1,268 @@
-"""A batch's replies in the session file: finding the recorded ones, and saving new ones as they arrive."""
+"""The recorded answers of `ask`, `map` and `compare`: which of them answer a call, and saving new ones."""
 
-import asyncio
-import time
-from dataclasses import replace
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from lemon_widgets.errors import InvalidReply, LemonError
-from lemon_widgets.models.weights import WeightsCheck
-from lemon_widgets.presets.settings import Settings, same_model
+from lemon_widgets.models.loading import Target
+from lemon_widgets.presets.settings import Settings, same_model, short_name
+from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.runner.item import Item
+from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.journal import Journal
-from lemon_widgets.storage.records import AnswerRecord, SchemaRecord
+from lemon_widgets.storage.migrations.format4 import is_migrated
+from lemon_widgets.storage.records import Renewal, SchemaRecord, new_id
 
-# Replies that arrive within this time of a write share the next one, which spares a lock and an fsync for each.
-_SECONDS_BETWEEN_WRITES = 0.1
 _FAILED = "This failed when it was last asked, and no model can be asked now."
 
 
-class Cache:
-    def __init__(
-        self,
-        journal: Journal,
-        weights: WeightsCheck,
-        model: str | None,
-        *,
-        after: str | None = None,
-        server: str | None = None,
-    ) -> None:
-        """`model` is the session's. `after` is the turn that the requests follow, and `server` a server's mark."""
-        self._journal, self._weights, self._model = journal, weights, model
-        self._after, self._server = after, server
-        self._unsaved: list[tuple[Item, AnswerRecord, Settings]] = []
-        self._timer: asyncio.TimerHandle | None = None
-        self._written_at = 0.0
-        self._matches: dict[tuple[str | None, str, str | None], bool] = {}
+class Scope(NamedTuple):
+    """What all requests of one call share."""
 
-    def replay(self, items: list[Item]) -> None:
-        """Give each item the latest good reply that was recorded for exactly its request."""
-        for item in items:
-            for run in self._runs(item, item.key):
-                if (
-                    run.after == self._after
-                    and (run.server or "") == (self._server or "")
-                    and self._fill(item, run)
-                ):
+    # The session's model, and the mark of its server.
+    model: str | None
+    server: str
+    # The turn that the requests follow.
+    after: str | None = None
+    template: tuple[str, ...] = ("", "")
+    # Its timings are part of the result, and they belong to one server.
+    is_timed: bool = False
+    # The window as far as it is known without asking.
+    window: int | None = None
+
+
+class Origin(NamedTuple):
+    """A model's name and its weights. One result never mixes two."""
+
+    model: str
+    identity: ModelIdentity
+
+    def admits(self, other: "Origin") -> bool:
+        return same_model(self.model, other.model) and not self.identity.other_weights(other.identity)
+
+
+class _Found(NamedTuple):
+    answer: Answer
+    parsed: Any = None
+    error: LemonError | None = None
+
+
+@dataclass
+class Cache:
+    """One call's view of the file. With `fresh`, only what that call has recorded counts. Unless it `reads`, nothing does."""
+
+    journal: Journal
+    scope: Scope
+    items: list[Item]
+    fresh: bool = False
+    reads: bool = True
+
+    def __post_init__(self) -> None:
+        self._must_renew = self.fresh and not self._is_resuming()
+
+    def replay(self) -> None:
+        """Fill in each model's items, if one origin has answered them all at this address."""
+        for items in self._by_model():
+            for origin in self._origins(items[:1]):
+                found = self._all(items, functools.partial(self._is_exact, origin=origin))
+                if len(found) == len(items):
+                    self._fill(zip(items, found, strict=True))
                     break
 
-    def make_do(self, items: list[Item]) -> bool:
-        """With no model to ask: take stale replies, and failures. Returns whether that leaves no item out."""
+    def take(self, items: list[Item], origin: Origin, window: int | None) -> None:
+        """Keep just the answers that this model, as the server has it now, would stand for."""
+
+        def suits(item: Item, answer: Answer) -> bool:
+            made = self._origin(answer)
+            is_as_good = not self.scope.is_timed and origin.identity.has_weights_of(made.identity)
+            is_same_part = answer.batch.cut_to in (None, window) or window is None
+            return (
+                origin.admits(made)
+                and is_same_part
+                and self._has_schema(item, answer)
+                and (self._is_from_here(answer) or is_as_good)
+            )
+
         for item in items:
-            runs = self._runs(item, item.key) or self._runs(item, item.twin)
-            runs = [run for run in runs if run.server in (self._server, None)]
-            if any(self._fill(item, run) for run in runs):
-                item.stale = True
-            elif runs:
-                self._fill(item, runs[0], even_if_failed=True)
-        return all(item.is_done for item in items)
+            if item.answer and not suits(item, item.answer):
+                item.forget()
+        self._fill((item, self._first(item, suits)) for item in items if not item.is_done)
 
-    def _runs(self, item: Item, key: str) -> list[AnswerRecord]:
-        """The runs with this key that the item's model made, the latest first."""
-        wanted = item.named or self._model
-        return [run for run in reversed(self._journal.tree.runs.get(key, ())) if self._is_by(wanted, run)]
+    def take_saved(self) -> None:
+        """The answers so far, by the origin that answered last."""
+        self._must_renew = self.fresh and not self._renewal()
+        for items in self._by_model():
+            for origin in self._origins(items)[:1]:
+                suits = functools.partial(self._is_exact, origin=origin)
+                self._fill((item, self._first(item, suits)) for item in items)
 
-    def _is_by(self, wanted: str | None, run: AnswerRecord) -> bool:
-        if (case := (wanted, run.settings, run.instead_of)) not in self._matches:
-            made_by = self._journal.tree.settings[run.settings].model, run.instead_of
-            self._matches[case] = not wanted or any(same_model(wanted, model) for model in made_by)
-        return self._matches[case]
+    def make_do(self) -> bool:
+        """With no model to ask: take failures, and stale answers. Returns whether that leaves no item out."""
+        for items in () if self.fresh else self._by_model():
+            origins = self._origins(items)
+            for item in items:
+                answers = [*self._answers(item), *filter(is_migrated, self._under(item.stand_in_key, item))]
+                if not item.is_done and answers:
+                    found = [self._checked(item, answer) for answer in answers]
+                    best = min(
+                        found,
+                        key=lambda each: (
+                            not self._is_exact(item, each.answer, origins[0] if origins else None),
+                            bool(each.error),
+                        ),
+                    )
+                    self._fill([(item, best)])
+                    is_own = best.answer.record.key in (item.key, item.migrated_key)
+                    item.stale = not (is_own and self._is_exact(item, best.answer, origins[0]))
+        return all(item.is_done for item in self.items)
 
-    def _fill(self, item: Item, run: AnswerRecord, *, even_if_failed: bool = False) -> bool:
-        parsed, error = None, LemonError(_FAILED) if run.finish_reason == "error" else None
-        if item.structure and not error:
-            try:  # a model's validators are not in its schema, and may have changed since
-                parsed = item.structure.parse(run.text, run.finish_reason)
-            except InvalidReply as invalid:
-                error = invalid
-        if error and not even_if_failed:
-            return False
-        item.run, item.parsed, item.error, item.replayed = run, parsed, error, True
-        item.model = self._journal.tree.settings[run.settings].model or ""
-        self._weights.note_replay(item.model, run.provenance)
-        return True
+    def has_any(self) -> bool:
+        return any(self._answers(item) for item in self.items)
 
-    def save(self, item: Item, run: AnswerRecord, settings: Settings) -> None:
-        """Keep a reply. A failure is kept too, but only once, so that a table with bad rows replays with no server."""
-        if item.error and any(known.after == self._after for known in self._runs(item, item.key)):
-            return
-        wanted = item.named or self._model
-        instead_of = None if same_model(wanted, settings.model) else wanted
-        self._unsaved.append(
-            (item, replace(run, after=self._after, server=self._server, instead_of=instead_of), settings)
+    def save(self, answered: list[tuple[Item, Target]]) -> None:
+        """A failure is kept too, but only once, so that a table with bad rows replays with no server.
+
+        Raises `SessionFileError`. The answers then stay in memory.
+        """
+        journal = self.journal
+        with journal.writing():
+            if self._must_renew and any(item.is_good for item, _ in answered):
+                self._renew(answered[0][1].model)
+            for item, target in answered:
+                if not item.answer or (item.error and self._has_failed_before(item, target)):
+                    continue
+                journal.settings_id(Settings(target.model, item.preset))
+                if item.structure:
+                    journal.add(SchemaRecord(id=item.structure.id, schema=item.structure.schema))
+                journal.blobs.hold_for(item.sent if item.answer.input else ())
+                journal.add(*item.answer.records)
+        journal.check()
+
+    def _has_failed_before(self, item: Item, target: Target) -> bool:
+        origin = Origin(target.model, target.identity)
+        return any(self._is_exact(item, answer, origin) for answer in self._answers(item))
+
+    def _renew(self, picked: str) -> None:
+        models = {short_name(item.named or picked) for item in self.items}
+        self.journal.add(
+            Renewal(
+                id=new_id(),
+                models=tuple(sorted(models)),
+                server=self.scope.server,
+                after=self.scope.after,
+                keys=self._keys,
+            )
         )
-        wait = self._written_at + _SECONDS_BETWEEN_WRITES - time.monotonic()
-        if wait <= 0:
-            self.write()
-        elif not self._timer:
-            self._timer = asyncio.get_running_loop().call_later(wait, self.write)
+        self._must_renew = False
 
-    def write(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        unsaved, self._unsaved, self._timer = self._unsaved, [], None
-        if unsaved:
-            with self._journal.writing():
-                for item, run, settings in unsaved:
-                    self._journal.settings_id(settings)
-                    if item.structure and item.structure.digest not in self._journal.tree.by_id:
-                        self._journal.add(
-                            SchemaRecord(id=item.structure.digest, schema=item.structure.schema)
-                        )
-                    self._journal.blobs.hold_for(item.attachments if run.attachments else ())
-                    self._journal.add(run)
-            self._written_at = time.monotonic()
+    @functools.cached_property
+    def _keys(self) -> tuple[str, ...]:
+        return tuple(sorted({key for item in self.items for key in (item.key, item.migrated_key) if key}))
 
-    def check(self) -> None:
-        """Raises `SessionFileError` if the last write failed."""
-        self._journal.check()
+    def _renewal(self) -> Renewal | None:
+        """The latest renewal of just these requests."""
+        wanted, scope = {self._wanted(item) for item in self.items} - {None}, self.scope
+        for renewal in reversed(self.journal.tree.renewals):
+            has_models = all(any(same_model(model, each) for each in renewal.models) for model in wanted)
+            if has_models and (renewal.keys, renewal.server, renewal.after) == (
+                self._keys,
+                scope.server,
+                scope.after,
+            ):
+                return renewal
+        return None
+
+    def _is_resuming(self) -> bool:
+        self._must_renew = False
+        return bool(self._renewal()) and not all(
+            any(map(self._is_from_here, self._answers(item))) for item in self.items
+        )
+
+    def _wanted(self, item: Item) -> str | None:
+        return item.named or self.scope.model
+
+    def _by_model(self) -> Iterable[list[Item]]:
+        groups: dict[str, list[Item]] = {}
+        for item in self.items:
+            groups.setdefault(item.named, []).append(item)
+        return groups.values()
+
+    def _under(self, key: str, item: Item) -> Iterator[Answer]:
+        tree, wanted = self.journal.tree, self._wanted(item)
+        for answer in reversed(tree.answers.get(key, ()) if self.reads and not self._must_renew else ()):
+            if not wanted or same_model(wanted, tree.model_of(answer)):
+                yield answer
+
+    def _answers(self, item: Item) -> list[Answer]:
+        """What the wanted model has said to the item's request, the latest first."""
+        own: Iterable[Answer] = self._under(item.key, item)
+        if self.scope.is_timed:  # `map` does not time its rows
+            own = (
+                a
+                for a in own
+                if not is_migrated(a) and (a.has_failed or a.record.first_token_seconds is not None)
+            )
+        return [*own, *self._under(item.migrated_key, item)]
+
+    def _origin(self, answer: Answer) -> Origin:
+        return Origin(self.journal.tree.model_of(answer), answer.batch.provenance or ModelIdentity())
+
+    def _origins(self, items: list[Item]) -> list[Origin]:
+        """Those that have answered any of the items, the latest first."""
+        answers = sorted(
+            (a for item in items for a in self._answers(item)), key=lambda a: -(a.record.time or 0)
+        )
+        return list(dict.fromkeys(map(self._origin, answers)))
+
+    def _is_from_here(self, answer: Answer) -> bool:
+        return answer.batch.server in (self.scope.server, None)
+
+    def _has_schema(self, item: Item, answer: Answer) -> bool:
+        return not item.structure or self.journal.tree.schema_id(answer.batch.schema) in (
+            item.structure.id,
+            None,
+        )
+
+    def _is_exact(self, item: Item, answer: Answer, origin: Origin | None) -> bool:
+        batch, window = answer.batch, self.scope.window
+        has_more_room = batch.cut_to and window and window > batch.cut_to
+        return bool(
+            origin
+            and origin.admits(self._origin(answer))
+            and self._is_from_here(answer)
+            and self._has_schema(item, answer)
+            and batch.after == self.scope.after
+            and not has_more_room
+        )
+
+    def _checked(self, item: Item, answer: Answer) -> _Found:
+        """A model's validators are not in its schema, and may have changed since."""
+        record = answer.record
+        if answer.has_failed:
+            return _Found(answer, error=LemonError(_FAILED))
+        try:
+            item.check_not_blank(record.text, record.finish_reason)
+            return _Found(answer, item.structure and item.structure.parse(record.text, record.finish_reason))
+        except InvalidReply as invalid:
+            return _Found(answer, error=invalid)
+
+    def _first(self, item: Item, suits: Callable[[Item, Answer], bool]) -> _Found | None:
+        same = (a for a in self._answers(item) if a.batch.after == self.scope.after and suits(item, a))
+        return next((found for answer in same if not (found := self._checked(item, answer)).error), None)
+
+    def _all(self, items: list[Item], suits: Callable[[Item, Answer], bool]) -> list[_Found]:
+        """A good answer for each item, up to the first that has none."""
+        found = []
+        for item in items:
+            if not (each := self._first(item, suits)):
+                break
+            found.append(each)
+        return found
+
+    def _fill(self, pairs: Iterable[tuple[Item, _Found | None]]) -> None:
+        for item, found in pairs:
+            if found:
+                item.answer, item.parsed, item.error = found
+                item.model, item.replayed = self.journal.tree.model_of(found.answer), True

@@ -1,7 +1,7 @@
 """The progress of a batch, as a line of text."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lemon_widgets.status import Progress, Report
 
@@ -33,13 +33,14 @@ class Meter:
         self._began: float | None = None
         self._done = self._errors = 0
 
-    def begin(self) -> None:
-        """Start the clock, once the first model is loaded."""
+    def begin(self, settled: int = 0) -> None:
+        """Start the clock, once the first model is loaded. `settled` items have turned out to need no request."""
+        self._start = replace(self._start, done=self._start.done + settled)
         if self._began is None:
             self._began = time.perf_counter()
             self._tell()
 
-    def count(self, done: int = 1, *, failed: bool = False) -> None:
+    def count(self, done: int = 1, *, failed: int = 0) -> None:
         self._done += done
         self._errors += failed
         self._tell()

@@ -1,181 +1,223 @@
 """The one runner under `ask`, `map`, `compare` and `verify`: replay what is recorded, and ask for the rest."""
 
-import asyncio
 import contextlib
+import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from lemon_widgets.errors import LemonError, ReplayMiss, Unreachable
+from lemon_widgets.errors import LemonError, NotFound, ReplayMiss, ServerError, Unreachable
+from lemon_widgets.generation.gate import Gate
 from lemon_widgets.generation.generate import Generate
 from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.models.loading import Need, Target
 from lemon_widgets.models.retry import with_retries
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.settings import Settings
-from lemon_widgets.replay.selection import ReplayMode
-from lemon_widgets.runner.cache import Cache
+from lemon_widgets.runner.cache import Cache, Origin, Scope
 from lemon_widgets.runner.item import Item
+from lemon_widgets.runner.pool import Pool
 from lemon_widgets.runner.progress import Meter
 from lemon_widgets.runner.worker import Worker
 from lemon_widgets.status import Progress, Status
+from lemon_widgets.storage.lines import named
+from lemon_widgets.storage.records import BatchRecord
+
+_CHANGES_IN_A_ROW = 3
 
 
 class Plan(NamedTuple):
-    """How a batch is run. With no `label` it shows no progress, and with no `cache` it records nothing."""
+    """How a batch is run. With no `label` it shows no progress."""
 
     label: str = ""
     unit: str = "rows"
-    cache: Cache | None = None
     # None stands for as many as the server has slots.
     concurrency: int | None = 1
     retries: int = 1
-    fresh: bool = False
     # An experiment loads exactly what each item needs, goes on after a load that fails, and puts the server back.
     is_experiment: bool = False
     # The items' models come from a file. One that is missing is never downloaded, and another answers.
     models_are_recorded: bool = False
     # The replies need not be streamed, since their speed is not wanted.
     whole: bool = False
-    on_ready: Callable[[str], None] = lambda _model: None
+    # It is told the session's model, or the one that is picked for it.
+    on_ready: Callable[[str | None], None] = lambda _model: None
 
 
 class Runner:
-    def __init__(self, runtime: Runtime, generate: Generate, status: Status, plan: Plan) -> None:
-        self._runtime, self._generate, self._status, self._plan = runtime, generate, status, plan
+    """With no `cache` it records nothing."""
 
-    async def answer(self, items: list[Item], mode: ReplayMode) -> None:
-        """Fill in every item. The session's model and preset are afterwards as they were."""
-        plan = self._plan
-        recorded = plan.cache if mode and not plan.fresh else None
-        if recorded:
-            recorded.replay(items)
+    def __init__(
+        self, runtime: Runtime, generate: Generate, status: Status, plan: Plan, cache: Cache | None
+    ) -> None:
+        self._runtime, self._generate, self._status, self._plan = runtime, generate, status, plan
+        self._cache = cache
+        self._picked: str | None = None
+
+    async def answer(self, items: list[Item], *, may_ask: bool) -> None:
+        """Fill in every item."""
+        cache = self._cache
+        if cache:
+            cache.replay()
         if not (missing := [item for item in items if not item.is_done]):
             return
         try:
-            if mode == "only":
-                raise ReplayMiss(
-                    f'replay="only" is set, and no reply is recorded for {missing[0].prompt!r:.80}'
-                    f"{f' or {len(missing) - 1:,} more' if len(missing) > 1 else ''}. Run this once against a model."
-                )
-            if plan.is_experiment:
-                await with_retries(self._runtime.server.refresh, self._status)
-            await self._ask(missing, len(items))
-        except (ReplayMiss, Unreachable):
-            if any(item.is_done for item in missing) or not (recorded and recorded.make_do(missing)):
-                raise
-            if any(item.stale for item in missing):
+            if not may_ask:
+                raise ReplayMiss()
+            await self._ask(items)
+        except (ReplayMiss, Unreachable, NotFound) as error:
+            if any(item.is_done and not item.replayed for item in items) or not (cache and cache.make_do()):
+                raise _miss(missing) if isinstance(error, ReplayMiss) else error from None
+            if any(item.stale for item in items):
                 self._status.notice(
-                    "Some of these replies are stale: they were made after other turns, and no model could be asked."
+                    "Some of these replies are stale: they were made for an earlier version of this call, "
+                    "or at another address, and no model could be asked."
                 )
 
-    async def _ask(self, missing: list[Item], total: int) -> None:
+    async def _ask(self, items: list[Item]) -> None:
         plan, runtime = self._plan, self._runtime
-        groups = await self._groups(missing) if plan.is_experiment else [missing]
+        if plan.is_experiment or (self._cache and self._cache.has_any()):
+            await with_retries(runtime.observe, self._status)
+            for alike in _by_setting(items):
+                await self._take_recorded(alike)
+        if not (missing := [item for item in items if not item.is_done]):
+            return
+        self._picked = runtime.name  # before a load changes which one that is
+        groups = self._groups(items) if plan.is_experiment else [items]
         async with contextlib.AsyncExitStack() as stack:
             if plan.is_experiment:
-                await stack.enter_async_context(runtime.borrowing())
+                await stack.enter_async_context(runtime.loader.restoring())
             report = stack.enter_context(self._status.working(plan.label)) if plan.label else lambda _: None
-            meter = Meter(report, Progress(plan.label, total - len(missing), total, plan.unit))
-            if plan.cache:
-                stack.callback(plan.cache.write)
+            meter = Meter(report, Progress(plan.label, len(items) - len(missing), len(items), plan.unit))
             for group in groups:
-                with runtime.trying(keep=False):
-                    await self._ask_group(group, meter)
-        if plan.cache:
-            plan.cache.check()
+                await self._ask_group(group, meter)
 
-    async def _choose(self, item: Item) -> None:
-        runtime = self._runtime
-        if item.named and not self._plan.models_are_recorded:
-            await runtime.select(item.named)
-        runtime.assume(
-            item.named if item.named and self._plan.models_are_recorded else runtime.model, item.preset
-        )
+    def _wanted(self, item: Item) -> str | None:
+        return item.named or self._runtime.model
 
-    async def _groups(self, missing: list[Item]) -> list[list[Item]]:
+    async def _take_recorded(self, alike: list[Item]) -> None:
+        """Before anything is loaded: refuse a model that the server lacks, and take what its weights have answered."""
+        runtime, first = self._runtime, alike[0]
+        name = self._wanted(first) or runtime.name
+        if name and not (self._plan.models_are_recorded or all(item.is_done for item in alike)):
+            if not (first.named or runtime.is_named(name) or runtime.server.known(name)):
+                raise runtime.missing(name)
+            await runtime.server.find_or_fetch(name)
+        if self._cache and (model := runtime.server.known(name)):
+            origin = Origin(model.name, runtime.server.model_identity(model.name))
+            self._cache.take(alike, origin, runtime.loader.window(model.name))
+
+    def _groups(self, items: list[Item]) -> list[list[Item]]:
         """The items by model and load options, those that need no load first. It tells the user the cost."""
-        runtime, keys = self._runtime, dict[tuple[str, int], tuple[bool, str]]()
+        runtime, keys = self._runtime, dict[int, tuple[bool, str]]()
+        for alike in _by_setting(items):
+            name, preset = runtime.name_for(self._wanted(alike[0])), alike[0].preset
+            key = (
+                runtime.loader.needs_load(name, preset),
+                fingerprint([name, runtime.loader.options(name, preset)]),
+            )
+            keys |= {} if all(item.is_done for item in alike) else dict.fromkeys(map(id, alike), key)
         groups: dict[tuple[bool, str], list[Item]] = {}
-        for item in missing:
-            if _setting(item) not in keys:
-                with runtime.trying(keep=False):
-                    await self._choose(item)
-                    if runtime.name and (runtime.info or not self._plan.models_are_recorded):
-                        await runtime.server.find(runtime.name)
-                    options = fingerprint([runtime.name, runtime.options(item.preset)])
-                    keys[_setting(item)] = runtime.needs_load(item.preset), options
-            groups.setdefault(keys[_setting(item)], []).append(item)
-        loads = sum(needs_load for needs_load, _ in groups)
+        for item in (item for item in items if id(item) in keys):
+            groups.setdefault(keys[id(item)], []).append(item)
+        loads, count = sum(needs_load for needs_load, _ in groups), sum(not item.is_done for item in items)
         restoring = ", and one to restore what is loaded" if loads and runtime.server.loaded else ""
         self._status.notice(
-            f"Runs to make: {len(missing):,}. They need {loads} reload{'s' if loads != 1 else ''}{restoring}."
+            f"Requests to make: {count:,}. They need {loads} reload{'' if loads == 1 else 's'}{restoring}."
         )
         return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
 
     async def _ask_group(self, group: list[Item], meter: Meter) -> None:
         """Ask items that one loaded model can answer."""
-        lines: dict[tuple[str, int], Worker | LemonError] = {}
-        models: dict[tuple[str, int], str] = {}
-        for item in group:
-            if (setting := _setting(item)) not in lines:
-                lines[setting] = await self._open(item)
-                models[setting] = self._runtime.name or item.named
-            item.model = models[setting]
-        meter.begin()
-        waiting = iter(group)
-        count = min(self._plan.concurrency or await self._slots(group[0].model), len(group))
-        workers = [asyncio.create_task(self._work(waiting, lines, meter)) for _ in range(count)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.wait(workers)
+        plan, gate, changes = self._plan, Gate(), 0
+        keep = functools.partial(self._keep, meter)
+        pool = Pool(self._runtime.loader, keep, tests=bool(plan.label), goes_on=plan.is_experiment)
+        while changes < _CHANGES_IN_A_ROW:
+            workers: dict[tuple[str, int], Worker | None] = {}
+            done = sum(item.is_done for item in group)
+            for alike in _by_setting(group):
+                workers[_setting(alike[0])] = await self._open(alike, gate)
+            meter.begin(sum(item.is_done for item in group) - done)
+            work = [
+                (item, worker) for item in group if not item.is_done and (worker := workers[_setting(item)])
+            ]
+            if not work or await pool.ask(
+                work, plan.concurrency or await self._slots(work[0][1].target.model)
+            ):
+                return
+            changes = 1 if any(item.is_done for item, _ in work) else changes + 1
+            self._status.notice(
+                f"The server changed how it runs {work[0][1].target.model} meanwhile. What it answered since is not kept.",
+                once=True,
+            )
+        raise ServerError("Another client keeps changing the model. Run this again when it has finished.")
 
-    async def _open(self, item: Item) -> Worker | LemonError:
-        plan, runtime, started = self._plan, self._runtime, time.perf_counter()
+    async def _open(self, alike: list[Item], gate: Gate) -> Worker | None:
+        """Load what these items need. In an experiment, a failure is their error."""
+        plan, runtime, item, started = self._plan, self._runtime, alike[0], time.perf_counter()
+        wanted = self._wanted(item)
+        loads = plan.is_experiment and runtime.loader.needs_load(runtime.name_for(wanted), item.preset)
         try:
-            await self._choose(item)
-            loads = plan.is_experiment and runtime.needs_load(item.preset)
-            target = await runtime.ready(exactly=plan.is_experiment)
+            if item.named and not plan.models_are_recorded:
+                await runtime.server.find_or_fetch(item.named)
+            need: Need = "exact" if plan.is_experiment else "named options"
+            target = await runtime.target_for(
+                wanted, item.preset, need, may_substitute=plan.models_are_recorded
+            )
         except LemonError as error:
             if not plan.is_experiment:
                 raise
-            return error
-        plan.on_ready(target.model)
+            for each in (each for each in alike if not each.is_done):
+                each.model, each.error = wanted or runtime.name or "", error
+            return None
+        plan.on_ready(self._picked if item.named else target.model)
+        if self._cache:
+            self._cache.take(alike, Origin(target.model, target.identity), target.window)
+        for each in alike:
+            each.model = each.model if each.replayed else target.model
         seconds = round(time.perf_counter() - started, 3) if loads else 0.0
-        settings, model_identity = (
-            Settings(target.model, item.preset),
-            runtime.server.model_identity(target.model),
+        return Worker(
+            self._generate, gate, target, self._batch(item, target), plan.retries, seconds, plan.whole
         )
-        return Worker(self._generate, target, settings, model_identity, plan.retries, seconds, plan.whole)
+
+    def _batch(self, item: Item, target: Target) -> BatchRecord:
+        scope = self._cache.scope if self._cache else Scope(None, "")
+        batch = BatchRecord(
+            id="",
+            settings=Settings(target.model, item.preset).id,
+            after=scope.after,
+            server=scope.server,
+            schema=item.structure.id if item.structure else None,
+            provenance=target.identity,
+            template=scope.template,
+        )
+        return named(batch)
+
+    def _keep(self, meter: Meter, answered: list[tuple[Item, Target]]) -> None:
+        meter.count(len(answered), failed=sum(item.error is not None for item, _ in answered))
+        if self._cache:
+            self._cache.save(answered)
 
     async def _slots(self, model: str) -> int:
         backend = await self._runtime.server.connect()
         return await with_retries(lambda: backend.slots(model), self._status) or 1
 
-    async def _work(
-        self, waiting: Iterator[Item], lines: dict[tuple[str, int], Worker | LemonError], meter: Meter
-    ) -> None:
-        cache = self._plan.cache
-        for item in waiting:
-            worker = lines[_setting(item)]
-            if isinstance(worker, LemonError):
-                item.error = worker
-            elif worker.down:
-                item.error = worker.down
-            else:
-                run = await worker.ask(item)
-                if self._plan.label:  # a single question has no others to spare
-                    await worker.note(item.error)
-                if worker.down and not self._plan.is_experiment:
-                    raise worker.down
-                if cache and not (item.error and worker.down):
-                    cache.save(item, run, worker.settings)
-                    cache.check()
-            meter.count(failed=item.error is not None)
+
+def _miss(missing: list[Item]) -> ReplayMiss:
+    missing = [item for item in missing if not item.is_done] or missing
+    more = f" or {len(missing) - 1:,} more" if len(missing) > 1 else ""
+    return ReplayMiss(
+        f'replay="only" is set, and no reply is recorded for {missing[0].prompt!r:.80}{more}. Run this once against a model.'
+    )
 
 
 def _setting(item: Item) -> tuple[str, int]:
     """The items of a batch share a few presets, whose identity is far quicker to compare than their content."""
     return item.named, id(item.preset)
+
+
+def _by_setting(items: list[Item]) -> Iterable[list[Item]]:
+    groups: dict[tuple[str, int], list[Item]] = {}
+    for item in items:
+        groups.setdefault(_setting(item), []).append(item)
+    return groups.values()

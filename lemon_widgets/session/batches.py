@@ -2,122 +2,111 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 from lemon_widgets.context.history import History
 from lemon_widgets.errors import ReplayMiss
 from lemon_widgets.evaluation.checks import Verification
 from lemon_widgets.evaluation.experiment import Experiment, sent_after
 from lemon_widgets.evaluation.verification import RecordedRequests
-from lemon_widgets.generation.schema import Structure
 from lemon_widgets.media.runner import MediaRequest, MediaResult, MediaRunner
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings
-from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
-from lemon_widgets.runner.cache import Cache
-from lemon_widgets.runner.item import Asked, Item, items_for
+from lemon_widgets.runner.cache import Cache, Scope
+from lemon_widgets.runner.item import Asked, Item, Keys
 from lemon_widgets.runner.runner import Plan, Runner
 from lemon_widgets.session.call import Call, Calls
-from lemon_widgets.session.options import Overrides, running_preset
+from lemon_widgets.session.options import Options
 from lemon_widgets.session.turn import Services
+from lemon_widgets.storage.keys import key_of
 from lemon_widgets.storage.nodes import Branch
 
 # The key says nothing of what is asked, so other rows, or another order, leave the run's steps as they are.
 _KEY = key_of("batch")
 
 
-class Order(NamedTuple):
-    """Prompts to answer by their content. `items` is filled for the caller, who may read it after an interrupt."""
-
-    prompts: Sequence[Asked]
-    items: list[Item]
-    plan: Plan
-    structure: Structure | None = None
-    preset: Preset | None = None
-    overrides: Overrides | None = None
-    model: str = ""
-    saved_only: bool = False
-
-
 class Batches:
+    """A list of `items` is filled for the caller, who may read it after an interrupt."""
+
     def __init__(self, calls: Calls, player: Player, selection: Selection, services: Services) -> None:
-        self._calls, self._player, self._selection, self._parts = calls, player, selection, services
+        self._calls, self._player, self._selection, self._services = calls, player, selection, services
         self._marked: set[str | None] = set()
+        self._samples = Counter[tuple[str | None, str]]()
 
-    async def ask(self, site: Site | None, order: Order) -> None:
-        runtime, mode = self._parts.runtime, self._selection.mode
+    async def ask(self, site: Site | None, asked: Asked, options: Options) -> Item:
+        """Where sampling is random, the nth equal question of a cell or a script is the nth sample."""
         async with self._standing(site) as call:
-            may_ask = mode != "only" and not (order.saved_only or order.model)
-            running = await running_preset(runtime, self._parts.status, may_ask=may_ask)
-            preset = (
-                order.overrides.over(order.preset or running) if order.overrides else order.preset or running
+            preset = self._preset(site, options)
+            keys = Keys(preset, options.structure)
+            first = keys.of(asked)
+            sample = site and site.execution, first
+            key = keys.of(asked, self._samples[sample]) if self._samples[sample] else first
+            item = Item(asked, preset, options.structure, key=key, stand_in_key=first, may_be_blank=True)
+            await self._answer(
+                call, [item], Plan(retries=options.retries), self._scope(), fresh=options.fresh
             )
-            order.items.extend(items_for(order.prompts, preset, order.structure, order.model))
-            cache = Cache(self._player.journal, self._parts.weights, runtime.model)
-            if order.saved_only:
-                cache.replay(order.items)
-                return
+            self._samples[sample] += preset.sampling.is_random and item.is_good
+            return item
 
-            def settle(model: str) -> None:
-                if not order.model:
-                    call.settle_defaults(Settings(model, running))
-
-            await self._answer(order.items, order.plan._replace(cache=cache, on_ready=settle))
-
-    @contextlib.asynccontextmanager
-    async def _standing(self, site: Site | None) -> AsyncIterator[Call]:
-        """A cell or a script's line leaves one step, however many calls it makes.
-
-        A later run that begins there finds by it which preset was running at that point.
-        """
-        async with self._calls.making(site, _KEY) as call:
-            yield call
-            place = site and (site.execution or site.line)
-            if site and place not in self._marked and self._player.journal.path.exists():
-                self._marked.add(place)
-                known = call.recorded(lambda step: step.cell == site.cell)
-                call.lead_to(call.before, None, is_new=not known)
-
-    async def compare(
+    async def rows(
         self,
         site: Site | None,
-        experiment: Experiment,
+        prompts: Sequence[Asked],
         items: list[Item],
+        options: Options,
         plan: Plan,
-        server: Callable[[], str],
+        *,
+        template: tuple[str, ...] = ("", ""),
+        model: str = "",
+        saved_only: bool = False,
     ) -> None:
-        parts = self._parts
+        async with self._standing(site, must_save=not saved_only) as call:
+            preset, scope = self._preset(site, options), self._scope()._replace(template=template)
+            keys = Keys(preset, options.structure)
+            items.extend(Item(asked, preset, options.structure, model, keys.of(asked)) for asked in prompts)
+            if saved_only:
+                Cache(self._player.journal, scope, items, options.fresh).take_saved()
+                self._note_used(site, items)
+            else:
+                await self._answer(
+                    call, items, plan._replace(retries=options.retries), scope, fresh=options.fresh
+                )
+
+    async def compare(
+        self, site: Site | None, experiment: Experiment, items: list[Item], plan: Plan, *, fresh: bool
+    ) -> None:
+        services = self._services
         async with self._calls.making(site, experiment.key) as call:
             run = self._player.run
-            items.extend(experiment.items(History(run.tree, run.branch, run.edits), parts.context))
+            items.extend(experiment.items(History(run.tree, run.branch, run.edits), services.context))
             after = call.head.id if experiment.history else None
-            cache = Cache(run.journal, parts.weights, parts.runtime.model, after=after, server=server())
-            await self._answer(items, plan._replace(cache=cache))
-            is_new = any(item.run and not item.replayed and not item.error for item in items)
+            scope = self._scope()._replace(
+                after=after, template=experiment.template, is_timed=True, window=None
+            )
+            await self._answer(call, items, plan, scope, fresh=fresh)
+            is_new = any(item.is_good and not item.replayed for item in items)
             if is_new and any(preset.mcp_server_ids for preset in experiment.presets):
-                parts.status.notice(
+                services.status.notice(
                     "A comparison runs without tools, whatever mcp_server_ids says.", once=True
                 )
-            if is_new:  # a replay reads no server, so only the file can tell it which model was found
-                call.settle_defaults(Settings(parts.runtime.name, parts.runtime.preset))
             call.lead_to(call.before, None, is_new=is_new)
 
     async def verify(self, site: Site | None, sample: int | None) -> Verification:
-        parts = self._parts
+        services = self._services
         async with self._calls.making(site, _KEY) as call:
             if call.may_only_replay:
                 raise ReplayMiss('verify() asks a model, which replay="only" forbids.')
-            await parts.toolbox.open(parts.runtime.preset.mcp_server_ids)
-            requests = RecordedRequests(
-                call.tree, parts.context, parts.toolbox, self._selection.whole
-            ).requests(call.head, sample)
-            parts.runtime.server.forget_details()
+            await services.toolbox.open(services.runtime.preset.mcp_server_ids)
+            recorded = RecordedRequests(call.tree, services.context, services.toolbox, self._selection.whole)
+            requests = recorded.requests(call.head, self._player.used_from(site), sample)
+            services.runtime.server.forget_details()
             plan = Plan("Verifying", "requests", is_experiment=True, models_are_recorded=True)
-            await self._answer([request.item for request in requests], plan)
+            runner = Runner(services.runtime, services.generate, services.status, plan, None)
+            await runner.answer([request.item for request in requests], may_ask=True)
             return Verification([request.check() for request in requests])
 
     async def embed(
@@ -125,20 +114,90 @@ class Batches:
     ) -> list[list[float]]:
         from lemon_widgets.media.embedding import Embedder
 
-        parts = self._parts
+        services = self._services
         async with self._calls.making(site, _KEY):
-            embedder = Embedder(self._player.journal, parts.runtime, parts.weights, parts.status)
-            return await embedder.embed(texts, model, self._selection.mode, fresh=fresh)
+            embedder = Embedder(self._player.journal, services.runtime, services.weights, services.status)
+            vectors = await embedder.embed(texts, model, self._selection.mode, fresh=fresh)
+            self._player.note_used(self._selection, site, embedder.used, is_new=embedder.has_asked)
+            return vectors
 
-    async def make(self, site: Site | None, job: MediaRequest) -> MediaResult:
-        parts = self._parts
+    async def make(self, site: Site | None, request: MediaRequest) -> MediaResult:
+        services = self._services
         async with self._standing(site):
-            media = MediaRunner(self._player.journal, parts.runtime, parts.weights, parts.status)
-            return await media.make(job, self._selection.mode)
+            media = MediaRunner(self._player.journal, services.runtime, services.weights, services.status)
+            result = await media.make(request, self._selection.mode)
+            self._player.note_used(self._selection, site, [result.record], is_new=not result.replayed)
+            return result
 
-    async def _answer(self, items: list[Item], plan: Plan) -> None:
-        parts, tree, turns = self._parts, self._player.run.tree, asyncio.Lock()
+    def saved(self, items: Iterable[Item]) -> list[Item]:
+        """The good items that have reached the file."""
+        unsaved = set(map(id, self._player.journal.unsaved))
+        return [
+            item for item in items if item.is_good and item.answer and id(item.answer.record) not in unsaved
+        ]
+
+    @contextlib.asynccontextmanager
+    async def _standing(self, site: Site | None, *, must_save: bool = True) -> AsyncIterator[Call]:
+        """A cell or a script's line leaves one step, however many calls it makes.
+
+        A later run that begins there finds by it which preset was running at that point.
+        """
+        async with self._calls.making(site, _KEY) as call:
+            yield call
+            place = site and (site.execution or site.line)
+            if site and must_save and place not in self._marked and self._player.journal.path.exists():
+                self._marked.add(place)
+                known = call.recorded(lambda step: step.cell == site.cell)
+                call.lead_to(call.before, None, is_new=not known)
+
+    def _preset(self, site: Site | None, options: Options) -> Preset:
+        running = self._services.runtime.preset
+        is_first = site and (site.execution or site.line) not in self._marked
+        if is_first and not options.preset and self._player.is_clicked(self._selection, running):
+            self._services.status.notice(
+                f"This runs under the preset {running.name}, which was chosen in the workbench."
+            )
+        return options.over(running)
+
+    def _scope(self) -> Scope:
+        runtime = self._services.runtime
+        return Scope(runtime.model, runtime.server.mark, window=runtime.loader.stated_window)
+
+    async def _answer(self, call: Call, items: list[Item], plan: Plan, scope: Scope, *, fresh: bool) -> None:
+        services, mode, turns = self._services, self._selection.mode, asyncio.Lock()
+        empty = History(call.tree, Branch(call.tree.nodes[None]), ())
         for item in items:
-            if item.attachments and not item.fit:  # they are fitted as in the first turn of a conversation
-                item.fit = sent_after(History(tree, Branch(tree.nodes[None]), ()), item, parts.context, turns)
-        await Runner(parts.runtime, parts.generate, parts.status, plan).answer(items, self._selection.mode)
+            if not (
+                isinstance(item.asked, str) or item.fit
+            ):  # they are fitted as in the first turn of a conversation
+                item.fit = sent_after(empty, item, services.context, turns)
+
+        def settle(model: str | None) -> None:
+            """A replay reads no server, so only the file can tell it which model was found."""
+            call.settle_defaults(Settings(model, services.runtime.preset))
+
+        cache = Cache(self._player.journal, scope, items, fresh, reads=bool(mode))
+        runner = Runner(
+            services.runtime, services.generate, services.status, plan._replace(on_ready=settle), cache
+        )
+        try:
+            await runner.answer(items, may_ask=mode != "only")
+        finally:
+            self._note_used(call.site, items)
+
+    def _note_used(self, site: Site | None, items: list[Item]) -> None:
+        answers = [item.answer for item in items if item.answer]
+        replayed = {
+            item.answer.batch.id: (item.model, item.answer.batch)
+            for item in items
+            if item.answer and item.replayed
+        }
+        for model, batch in replayed.values():
+            self._services.weights.note_replay(model, batch.provenance)
+        if cut := sum(bool(item.answer and item.replayed and item.answer.batch.cut_to) for item in items):
+            self._services.status.notice(
+                f"Replayed replies that were made on a part of their attachments: {cut:,}."
+            )
+        self._player.note_used(
+            self._selection, site, answers, is_new=any(item.answer and not item.replayed for item in items)
+        )

@@ -44,7 +44,7 @@ class Call:
 
     @property
     def may_replay(self) -> bool:
-        return bool(self._selection.mode and (self.site or self.again))
+        return bool(self._selection.mode and self.site)
 
     @property
     def may_only_replay(self) -> bool:
@@ -56,8 +56,6 @@ class Call:
 
     def recorded(self, suits: Callable[[Step], bool] = lambda _step: True) -> Step | None:
         """A step that an earlier run made for this call."""
-        if self.again:
-            return self.again.latest if suits(self.again.latest) else None
         return self._player.recorded(self._selection, self.key, suits) if self.site else None
 
     def may_echo(self, steps: list[Step]) -> None:

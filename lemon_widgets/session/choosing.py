@@ -8,13 +8,13 @@ from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, effect_of, same_model
-from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Choice, position_after, position_before
 from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
 from lemon_widgets.session.call import Call, Calls
 from lemon_widgets.storage import records
+from lemon_widgets.storage.keys import key_of
 from lemon_widgets.storage.records import Step
 
 
@@ -30,19 +30,17 @@ class Choosing:
             await runtime.observe()
         except (ServerError, NotFound) as error:
             notes.append(f"The server was not checked. {error}")
-        with runtime.trying(keep=False):
-            seen = self._player.seen_from(self._selection, site).settings
-            if seen and seen is not self._selection.settings:
-                runtime.assume(seen.model, self._selection.whole(seen).preset)
-            if (model := runtime.info) and not model.suits(preset):
-                notes.append(f"{preset.name} does not apply to {model.name}, and would be refused.")
-            found = runtime.diff(preset)
+        seen = self._player.seen_from(self._selection, site).settings
+        running = self._selection.whole(seen) if seen else runtime.settings
+        if (model := runtime.server.known(runtime.name_for(running.model))) and not model.suits(preset):
+            notes.append(f"{preset.name} does not apply to {model.name}, and would be refused.")
+        found = runtime.diff(preset, running)
         return replace(found, notes=(*found.notes, *notes))
 
     async def change_preset(
         self, site: Site | None, preset: Preset | None, model: str | None, *, load: bool
     ) -> Diff:
-        """With no preset: the model's linked one, or the running one."""
+        """With no preset: the one that the model last ran with, or the running one."""
         async with self._calls.making(
             site, key_of("settings", preset and effect_of(preset), model, load)
         ) as call:
@@ -91,7 +89,7 @@ class Choosing:
         return self._effect_now()
 
     def _effect_now(self) -> str:
-        return (self._selection.settings or self._runtime.settings).effect[:8]
+        return self._runtime.settings.effect[:8]
 
     def _recorded(self, call: Call) -> Step | None:
         """Until the run is placed, the same call in another cell is a new one."""
@@ -126,14 +124,17 @@ class Choosing:
         if step:
             then = Choice.between(position_before(step, call.tree), position_after(step, call.tree))
         else:
-            link = runtime.links.of(model) if model and not same_model(model, runtime.model) else None
-            then = Choice(preset=Settings(None, link) if link else None)
+            own = runtime.earlier_preset(model) if model and not same_model(model, runtime.model) else None
+            then = Choice(preset=Settings(None, own) if own else None)
         choice = Choice(model and (then.model or model), Settings(None, preset) if preset else then.preset)
         after = choice._replace(model=then.model or model).applied(call.before)
         wanted = after.settings.preset if after.settings else runtime.preset
         outcome = runtime.diff(wanted)
         kind = step.kind if step and step.kind and step.was == was else outcome.kind
-        runtime.insist_on_own_options()
+        if (
+            runtime.diff(runtime.preset).kind == "reload"
+        ):  # as a real Reload would, it undoes another client's
+            runtime.loader.forget()
         call.record(after, "preset" if preset else "choose", is_new=False, choice=choice, kind=kind, was=was)
         call.save(is_new=False)
         later = " The model is loaded with it at the next real request." if kind == "reload" else ""

@@ -7,17 +7,15 @@ from typing import NamedTuple
 
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.tokens.budget import Compaction
-from lemon_widgets.generation.generate import generate
+from lemon_widgets.generation.generate import Generator
 from lemon_widgets.message_dicts import from_dict
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.models.weights import WeightsCheck
-from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay import kernel
 from lemon_widgets.replay.naming import session_path
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.selection import Arguments, Selection
 from lemon_widgets.replay.site import Site
-from lemon_widgets.replay.upgrade import upgraded
 from lemon_widgets.session.asking import Asker
 from lemon_widgets.session.call import Calls
 from lemon_widgets.session.choosing import Choosing
@@ -33,6 +31,7 @@ from lemon_widgets.status import Status
 from lemon_widgets.storage import pending
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.lines import named
+from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.tools.calling import Caller, ToolLimits
 from lemon_widgets.tools.lemon_tools import LemonTools
 from lemon_widgets.tools.toolbox import BUILT_IN, Toolbox
@@ -48,7 +47,7 @@ def services_for(
     embedding_model: str | None,
 ) -> Services:
     toolbox = Toolbox(status, {BUILT_IN: LemonTools(runtime, store)})
-    ask = functools.partial(generate, runtime=runtime, status=status, blobs=journal.blobs)
+    ask = Generator(runtime, status, journal.blobs)
     weights = WeightsCheck(runtime, status)
 
     async def embed(texts: list[str]) -> list[list[float]]:
@@ -84,9 +83,10 @@ def components_for(
     selection = Selection(runtime, services.toolbox, store, status, arguments)
     work, asker = Work(status, services.prefetcher), Asker(services, player, selection)
     summaries = Summaries(services, asker, player.journal)
-    calls = Calls(work, player, selection, ClickPlayer(player, selection, asker, summaries).play)
+    calls = Calls(work, player, selection, ClickPlayer(player, selection).play)
     player.join(selection, may_echo=not kernel.repeats_the_first(key))
-    runtime.note_restored()
+    runtime.loader.restored = runtime.preset
+    runtime.earlier_preset = functools.partial(player.earlier_preset, selection)
     return Components(
         selection,
         work,
@@ -129,7 +129,6 @@ def _recover_questions(journal: Journal, status: Status) -> None:
     for question, step in pending.take_orphans(journal.path):
         if question.id in tree.nodes:
             continue
-        journal.add(*(() if tree.steps else upgraded(tree)))
         last = tree.last_step or replace(step, id="", head=None)
         parent = question.parent if question.parent in tree.nodes else last.head
         journal.add(replace(question, parent=parent))

@@ -12,21 +12,21 @@ from lemon_widgets.message_dicts import MessageDict
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import effect_of
-from lemon_widgets.replay.keys import key_of
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import position_after
 from lemon_widgets.replay.site import Site
-from lemon_widgets.replay.upgrade import upgraded
-from lemon_widgets.session.asking import Asker, Question
+from lemon_widgets.session.asking import Asker
 from lemon_widgets.session.call import Call, Calls
-from lemon_widgets.session.lookup import question_of, turn_at
-from lemon_widgets.session.options import running_preset
+from lemon_widgets.session.options import Options
+from lemon_widgets.session.question import Question, question_of, turn_at
 from lemon_widgets.session.summaries import Summaries
 from lemon_widgets.status import Status
 from lemon_widgets.storage import conversations, records
 from lemon_widgets.storage.blobs import Blobs
+from lemon_widgets.storage.histories import given_history
+from lemon_widgets.storage.keys import key_of
 from lemon_widgets.storage.nodes import Node
-from lemon_widgets.storage.reading import given_history, read_session
+from lemon_widgets.storage.reading import read_session
 from lemon_widgets.storage.records import SUFFIX, UNFINISHED, Damage, HistoryRecord
 from lemon_widgets.storage.references import blobs_of
 from lemon_widgets.storage.tree import Tree
@@ -48,10 +48,7 @@ class ConversationActions:
         self._runtime, self._status = runtime, status
 
     async def chat(self, site: Site | None, question: Question) -> Reply:
-        async with self._calls.making(site, question.key, is_message=not question.preset) as call:
-            if question.overrides:
-                running = await running_preset(self._runtime, self._status, may_ask=not call.may_only_replay)
-                question = question._replace(preset=question.overrides.over(question.preset or running))
+        async with self._calls.making(site, question.key, is_message=not question.options.effect) as call:
             head = call.head
             # The same message after a reply that failed or was stopped is another try at it.
             if (
@@ -71,13 +68,32 @@ class ConversationActions:
         async with self._calls.making(site, key) as call:
             turn = turn_at(call.head, index)
             message = question_of(turn) if text is None else question_of(turn).with_text(text)
-            question = Question(message, preset, instead_of=turn, is_retry=text is None)
+            question = Question(message, Options(preset), instead_of=turn, is_retry=text is None)
             return self._reply(await self._asker.answer(call, question), question)
+
+    async def try_again(
+        self, index: int, preset: Preset | None, after: str | None
+    ) -> tuple[Node | None, LemonError | None]:
+        """Retry a turn on a branch that the conversation does not take. Tool calls that the turn `after` made are not run again.
+
+        Returns the new turn, if any of it arrived, and what went wrong.
+        """
+        async with self._calls.making(None, "") as call:
+            turn, error = turn_at(call.head, index), None
+            known, earlier = turn.parent.next_turns, call.tree.nodes[after] if after else None
+            question = Question(
+                question_of(turn), Options(preset), turn, is_retry=True, is_trial=True, results_from=earlier
+            )
+            try:
+                await self._asker.answer(call, question)
+            except LemonError as failure:
+                error = failure
+            return next((node for node in turn.parent.next_turns if node not in known), None), error
 
     def _reply(self, answered: Answered, question: Question) -> Reply:
         node, parsed = answered.node, None
-        if question.structure and node.reply and node.reply.finish_reason not in UNFINISHED:
-            parsed = question.structure.parse(node.messages[-1].text)
+        if question.options.structure and node.reply and node.reply.finish_reason not in UNFINISHED:
+            parsed = question.options.structure.parse(node.messages[-1].text)
         return reply_of(answered, self._player.run.tree, self._player.journal.blobs, parsed)
 
     async def undo(self, site: Site | None) -> None:
@@ -115,9 +131,7 @@ class ConversationActions:
             end = conversations.last_turn(call.tree, conversation_id)
             # The conversation has grown since, by the calls that follow this one.
             step = call.recorded()
-            call.lead_to(
-                call.before.at(self._player.head_for(step.head) if step else end.id), "open", is_new=not step
-            )
+            call.lead_to(call.before.at(step.head if step else end.id), "open", is_new=not step)
 
     async def set_history(self, site: Site | None, messages: list[MessageDict]) -> None:
         digest = fingerprint(messages)
@@ -161,11 +175,9 @@ class ConversationActions:
         if not os.path.isfile(path):  # noqa: PTH113 (this one never raises)
             near = suggest(path.name, (file.name for file in path.parent.glob(f"*{SUFFIX}")))
             raise SessionFileError(f"There is no session file {str(path)!r}. {near}")
-        tree, file = read_session(path)
+        tree, file, _ = read_session(path)
         if file.torn:
             self._status.notice(f"The last line of {path.name} is torn, and is left out.")
-        for record in () if tree.steps else upgraded(tree):
-            tree.apply(record)
         return tree
 
     async def compact(self, site: Site | None) -> None:

@@ -1,27 +1,27 @@
 """Work outside the conversation, on the caller's thread, where tables are read and scorers run."""
 
 import contextlib
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any, TypeVar
 
 from lemon_widgets import loop
 from lemon_widgets.display.batch import BatchOutput, Preview
-from lemon_widgets.display.reply import Reply, reply_of_run
+from lemon_widgets.display.reply import Reply, reply_of_item
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.checks import Verification
 from lemon_widgets.evaluation.comparison import Comparison
-from lemon_widgets.evaluation.experiment import Experiment, cases_of
+from lemon_widgets.evaluation.experiment import Experiment
 from lemon_widgets.evaluation.judge import VERDICT, Judge
 from lemon_widgets.evaluation.scoring import Scoring
 from lemon_widgets.evaluation.side_by_side import PAGE, SideBySide
-from lemon_widgets.generation.schema import Structure, structure_of
+from lemon_widgets.generation.schema import structure_of
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.site import clicking, current_site
 from lemon_widgets.runner.item import Asked, Item
 from lemon_widgets.runner.runner import Plan
-from lemon_widgets.session.batches import Batches, Order
+from lemon_widgets.session.batches import Batches
 from lemon_widgets.session.mediawork import MediaWork
-from lemon_widgets.session.options import Overrides, counted
+from lemon_widgets.session.options import Options, counted
 from lemon_widgets.status import Status
 from lemon_widgets.storage.blobs import Blobs
 from lemon_widgets.tables.mapping import Mapping
@@ -38,93 +38,71 @@ class DataWork:
         self._blobs = blobs
         self.media = MediaWork(batches, self._wait)
 
-    def ask(
-        self,
-        text: Asked,
-        structure: Structure | None,
-        preset: Preset | None,
-        overrides: Overrides | None,
-        retries: int,
-        fresh: bool,
-    ) -> Reply:
-        plan = Plan(retries=counted("retries", retries, 0), fresh=fresh)
-        (item,) = self._answered(Order([text], [], plan, structure, preset, overrides))
-        if item.error or not item.run:
+    def ask(self, asked: Asked, options: Options) -> Reply:
+        item = self._wait(self._batches.ask(current_site(), asked, options))
+        if item.error or not item.answer:
             raise item.error or LemonError("Stopped.")
-        if overrides and overrides.logprobs and not item.run.logprobs:
+        if options.logprobs and not item.answer.record.logprobs:
             self._notify(["The server gave no logprobs for this reply."])
-        return reply_of_run(
-            item.run, item.model, item.preset.name, item.parsed, self._blobs, replayed=item.replayed
-        )
+        return reply_of_item(item, item.answer, self._blobs)
 
-    def map(
-        self,
-        table: Any,
-        prompt: str,
-        structure: Structure | None,
-        into: str,
-        preset: Preset | None,
-        overrides: Overrides | None,
-        *,
-        concurrency: int | None,
-        retries: int,
-        fresh: bool,
-        saved_only: bool,
-    ) -> Any:
+    def map(self, mapping: Mapping, options: Options, concurrency: int | None, *, saved_only: bool) -> Any:
         at_once = None if concurrency is None else counted("concurrency", concurrency)
-        plan = Plan("Asking", "prompts", None, at_once, counted("retries", retries, 0), fresh, whole=True)
-        mapping = Mapping(table, prompt, structure, into)
-        order = Order(mapping.prompts, [], plan, structure, preset, overrides, saved_only=saved_only)
-        with self._if_ended_early(order.items, mapping.saved):
-            self._answered(order)
-        result, notices = mapping.table(order.items)
+        plan, items = Plan("Asking", "prompts", at_once, whole=True), list[Item]()
+        with self._if_ended_early(items, mapping.saved):
+            self._wait(
+                self._batches.rows(
+                    current_site(),
+                    mapping.prompts,
+                    items,
+                    options,
+                    plan,
+                    template=mapping.template,
+                    saved_only=saved_only,
+                )
+            )
+        result, notices = mapping.table(items)
         self._notify(notices)
         return result
 
     def compare(
         self,
         session: object,
-        data: Any,
-        presets: list[Preset],
-        models: list[str],
-        server: Callable[[], str],
-        *,
-        prompt: str | None,
-        expected: Any,
-        schema: Any,
+        experiment: Experiment,
+        options: Options,
         score: Any,
-        repeats: int,
-        history: bool,
+        expected: Any,
         concurrency: int,
-        retries: int,
-        fresh: bool,
     ) -> Comparison:
-        cases, notices = cases_of(data, prompt, expected)
-        experiment = Experiment(
-            cases, presets, models, counted("repeats", repeats), bool(history), structure_of(schema)
-        )
-        if all(preset.applies_to == ("image",) for preset in presets):
-            if history or not (score is None and expected is None and schema is None):
+        if all(preset.applies_to == ("image",) for preset in experiment.presets):
+            if experiment.history or not (score is None and expected is None and options.structure is None):
                 raise LemonError("Pictures are compared by eye, with no score, expected, schema or history.")
-            self._notify(notices)
-            return Comparison(self.media.grid(experiment, fresh=fresh), session)
-        scoring = Scoring(score, expected, [case.expected for case in cases], experiment.structure)
+            self._notify(experiment.notices)
+            return Comparison(self.media.grid(experiment, fresh=options.fresh), session)
+        scoring = Scoring(score, expected, [case.expected for case in experiment.cases], experiment.structure)
         at_once, items = counted("concurrency", concurrency), list[Item]()
-        plan = Plan(
-            "Comparing", "runs", None, at_once, counted("retries", retries, 0), fresh, is_experiment=True
-        )
-        self._notify(notices)
-        with self._if_ended_early(items, _saved_runs):
-            work = self._batches.compare(current_site(), experiment, items, plan, server)
+        plan = Plan("Comparing", "requests", at_once, options.retries, is_experiment=True)
+        self._notify(experiment.notices)
+        with self._if_ended_early(
+            items,
+            lambda saved: f"{len(saved):,} of {len(items):,} replies are saved. Run this again to go on.",
+        ):
+            work = self._batches.compare(current_site(), experiment, items, plan, fresh=options.fresh)
             self._wait(work, lambda: _so_far(experiment, items))
         return Comparison(scoring.scored(experiment.rows(items)), session, scoring.names)
 
     def judge(self, criterion: str, model: str | None, preset: Preset | None) -> Judge:
         # The session's own system prompt and temperature would make the verdicts depend on what is running.
         own = preset or Preset(name="Judge", sampling={"temperature": 0})
+        options = Options(own, structure=structure_of(VERDICT), retries=1)
         plan = Plan("Judging", "replies", concurrency=None, is_experiment=bool(model), whole=True)
-        order = Order([], [], plan, structure_of(VERDICT), own, model=model or "")
-        return Judge(criterion, lambda prompts: self._answered(order._replace(prompts=prompts, items=[])))
+
+        def ask(prompts: list[str]) -> list[Item]:
+            items: list[Item] = []
+            self._wait(self._batches.rows(current_site(), prompts, items, options, plan, model=model or ""))
+            return items
+
+        return Judge(criterion, ask)
 
     def verify(self, sample: int | None) -> Verification:
         return self._wait(
@@ -136,16 +114,16 @@ class DataWork:
 
         return self._wait(self._batches.embed(current_site(), checked_texts(texts), model, fresh=fresh))
 
-    def _wait(self, work: Coroutine[Any, Any, T], view: Preview | None = None) -> T:
+    def _wait(self, work: Coroutine[Any, Any, T], preview: Preview | None = None) -> T:
         """A widget shows its own progress and notices, so a click has no output."""
         try:
             self._check_caller()
         except LemonError:
             work.close()
             raise
-        return loop.Job(work).wait() if clicking.get() else BatchOutput(self._status, view).wait(work)
+        return loop.Job(work).wait() if clicking.get() else BatchOutput(self._status, preview).wait(work)
 
-    def _notify(self, notices: list[str]) -> None:
+    def _notify(self, notices: Sequence[str]) -> None:
         async def notify() -> None:
             for notice in notices:
                 self._status.notice(notice)
@@ -153,23 +131,14 @@ class DataWork:
         if notices:
             self._wait(notify())
 
-    def _answered(self, order: Order) -> list[Item]:
-        self._wait(self._batches.ask(current_site(), order))
-        return order.items
-
     @contextlib.contextmanager
     def _if_ended_early(self, items: list[Item], saved: Callable[[list[Item]], str]) -> Iterator[None]:
         try:
             yield
         except (KeyboardInterrupt, LemonError) as error:
             if any(item.is_done for item in items) or (items and isinstance(error, KeyboardInterrupt)):
-                self._notify([saved(items)])
+                self._notify([saved(loop.call(lambda: self._batches.saved(items)))])
             raise
-
-
-def _saved_runs(items: list[Item]) -> str:
-    count = sum(bool(item.run and not item.error) for item in items)
-    return f"{count:,} of {len(items):,} runs are saved. Run this again to go on."
 
 
 def _so_far(experiment: Experiment, items: list[Item]) -> str:

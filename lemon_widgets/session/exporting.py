@@ -1,5 +1,6 @@
-"""Writing the active conversation to a new file."""
+"""Exporting a conversation as Markdown, and a run as a session file of its own."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,21 +12,30 @@ from lemon_widgets.display.reply import Answered, caption, parts_of
 from lemon_widgets.errors import LemonError
 from lemon_widgets.files import write_whole
 from lemon_widgets.markdown import inert, prose
-from lemon_widgets.replay.keys import IN_FORCE
-from lemon_widgets.replay.position import Position
+from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.position import Position, position_after, position_before
 from lemon_widgets.replay.run import Run
+from lemon_widgets.replay.site import Site
 from lemon_widgets.storage.blobs import Blobs
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.keys import IN_FORCE
 from lemon_widgets.storage.lines import named, to_line
 from lemon_widgets.storage.nodes import Branch, Node
 from lemon_widgets.storage.records import (
     SCHEMA_VERSION,
     SUFFIX,
+    AnswerRecord,
+    Click,
     Defaults,
+    ExportRecord,
     Header,
     HistoryRecord,
     Identified,
+    MediaRecord,
     Record,
     Step,
+    UsesRecord,
+    VectorsRecord,
 )
 from lemon_widgets.storage.references import blobs_of
 from lemon_widgets.storage.tree import Tree, settings_record
@@ -55,33 +65,68 @@ def export_markdown(run: Run, head: Node, path: Path) -> Path:
             attachments_markdown(attachments, generated=True, address=address),
             footer and f"<sub>{footer}</sub>",
         ]
-    _create(path, ("\n\n".join(filter(None, blocks)) + "\n").encode("utf-8", "replace"))
+    _export(run.journal, path, ("\n\n".join(filter(None, blocks)) + "\n").encode("utf-8", "replace"))
     for file, item in files.items():
         if not file.exists():
-            _create(file, item.data() or b"", with_folder=True)
+            try:
+                file.parent.mkdir(exist_ok=True)
+                write_whole(file, item.data() or b"")
+            except OSError as error:
+                raise LemonError(f"{file.name} could not be written: {error.strerror}.") from None
     return path
 
 
-def save_copy(run: Run, position: Position, path: Path, notice: Callable[[str], None]) -> Path:
-    """A session file of the conversation that is shown: no other branch, and nothing that was replaced."""
-    tree, head = run.tree, run.tree.nodes[position.head]
-    kept = [head.start, *Branch(head).turns()]
-    steps = list(_steps(run, position, {node.id for node in kept}))
+def save_copy(
+    player: Player, site: Site | None, position: Position, path: Path, notice: Callable[[str], None]
+) -> Path:
+    """A session file of all that the run so far has used, and nothing else."""
+    run, tree, is_used = player.run, player.run.tree, player.used_from(site)
+    # The code's calls must replay. Of what was typed in the workbench, only what they or the session stand on is kept.
+    heads = [head for step in player.own_calls for head in (step.head, position_before(step, tree).head)]
+    nodes = _nodes(tree, [*heads, position.head])
+    steps = list(_steps(run, position, {None, *(node.id for node in nodes)}))
+    answers = [answer for each in tree.answers.values() for answer in each]
+    made: list[MediaRecord | VectorsRecord] = [*tree.media, *tree.vectors]
+    used_answers, used_made = list(filter(is_used, answers)), list(filter(is_used, made))
+    needed = [
+        *(key for answer in used_answers for key in (answer.batch.settings, answer.batch.schema)),
+        *(step.settings for step in steps),
+    ]
     in_force = [settings for settings in (tree.defaults, position.settings) if settings]
-    unique = {record.id: record for record in (*_conversation(tree, kept), *map(settings_record, in_force))}
-    unique |= {
-        step.settings: tree.by_id[step.settings]
-        for step in steps
-        if step.settings and step.settings not in unique
-    }
+    records = (
+        *map(settings_record, in_force),
+        *(tree.by_id[key] for key in needed if key in tree.by_id),
+        *_conversation(tree, nodes),
+        *(record for answer in used_answers for record in answer.records),
+        *used_made,
+    )
+    unique = {record.id: record for record in records}
     lines: list[Record] = [
         Header(schema_version=SCHEMA_VERSION),
         *unique.values(),
+        *(
+            UsesRecord(place=place, ids=tuple(sorted(ids)))
+            for place, ids in tree.uses.items()
+            if ids <= unique.keys()
+        ),
         *([Defaults(settings=tree.defaults.id)] if tree.defaults else []),
         *steps,
     ]
     named_path = path if path.name.endswith(".jsonl") else path.with_name(path.name + SUFFIX)
-    _create(named_path, b"".join(map(to_line, lines)))
+    _export(run.journal, named_path, b"".join(map(to_line, lines)))
+    left_out = {
+        "turns of other branches": sum(node.is_turn for node in tree.nodes.values())
+        - sum(node.is_turn for node in nodes),
+        "replies outside the conversation": sum(isinstance(r, AnswerRecord) for r in tree.records)
+        - len(used_answers),
+        "images, sounds and batches of vectors": len(made) - len(used_made),
+    }
+    if listed := ", ".join(f"{what} ({count:,})" for what, count in left_out.items() if count):
+        notice(f"{named_path.name} leaves out what this run has not used: {listed}.")
+    if aside := sum(node.is_turn for node in nodes) - tree.nodes[position.head].number:
+        notice(
+            f"{named_path.name} also holds turns that the code asked outside the active conversation ({aside:,})."
+        )
     if lost := Blobs(named_path).take_from(run.journal.blobs, blobs_of(lines)):
         notice(
             f"{len(lost):,} of the files in {run.journal.blobs.folder.name} are missing or altered, so the copy lacks them."
@@ -89,10 +134,25 @@ def save_copy(run: Run, position: Position, path: Path, notice: Callable[[str], 
     return named_path
 
 
+def _nodes(tree: Tree, heads: list[str | None]) -> list[Node]:
+    """These nodes with the histories that lead to them, parents first."""
+    kept: set[Node] = set()
+    for head in heads:
+        node = tree.nodes[head]
+        while node not in kept:
+            kept.add(node)
+            node = node.parent if node.is_turn else node
+    return [node for node in tree.nodes.values() if node in kept]
+
+
 def _conversation(tree: Tree, kept: list[Node]) -> Iterator[Identified]:
-    ids = {node.id for node in kept}
+    ids = {None, *(node.id for node in kept)}
     for record in tree.records_of(kept):
-        yield replace(record, parent=None) if isinstance(record, HistoryRecord) else record
+        yield (
+            replace(record, parent=None)
+            if isinstance(record, HistoryRecord) and record.parent not in ids
+            else record
+        )
     compactions = {c.id: c for c in tree.compactions if {c.at, c.through} <= ids}
     for compaction in compactions.values():
         yield from (tree.summaries[key] for key in compaction.summaries)
@@ -101,7 +161,7 @@ def _conversation(tree: Tree, kept: list[Node]) -> Iterator[Identified]:
 
 
 def _steps(run: Run, position: Position, kept: set[str | None]) -> Iterator[Step]:
-    """The steps of the run that lie on the copied branch, and one that ends where the session stands."""
+    """The steps of the run so far that lead to a kept node or make a choice, and one that ends where the session stands if they do not."""
     last = Step(
         id="",
         call=IN_FORCE,
@@ -110,20 +170,42 @@ def _steps(run: Run, position: Position, kept: set[str | None]) -> Iterator[Step
         tools=position.tools,
         edits=position.edits,
     )
-    previous = None
+    previous = Step(id="", call="")
     for step in (*run.steps[: run.done], last):
-        if step.head in kept:
-            yield (copy := named(replace(step, id="", after=previous)))
-            previous = copy.id
+        chooses = (step.settings, step.tools) != (previous.settings, previous.tools)
+        if step.head not in kept and chooses:
+            click: Click = "preset" if step.click == "preset" else "choose"
+            copy = Step(
+                id="",
+                call=step.call if step.click else IN_FORCE,
+                head=previous.head,
+                settings=step.settings,
+                tools=step.tools,
+                edits=previous.edits,
+                click=click if step.click else None,
+            )
+        elif step.head in kept and not (step is last and position.equals(position_after(previous, run.tree))):
+            copy = step
+        else:
+            continue
+        yield (previous := named(replace(copy, id="", after=previous.id or None)))
 
 
-def _create(path: Path, data: bytes, *, with_folder: bool = False) -> Path:
+def _export(journal: Journal, path: Path, data: bytes) -> None:
+    """It replaces only a file that this session has exported, and that nobody has changed since."""
     try:
-        if path.exists():
-            raise LemonError(f"{path.name} exists already. Choose another name, or delete it first.")
-        if with_folder:
-            path.parent.mkdir(exist_ok=True)
-        write_whole(path, data)
+        there = _digest(path.read_bytes()) if path.exists() else None
+        if there not in (None, _digest(data), *journal.tree.exports):
+            raise LemonError(
+                f"{path.name} exists already, and is not as this session exported it. Choose another name, or delete it first."
+            )
+        if there != _digest(data):
+            write_whole(path, data)
     except OSError as error:
         raise LemonError(f"{path.name} could not be written: {error.strerror}.") from None
-    return path
+    if _digest(data) not in journal.tree.exports:
+        journal.add(ExportRecord(id=_digest(data)))
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()  # git may have changed the line ends

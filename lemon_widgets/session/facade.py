@@ -1,6 +1,7 @@
 """`Session`: blocking methods that hand their work to the library's loop."""
 
 import functools
+import linecache
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -13,23 +14,22 @@ from lemon_widgets.context.tokens.budget import Compaction
 from lemon_widgets.display.cell import CellOutput
 from lemon_widgets.display.reply import Reply, reply_of
 from lemon_widgets.errors import LemonError
-from lemon_widgets.generation.schema import structure_of
-from lemon_widgets.jsontext import joined
+from lemon_widgets.jsontext import mended
 from lemon_widgets.message_dicts import MessageDict, checked_copy
 from lemon_widgets.messages import Message
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay import kernel
 from lemon_widgets.replay.selection import Arguments, ReplayMode
-from lemon_widgets.replay.server_mark import ServerMarks
-from lemon_widgets.replay.site import Site, clicking, current_execution, current_site
-from lemon_widgets.session.asking import Question
+from lemon_widgets.replay.site import Site, calling_line, clicking, current_execution, current_site
 from lemon_widgets.session.components import components_for, open_player, services_for
-from lemon_widgets.session.options import Overrides, counted
+from lemon_widgets.session.options import Options, counted
+from lemon_widgets.session.question import Question
 from lemon_widgets.status import Status
 from lemon_widgets.storage.conversations import Conversation, last_turn
+from lemon_widgets.storage.migrations.format4 import ServerMarks
+from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.tools.calling import Answer, Policy, ToolLimits, calling
 from lemon_widgets.tools.tool import Tool, tool_of
 from lemon_widgets.widget_loader import widget
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from lemon_widgets.evaluation.comparison import Comparison
     from lemon_widgets.media.results import Picture, Speech, Transcript
     from lemon_widgets.session.datawork import DataWork
-    from lemon_widgets.session.snapshot import Snapshot
+    from lemon_widgets.session.snapshot import Snapshot, Snapshots, TurnState
     from lemon_widgets.session.stream import Stream
 
 T = TypeVar("T")
@@ -89,7 +89,12 @@ class Session:
         self._embedding_model = embedding_model
         self._status = status = Status()
         site, env, limits = current_site(), os.environ, ToolLimits(approve, tool_timeout, max_tool_rounds)
-        server = Server(base_url or env.get("LEMON_BASE_URL"), api_key or env.get("LEMON_API_KEY"), status)
+        server = Server(
+            base_url or env.get("LEMON_BASE_URL"),
+            api_key or env.get("LEMON_API_KEY"),
+            status,
+            in_code=bool(base_url),
+        )
         folder = Path(directory or ".").expanduser().absolute()
         self._key, self._player = open_player(name, folder, site, status, may_write=replay != "only")
         self._store = store = PresetStore(self.path.parent)
@@ -103,7 +108,7 @@ class Session:
         mode: ReplayMode = "only" if replay == "only" else bool(replay)
         arguments = Arguments(model or env.get("LEMON_MODEL"), first, mode, not (site and site.execution))
         self._components = components_for(self._services, self._key, self._player, store, arguments)
-        self._marks, self._server_mark = ServerMarks(), ""
+        self._marks = ServerMarks()
         self._leave_kernel = kernel.enrol(self._key, site, self._cell_ended, lambda: self._close(_REPLACED))
         self._workbench: Any = None  # one for all the times that the session is displayed
         output = CellOutput(status)
@@ -160,9 +165,10 @@ class Session:
         alone. `schema` gives `reply.parsed`, and a reply that misses it is asked again `retries` times.
         An interrupt stops the reply and keeps what has arrived.
         """
-        question = self._question(
-            _message(text, attachments), fresh, preset, schema, retries, Overrides.of(sampling, logprobs)
+        options = Options.of(
+            self._maybe(preset), sampling, schema=schema, retries=retries, fresh=fresh, logprobs=logprobs
         )
+        question = Question(_message(text, attachments), options)
         return self._answer(self._components.conversation.chat(current_site(), question))
 
     async def achat(
@@ -177,9 +183,10 @@ class Session:
         **sampling: Any,
     ) -> Reply:
         """`chat`, to await."""
-        question = self._question(
-            _message(text, attachments), fresh, preset, schema, retries, Overrides.of(sampling, logprobs)
+        options = Options.of(
+            self._maybe(preset), sampling, schema=schema, retries=retries, fresh=fresh, logprobs=logprobs
         )
+        question = Question(_message(text, attachments), options)
         work = self._components.conversation.chat(current_site(), question)
         reply = await self._output_for(work, shows_reply=True).await_(work)
         return replace(reply, _streamed_in=current_execution())
@@ -203,9 +210,10 @@ class Session:
         from lemon_widgets.session.stream import Stream
 
         self._refuse_own_tool()
-        question = self._question(
-            _message(text, attachments), fresh, preset, schema, 0, Overrides.of(sampling, logprobs)
+        options = Options.of(
+            self._maybe(preset), sampling, schema=schema, retries=0, fresh=fresh, logprobs=logprobs
         )
+        question = Question(_message(text, attachments), options)
         return Stream(
             self._status,
             lambda listener: self._components.conversation.chat(
@@ -226,11 +234,14 @@ class Session:
     ) -> Reply:
         """One question outside the conversation: no history, no tools and no output.
 
-        It is recorded by its content, so it replays in any order. The arguments are those of `chat`.
+        It is recorded by its content, so it replays in any order. Where sampling is random, asking again gives the next sample.
+        The arguments are those of `chat`.
         """
-        options = structure_of(schema), self._maybe(preset), Overrides.of(sampling, logprobs)
+        options = Options.of(
+            self._maybe(preset), sampling, schema=schema, retries=retries, fresh=fresh, logprobs=logprobs
+        )
         message = _message(text, attachments)
-        return self._data.ask(message if attachments else message.text, *options, retries, fresh)
+        return self._data.ask(message if attachments else message.text, options)
 
     def map(
         self,
@@ -253,15 +264,11 @@ class Session:
         Each row is saved as it arrives, and only new, changed or failed rows are asked. `saved_only` asks
         nothing. `concurrency` defaults to the server's slots.
         """
-        options = structure_of(schema), into, self._maybe(preset), Overrides.of(sampling)
+        from lemon_widgets.tables.mapping import Mapping
+
+        options = Options.of(self._maybe(preset), sampling, schema=schema, retries=retries, fresh=fresh)
         return self._data.map(
-            table,
-            prompt,
-            *options,
-            concurrency=concurrency,
-            retries=retries,
-            fresh=fresh,
-            saved_only=saved_only,
+            Mapping(table, prompt, options.structure, into), options, concurrency, saved_only=saved_only
         )
 
     def embed(
@@ -396,13 +403,13 @@ class Session:
         return self._wait(self._components.servers.list_models())
 
     def select_model(self, model: str) -> None:
-        """Switch to a model, under the preset that is linked to it. It loads at the next request."""
+        """Switch to a model, under the preset that it last ran with here. It loads at the next request."""
         self._wait(
             self._components.choosing.select_model(current_site(), _checked_text(model, "A model's name"))
         )
 
     def load_model(self, model: str | None = None, *, preset: Preset | str | None = None) -> Diff:
-        """Switch to a model and load it now, with `preset` or the one that is linked to it."""
+        """Switch to a model and load it now, with `preset` or the one that it last ran with here."""
         found = None if preset is None else self._find(preset)
         return self._wait(self._components.choosing.change_preset(current_site(), found, model, load=True))
 
@@ -417,7 +424,7 @@ class Session:
     def set_base_url(self, url: str | None, *, api_key: str | None = None) -> None:
         """Use another server. The history and the enabled tools stay."""
         self._wait(self._components.servers.set_base_url(url, api_key))
-        self._server_mark = self._marks.mark_for(current_site(), url)
+        self._marks.note(linecache.getline(*calling_line()).strip(), url)
 
     def get_history(self) -> list[MessageDict]:
         """A copy of the whole active conversation, without the system prompt."""
@@ -436,29 +443,26 @@ class Session:
         self._wait(self._components.conversation.load(current_site(), self._beside(path)))
 
     def save_copy(self, path: PathLike) -> Path:
-        """Write a new session file that holds the active conversation alone."""
-        from lemon_widgets.session import exporting
+        """Write a session file that holds all that this run has used, and nothing else."""
+        from lemon_widgets.session.exporting import save_copy
 
-        return self._read(
-            lambda site: exporting.save_copy(
-                self._player.run,
-                self._components.reading.position(site),
-                self._beside(path),
-                self._status.notice,
-            )
-        )
+        def write(site: Site | None) -> Path:
+            position = self._components.reading.position(site)
+            return save_copy(self._player, site, position, self._beside(path), self._status.notice)
+
+        return self._export(write)
 
     def export_markdown(self, path: PathLike, *, conversation: str | None = None) -> Path:
-        """Write the active conversation, or one from `list_conversations`, to a new Markdown file."""
-        from lemon_widgets.session import exporting
+        """Write the active conversation, or one from `list_conversations`, as Markdown."""
+        from lemon_widgets.session.exporting import export_markdown
 
         def write(site: Site | None) -> Path:
             run = self._player.run
             active = run.tree.nodes[self._components.reading.position(site).head]
             head = active if conversation is None else last_turn(run.tree, conversation)
-            return exporting.export_markdown(run, head, self._beside(path))
+            return export_markdown(run, head, self._beside(path))
 
-        return self._read(write)
+        return self._export(write)
 
     def compact(self) -> None:
         """Send all but the recent turns as a summary from now on. The history stays whole."""
@@ -568,24 +572,19 @@ class Session:
 
         `score` takes a reply's text, or the prompt and the text. Recorded runs are replayed.
         """
-        from lemon_widgets.evaluation.experiment import listed
+        from lemon_widgets.evaluation.experiment import Experiment, cases_of, listed
 
-        return self._data.compare(
-            self,
-            prompts,
+        options = Options.of(None, {}, schema=schema, retries=retries, fresh=fresh)
+        experiment = Experiment(
+            *cases_of(prompts, prompt, expected),
             [self._find(preset) for preset in listed("presets", presets, Preset)],
             [""] if models is None else listed("models", models),
-            lambda: self._server_mark,
-            prompt=prompt,
-            expected=expected,
-            schema=schema,
-            score=score,
-            repeats=repeats,
-            history=history,
-            concurrency=concurrency,
-            retries=retries,
-            fresh=fresh,
+            counted("repeats", repeats),
+            bool(history),
+            options.structure,
+            self._marks.mark,
         )
+        return self._data.compare(self, experiment, options, score, expected, concurrency)
 
     def judge(
         self, criterion: str, *, model: str | None = None, preset: Preset | str | None = None
@@ -611,15 +610,7 @@ class Session:
         It holds the diff to `preset`, the prompt for `message`, the last `turns` turns, the catalogue
         and the conversation's id only where they are asked for.
         """
-        from lemon_widgets.session.snapshot import Snapshots
-
-        snapshots = Snapshots(self._services, self._player, self._components.asker, self._components.work)
-
-        def take() -> "Snapshot":
-            with self._services.runtime.as_it_will_stay():
-                return snapshots.take(preset, message, turns, tools=tools, identify=identify)
-
-        return loop.call(take)
+        return loop.call(lambda: self._snapshots.take(preset, message, turns, tools=tools, identify=identify))
 
     def watch(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Call `callback` whenever a snapshot would differ. Returns the function that ends this.
@@ -663,18 +654,6 @@ class Session:
     def _cell_ended(self, site: Site, failed: bool) -> None:
         self._wait(self._components.calls.end_cell(site, failed=failed))
 
-    def _question(
-        self,
-        message: Message,
-        fresh: bool,
-        preset: Preset | str | None,
-        schema: Any,
-        retries: int,
-        overrides: Overrides | None,
-    ) -> Question:
-        question = Question(message, self._maybe(preset), structure_of(schema), fresh)
-        return question._replace(overrides=overrides, retries=counted("retries", retries, 0))
-
     @functools.cached_property
     def _data(self) -> "DataWork":
         from lemon_widgets.session.batches import Batches  # a session that only chats never loads these
@@ -682,6 +661,31 @@ class Session:
 
         batches = Batches(self._components.calls, self._player, self._components.selection, self._services)
         return DataWork(batches, self._status, self._player.journal.blobs, self._refuse_own_tool)
+
+    def _export(self, write: Callable[[Site | None], Path]) -> Path:
+        path = self._read(write)
+        loop.call(lambda: self._player.save_news(self._components.selection))
+        return path
+
+    def _try_again(
+        self, turn: int, preset: Preset | None, after: str | None
+    ) -> tuple["TurnState | None", LemonError | None]:
+        """One side of Try both."""
+        node, error = self._wait(self._components.conversation.try_again(turn, preset, after))
+        return loop.call(lambda: self._snapshots.turn(node)) if node else None, error
+
+    def _dismiss(self, lapsed: str) -> None:
+        loop.call(lambda: self._player.dismiss(lapsed))
+
+    def _recorded_message(self) -> Message | None:
+        """What the running cell asked when it last ran."""
+        return self._read(self._components.reading.recorded_message)
+
+    @functools.cached_property
+    def _snapshots(self) -> "Snapshots":
+        from lemon_widgets.session.snapshot import Snapshots
+
+        return Snapshots(self._services, self._player, self._components.asker, self._components.work)
 
     def _maybe(self, preset: Preset | str | None) -> Preset | None:
         return None if preset is None else self._find(preset)
@@ -750,4 +754,4 @@ def _message(text: str, attachments: Sequence[Any]) -> Message:
 def _checked_text(text: Any, what: str = "A message") -> str:
     if not isinstance(text, str) or not text.strip():
         raise LemonError(f"{what} is text that is not empty, not {text!r:.60}.")
-    return joined(text)  # as it is once the session file has been read again
+    return mended(text)

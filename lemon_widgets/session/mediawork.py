@@ -27,14 +27,14 @@ class MediaWork:
     def draw(
         self, prompt: str, model: str | None, preset: Preset | None, fresh: bool, options: dict[str, Any]
     ) -> Picture:
-        made = self._make(MediaRequest("image", prompt, model, preset, _checked("image", options), fresh))
-        return Picture(**_fields(made, prompt))
+        result = self._make(MediaRequest("image", prompt, model, preset, _checked("image", options), fresh))
+        return Picture(**_fields(result, prompt))
 
     def speak(
         self, text: str, model: str | None, preset: Preset | None, fresh: bool, options: dict[str, Any]
     ) -> Speech:
-        made = self._make(MediaRequest("tts", text, model, preset, _checked("tts", options), fresh))
-        return Speech(**_fields(made, text))
+        result = self._make(MediaRequest("tts", text, model, preset, _checked("tts", options), fresh))
+        return Speech(**_fields(result, text))
 
     def transcribe(
         self, file: Any, model: str | None, preset: Preset | None, fresh: bool, language: str | None
@@ -42,13 +42,13 @@ class MediaWork:
         sounds = attachments_of(file)
         if [sound.kind for sound in sounds] != ["audio"]:
             raise LemonError(f"transcribe() takes one audio file, such as a WAV, not {sounds[0].name}.")
-        made = self._make(
+        result = self._make(
             MediaRequest(
                 "transcription", sounds[0], model, preset, {"language": language} if language else {}, fresh
             )
         )
-        text = made.data.decode(errors="replace")
-        return Transcript._of(text, made.record.model, _provenance(made), replayed=made.replayed)
+        text = result.data.decode(errors="replace")
+        return Transcript._of(text, result.record.model, _provenance(result), replayed=result.replayed)
 
     def grid(self, experiment: Experiment, *, fresh: bool) -> list[Row]:
         """A comparison's rows. Each repeat has one seed for all presets, so that the pictures differ only by them."""
@@ -64,24 +64,24 @@ class MediaWork:
                 "case": case.number,
             }
             try:
-                made = self.draw(case.prompt, model or None, preset, fresh, {"seed": seed})
+                result = self.draw(case.prompt, model or None, preset, fresh, {"seed": seed})
             except ServerError as error:
-                if not error.status:  # only what the server refused is this run's own fault
+                if not error.status:  # only what the server refused is this row's own fault
                     raise
                 rows.append(Row(**place, model=model, error=str(error)))
                 continue
-            facts = {name: getattr(made, name) for name in ("model", "seconds", "replayed", "provenance")}
-            rows.append(Row(**place, **facts, finish_reason="stop", image=made))
+            facts = {name: getattr(result, name) for name in ("model", "seconds", "replayed", "provenance")}
+            rows.append(Row(**place, **facts, finish_reason="stop", image=result))
         return _with_one_model(rows)
 
-    def _make(self, job: MediaRequest) -> MediaResult:
-        if not (job.model is None or (isinstance(job.model, str) and job.model)):
-            raise LemonError(f"model is a model's name, not {job.model!r:.60}.")
-        return self._wait(self._batches.make(current_site(), job))
+    def _make(self, request: MediaRequest) -> MediaResult:
+        if not (request.model is None or (isinstance(request.model, str) and request.model)):
+            raise LemonError(f"model is a model's name, not {request.model!r:.60}.")
+        return self._wait(self._batches.make(current_site(), request))
 
 
 def _with_one_model(rows: list[Row]) -> list[Row]:
-    """A failed run of a model that was not named belongs in the column of the model that was picked."""
+    """A failed row of a model that was not named belongs in the column of the model that was picked."""
     picked = next((row.model for row in rows if row.model), "")
     return [row if row.model else replace(row, model=picked) for row in rows]
 
@@ -95,17 +95,17 @@ def _checked(kind: MediaKind, options: dict[str, Any]) -> dict[str, Any]:
     return preset.recipe_options.flat() | preset.sampling.flat()
 
 
-def _provenance(made: MediaResult) -> Provenance:
-    return Provenance.of(made.record.provenance, made.record.model, made.record.time)
+def _provenance(result: MediaResult) -> Provenance:
+    return Provenance.of(result.record.provenance, result.record.model, result.record.time)
 
 
-def _fields(made: MediaResult, prompt: str) -> dict[str, Any]:
+def _fields(result: MediaResult, prompt: str) -> dict[str, Any]:
     return {
-        "data": made.data,
+        "data": result.data,
         "prompt": prompt,
-        "model": made.record.model,
-        "preset_name": made.preset.name,
-        "seconds": made.record.seconds,
-        "replayed": made.replayed,
-        "provenance": _provenance(made),
+        "model": result.record.model,
+        "preset_name": result.preset.name,
+        "seconds": result.record.seconds,
+        "replayed": result.replayed,
+        "provenance": _provenance(result),
     }

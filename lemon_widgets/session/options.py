@@ -1,53 +1,68 @@
 """The arguments that hold for one call alone: a preset, sampling fields, a schema and logprobs."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from lemon_widgets import logprobs as probabilities
 from lemon_widgets.errors import LemonError, PresetError, suggest
+from lemon_widgets.generation.schema import Structure, structure_of
 from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.models.retry import with_retries
-from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.options import Sampling
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.status import Status
+from lemon_widgets.presets.settings import effect_of
 
 
-class Overrides(NamedTuple):
-    """Sampling fields to lay over a preset. Logprobs travel as options of it, so replay tells such a call apart."""
-
-    sampling: dict[str, Any]
-    logprobs: bool
+class Options(NamedTuple):
+    preset: Preset | None = None
+    # Sampling fields to lay over the preset. Logprobs travel as options of it, so replay tells such a call apart.
+    sampling: Mapping[str, Any] = MappingProxyType({})
+    logprobs: bool = False
+    structure: Structure | None = None
+    retries: int = 0
+    fresh: bool = False
 
     @classmethod
-    def of(cls, sampling: dict[str, Any], logprobs: bool = False) -> "Overrides | None":
-        """Raises `PresetError` for an unknown field or a value out of range."""
+    def of(
+        cls,
+        preset: Preset | None,
+        sampling: dict[str, Any],
+        *,
+        schema: Any,
+        retries: Any,
+        fresh: bool,
+        logprobs: bool = False,
+    ) -> "Options":
+        """Raises `LemonError` for an unknown field or a value out of range."""
         known = [name for name in Sampling.model_fields if name != "extra"]
         for name in sampling:
             if name not in known:
                 raise PresetError(
                     f"{name!r} is neither an argument nor a sampling field. {suggest(name, known)}"
                 )
-        if not (sampling or logprobs):
-            return None
-        checked = Preset(name="for this call", sampling=sampling).sampling.flat()
-        return cls({name: checked.get(name) for name in sampling}, bool(logprobs))
+        checked = Preset(name="for this call", sampling=sampling).sampling.flat() if sampling else {}
+        fields = {name: checked.get(name) for name in sampling}
+        return cls(
+            preset, fields, bool(logprobs), structure_of(schema), counted("retries", retries, 0), fresh
+        )
 
     @property
-    def digest(self) -> str:
-        return fingerprint(self)
+    def effect(self) -> str | None:
+        """A digest of what it changes in the running preset. Session files hold it, so it must never change."""
+        laid_over = (
+            fingerprint([dict(self.sampling), self.logprobs]) if self.sampling or self.logprobs else ""
+        )
+        return f"{effect_of(self.preset) if self.preset else ''} {laid_over}".strip() or None
 
-    def over(self, preset: Preset) -> Preset:
-        sampling = preset.sampling.model_dump() | self.sampling
+    def over(self, running: Preset) -> Preset:
+        """The preset that the call runs under."""
+        preset = self.preset or running
+        if not (self.sampling or self.logprobs):
+            return preset
+        sampling = preset.sampling.model_dump() | dict(self.sampling)
         if self.logprobs:
             sampling["extra"] = probabilities.OPTIONS | sampling["extra"] | {"logprobs": True}
         return preset.replace(sampling=sampling)
-
-
-async def running_preset(runtime: Runtime, status: Status, *, may_ask: bool) -> Preset:
-    """Until a session has settled on a model, only the server can tell whose linked preset will run."""
-    if runtime.is_undecided and may_ask:
-        await with_retries(runtime.observe, status)
-    return runtime.preset
 
 
 def counted(name: str, number: Any, least: int = 1) -> int:

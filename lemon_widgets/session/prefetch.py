@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import contextvars
 import re
-from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,11 +13,11 @@ from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
 from lemon_widgets.context.prompt import Frame
 from lemon_widgets.errors import LemonError, ServerError
-from lemon_widgets.events import Event
 from lemon_widgets.generation.completion import Completion
-from lemon_widgets.generation.generate import Generate, Request, Room
+from lemon_widgets.generation.generate import Fit, Generate, Request
 from lemon_widgets.messages import Message, Prompt
-from lemon_widgets.models.runtime import Runtime, Target
+from lemon_widgets.models.loading import Target
+from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.status import Status
 from lemon_widgets.storage.journal import Journal
 
@@ -76,7 +75,7 @@ class Prefetcher:
     def begin(self, last: Exchange, history: History) -> None:
         """Prepare for what follows `history`, which ends with the turn of `last`."""
         self.stop()
-        size = last.prompt.tokens + self._context.counter.messages([last.answer])
+        size = last.prompt.tokens + last.frame.counter.messages([last.answer])
         is_long = last.prompt.parts["summary"] or size > self._context.budget(last.frame).target
         stays_loaded = not _NO_TIME.fullmatch(str(last.target.sampling.get("keep_alive")))
         if self._is_on and last.frame.window and is_long and stays_loaded:
@@ -107,9 +106,7 @@ class Prefetcher:
     async def _work(
         self, frame: Frame, last: Exchange, loaded: Loaded | None, summarised: asyncio.Event
     ) -> None:
-        def generate(request: Request) -> AsyncGenerator[Event]:
-            return self._if_still_loaded(request, loaded)
-
+        generate = _IfStillLoaded(self._generate, self._runtime, self._journal, loaded)
         await asyncio.sleep(_BREATH_SECONDS)
         with contextlib.suppress(LemonError):  # the next message meets the same fault, and reports it
             settled = await self._context.settle(frame, Writer(generate, last.target))
@@ -125,23 +122,27 @@ class Prefetcher:
         if (prompt.messages[:-1], prompt.tools) == ([*last.prompt.messages, last.answer], last.prompt.tools):
             return
 
-        async def fit(_room: Room) -> Prompt:
-            return prompt
-
         target = last.target._replace(sampling=last.target.sampling | {"max_tokens": 1})
         with self._status.working("Preparing for the next message"):
-            await Completion().read(generate(Request(target, fit)))
+            await generate(Request(target, prompt))
 
-    async def _if_still_loaded(self, request: Request, loaded: Loaded | None) -> AsyncGenerator[Event]:
-        """A request to a model that has gone, or runs otherwise now, would load it."""
-        backend = await self._runtime.server.connect()
-        if backend.loads_models and loaded not in await backend.loaded():
+
+class _IfStillLoaded(NamedTuple):
+    """Generates, unless the model has gone or runs otherwise now: a request would then load it."""
+
+    generate: Generate
+    runtime: Runtime
+    journal: Journal
+    loaded: Loaded | None
+
+    async def __call__(self, request: Request, refit: Fit | None = None, **_options: object) -> Completion:
+        backend = await self.runtime.server.connect()
+        if backend.loads_models and self.loaded not in await backend.loaded():
             raise LemonError("The model has gone.")
         try:
-            async with contextlib.aclosing(self._generate(request._replace(is_optional=True))) as events:
-                async for event in events:
-                    yield event
+            completion = await self.generate(request._replace(is_optional=True))
         except ServerError as error:  # a summariser would make do with extracts, and keep them
             raise LemonError(str(error)) from None
-        if self._journal.is_deleted:  # saving a summary or a vector would bring it back
+        if self.journal.is_deleted:  # saving a summary or a vector would bring it back
             raise LemonError("The session's file has gone.")
+        return completion

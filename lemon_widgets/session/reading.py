@@ -3,9 +3,9 @@
 import json
 
 from lemon_widgets.message_dicts import MessageDict, from_dict, to_dict
+from lemon_widgets.messages import Message
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Position
 from lemon_widgets.replay.selection import Selection
@@ -13,6 +13,7 @@ from lemon_widgets.replay.site import Site
 from lemon_widgets.session.call import Calls
 from lemon_widgets.storage.conversations import Conversation, conversations
 from lemon_widgets.storage.nodes import Branch
+from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.storage.records import TurnRecord
 
 
@@ -37,10 +38,7 @@ class Reading:
 
     def model(self, site: Site | None) -> str | None:
         settings = self.position(site).settings
-        with self._runtime.trying(keep=False):
-            if settings:
-                self._runtime.assume(settings.model, settings.preset)
-            return self._runtime.name
+        return self._runtime.name_for(settings.model if settings else self._runtime.model)
 
     def history(self, site: Site | None) -> list[MessageDict]:
         self._calls.refresh()
@@ -66,6 +64,14 @@ class Reading:
         return conversations(
             self._player.run.tree, self._player.not_reached(self._selection, site) if site else frozenset()
         )
+
+    def recorded_message(self, site: Site | None) -> Message | None:
+        tree = self._player.run.tree
+        steps = (step for step in reversed(tree.steps.values()) if site and step.call.startswith("chat:"))
+        own = next(
+            (step for step in steps if site and (step.cell == site.cell or step.source == site.source)), None
+        )
+        return tree.nodes[own.head].messages[0] if own else None
 
     def find_preset(self, site: Site | None, wanted: Preset | str) -> Preset:
         """A preset by its id or name: a saved one, a starter, or one that this session has run with."""

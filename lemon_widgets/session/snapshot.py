@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from lemon_widgets.backends.address import without_login
 from lemon_widgets.backends.protocol import Model
-from lemon_widgets.context.prompt import frame_for, schema_cost
+from lemon_widgets.context.prompt import schema_cost
 from lemon_widgets.display.answer import AnswerPart, question_in
 from lemon_widgets.display.attachments import ShownAttachment, attachments_in
 from lemon_widgets.display.reply import caption, ending_of, parts_of
-from lemon_widgets.generation.generate import Room
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.redaction import without_login
 from lemon_widgets.replay.player import Player
 from lemon_widgets.session.asking import Asker
+from lemon_widgets.session.lapsed import Lapsed
 from lemon_widgets.session.turn import Services
 from lemon_widgets.session.work import Work
 from lemon_widgets.status import Progress
@@ -125,6 +125,7 @@ class Snapshot(NamedTuple):
     save_problem: str | None
     conversation: ConversationState
     live: LiveTurn | None
+    lapsed: tuple[Lapsed, ...]
     # These cost time, and are None unless they were asked for.
     diff: Diff | None
     context: ContextState | None
@@ -170,6 +171,7 @@ class Snapshots:
             )
             if turn
             else None,
+            lapsed=tuple(Lapsed.of(click, self._player.run.tree) for click in self._player.lapsed),
             diff=runtime.diff(preset) if preset else None,
             context=None if message is None else self._context(message),
             tools=self._tools() if tools else None,
@@ -204,12 +206,12 @@ class Snapshots:
             head=head.id,
             id=conversation_id(head) if identify else None,
             length=head.number,
-            turns=tuple(map(self._turn, shown)),
+            turns=tuple(map(self.turn, shown)),
             summarised=view.summarised,
             ahead=ahead,
         )
 
-    def _turn(self, node: Node) -> TurnState:
+    def turn(self, node: Node) -> TurnState:
         siblings, words = (
             node.parent.next_turns,
             caption(self._asker.how_answered(node), self._player.run.tree),
@@ -228,20 +230,13 @@ class Snapshots:
 
     def _context(self, message: str) -> ContextState:
         runtime, context, toolbox = self._services.runtime, self._services.context, self._services.toolbox
-        history, room = self._asker.history(), Room(runtime.window, runtime.calls_tools is not False)
-        frame = frame_for(
-            history,
-            runtime.preset,
-            [Message.of("user", message)],
-            room,
-            None,
-            toolbox if toolbox.catalogue else None,
-        )
-        view, preview = context.view(history, room.window), context.preview(frame)
+        history, tools = self._asker.history(), toolbox if toolbox.catalogue else None
+        frame = context.frame(history, runtime.target(), [Message.of("user", message)], tools=tools)
+        view, preview = context.view(history, frame.window), context.preview(frame)
         return ContextState(
             prompt=preview.prompt,
             must_shrink=preview.must_shrink,
-            reserve=context.budget(frame).reserve if room.window else 0,
+            reserve=context.budget(frame).reserve if frame.window else 0,
             summary=view.summary,
             has_extracts=any(summary.by == "extract" for summary in view.summaries),
             can_undo=view.compaction is not None,
@@ -250,7 +245,7 @@ class Snapshots:
         )
 
     def _tools(self) -> ToolsState:
-        toolbox, counter = self._services.toolbox, self._services.context.counter
+        toolbox, counter = self._services.toolbox, self._services.context.counter(self._services.runtime.name)
         enabled, wanted = set(toolbox.enabled), self._services.runtime.preset.mcp_server_ids
         listed = [
             ToolState(

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 
 from lemon_widgets.context.history import SentHistory
-from lemon_widgets.context.prompt import frame_for
 from lemon_widgets.errors import Unreachable
-from lemon_widgets.generation.generate import Room
 from lemon_widgets.messages import Message
 from lemon_widgets.replay.position import position_before
 from lemon_widgets.session.asking import Asker
@@ -39,9 +37,7 @@ class Summaries:
     async def compact(self, call: Call) -> None:
         if self.replay(call, "compact"):
             return
-        # Format 3 has no step for it, and its compactions hold without one.
-        done = any(c.manual and not c.scoped and c.at == call.head.id for c in call.tree.compactions)
-        if call.may_only_replay or not call.head.is_turn or (done and call.site):
+        if call.may_only_replay or not call.head.is_turn:
             call.lead_to(call.before, None, is_new=False)
             return
         try:
@@ -55,9 +51,8 @@ class Summaries:
     async def _compact(self, call: Call) -> None:
         services, history = self._services, self._asker.history()
         target = await services.ready()
-        room = Room(target.window, target.calls_tools is not False)
         tools = services.toolbox if services.toolbox.catalogue else None
-        frame = frame_for(history, services.runtime.preset, [Message.of("user", "")], room, None, tools)
+        frame = services.context.frame(history, target, [Message.of("user", "")], tools=tools)
         old, new = services.context.view(history, target.window), await services.context.compact(frame)
         made = (new.compaction.id,) if new.compaction and new.compaction is not old.compaction else ()
         call.settle_defaults(services.runtime.settings)

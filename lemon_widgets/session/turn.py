@@ -8,19 +8,22 @@ from typing import Any, NamedTuple
 
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
-from lemon_widgets.context.prompt import Frame, frame_for
+from lemon_widgets.context.prompt import Frame
+from lemon_widgets.context.render import signature
 from lemon_widgets.display.answer import AnswerPart, ShownCall, answer_parts
-from lemon_widgets.errors import InvalidReply, ServerError
+from lemon_widgets.errors import ServerError
 from lemon_widgets.generation.completion import Completion, StreamedCompletion
 from lemon_widgets.generation.generate import Generate, Request, Room
-from lemon_widgets.generation.schema import Structure, correction
 from lemon_widgets.logprobs import Token
 from lemon_widgets.messages import Message, Prompt, Reasoning, Text, ToolCall, ToolResult, Usage
-from lemon_widgets.models.runtime import Runtime, Target
+from lemon_widgets.models.loading import Target
+from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.models.weights import WeightsCheck
-from lemon_widgets.provenance import ModelIdentity
+from lemon_widgets.presets.preset import Preset
 from lemon_widgets.session.prefetch import Exchange, Prefetcher
+from lemon_widgets.session.question import Question
 from lemon_widgets.status import Status
+from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import UNFINISHED, Facts, new_id, now
 from lemon_widgets.tools.calling import UNFINISHED_CALL, Answer, Approval, Caller, CallWatch
 from lemon_widgets.tools.results import Result
@@ -42,12 +45,12 @@ class Services(NamedTuple):
     weights: WeightsCheck
     prefetcher: Prefetcher
 
-    async def ready(self) -> Target:
-        """Have the model loaded and the catalogue of tools known."""
-        target = await self.runtime.ready()
-        await self.toolbox.open(self.runtime.preset.mcp_server_ids)
+    async def ready(self, preset: Preset | None = None) -> Target:
+        """Have the model loaded and the catalogue of tools known. `preset` is for one message."""
+        target = await self.runtime.ready(preset)
+        await self.toolbox.open(target.preset.mcp_server_ids)
         if self.toolbox.catalogue:
-            self.runtime.say_if_tools_may_fail()
+            self.runtime.loader.say_if_tools_may_fail(target.model)
         return target
 
     async def close(self, *, for_another: bool) -> None:
@@ -57,26 +60,12 @@ class Services(NamedTuple):
 
 
 class Turn:
-    def __init__(
-        self,
-        services: Services,
-        message: Message,
-        structure: Structure | None,
-        *,
-        in_cell: bool,
-        retries: int,
-        listener: Callable[[str], None] | None,
-    ) -> None:
-        self.id, self.in_cell = new_id(), in_cell
-        self._services, self._structure, self._retries, self._listener = (
-            services,
-            structure,
-            retries,
-            listener,
-        )
-        self._corrections: list[Message] = []
-        self._offered_tools = False
-        self._model_identity: ModelIdentity | None = None
+    def __init__(self, services: Services, question: Question, *, in_cell: bool) -> None:
+        self.id, self.in_cell, self._services = new_id(), in_cell, services
+        self._structure, self._retries = question.options.structure, question.options.retries
+        self._listener, message = question.listener, question.message
+        self._known = _results_in(question.results_from)
+        self.target: Target | None = None  # of the latest model call
         self._logprobs: list[Token] = []
         self._messages = [message]
         self._completion: Completion | None = None
@@ -126,28 +115,16 @@ class Turn:
 
     async def run(self, target: Target, history: Callable[[], History]) -> None:
         try:
-            self._finish_reason = await self._well_formed(await self._rounds(target, history), history)
+            self._finish_reason = await self._rounds(target, history)
         except asyncio.CancelledError:
             self._finish_reason = "stopped"
 
-    async def _well_formed(self, ending: str, history: Callable[[], History]) -> str:
-        """Ask again until the answer suits the schema, and keep only that one. Returns why the turn ended."""
-        # An answer that could have called a tool was not constrained, so it costs no retry.
-        tries = self._retries + self._offered_tools
-        while self._structure and ending not in UNFINISHED:
-            try:
-                self._structure.parse(self._messages[-1].text, ending)
-                break
-            except InvalidReply as error:
-                if not tries or self._messages[-1].role != "assistant":
-                    raise
-                tries, self._corrections = tries - 1, correction(error)
-            self._messages.pop()
-            completion = await self._complete(self._services.runtime.target(), history, with_tools=False)
-            ending = completion.finish_reason or "incomplete"
-        return ending
-
-    def facts(self, settings_id: str, tools: tuple[str, ...]) -> Facts:
+    def facts(self, settings_id: str, enabled: tuple[str, ...], tools: tuple[str, ...]) -> Facts:
+        """`enabled` are the tools that were enabled before the turn, and `tools` those after it."""
+        toolbox = self._services.toolbox
+        called = sorted(
+            {call.name for message in self._messages for call in message.calls} & toolbox.functions.keys()
+        )
         return Facts(
             settings=settings_id,
             finish_reason=self._finish_reason,
@@ -158,9 +135,15 @@ class Turn:
             cached_share=self._cached_share,
             tokens_per_second=self._speed and round(self._speed, 1),
             time=now(),
-            provenance=self._model_identity,
+            provenance=self.target.identity if self.target else None,
             logprobs=tuple(self._logprobs) or None,
             tools=tools,
+            enabled=enabled,
+            tool_schemas=toolbox.schemas_digest(enabled),
+            called=tuple(called),
+            called_code=toolbox.code_digest(called),
+            schema=self._structure.id if self._structure else None,
+            server=self._services.runtime.server.mark,
             hint=self._frame.hint or None if self._frame else None,
             calls=tuple(watch.facts for watch in self._watches),
         )
@@ -173,16 +156,16 @@ class Turn:
             if not (completion.finish_reason and (calls := completion.calls or self._written(completion))):
                 return completion.finish_reason or "incomplete"
             is_cut = completion.finish_reason == "length"
+            running = services.runtime.preset
             await self._call_tools(calls, is_cut=is_cut)
             if is_cut and was_cut:
                 return "length"
             was_cut |= is_cut
             # Only the built-in tools can change the model, so the server is asked again only after those.
-            target = (
-                await services.ready()
-                if any(map(services.caller.changes_model, calls))
-                else services.runtime.target()
-            )
+            if any(map(services.caller.changes_model, calls)):
+                target = await services.ready(target.preset if services.runtime.preset is running else None)
+            else:
+                target = services.runtime.loader.target(target.model, target.preset)
         await self._complete(target, history, with_tools=False)
         services.status.notice(f"After {limit} rounds of tool calls, the model had to answer without tools.")
         return "max_tool_rounds"
@@ -222,7 +205,7 @@ class Turn:
             self._services.status.changed()
 
         self._services.status.changed()
-        await self._services.caller.round(calls, watches, deliver)
+        await self._services.caller.round(calls, watches, deliver, self._known)
         if is_cut:
             self._services.status.notice(
                 "A tool call was cut off by max_tokens or the end of the window.", once=True
@@ -233,29 +216,29 @@ class Turn:
     ) -> Completion:
         services, structure = self._services, self._structure
         completion = StreamedCompletion(self._listener) if self._listener else Completion()
-        self._model_identity = services.runtime.server.model_identity(target.model)
-        tools = services.toolbox if with_tools and services.toolbox.catalogue else None
+        self.target, tools = target, services.toolbox if with_tools and services.toolbox.catalogue else None
 
         async def fit(room: Room) -> Prompt:
-            frame = frame_for(history(), services.runtime.preset, list(self._messages), room, self.id, tools)
+            frame = services.context.frame(
+                history(),
+                target,
+                list(self._messages),
+                room=room,
+                turn=self.id,
+                tools=tools,
+                structure=structure,
+            )
             frame.recalled = self._frame.recalled if self._frame else None
-            frame.system = structure.instruct(frame.system) if structure else frame.system
             await services.prefetcher.give_way_to(frame)
             prompt = await services.context.fit(frame, room)
-            self._messages = frame.fitted or self._messages
-            self._frame, self._offered_tools = frame, bool(prompt.tools)
-            return (
-                prompt._replace(messages=[*prompt.messages, *self._corrections])
-                if self._corrections
-                else prompt
-            )
+            self._messages, self._frame = frame.fitted or self._messages, frame
+            return prompt
 
         self._completion = completion
         services.status.changed()
         try:
-            await completion.read(
-                services.generate(Request(target, fit, structure.schema if structure else None))
-            )
+            request = Request(target, await fit(Room.of(target)), structure, self._retries)
+            await services.generate(request, fit, into=completion)
         except BaseException:
             if (partial := completion.message()).text or partial.reasoning:
                 self._keep(completion)
@@ -271,12 +254,15 @@ class Turn:
         self._keep(completion)
         if self._frame:
             self._last = Exchange(self._frame, target, completion.prompt, self._messages[-1])
-        if (
-            not self._corrections and completion.prompt.is_all_text
-        ):  # else the prompt's own count is no measure
-            services.context.counter.observe(completion.prompt.tokens, completion.usage.prompt_tokens)
+        if completion.prompt.is_all_text and not completion.rejected:  # else its own count is no measure
+            counter = services.context.counter(target.model)
+            counter.observe(completion.prompt.tokens, completion.usage.prompt_tokens)
         if target.sampling.get("logprobs") and not completion.logprobs:
-            why = "They cannot be had together with tools" if self._offered_tools else "The server gave none"
+            why = (
+                "They cannot be had together with tools"
+                if completion.prompt.tools
+                else "The server gave none"
+            )
             services.status.notice(f"This reply has no logprobs. {why}.", once=True)
         return completion
 
@@ -287,16 +273,14 @@ class Turn:
 
             message = with_media_apart(message)
         self._messages.append(message)
-        self._usage = Usage(
-            self._usage.prompt_tokens + completion.usage.prompt_tokens,
-            self._usage.completion_tokens + completion.usage.completion_tokens,
-        )
+        spent = [self._usage, *completion.rejected, completion.usage]
+        self._usage = Usage(sum(u.prompt_tokens for u in spent), sum(u.completion_tokens for u in spent))
         if self._first_token is None:
             cached, size = completion.cached_tokens, completion.usage.prompt_tokens
             self._cached_share = round(cached / size, 2) if size and cached is not None else None
-            if (waited := completion.first_token_seconds) is not None:
+            if completion.first_token_at:
                 # The user has waited for the model's load and for any summary too.
-                self._first_token = time.perf_counter() - completion.seconds + waited - self._started
+                self._first_token = completion.first_token_at - self._started
         self._speed, self._logprobs = completion.speed() or self._speed, completion.logprobs
 
     async def _ask_user(self, call: int, tool: str, arguments: dict[str, Any]) -> Answer:
@@ -308,3 +292,15 @@ class Turn:
         finally:
             self._approval = None
             self._services.status.say("")
+
+
+def _results_in(node: Node | None) -> dict[tuple[str, str], Result]:
+    """What each finished call of a turn returned."""
+    calls: dict[str, ToolCall] = {}
+    results = {}
+    for message in node.messages if node else ():
+        calls |= {call.id: call for call in message.calls}
+        for result in message.only(ToolResult):
+            if result.text != UNFINISHED_CALL and (call := calls.get(result.call_id or "")):
+                results[signature(call)] = Result(result.text, tuple(message.attachments))
+    return results

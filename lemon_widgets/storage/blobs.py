@@ -7,16 +7,19 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lemon_widgets.errors import SessionFileError
-from lemon_widgets.files import write_whole
+from lemon_widgets.files import cache_folder, write_whole
 from lemon_widgets.messages import Attachment
 
 _MAX_BYTES = 256 << 20
 
 
 class Blobs:
+    """The folder holds only what a model was sent or has made. The whole of an attachment that was cut is in the user's cache."""
+
     def __init__(self, session_file: Path) -> None:
         self.folder = session_file.with_suffix(".blobs")
         self._unsaved: dict[str, bytes] = {}
+        self._private: dict[str, bytes] = {}
 
     def put(self, data: bytes) -> str:
         digest = self.hold(data)
@@ -32,7 +35,9 @@ class Blobs:
         return digest
 
     def hold_for(self, attachments: Iterable[Attachment]) -> None:
-        self._unsaved |= {part.blob: part.data for part in attachments if part.data is not None}
+        for part in attachments:
+            if part.data is not None:
+                (self._unsaved if part.is_sent_whole else self._private)[part.blob] = part.data
 
     def keep(self, attachments: Iterable[Attachment]) -> None:
         """Save their bytes now if that is possible, and else with the journal's next write, which reports a failure."""
@@ -40,28 +45,34 @@ class Blobs:
         with contextlib.suppress(OSError):
             self.save()
 
-    def take_from(self, other: "Blobs", digests: Iterable[str]) -> list[str]:
-        """Copy blobs, one at a time. Returns those that neither side has."""
+    def take_from(self, other: "Blobs", wanted: Iterable[tuple[str, bool]]) -> list[str]:
+        """Copy blobs, one at a time. Returns those that belong in the folder, and that neither side has."""
         lost = []
-        for digest in dict.fromkeys(digests):
-            if (data := other.get(digest)) is not None:
+        for digest, is_shared in dict.fromkeys(wanted):
+            if (data := other.get(digest) or self.get(digest)) is None:
+                lost += [digest] if is_shared else []
+            elif is_shared:
                 self.put(data)
-            elif self.get(digest) is None:
-                lost.append(digest)
+            else:
+                self._private[digest] = data
+                self._save_private()
         return lost
 
     def save(self) -> None:
         """Raises `OSError`."""
-        for digest, data in list(self._unsaved.items()):
-            if self._read(digest) is None:
-                self.folder.mkdir(parents=True, exist_ok=True)
-                (self.folder / digest).unlink(missing_ok=True)  # a link would lead the write elsewhere
-                write_whole(self.folder / digest, data)
-            del self._unsaved[digest]
+        self._save_private()
+        _write(self.folder, self._unsaved)
+
+    def _save_private(self) -> None:
+        if self._private:
+            with contextlib.suppress(OSError):  # a replay does without them
+                _write(_cache(), self._private)
 
     def get(self, digest: str) -> bytes | None:
         """None if the blob is missing or damaged."""
-        return self._unsaved.get(digest) or self._read(digest)
+        held = self._unsaved.get(digest) or self._private.get(digest)
+        data = held or _read(self.folder, digest)
+        return _read(_cache(), digest) if data is None else data
 
     def of(self, attachment: Attachment) -> bytes | None:
         return attachment.data or self.get(attachment.blob)
@@ -69,15 +80,29 @@ class Blobs:
     def lack_of(self, attachment: Attachment) -> str:
         return f"{attachment.name} is missing from {self.folder.name}, or has been altered there."
 
-    def _read(self, digest: str) -> bytes | None:
-        """The digest and the folder may be someone else's, so neither a path nor a link is followed."""
-        if not re.fullmatch("[0-9a-f]{64}", digest):
+
+def _cache() -> Path:
+    return cache_folder() / "attachments"
+
+
+def _write(folder: Path, unsaved: dict[str, bytes]) -> None:
+    for digest, data in list(unsaved.items()):
+        if _read(folder, digest) is None:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / digest).unlink(missing_ok=True)  # a link would lead the write elsewhere
+            write_whole(folder / digest, data)
+        del unsaved[digest]
+
+
+def _read(folder: Path, digest: str) -> bytes | None:
+    """The digest and the folder may be someone else's, so neither a path nor a link is followed."""
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        return None
+    path = folder / digest
+    try:
+        if path.is_symlink() or not path.is_file() or path.stat().st_size > _MAX_BYTES:
             return None
-        path = self.folder / digest
-        try:
-            if path.is_symlink() or not path.is_file() or path.stat().st_size > _MAX_BYTES:
-                return None
-            data = path.read_bytes()
-        except OSError:
-            return None
-        return data if hashlib.sha256(data).hexdigest() == digest else None
+        data = path.read_bytes()
+    except OSError:
+        return None
+    return data if hashlib.sha256(data).hexdigest() == digest else None

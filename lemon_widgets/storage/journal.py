@@ -21,11 +21,10 @@ class Journal:
 
     def __init__(self, path: Path, cell: str | None) -> None:
         self.path, self.blobs = path, Blobs(path)
-        self.tree, self._file = read_session(path)
+        self.tree, self._file, self._unsaved = read_session(path)
         self.problem: SessionFileError | None = None
         self._cell = cell
         self._news: list[str] = []
-        self._unsaved: list[Record] = []
         self._note_torn()
 
     @property
@@ -33,8 +32,8 @@ class Journal:
         return self._file.version == SCHEMA_VERSION
 
     @property
-    def has_unsaved(self) -> bool:
-        return bool(self._unsaved)
+    def unsaved(self) -> list[Record]:
+        return self._unsaved
 
     @property
     def is_deleted(self) -> bool:
@@ -52,7 +51,8 @@ class Journal:
         """
         try:
             for record in added:
-                check_readable(record)
+                if getattr(record, "id", None) not in self.tree.by_id:
+                    check_readable(record)
         except Damage as damage:
             raise SessionFileError(f"This cannot be saved in {self.path.name}: {damage}.") from None
         self._unsaved += [record for record in added if self.tree.apply(record)]
@@ -154,8 +154,11 @@ class Journal:
 
     def _read_again(self) -> bool:
         """Read the file from the top. Returns whether it still begins with all that was saved."""
-        tree, self._file = read_session(self.path)
-        unsaved, found = set(map(id, self._unsaved)), _without_headers(tree.records)
+        tree, self._file, added = read_session(self.path)
+        unsaved, found = (
+            set(map(id, self._unsaved)),
+            _without_headers(tree.records[: len(tree.records) - len(added)]),
+        )
         saved = [record for record in _without_headers(self.tree.records) if id(record) not in unsaved]
         if found[: len(saved)] == saved:
             with contextlib.suppress(Damage):
@@ -163,7 +166,7 @@ class Journal:
                     self.tree.apply(record)
                 return True
         old, pending = self.tree, self._unsaved
-        self.tree, self._unsaved = tree, []
+        self.tree, self._unsaved = tree, added
         for record in pending:
             if isinstance(record, TurnRecord | HistoryRecord):
                 self.own(old.nodes[record.id], old)

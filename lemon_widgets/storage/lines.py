@@ -2,18 +2,22 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator
 
-from lemon_widgets.jsontext import decode, encode, fingerprint
+from lemon_widgets.jsontext import decode_mended, encode, fingerprint
 from lemon_widgets.message_dicts import fault_in
 from lemon_widgets.storage.records import (
     SCHEMA_VERSION,
+    AnswerRecord,
+    BatchRecord,
     CompactionRecord,
     Damage,
     Header,
+    InputRecord,
     Record,
     Step,
     TurnRecord,
@@ -27,7 +31,8 @@ MAX_NESTING = 100
 _OLDEST_LOG = 3
 _KINDS = {defaults_of(kind)["type"]: kind for kind in get_args(Record)}
 
-R = TypeVar("R", Step, CompactionRecord)
+T = TypeVar("T")
+R = TypeVar("R", Step, CompactionRecord, BatchRecord, InputRecord)
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -56,7 +61,7 @@ def parse(line: bytes) -> Any:
     if len(line) > MAX_RECORD_BYTES:
         raise Damage(f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB for one record")
     try:
-        value = decode(line)
+        value = decode_mended(line)
     except RecursionError:
         raise Damage(f"it nests deeper than the limit of {MAX_NESTING} levels") from None
     if line.count(b"[") + line.count(b"{") > MAX_NESTING:
@@ -84,8 +89,8 @@ def _validator(kind: Any) -> SchemaValidator:
 
 @functools.cache
 def _common() -> SchemaValidator:
-    """A long file is nearly all steps and turns of plain text, which this reads and checks in one pass."""
-    return _validator(Annotated[Step | TurnRecord, Field(discriminator="type")])
+    """A long file is nearly all steps, answers and turns of plain text, which this reads and checks in one pass."""
+    return _validator(Annotated[Step | TurnRecord | AnswerRecord, Field(discriminator="type")])
 
 
 def from_line(line: bytes, *, first: bool = False) -> Record:
@@ -96,23 +101,33 @@ def from_line(line: bytes, *, first: bool = False) -> Record:
             return record
         except ValidationError:
             pass
-    return _checked(line, first=first)
+    return checked(parse(line), first=first)
 
 
-def _checked(line: bytes, *, first: bool) -> Record:
-    value = parse(line)
+def validated(kind: Callable[..., T], value: dict[str, Any]) -> T:
+    """A JSON object as a record of this kind. Raises `Damage`."""
+    try:
+        record: T = _validator(kind).validate_python(value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise Damage(
+            f"{'.'.join(map(str, [value.get('type'), *problem['loc']]))}: {problem['msg']:.200}"
+        ) from None
+    return record
+
+
+def checked(value: Any, *, first: bool = False) -> Record:
+    """A line's JSON as a record. Raises `Damage`."""
     name = value.get("type") if isinstance(value, dict) else None
     if first and name != "lemon-session":
         raise Damage("this is not the header of a session file")
     if not (isinstance(name, str) and name in _KINDS):
         raise Damage(f"record: its type is {name!r:.40}, not one of {', '.join(_KINDS)}")
-    try:
-        record: Record = _validator(_KINDS[name]).validate_python(value)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise Damage(f"{'.'.join(map(str, [name, *problem['loc']]))}: {problem['msg']:.200}") from None
+    record: Record = validated(_KINDS[name], value)
     if isinstance(record, TurnRecord):
         _check_messages(record.messages)
+    elif isinstance(record, InputRecord) and record.attachments:
+        _check_messages([{"role": "user", "content": list(record.attachments)}])
     elif isinstance(record, Header):
         _check_version(record.schema_version)
     return record

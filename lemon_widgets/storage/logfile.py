@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lemon_widgets.errors import SessionFileError
-from lemon_widgets.storage.lines import MAX_FILE_BYTES, MAX_RECORD_BYTES, from_line
+from lemon_widgets.storage.lines import MAX_FILE_BYTES, MAX_RECORD_BYTES
+from lemon_widgets.storage.migrations.reader import Reader
 from lemon_widgets.storage.records import SCHEMA_VERSION, Damage, Header, Record
 
 _TAIL = 256
@@ -20,7 +21,7 @@ class LogFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.line = 0
+        self.reader, self.line = Reader(), 0
         self.torn = b""
         self.version = 0  # that of the newest header, or 0 before there is one
         self._offset = 0
@@ -73,10 +74,10 @@ class LogFile:
             line = whole if self._offset else whole.removeprefix(codecs.BOM_UTF8)
             try:
                 if line and not line.isspace():
-                    record = from_line(line, first=not self.version)
-                    if type(record) is Header:
-                        self.version = max(self.version, record.schema_version)
-                    yield record
+                    for record in self.reader.records(line, first=not self.version):
+                        if type(record) is Header:
+                            self.version = max(self.version, record.schema_version)
+                        yield record
             except Damage as damage:
                 raise self.damaged(damage) from None
             except ValueError as error:

@@ -2,20 +2,19 @@
 
 import functools
 import uuid
-from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import GetPydanticSchema
+from pydantic import ConfigDict, Field, GetPydanticSchema
 from pydantic_core import core_schema
 
 from lemon_widgets.provenance import ModelIdentity
 
-T = TypeVar("T")
 # Each token with its log probability and its alternatives, as a list, which is the shortest form.
 Logprobs = tuple[tuple[str, float, tuple[tuple[str, float], ...]], ...]
 
-SCHEMA_VERSION = 4
+SCHEMA_VERSION = 5
 SUFFIX = ".lemon.jsonl"
 UNFINISHED = ("stopped", "error", "incomplete")
 
@@ -32,36 +31,9 @@ def defaults_of(kind: type) -> dict[str, Any]:
     return {each.name: each.default for each in fields(kind)}
 
 
-def _values(record: Any) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in record.__slots__}
-
-
-def _fill(record: Any, /, **values: Any) -> None:
-    for name, default in defaults_of(kind := record.__class__).items():
-        if (value := values.pop(name, default)) is MISSING:
-            raise TypeError(f"A {kind.__name__} needs {name}.")
-        object.__setattr__(record, name, value)
-    if values:
-        raise TypeError(f"A {kind.__name__} has no {', '.join(values)}.")
-
-
-def _refuse_change(record: Any, name: str, _value: Any) -> None:
-    raise FrozenInstanceError(f"The {name} of a {type(record).__name__} cannot be changed.")
-
-
-@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
-def _record(cls: type[T]) -> type[T]:
-    """A frozen dataclass with slots, since a long session holds very many.
-
-    All kinds share their methods. Generating them for each would make this import ten times as slow.
-    """
-    cls.__doc__ = cls.__doc__ or cls.__name__
-    made: Any = dataclass(init=False, repr=False, eq=False, match_args=False, kw_only=True, slots=True)(cls)
-    made.__init__, made.__setattr__ = _fill, _refuse_change
-    made.__eq__ = lambda record, other: type(other) is made and _values(record) == _values(other)
-    made.__reduce__ = lambda record: (functools.partial(made, **_values(record)), ())
-    made.__pydantic_config__ = {"allow_inf_nan": False}
-    return cast(type[T], made)
+class _Record:
+    __slots__ = ()
+    __pydantic_config__: ClassVar[ConfigDict] = {"allow_inf_nan": False}
 
 
 def _messages_schema(_source: Any, _handler: Any) -> core_schema.CoreSchema:
@@ -74,15 +46,15 @@ def _messages_schema(_source: Any, _handler: Any) -> core_schema.CoreSchema:
     )
 
 
-@_record
-class Header:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Header(_Record):
     type: Literal["lemon-session"] = "lemon-session"
     schema_version: int
     cell: str | None = None
 
 
-@_record
-class SettingsRecord:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SettingsRecord(_Record):
     type: Literal["settings"] = "settings"
     id: str
     model: str | None
@@ -91,24 +63,24 @@ class SettingsRecord:
     effect: str | None = None
 
 
-@_record
-class Defaults:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Defaults(_Record):
     """The model and preset that were picked for a notebook that named none."""
 
     type: Literal["defaults"] = "defaults"
     settings: str
 
 
-@_record
-class CallFacts:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CallFacts(_Record):
     """How a tool call went. A call that never ran has no `seconds`."""
 
     seconds: float | None = None
     printed: str = ""
 
 
-@_record
-class Facts:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Facts(_Record):
     """What a turn was asked under, and how it went."""
 
     settings: str
@@ -119,15 +91,21 @@ class Facts:
     first_token_seconds: float | None
     tokens_per_second: float | None
     time: str
-    # The enabled tools after the turn, and before it. Format 3 does not say which were enabled before.
+    # The enabled tools after the turn, and before it.
     tools: tuple[str, ...]
-    enabled: tuple[str, ...] | None = None
-    tool_code: str | None = None
+    enabled: tuple[str, ...] = ()
+    # Digests of the schemas of the user's enabled functions, and of the code of those in `called`.
+    tool_schemas: str | None = None
+    called: tuple[str, ...] = ()
+    called_code: str | None = None
+    server: str | None = None
     edits: tuple[str, ...] = ()
     schema: str | None = None
+    # The settings of the turn's last model call, and the session's after it, where the model has changed them.
+    answered_under: str | None = None
     next_settings: str | None = None
     one_off: bool = False
-    # The model was sent other turns than those that now come before this one.
+    # It was made after other turns than now come before it, or under other load options than were wanted.
     moved: bool = False
     # One for each tool call of the turn, in order.
     calls: tuple[CallFacts, ...] = ()
@@ -137,40 +115,27 @@ class Facts:
     hint: str | None = None
 
 
-@_record
-class Origin:
-    """In format 3, the code that made a turn or a history."""
-
-    cell: str | None = None
-    n: int = 0
-    line: str | None = None
-    source: str = ""
-    choice: str | None = None
-
-
-@_record
-class TurnRecord:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TurnRecord(_Record):
     type: Literal["turn"] = "turn"
     id: str
     parent: str | None
     messages: Annotated[list[Any], GetPydanticSchema(_messages_schema)]
     reply: Facts | None = None
-    origin: Origin | None = None
 
 
-@_record
-class HistoryRecord:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class HistoryRecord(_Record):
     type: Literal["history"] = "history"
     id: str
     parent: str | None
     digest: str
     end: str
     time: str | None = None
-    origin: Origin | None = None
 
 
-@_record
-class Step:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Step(_Record):
     """One call or click of a run, and the position that it led to."""
 
     type: Literal["step"] = "step"
@@ -197,27 +162,16 @@ class Step:
     was: str | None = None
 
 
-@_record
-class Withdrawal:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Withdrawal(_Record):
     """The click with this `call` is not played any more."""
 
     type: Literal["withdrawal"] = "withdrawal"
     call: str
 
 
-@_record
-class State:
-    """In format 3, the parts of the position that changed. An empty `head` is one that did not."""
-
-    type: Literal["state"] = "state"
-    head: str | None = ""
-    settings: str | None = None
-    tools: tuple[str, ...] | None = None
-    call: str | None = None
-
-
-@_record
-class Summary:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Summary(_Record):
     type: Literal["summary"] = "summary"
     id: str
     first: str
@@ -228,8 +182,8 @@ class Summary:
     key: str | None = None
 
 
-@_record
-class CompactionRecord:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CompactionRecord(_Record):
     type: Literal["compaction"] = "compaction"
     id: str
     at: str | None
@@ -243,48 +197,100 @@ class CompactionRecord:
     turn: str | None = None
 
 
-@_record
-class Undo:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Undo(_Record):
     type: Literal["undo"] = "undo"
     id: str
     compaction: str
     scoped: bool = False
 
 
-@_record
-class AnswerRecord:
-    """One reply outside the conversation: of `ask`, `map` or `compare`. A failure has the finish reason "error"."""
+@dataclass(frozen=True, kw_only=True, slots=True)
+class BatchRecord(_Record):
+    """What some replies outside the conversation have in common. Its id follows from its content."""
 
-    type: Literal["run"] = "run"
+    type: Literal["batch"] = "batch"
     id: str
-    key: str
-    after: str | None
     settings: str
-    # The model that was wanted, where the server lacked it, and the mark of the server.
-    instead_of: str | None = None
+    # The turn that the requests follow.
+    after: str | None = None
+    # A digest of the address in the code, which is empty where there was none. None if that is not known.
     server: str | None = None
-    prompt: str
-    text: str
-    reasoning: str
-    finish_reason: str
-    prompt_tokens: int
-    completion_tokens: int
-    seconds: float
-    first_token_seconds: float | None
-    tokens_per_second: float | None
-    load_seconds: float
-    time: str | None = None
     schema: str | None = None
     provenance: ModelIdentity | None = None
-    logprobs: Logprobs | None = None
-    # Only `verify` offers tools, so a saved run has no calls.
-    calls: tuple[str, ...] = ()
-    # The parts that went with the prompt, in the form that a turn's messages have.
+    # The texts before, between and after the values of an input.
+    template: tuple[str, ...] = ("", "")
+    # The window that an attachment was cut to.
+    cut_to: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class InputRecord(_Record):
+    """A row's part of a prompt, which is stored once however often the template changes."""
+
+    type: Literal["input"] = "input"
+    id: str
+    values: tuple[str, ...]
+    # In the form that a turn's messages have.
     attachments: tuple[dict[str, Any], ...] = ()
 
 
-@_record
-class SchemaRecord:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class AnswerRecord(_Record):
+    """One reply of `ask`, `map` or `compare`. A failure has the finish reason "error"."""
+
+    type: Literal["answer"] = "answer"
+    id: str
+    batch: str
+    key: str
+    # A short prompt stands here, and a long one in an input.
+    prompt: str = ""
+    input: str | None = None
+    text: str = ""
+    reasoning: str = ""
+    finish_reason: str = "stop"
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0.0
+    first_token_seconds: float | None = None
+    tokens_per_second: float | None = None
+    load_seconds: float = 0.0
+    # In seconds since 1970.
+    time: Annotated[int, Field(ge=0, lt=10**11)] | None = None
+    logprobs: Logprobs | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Renewal(_Record):
+    """A call with `fresh=True` has begun. The earlier answers to its requests no longer count."""
+
+    type: Literal["renewal"] = "renewal"
+    id: str
+    models: tuple[str, ...]
+    server: str
+    after: str | None = None
+    keys: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class UsesRecord(_Record):
+    """The batches, media and vectors that a cell or a script's line used when it last ran."""
+
+    type: Literal["uses"] = "uses"
+    place: str
+    ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ExportRecord(_Record):
+    """The session wrote a file with this SHA-256, and so may replace it."""
+
+    type: Literal["export"] = "export"
+    id: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SchemaRecord(_Record):
     """A JSON Schema that replies were asked for, under its digest, so that `verify` can ask again."""
 
     type: Literal["schema"] = "schema"
@@ -292,8 +298,8 @@ class SchemaRecord:
     schema: dict[str, Any]
 
 
-@_record
-class VectorsRecord:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class VectorsRecord(_Record):
     """A batch of embeddings. `texts` are digests, and `blob` names the file that holds their vectors."""
 
     type: Literal["vectors"] = "vectors"
@@ -302,10 +308,11 @@ class VectorsRecord:
     texts: tuple[str, ...]
     blob: str
     provenance: ModelIdentity | None = None
+    server: str | None = None
 
 
-@_record
-class MediaRecord:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class MediaRecord(_Record):
     """A result of `draw`, `speak` or `transcribe`, which is in `blob`."""
 
     type: Literal["media"] = "media"
@@ -319,6 +326,7 @@ class MediaRecord:
     seconds: float
     time: str
     provenance: ModelIdentity | None = None
+    server: str | None = None
 
 
 Identified = (
@@ -328,12 +336,15 @@ Identified = (
     | Summary
     | CompactionRecord
     | Undo
+    | BatchRecord
+    | InputRecord
     | AnswerRecord
+    | Renewal
     | SchemaRecord
     | VectorsRecord
     | MediaRecord
 )
-Record = Identified | Step | Header | Defaults | Withdrawal | State
+Record = Identified | Step | Header | Defaults | Withdrawal | UsesRecord | ExportRecord
 
 
 def new_id() -> str:

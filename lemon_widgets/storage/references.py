@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Iterator
 
 from lemon_widgets.message_dicts import from_dict
-from lemon_widgets.storage.records import AnswerRecord, MediaRecord, Record, TurnRecord, VectorsRecord
+from lemon_widgets.storage.records import InputRecord, MediaRecord, Record, TurnRecord, VectorsRecord
 
 
-def blobs_of(records: Iterable[Record]) -> Iterator[str]:
+def blobs_of(records: Iterable[Record]) -> Iterator[tuple[str, bool]]:
+    """Each blob's digest, and whether it belongs beside the session file."""
     for record in records:
+        messages = record.messages if isinstance(record, TurnRecord) else []
         if isinstance(record, MediaRecord | VectorsRecord):
-            yield record.blob
-        elif isinstance(record, TurnRecord):
-            with_parts = (message for message in record.messages if isinstance(message.get("content"), list))
-            yield from (part.blob for message in with_parts for part in from_dict(message).attachments)
-        elif isinstance(record, AnswerRecord) and record.attachments:
-            message = from_dict({"role": "user", "content": list(record.attachments)})
-            yield from (part.blob for part in message.attachments)
+            yield record.blob, True
+        elif isinstance(record, InputRecord) and record.attachments:
+            messages = [{"role": "user", "content": list(record.attachments)}]
+        for message in messages:
+            if isinstance(message.get("content"), list):
+                yield from ((part.blob, part.is_sent_whole) for part in from_dict(message).attachments)

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from lemon_widgets.errors import PresetError
+from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.preset import Preset, as_data
-from lemon_widgets.presets.settings import Settings, shareable, short_name
+from lemon_widgets.presets.settings import Settings, same_model, short_name
+from lemon_widgets.presets.sharing import shareable
 from lemon_widgets.storage import records
+from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import Damage, Record, Step
 
@@ -25,7 +28,13 @@ class Tree:
         self.undos: list[records.Undo] = []
         # For each edit of the summary, the turns that were asked right after it.
         self.edited: dict[str, list[Node]] = defaultdict(list)
-        self.runs: dict[str, list[records.AnswerRecord]] = defaultdict(list)
+        # By their key, oldest first, without those that a renewal has replaced.
+        self.answers: dict[str, list[Answer]] = defaultdict(list)
+        self.renewals: list[records.Renewal] = []
+        self.uses: dict[str, frozenset[str]] = {}
+        self.exports: set[str] = set()
+        self._batches: dict[str, records.BatchRecord] = {}
+        self._inputs: dict[str, records.InputRecord] = {}
         self.vectors: list[records.VectorsRecord] = []
         self.media: list[records.MediaRecord] = []
         # In the order in which they were last recorded. The last of all ends the saved run.
@@ -42,19 +51,31 @@ class Tree:
             "summary": self._on_summary,
             "compaction": self._on_compaction,
             "undo": self.undos.append,
-            "run": self._on_run,
+            "batch": self._on_batch,
+            "input": lambda record: self._inputs.setdefault(record.id, record),
+            "answer": self._on_answer,
+            "renewal": self._on_renewal,
+            "uses": lambda record: self.uses.update({record.place: frozenset(record.ids)}),
+            "export": lambda record: self.exports.add(record.id),
             "schema": lambda _record: None,  # it is looked up in `by_id`
             "vectors": self.vectors.append,
             "media": self.media.append,
             "defaults": self._on_defaults,
             "withdrawal": lambda record: self.withdrawn.add(record.call),
-            "state": self._on_state,
             "lemon-session": self.headers.append,
         }
 
     @property
     def last_step(self) -> Step | None:
         return next(reversed(self.steps.values()), None)
+
+    def model_of(self, answer: Answer) -> str:
+        return self.settings[answer.batch.settings].model or ""
+
+    def schema_id(self, recorded: str | None) -> str | None:
+        """The digest of a recorded schema, with the order of its fields. None if the file does not hold it."""
+        record = self.by_id.get(recorded or "")
+        return fingerprint(record.schema, ordered=True) if isinstance(record, records.SchemaRecord) else None
 
     def run_to(self, step: Step | None) -> list[Step]:
         """The steps that led to `step`, and itself."""
@@ -89,7 +110,10 @@ class Tree:
 
     def _on_turn(self, record: records.TurnRecord) -> None:
         if reply := record.reply:
-            _ = self.settings[reply.settings], self.settings[reply.next_settings or reply.settings]
+            _ = [
+                self.settings[key or reply.settings]
+                for key in (None, reply.answered_under, reply.next_settings)
+            ]
         node = self._on_node(record)
         for edit in reply.edits if reply else ():
             self.edited[edit].append(node)
@@ -114,9 +138,6 @@ class Tree:
     def _on_defaults(self, record: records.Defaults) -> None:
         self.defaults = self.settings[record.settings]
 
-    def _on_state(self, record: records.State) -> None:
-        _ = self.nodes[record.head or None], record.settings and self.settings[record.settings]
-
     def _on_summary(self, record: records.Summary) -> None:
         if self.nodes[record.first].depth > self.nodes[record.last].depth:
             raise Damage("its last turn comes before its first")
@@ -127,15 +148,32 @@ class Tree:
         _ = [self.summaries[key] for key in record.summaries]
         self.compactions.append(record)
 
-    def _on_run(self, record: records.AnswerRecord) -> None:
+    def _on_batch(self, record: records.BatchRecord) -> None:
         _ = self.settings[record.settings]
-        self.runs[record.key].append(record)
+        self._batches[record.id] = record
+
+    def _on_answer(self, record: records.AnswerRecord) -> None:
+        given = self._inputs[record.input] if record.input else None
+        self.answers[record.key].append(Answer(record, self._batches[record.batch], given))
+
+    def _on_renewal(self, renewal: records.Renewal) -> None:
+        def is_replaced(answer: Answer) -> bool:
+            is_there = answer.batch.server in (renewal.server, None) and answer.batch.after == renewal.after
+            return is_there and any(same_model(model, self.model_of(answer)) for model in renewal.models)
+
+        self.renewals.append(renewal)
+        for key in self.answers.keys() & renewal.keys:
+            self.answers[key] = [answer for answer in self.answers[key] if not is_replaced(answer)]
 
     def records_of(self, nodes: Iterable[Node]) -> Iterator[records.Identified]:
         """The records of some nodes, each after the settings that it needs."""
         for node in nodes:
             if reply := node.reply:
-                yield from (self.by_id[key] for key in (reply.settings, reply.next_settings) if key)
+                yield from (
+                    self.by_id[key]
+                    for key in (reply.settings, reply.answered_under, reply.next_settings)
+                    if key
+                )
                 yield from [self.by_id[reply.schema]] if reply.schema in self.by_id else ()
             if node.record:
                 yield node.record

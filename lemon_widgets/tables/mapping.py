@@ -18,6 +18,7 @@ class Mapping:
         self._prompts, self.structure, self._into = Prompts(table, prompt), structure, into
         self._kind = kind_of(structure.plain_schema, structure.plain_schema) if structure else TEXT
         self._has_fields = self._kind.name == "object"
+        self.template = self._prompts.template
         self.notices: list[str] = []
         taken = set(self._prompts.table.names)
         if not self._has_fields and into in taken:
@@ -42,9 +43,9 @@ class Mapping:
         """Equal rows are asked once."""
         return list(dict.fromkeys(text for text in self._prompts.texts if isinstance(text, Asked)))
 
-    def saved(self, items: list[Item]) -> str:
+    def saved(self, saved: list[Item]) -> str:
         """A sentence for a run that has ended early."""
-        good = {item.asked for item in items if item.run and not item.error}
+        good = {item.asked for item in saved}
         count, total = sum(text in good for text in self._prompts.texts), len(self._prompts.texts)
         return f"{count:,} of {total:,} rows are saved. Run this again to go on, or add saved_only=True for the table so far."
 
@@ -70,18 +71,29 @@ class Mapping:
             notices.append(
                 f"No result for {failed:,} of {len(rows):,} rows. The column {self._error!r} says why."
             )
-        if cut := sum(item.run.finish_reason == "length" for item in items if item.run and not item.error):
+        if cut := sum(
+            item.answer.record.finish_reason == "length" for item in items if item.answer and not item.error
+        ):
             notices.append(
                 f"Cut off by max_tokens or the end of the window: {cut:,} of {len(items):,} replies."
+            )
+        repeats = sum(isinstance(text, Asked) for text in self._prompts.texts) - len(items)
+        if repeats and items[0].preset.sampling.is_random:
+            notices.append(
+                f"Equal rows are asked once, so {repeats:,} of {len(rows):,} share another's sample. "
+                "For a sample each, call ask() in a loop."
             )
         return self._prompts.table.extended(columns), notices
 
     def _cells(self, item: Item) -> tuple[Any, str | None]:
-        if item.error or not item.run:
+        if item.error or not item.answer:
             return None, str(item.error or "Not asked yet.")
         try:
             return self._kind.typed(
-                self.structure.plain(item.parsed) if self.structure else item.run.text
+                self.structure.plain(item.parsed) if self.structure else item.answer.record.text
             ), None
         except (ValueError, OverflowError, TypeError, AttributeError) as error:
-            return None, f"The reply does not fit its column ({error}). It was: {item.run.text:.500}"
+            return (
+                None,
+                f"The reply does not fit its column ({error}). It was: {item.answer.record.text:.500}",
+            )

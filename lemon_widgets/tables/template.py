@@ -6,6 +6,7 @@ from typing import Any
 
 from lemon_widgets.attachments.values import attachments_of, is_rich, message_with
 from lemon_widgets.errors import LemonError
+from lemon_widgets.jsontext import mended
 from lemon_widgets.runner.item import Asked
 from lemon_widgets.tables.frames import column, table_of
 
@@ -33,6 +34,15 @@ class Prompts:
             for name in used
         ]
         self.texts = [self._filled(dict(zip(used, row, strict=True))) for row in zip(*columns, strict=True)]
+
+    @property
+    def template(self) -> tuple[str, ...]:
+        """The texts before, between and after the values."""
+        texts = [""]
+        for text, name, _, _ in self._pieces:
+            texts[-1] += text
+            texts += [] if name is None else [""]
+        return tuple(map(mended, texts))
 
     def _filled(self, row: dict[str, Any]) -> Asked | LemonError:
         if missing := [name for name, value in row.items() if value is None]:
@@ -63,7 +73,7 @@ class Prompts:
                     parts.append(format(formatter.convert_field(row[name], conversion), form or ""))
                 except (ValueError, TypeError) as error:
                     raise LemonError(f"the value of {{{name}}} does not suit its format ({error}).") from None
-        return "".join(parts)
+        return mended("".join(parts))
 
 
 def _is_attached(value: Any) -> bool:

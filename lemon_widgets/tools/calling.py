@@ -6,10 +6,11 @@ import contextvars
 import inspect
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from lemon_widgets.context.render import signature
 from lemon_widgets.errors import LemonError, NotFound, suggest
 from lemon_widgets.jsontext import mended
 from lemon_widgets.loop import in_thread, soon
@@ -108,12 +109,20 @@ class Caller:
         self._trusted.discard((entry.server, entry.tool.name))
 
     async def round(
-        self, calls: list[ToolCall], watches: list[CallWatch], deliver: Callable[[int, Result], None]
+        self,
+        calls: list[ToolCall],
+        watches: list[CallWatch],
+        deliver: Callable[[int, Result], None],
+        known: Mapping[tuple[str, str], Result],
     ) -> None:
-        """Run the calls, and deliver each result with the index of its call as soon as it is there."""
+        """Run the calls, and deliver each result with the index of its call as soon as it is there.
+
+        A call with a `known` result is not run, unless it changes the session.
+        """
 
         async def answer(index: int) -> None:
-            result = await self._result(calls[index], watches[index])
+            result = None if index in first else known.get(signature(calls[index]))
+            result = result or await self._result(calls[index], watches[index])
             deliver(index, result._replace(text=mended(result.text)))
 
         # Calls that change the session go first, one at a time; the rest run side by side.

@@ -9,7 +9,7 @@ from lemon_widgets.errors import LemonError, PresetError
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.diff import Diff, live_fields, load_fields
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.store import PresetStore
+from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.tools.tool import tool_of
 from lemon_widgets.tools.toolbox import BUILT_IN, Entry
 
@@ -61,7 +61,7 @@ class LemonTools:
     async def load_model(
         self, model_name: str, preset: str = "", preset_id: str = "", preset_name: str = ""
     ) -> Result:
-        """Load a model, with a preset or with the one that is linked to it."""
+        """Load a model, with a preset or with the one that it last ran with."""
         _, about = await self._apply(self._preset(preset_id or preset or preset_name), model_name, load=True)
         return {"status": "loaded", **about, "answer_instruction": "Tell the user that the model is loaded."}
 
@@ -113,13 +113,15 @@ class LemonTools:
         model = await runtime.server.find(model_name) if model_name else runtime.info
         if model and not model.downloaded:
             raise LemonError(f"{model.name} is not downloaded. Call pull_model first.")
-        # The conversation stays with a model that can hold it.
-        with runtime.trying(keep=not model or model.chats):
-            if model_name:
-                await runtime.select(model_name)
-            preset = preset or runtime.preset
-            diff = await runtime.change_preset(preset, load=load)
-            about = {"model_name": runtime.name, "preset_id": preset.id, "preset_name": preset.name}
+        if model and not model.chats:  # the conversation stays with a model that can hold it
+            applied, diff = await runtime.apply(preset, model.name, load=load)
+        else:
+            diff, applied = (
+                await runtime.change_preset(preset, model_name or None, load=load),
+                runtime.settings,
+            )
+        preset = applied.preset
+        about = {"model_name": applied.model, "preset_id": preset.id, "preset_name": preset.name}
         settings = load_fields(preset) | live_fields(preset)
         changed = {change.field: settings.get(change.field) for change in diff.changes}
         notes = [f"{change.field}: {change.note}" for change in diff.changes if change.note]

@@ -12,8 +12,8 @@ from mcp.server.stdio import stdio_server
 from lemon_widgets.backends.server import Server
 from lemon_widgets.errors import LemonError, suggest
 from lemon_widgets.models.runtime import Runtime
-from lemon_widgets.presets.store import PresetStore
 from lemon_widgets.status import Status
+from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.tools.lemon_tools import READ_ONLY, LemonTools
 from lemon_widgets.tools.tool import run
 from lemon_widgets.tools.toolbox import BUILT_IN
@@ -22,6 +22,7 @@ from lemon_widgets.tools.toolbox import BUILT_IN
 async def serve(directory: Path, base_url: str | None, api_key: str | None) -> None:
     status, store = Status(), PresetStore(directory)
     runtime = Runtime(Server(base_url, api_key, status), store, status)
+    runtime.earlier_preset = runtime.links.of
     tools = {entry.tool.name: entry.tool for entry in await LemonTools(runtime, store).entries()}
     one_at_a_time = asyncio.Lock()
 
@@ -43,7 +44,9 @@ async def serve(directory: Path, base_url: str | None, api_key: str | None) -> N
                 raise LemonError(f"There is no tool {params.name!r}. {suggest(params.name, tools)}")
             async with one_at_a_time:
                 # With no conversation of its own, this server goes by the folder's links as they are now.
-                runtime.start_afresh()
+                runtime.links.read()
+                runtime.loader.forget()
+                runtime.chosen = None
                 result = json.loads(
                     (await run(tool, tool._checked(tool._repaired(params.arguments or {})))).text
                 )

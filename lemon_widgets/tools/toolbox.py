@@ -97,6 +97,11 @@ class Toolbox:
                 self._code[name] = fingerprint(code_of(self.functions[name].tool))
         return fingerprint([self._code[name] for name in own])[:8] if own else None
 
+    def schemas_digest(self, names: Iterable[str]) -> str | None:
+        """A digest of what the model is told of these functions, or None if none of them is the user's own."""
+        tools = [self.functions[name].tool for name in sorted(self.functions.keys() & set(names))]
+        return fingerprint([[tool.description, tool.parameters] for tool in tools])[:8] if tools else None
+
     @functools.cached_property
     def catalogue(self) -> dict[str, Entry]:
         """The tools by name. A server's tool takes its server's name too where another has its own."""

@@ -11,8 +11,8 @@ from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.importers import parse_presets
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
-from lemon_widgets.presets.store import FILE_NAME
 from lemon_widgets.session.snapshot import Snapshot
+from lemon_widgets.storage.preset_file import FILE_NAME
 from lemon_widgets.widgets.form import values
 from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, looks_like
 from lemon_widgets.widgets.form.texts import draft_of, read

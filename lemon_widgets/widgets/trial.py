@@ -34,16 +34,16 @@ class _Attempt:
 
 
 class Trial(Part):
-    """Each side is a retry, so both are sent the same history and both stay as branches."""
+    """Both sides are sent the same history, and stay as branches. The conversation moves only when one is chosen."""
 
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
-        self._run: _Attempt | None = None
+        self._attempt: _Attempt | None = None
 
     def draw(self, now: Snapshot) -> dict[str, Any]:
-        if (run := self._run) and run.is_over and not _is_current(run, now):
-            run = self._run = None
-        if not run:
+        if (attempt := self._attempt) and attempt.is_over and not _is_current(attempt, now):
+            attempt = self._attempt = None
+        if not attempt:
             return {"trial": None}
         sides = [
             {
@@ -52,10 +52,14 @@ class Trial(Part):
                 "error": side.error,
                 "turn": side.turn and turn_value(side.turn),
             }
-            for side in run.sides
+            for side in attempt.sides
         ]
-        about = {"stamp": run.stamp, "depth": run.original.number, "question": run.original.question}
-        return {"trial": about | {"sides": sides, "over": run.is_over}}
+        about = {
+            "stamp": attempt.stamp,
+            "depth": attempt.original.number,
+            "question": attempt.original.question,
+        }
+        return {"trial": about | {"sides": sides, "over": attempt.is_over}}
 
     @action(waits=True)
     def try_both(self, preset: str, texts: dict[str, str], stamp: str) -> Value:
@@ -64,57 +68,55 @@ class Trial(Part):
             raise LemonError("Send a message first: it is the one that is tried.")
         name = draft.name + (" (edited)" if draft.name == now.preset.name else "")
         sides = [_Side(f"{now.preset.name} (running)", now.preset), _Side(name, draft)]
-        run = self._run = _Attempt(stamp, now.model_name, original, sides)
+        attempt = self._attempt = _Attempt(stamp, now.model_name, original, sides)
         try:
-            self._answer(run)
-            self._go_to(original)
+            self._answer(attempt)
         finally:
-            run.is_over = True
-        faults = [f"{side.name}: {fault.rstrip('.')}." for side in run.sides if (fault := _fault(side))]
+            attempt.is_over = True
+        faults = [f"{side.name}: {fault.rstrip('.')}." for side in attempt.sides if (fault := _fault(side))]
         return {
             "said": " ".join(faults) or "Both presets answered.",
-            "failed": any(s.error for s in run.sides),
+            "failed": any(s.error for s in attempt.sides),
         }
 
     @action(waits=True)
     def use_side(self, side: int) -> Value:
-        if not ((run := self._run) and (turn := (chosen := run.sides[side]).turn)):
+        if not ((attempt := self._attempt) and (turn := (chosen := attempt.sides[side]).turn)):
             raise LemonError("That comparison is out of date. Press Try both again.")
         outcome = self._session.change_preset(chosen.preset)
         self._go_to(turn)
-        self._run = None
+        self._attempt = None
         return {"said": f"{outcome.message} The conversation goes on from its reply."}
 
     @action(waits=False)
     def close_trial(self) -> None:
-        self._run = None
+        self._attempt = None
 
-    def _answer(self, run: _Attempt) -> None:
+    def _answer(self, attempt: _Attempt) -> None:
         stopped = False
-        for index, side in enumerate(run.sides):
+        for index, side in enumerate(attempt.sides):
             if stopped:
-                run.sides[index] = replace(side, state="ended", error="Not asked, because of Stop.")
+                attempt.sides[index] = replace(side, state="ended", error="Not asked, because of Stop.")
                 continue
-            run.sides[index], error = replace(side, state="running"), ""
-            before = self._session.snapshot().conversation.head
+            attempt.sides[index] = replace(side, state="running")
+            first = attempt.sides[0].turn
             try:
-                reply = self._session.retry(run.original.number, preset=side.preset if index else None)
-                stopped = reply.finish_reason == "stopped"
+                turn, error = self._session._try_again(
+                    attempt.original.number, side.preset if index else None, first and first.id
+                )
             except LemonError as failure:
-                error, stopped = str(failure), isinstance(failure, Stopped)
-            turn = last_turn(self._session.snapshot(turns=1))
-            run.sides[index] = replace(
-                side, state="ended", error=error, turn=turn if turn and turn.id != before else None
-            )
+                turn, error = None, failure
+            stopped = isinstance(error, Stopped) or bool(turn and turn.ending == "stopped")
+            attempt.sides[index] = replace(side, state="ended", error=str(error or ""), turn=turn)
 
     def _go_to(self, turn: TurnState) -> None:
         if (shown := last_turn(self._session.snapshot(turns=1))) and shown.branch != turn.branch:
             self._session.switch_branch(turn.number, turn.branch - shown.branch)
 
 
-def _is_current(run: _Attempt, now: Snapshot) -> bool:
-    same_settings = (now.model_name, now.preset) == (run.model, run.sides[0].preset)
-    return same_settings and now.conversation.head == run.original.id and not now.live
+def _is_current(attempt: _Attempt, now: Snapshot) -> bool:
+    same_settings = (now.model_name, now.preset) == (attempt.model, attempt.sides[0].preset)
+    return same_settings and now.conversation.head == attempt.original.id and not now.live
 
 
 def _fault(side: _Side) -> str:

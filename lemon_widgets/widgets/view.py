@@ -54,6 +54,7 @@ class PanelView(View):
     conversations = _state()
     chat = _state()
     live = _state()
+    lapsed = _state()
 
 
 class ComparisonView(View):

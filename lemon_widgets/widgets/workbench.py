@@ -4,6 +4,7 @@ from lemon_widgets.session.facade import Session
 from lemon_widgets.widgets.chat import Chat
 from lemon_widgets.widgets.context import Context
 from lemon_widgets.widgets.conversations import Conversations
+from lemon_widgets.widgets.lapsed import LapsedClicks
 from lemon_widgets.widgets.model import Header
 from lemon_widgets.widgets.panel import Panel
 from lemon_widgets.widgets.presets import Presets
@@ -15,7 +16,7 @@ from lemon_widgets.widgets.trial import Trial
 class Workbench(Panel):
     """The model picker, the four tabs and the chat. Displaying a `Session` shows one."""
 
-    _kinds = (Header, Presets, Trial, Tools, Context, Conversations, Chat, Stream)
+    _kinds = (Header, Presets, Trial, Tools, Context, Conversations, Chat, Stream, LapsedClicks)
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -31,7 +32,7 @@ class ModelPanel(Panel):
 class PresetPanel(Panel):
     """The preset picker and form, the diff, Try both, and Apply or Reload."""
 
-    _kinds = (Presets, Trial, Stream)
+    _kinds = (Presets, Trial, Stream, LapsedClicks)
 
 
 class ToolsPanel(Panel):
@@ -55,4 +56,4 @@ class SessionPanel(Panel):
 class ChatPanel(Panel):
     """The conversation, with Stop, Retry, editing, branches and approvals."""
 
-    _kinds = (Chat, Stream)
+    _kinds = (Chat, Stream, LapsedClicks)

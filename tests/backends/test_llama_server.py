@@ -1,5 +1,6 @@
 """A real llama-server, on the weights that the embedded engine converts for the starter model."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -25,6 +26,12 @@ QUICK = lw.Preset(name="Quick", sampling={"temperature": 0, "max_tokens": 12})
 
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
+    with serving(tmp_path_factory, "--parallel 1") as address:
+        yield address
+
+
+@contextlib.contextmanager
+def serving(tmp_path_factory, slots):
     if not (program := shutil.which(os.environ.get("LEMON_TEST_LLAMA_SERVER", "llama-server"))):
         pytest.skip("No llama-server on PATH: install llama.cpp, or name one in LEMON_TEST_LLAMA_SERVER")
     folder, port = tmp_path_factory.mktemp("llama"), free_port()
@@ -33,7 +40,7 @@ def llama(tmp_path_factory):
     store = models_folder()
     manifest = json.loads(next(store.glob(f"manifests/*/{STARTER}/*")).read_bytes())
     digest = next(layer["digest"] for layer in manifest["layers"] if layer["mediaType"].endswith(".model"))
-    options = f"--host 127.0.0.1 --port {port} --ctx-size {WINDOW} --parallel 1 --alias smol --api-key {KEY}"
+    options = f"--host 127.0.0.1 --port {port} --ctx-size {WINDOW} {slots} --alias smol --api-key {KEY}"
     command = [program, "--model", store / "blobs" / digest.replace(":", "-"), *options.split()]
     command += ["--jinja", "--chat-template-file", Path(__file__).parents[1] / "data" / "tools.jinja"]
     with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
@@ -131,3 +138,17 @@ def test_a_forced_call_runs_and_its_result_goes_back(open_session, llama):
     reply = session.chat("Weather in Oslo?")
     assert (asked[:1], reply.finish_reason) == (["Oslo"], "max_tool_rounds"), session.get_history()
     assert session.get_history()[6]["content"] == "Rain"
+
+
+def test_rows_that_fit_alone_are_answered_whole_by_slots_that_share_a_cache(open_session, tmp_path_factory):
+    texts = [f"Note {number}. " + f"The crate {number} holds lemons. " * 55 for number in range(6)]
+    files = [Path(f"{number}.txt") for number in range(6)]
+    for file, text in zip(files, texts, strict=True):
+        file.write_text(text)
+    with serving(tmp_path_factory, "--parallel 4 --kv-unified") as address:
+        session = open_session(base_url=address, api_key=KEY, preset=QUICK)
+        rows = [row for table in (texts, files) for row in session.map(table, "{text} What is in it?")]
+    log = max(tmp_path_factory.getbasetemp().glob("llama*/log"), key=lambda file: file.stat().st_mtime)
+    assert "Context size has been exceeded" in log.read_text()
+    assert [row["error"] for row in rows] == [None] * 12
+    assert [notice for notice in session.notices if "fit" in notice] == []

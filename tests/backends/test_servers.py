@@ -131,7 +131,7 @@ def test_lemonades_recorded_listings(session, lemonade):
     change, *going = session.diff(lw.Preset(recipe_options={"ctx_size": 9999})).changes
     assert ("8,192" in change.note, [row.field for row in going]) == (
         True,
-        ["llamacpp_args", "llamacpp_backend"],
+        ["llamacpp_args"],
     )
 
 
@@ -197,7 +197,7 @@ def test_llama_servers_recorded_replies(open_session, openai):
     )
     assert openai.posted("/tokenize")
     with pytest.raises(lw.PromptTooLarge, match="window of 512"):
-        session._services.context.counter.tokenize = None
+        session._services.context.counter(session.model).tokenize = None
         session.chat("word " * 900)
 
 

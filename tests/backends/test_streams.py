@@ -177,7 +177,7 @@ def test_unusual_characters_survive_the_wire_and_the_file(open_session, ollama):
     odd = "a\u2028b\x85c\r\n😀\0"
     ollama.say(odd)
     assert open_session(base_url=ollama.url).chat("half \ud83d").text == odd
-    assert texts(open_session().get_history()) == ["half \ud83d", odd]
+    assert texts(open_session().get_history()) == ["half \ufffd", odd]
 
 
 def pieces(data, cuts):

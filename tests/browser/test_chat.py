@@ -1,5 +1,6 @@
 """The chat, and a reply in a cell and in a comparison."""
 
+import re
 import threading
 
 import pytest
@@ -163,3 +164,26 @@ def test_try_both_and_a_comparison(lab, lemonade):
     lab.inspect("comparison", ".jp-OutputArea:has(.lw-comparison)")
     lab.command("docmanager:save")
     eventually(lambda: "reply 10" in (lab.folder / "demo.ipynb").read_text())
+
+
+def test_what_has_lapsed_is_offered_again(lab, lemonade):
+    code = "\nsession.change_preset(lw.Preset(name='Mine', sampling={'top_k': int(open('k').read())}))\nsession.chat(open('k').read())"
+    (lab.folder / "k").write_text("1")
+    lab.open(connect(lemonade.url) + code, "session")
+    lab.send("Typed")
+    expect(lab.log).to_contain_text("reply 2")
+    lab.field("Preset").select_option(label="Creative")
+    lab.panel.get_by_role("button", name=re.compile("^(Apply|Reload)")).click()
+    expect(lab.status).to_contain_text("Creative")
+    (lab.folder / "k").write_text("2")
+    lab.restart_and_run_all()
+    offer = lab.panel.locator(".lw-lapsed")
+    expect(offer).to_contain_text("the message 'Typed' (and 1 more)")
+    assert len(lemonade.chats) == 3
+    lab.inspect("lapsed")
+    lab.button("Do it again").click()
+    expect(lab.log).to_contain_text("reply 4")
+    expect(offer).to_contain_text("the preset Creative")
+    lab.button("Do it again").click()
+    expect(offer).to_have_count(0)
+    expect(lab.picked()).to_contain_text("Creative")

@@ -229,7 +229,7 @@ def test_a_system_prompt_over_the_target_is_named_and_starts_no_loop(open_sessio
         Raw.recorded("lemonade/overflow-stream"),
         Raw.recorded("llama-server/overflow"),
         Raw.recorded("ollama/overflow-truncate-false"),
-        Raw({"error": {"message": "Context size has been exceeded."}}, 500),
+        Raw({"error": {"message": "The prompt is too long."}}, 500),
     ],
 )
 def test_an_overflow_is_known_by_its_body_and_retried_smaller(small, lemonade, error):
@@ -240,8 +240,8 @@ def test_an_overflow_is_known_by_its_body_and_retried_smaller(small, lemonade, e
 
 
 def test_retries_are_bounded(small, lemonade):
-    lemonade.responder = lambda body: Raw({"error": "Context size has been exceeded."}, 500)
-    with pytest.raises(lw.LemonError, match="exceeded"):
+    lemonade.responder = lambda body: Raw({"error": "The prompt is too long."}, 500)
+    with pytest.raises(lw.LemonError, match="too long"):
         small.chat("Hi")
     assert len(lemonade.chats) == 4
 
@@ -335,7 +335,7 @@ def test_recalled_lines_are_counted_in_one_request(open_session, lemonade):
     counted = [request["content"] for request in lemonade.posted("/tokenize")[before:]]
     assert len(lines) > 3
     assert [text for text in counted if text.startswith(("user:", "assistant:"))] == ["\n".join(lines)]
-    counter = session._services.context.counter
+    counter = session._services.context.counter(session.model)
     assert sum(map(counter._counts.get, lines)) + len(lines) - 1 == lemonade.count(counted[-1])
 
 

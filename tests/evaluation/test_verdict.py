@@ -194,8 +194,8 @@ def test_repeats_do_not_count_as_prompts_and_p_values_are_corrected():
             [right(9, 10), right(8, 10), right(0, 10)],
             "A at 90% is better than C at 0%, but 10 prompts cannot tell it from B at 80%.",
         ),
-        ([[2, None]], "A scores 1 on 2 prompts. 1 of 2 runs failed, and scores 0."),
-        ([[None], [None]], "Every run failed, so there is no verdict."),
+        ([[2, None]], "A scores 1 on 2 prompts. 1 of 2 requests failed, and scores 0."),
+        ([[None], [None]], "Every request failed, so there is no verdict."),
     ],
 )
 def test_the_display_opens_with_the_verdict(scores, sentence):

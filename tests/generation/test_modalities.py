@@ -107,11 +107,11 @@ def test_an_image_is_stored_once_replays_and_is_asked_again_when_it_changes(open
 def test_a_copy_a_load_and_an_export_carry_the_files_along(open_session, lemonade):
     session = open_session(model="eyes")
     session.chat("Look.", Path("red.png"), "A note.")
-    session.ask("Not in the conversation.", "Private.")
+    session.ask("Not in the conversation.", "Used by this run.")
     copy = session.save_copy("copy")
     text = session.export_markdown("my chat.md").read_text("utf-8")
     [exported] = Path("my chat_files").iterdir()
-    assert f"(my%20chat_files/{exported.name})" in text and "A note." in text and len(blobs("copy")) == 2
+    assert f"(my%20chat_files/{exported.name})" in text and "A note." in text and len(blobs("copy")) == 3
     shutil.rmtree("test.lemon.blobs")
     other = open_session("other")
     other.load(copy)

@@ -46,3 +46,24 @@ def test_values_errors_and_cells_are_attached_and_replay_in_another_kernel(tmp_p
         again = [kernel.finish(kernel.start(cell, f"c{n}")) for n, cell in enumerate(cells)]
         assert kernel.value("offered") == []
     assert len(lemonade.chats) == 3 and all("replayed" in again[n].markdown for n in (4, 5, 9))
+
+
+def test_run_all_goes_on_once_the_error_is_mended_and_adds_no_second_cell(tmp_path, lemonade):
+    def run_all(first, work):
+        setup = f"import lemon_widgets as lw\nsession = lw.Session('demo', base_url='{lemonade.url}')\n{SPY}"
+        cells = [
+            setup,
+            "%load_ext lemon_widgets",
+            f"%%lemon\n{first}",
+            work,
+            "%%lemon --error --code\nFix it.",
+        ]
+        with Kernel(tmp_path) as kernel:
+            ran = [kernel.finish(kernel.start(cell, f"c{n}")) for n, cell in enumerate(cells)]
+            return ran[-1].error, "replayed" in ran[-1].markdown, kernel.value("len(offered)")
+
+    lemonade.responder = lambda body: CODE
+    assert run_all("Hello", "1 / 0") == (None, False, 1)
+    assert run_all("Hello", "1 / 1") == (None, True, 0)
+    assert run_all("Edited", "1 / 1") == (None, False, 0)
+    assert "ZeroDivisionError" in said(lemonade.chats[-1]["messages"][-1])

@@ -176,13 +176,19 @@ def test_a_field_of_another_recipe_is_marked_and_not_sent(running, lemonade):
     assert lemonade.loads[-1] == {"model_name": "smol-a", "ctx_size": 512}
 
 
-def test_a_link_survives_an_unload_and_starts_a_new_session(session, open_session, lemonade):
+def test_a_models_preset_survives_an_unload_and_is_only_offered_to_a_new_session(
+    session, open_session, lemonade
+):
     session.change_preset(SMALL, model="smol-b")
     session.unload_model()
     session.load_model("smol-a", preset="Default")
     session.load_model("smol-b")
     assert (session.preset, lemonade.options("smol-b")["ctx_size"]) == (SMALL, 1024)
-    assert open_session("other", model="smol-b").preset == SMALL
+    other = open_session("other", model="smol-b")
+    assert (other.preset.name, other.snapshot().offered) == ("Default", SMALL)
+    (again := open_session()).select_model("smol-a")
+    again.select_model("smol-b")
+    assert again.preset == SMALL
 
 
 def test_one_notebook_never_changes_another(open_session, lemonade):
@@ -236,7 +242,7 @@ def test_a_stopped_reload_brings_the_model_back(running, lemonade):
 def test_a_live_change_before_any_request_is_linked_later(session, open_session):
     session.change_preset(live := SMALL.replace(ctx_size=None))
     session.chat("Hello")
-    assert open_session("other", model="smol-a").preset == live
+    assert open_session("other", model="smol-a").snapshot().offered == live
 
 
 def test_options_left_by_another_client_are_named(open_session, lemonade):
@@ -263,3 +269,13 @@ def test_a_reload_reads_health_twice(running, lemonade):
     lemonade.requests.clear()
     assert running.change_preset(SMALL.replace(ctx_size=2048)).kind == "reload"
     assert sum(path.endswith("/health") for _, path, _ in lemonade.requests) == 2
+
+
+def test_options_that_nobody_set_are_not_reported(open_session, lemonade):
+    lemonade.load_route({"model_name": "smol-a"})
+    lemonade.options()["llamacpp_args"] = ""
+    (session := open_session()).chat("Hi")
+    assert (session.notices, [row.field for row in open_session().diff(SMALL).changes if row.note]) == (
+        [],
+        [],
+    )

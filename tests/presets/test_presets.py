@@ -9,6 +9,7 @@ import pytest
 
 import lemon_widgets as lw
 from lemon_widgets import Preset, classify_preset_change
+from lemon_widgets.storage.preset_file import PresetStore
 
 BASE = Preset(
     name="Base",
@@ -74,10 +75,20 @@ def test_is_frozen_all_the_way_down():
     assert {preset} == {copy.deepcopy(preset), pickle.loads(pickle.dumps(preset))}
 
 
-def test_tools_enabled_is_read_and_never_written():
-    assert Preset(name="A", tools_enabled=True).mcp_server_ids == ("lemonade",)
-    assert Preset(name="A", tools_enabled=True, mcp_server_ids=[]).mcp_server_ids == ()
-    assert "tools_enabled" not in Preset(name="A", tools_enabled=True).to_json()
+def test_a_stored_preset_of_an_earlier_form_is_migrated(tmp_path):
+    old = [
+        {"name": "A", "tools_enabled": True},
+        {"name": "B", "tools_enabled": True, "mcp_server_ids": []},
+        {"name": "C", "sampling": {"extra": {"thinking": {"type": "disabled"}, "typical_p": 0.5}}},
+    ]
+    (tmp_path / "lemon-presets.json").write_text(json.dumps({"version": 1, "presets": old, "links": {}}))
+    a, b, c = PresetStore(tmp_path).read().presets.values()
+    assert (a.mcp_server_ids, b.mcp_server_ids) == (("lemonade",), ())
+    assert c.sampling.flat() == {"thinking": False, "typical_p": 0.5}
+    assert '{"type": "disabled"}' in c.description
+    for data in old[::2]:
+        with pytest.raises(lw.PresetError):
+            Preset(**data)
 
 
 def test_python_source_makes_the_same_preset(session):

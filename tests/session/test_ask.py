@@ -71,14 +71,6 @@ def test_a_reordered_loop_leaves_the_file_alone_and_stands_under_its_own_preset(
     assert (b"a at None" in printed, b"a at 1.0" in printed, saved.count('"batch:')) == (True, True, 2)
 
 
-def test_a_linked_preset_is_used_and_replays_with_no_server(open_session, lemonade, nowhere):
-    lemonade.responder = lambda body: f"{body.get('top_k')}"
-    open_session("other").load_model("smol-a", preset=lw.Preset(name="Linked", sampling={"top_k": 7}))
-    assert open_session().ask("a", temperature=0).text == "7"
-    assert open_session(base_url=nowhere).ask("a", temperature=0).replayed
-    assert open_session("third").chat("a", temperature=0).text == "7"
-
-
 @pytest.mark.parametrize("verb", ["chat", "ask"])
 def test_sampling_fields_hold_for_one_call(open_session, lemonade, verb):
     def run():
@@ -141,9 +133,6 @@ def test_thinking_is_translated_for_each_server(open_session, lemonade, ollama, 
     ]
     assert sent(ollama, True, model="smol") == {}  # it would be HTTP 400
     assert sent(openai, False, model="plain") == {"reasoning_effort": "none"}
-    old = lw.Preset(name="Old", sampling={"extra": {"thinking": {"type": "disabled"}}})
-    open_session("old").ask("a", preset=old)
-    assert lemonade.chats[-1]["thinking"] == {"type": "disabled"}
 
 
 @pytest.mark.parametrize("verb", ["chat", "ask"])

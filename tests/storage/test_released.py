@@ -1,5 +1,6 @@
-"""Programs and their session files as earlier releases recorded them. Never regenerate these."""
+"""Session files as earlier releases recorded them. Never regenerate these."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -12,17 +13,6 @@ import pytest
 from tests.kernel import Kernel
 
 DATA = Path(__file__).parents[1] / "data"
-PROGRAMS = DATA / "released-programs"
-
-
-@pytest.fixture
-def env(lemonade, tmp_path):
-    shutil.copytree(PROGRAMS, tmp_path, dirs_exist_ok=True)
-    shutil.copy(DATA / "legacy-sessions" / "v3.json", tmp_path)
-    yield os.environ | {"LEMON_BASE_URL": lemonade.url}
-    assert lemonade.chats == []
-    for recorded in PROGRAMS.glob("*.lemon.jsonl"):
-        assert (tmp_path / recorded.name).read_bytes() == recorded.read_bytes()
 
 
 def assert_prints_what_it_printed(path, env):
@@ -30,13 +20,6 @@ def assert_prints_what_it_printed(path, env):
     with Kernel(path.parent, env | {"JPY_SESSION_NAME": str(path)}) as kernel:
         printed = {cell.id: kernel.run(cell.source, cell.id).printed for cell in cells}
     assert printed == {cell.id: "".join(output.text for output in cell.outputs) for cell in cells}
-
-
-@pytest.mark.parametrize(
-    ("name", "replay"), [("every-call", "only"), ("every-call", None), ("out-of-order", "only")]
-)
-def test_a_notebook_prints_what_it_printed(env, tmp_path, name, replay):
-    assert_prints_what_it_printed(tmp_path / f"{name}.ipynb", env | ({"REPLAY": replay} if replay else {}))
 
 
 @pytest.mark.parametrize("name", ["notes", "media", "measures", "failures", "clicks", "paths"])
@@ -47,7 +30,30 @@ def test_a_notebook_of_format_4_replays_with_no_server(tmp_path, nowhere, name):
     assert (tmp_path / file).read_bytes() == (recorded / file).read_bytes()
 
 
-@pytest.mark.parametrize("mode", [{"REPLAY": "only"}, {}])
-def test_a_script_prints_what_it_printed(env, mode):
-    printed = subprocess.check_output([sys.executable, "script.py"], env=env | mode, text=True)
-    assert printed == (PROGRAMS / "script.txt").read_text()
+@pytest.mark.parametrize(
+    "file", sorted(DATA.glob("*/*.lemon.jsonl")), ids=lambda file: f"{file.parent.name}/{file.name}"
+)
+def test_a_stored_file_opens_whole_and_goes_on(open_session, tmp_path, file):
+    shutil.copytree(file.parent, tmp_path, dirs_exist_ok=True)
+    stored = [json.loads(line) for line in file.read_text("utf-8").splitlines()]
+    session = open_session(file.name, replay="only")
+    tree = session._player.journal.tree
+    assert {key: node.record.messages for key, node in tree.nodes.items() if node.is_turn} == {
+        line["id"]: line["messages"] for line in stored if line["type"] == "turn"
+    }
+    assert {a.record.id: (a.prompt, a.record.text) for each in tree.answers.values() for a in each} == {
+        line["id"]: (line["prompt"], line["text"]) for line in stored if line["type"] == "run"
+    }
+    history = session.get_history()
+    assert session.path.read_bytes() == file.read_bytes()
+    open_session(file.name, model="smol-a", preset="Default").chat("A new message")
+    assert session.path.read_bytes().startswith(file.read_bytes())
+    assert open_session(file.name).get_history()[:-2] == history
+
+
+def test_a_script_of_format_3_replays(lemonade, tmp_path):
+    shutil.copytree(DATA / "released-programs", tmp_path, dirs_exist_ok=True)
+    subprocess.run(
+        [sys.executable, "script.py"], env=os.environ | {"LEMON_BASE_URL": lemonade.url}, check=True
+    )
+    assert lemonade.chats == []

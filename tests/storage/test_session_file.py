@@ -1,9 +1,7 @@
 """What a session file holds, and the forms in which it is read."""
 
 import contextlib
-import dataclasses
 import json
-import pickle
 import shutil
 from pathlib import Path
 
@@ -13,9 +11,8 @@ from hypothesis import strategies as st
 
 import lemon_widgets as lw
 from lemon_widgets.storage.lines import MAX_FILE_BYTES, MAX_RECORD_BYTES
-from lemon_widgets.storage.records import Step
 from tests.backends.test_streams import JSON, SEEDED
-from tests.conftest import noticed, texts, turns
+from tests.conftest import in_the_panel, noticed, texts, turns
 
 DATA = Path(__file__).parents[1] / "data"
 TERSE = lw.Preset(name="Terse", sampling={"temperature": 0.2}, recipe_options={"ctx_size": 1024})
@@ -38,7 +35,7 @@ def recorded(open_session, lemonade):
 def test_the_file_is_readable_and_holds_what_made_each_reply(recorded, tmp_path):
     text = recorded.path.read_text(encoding="utf-8")
     header, settings, turn, *rest = map(json.loads, text.splitlines())
-    assert (recorded.path, header["schema_version"]) == (tmp_path / "test.lemon.jsonl", 4)
+    assert (recorded.path, header["schema_version"]) == (tmp_path / "test.lemon.jsonl", 5)
     assert (settings["model"], settings["preset"]["sampling"]) == ("smol-b", {"temperature": 0.2})
     assert turn["reply"]["settings"] == settings["id"]
     assert turn["reply"]["prompt_tokens"] > 0 < turn["reply"]["tokens_per_second"]
@@ -154,17 +151,6 @@ FACTS = b"""{"settings": "s", "finish_reason": "stop", "prompt_tokens": 1, "comp
 "first_token_seconds": null, "tokens_per_second": null, "time": "", "tools": []}"""
 
 
-def test_a_record_is_an_immutable_value():
-    step = Step(id="a", call="chat:1")
-    assert step == pickle.loads(pickle.dumps(step)) != dataclasses.replace(step, head="b")
-    with pytest.raises(AttributeError):
-        step.head = "b"
-    with pytest.raises(TypeError, match="needs call"):
-        Step(id="a")
-    with pytest.raises(TypeError, match="has no haed"):
-        Step(id="a", call="chat:1", haed="b")
-
-
 @pytest.mark.parametrize(
     ("index", "line", "cause"),
     [
@@ -183,10 +169,10 @@ def test_a_record_is_an_immutable_value():
             "line 3: a message has a tool call",
         ),
         (2, TURN % (b'[{"role": "user", "content": ""}], "reply": ' + FACTS), "line 3: turn.reply.seconds"),
-        (2, b'{"type": "state", "head": "lost"}', "line 3: it refers to 'lost'"),
+        (2, b'{"type": "step", "id": "a", "call": "b", "head": "lost"}', "line 3: it refers to 'lost'"),
         (2, b"[" * 200 + b"]" * 200, "line 3: it nests deeper"),
         (2, b"[" * 200_000, "line 3: it nests deeper"),
-        (0, b'{"type": "lemon-session", "schema_version": 5}', "line 1: schema version 5 is newer"),
+        (0, b'{"type": "lemon-session", "schema_version": 6}', "line 1: schema version 6 is newer"),
         (0, b'{"name": "something else"}', "line 1: this is not the header"),
     ],
     ids=range(16),
@@ -223,7 +209,9 @@ def test_keys_paths_and_addresses_stay_out_of_the_file(session, open_session, tm
     session.change_preset(preset)
     session.chat("Hello")
     assert not any(word in session.path.read_text() for word in ("/models", "sesame", "elsewhere"))
-    assert open_session().preset == preset  # from the folder's link
+    assert "sesame" not in (tmp_path / "lemon-presets.json").read_text()
+    session.save_preset(preset)
+    assert open_session().preset == preset
     (tmp_path / "lemon-presets.json").unlink()
     colleague = open_session()
     assert colleague.preset == TERSE.replace(llamacpp_args="-np 2", sampling={"extra": {"typical_p": 0.5}})
@@ -238,9 +226,11 @@ def test_a_strangers_file_cannot_aim_the_server(recorded, open_session, lemonade
     assert lemonade.loads[-1]["llamacpp_args"] == "-np 2"
 
 
-def test_a_copy_holds_the_active_branch_alone(open_session, nowhere):
+def test_a_copy_leaves_out_the_other_conversations_of_the_workbench(open_session, nowhere):
     session = open_session()
-    session.chat("Secret")
+    with in_the_panel():
+        session.chat("Secret")
+        session.new_conversation()
     session.set_history(turns(1))
     session.chat("Kept")
     session.set_enabled_tools(["a"])
@@ -248,10 +238,11 @@ def test_a_copy_holds_the_active_branch_alone(open_session, nowhere):
     assert (path.name, "Secret" in path.read_text()) == ("shared.lemon.jsonl", False)
     copy = open_session("shared", base_url=nowhere)
     assert state(copy) == state(session)
+    assert noticed(session, "leaves out what this run has not used: turns of other branches (1)")
     copy.set_history(turns(1))
     assert copy.chat("Kept").replayed
     with pytest.raises(lw.LemonError, match="exists already"):
-        session.save_copy(path)
+        session.save_copy(session.path)
 
 
 def test_markdown_export(session, lemonade):

@@ -167,7 +167,7 @@ def test_each_row_costs_one_request_and_all_slots_are_used(session, lemonade):
     rows = session.map(
         WORDS, PROMPT, schema=Place, preset=lw.Preset(system_prompt="Be brief."), temperature=0
     )
-    paths = [path for _, path, _ in lemonade.requests]
+    paths = [path for _, path, _ in lemonade.requests if not path.endswith("/health")]
     assert paths[paths.index("/api/v1/chat/completions") :] == ["/api/v1/chat/completions"] * 40
     assert (sorted(row["city"] for row in rows), lemonade.chats[0]["temperature"]) == (sorted("0123" * 10), 0)
     (shared,) = {texts(body["messages"])[0] for body in lemonade.chats}
@@ -204,7 +204,7 @@ def test_rows_are_in_the_file_while_the_run_goes_on(session, open_session, lemon
     lemonade.say("1", "2", "3", Say("4", hold=threading.Event()))
 
     def stop():
-        eventually(lambda: session.path.exists() and session.path.read_text().count('"type": "run"') == 3)
+        eventually(lambda: session.path.exists() and session.path.read_text().count('"type": "answer"') == 3)
         session.stop()
 
     threading.Thread(target=stop).start()

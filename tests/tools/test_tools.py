@@ -351,3 +351,14 @@ def test_a_preset_for_one_message_prunes_nothing(assistant):
     assistant.add_tool(add)
     assistant.chat("Once", preset="Default")
     assert assistant.get_enabled_tools() == ["change_preset", "load_model"]
+
+
+def test_a_reply_after_the_model_has_changed_preset_is_captioned_with_the_new_one(open_session, lemonade):
+    def reply():
+        session = open_session(preset=lw.Preset(name="Helper", mcp_server_ids=["lemonade"]))
+        session.set_enabled_tools(["change_preset"])
+        return session.chat("Go cold")
+
+    lemonade.say(Say(calls=[call("change_preset", {"preset": "Code"})]))
+    for each in (reply(), reply()):
+        assert (each.preset_name, "Code (begun under Helper)" in each._footer) == ("Code", True)

@@ -123,9 +123,9 @@ def test_undoing_a_delete_links_the_models_that_have_no_new_link(session, show, 
     browser = show(session)
     undo = browser.do("delete", key="mine")["undo"]
     session.change_preset("Code")
-    assert open_session("before", model="smol-a").preset.name == "Default"
+    assert open_session("before", model="smol-a").snapshot().linked is None
     browser.do("undelete", **undo)
-    linked = [open_session(model, model=model).preset.name for model in ("smol-a", "smol-b")]
+    linked = [open_session(model, model=model).snapshot().linked.name for model in ("smol-a", "smol-b")]
     assert linked == ["Mine", "Code"]
 
 

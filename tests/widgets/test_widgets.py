@@ -147,6 +147,7 @@ def test_try_both_asks_from_one_history_and_changes_nothing_until_a_choice(open_
     outcome = browser.start("try_both", **browser.draft("quick-chat"), stamp="s")
     eventually(lambda: browser.live and browser.trial["sides"][1]["state"] == "running")
     assert browser.model["preset"] == "Default"
+    assert texts(open_session().get_history())[-1] == "reply 2"  # as after a restart at this moment
     release.set()
     assert outcome()["said"] == "Both presets answered."
     left, right = (texts(chat["messages"]) for chat in lemonade.chats[2:])
@@ -160,6 +161,21 @@ def test_try_both_asks_from_one_history_and_changes_nothing_until_a_choice(open_
     assert browser.trial is None
     for kernel in (session, open_session()):
         assert (kernel.preset.name, texts(kernel.get_history())[-1]) == ("Quick Chat", "Right")
+
+
+def test_try_both_runs_a_tool_once_for_the_same_arguments(session, show, lemonade):
+    sent = []
+    session.chat("Hi")
+
+    @session.add_tool(enabled=True)
+    def mail(to: str) -> str:
+        sent.append(to)
+        return f"sent {len(sent)}"
+
+    both = [call("mail", {"to": "ann"}, "a"), call("mail", {"to": "bo"}, "b")]
+    lemonade.say(Say(calls=both[:1]), "Left", Say(calls=both), "Right")
+    (browser := show(session)).do("try_both", **browser.draft(seed="1"), stamp="s")
+    assert (sent, texts(lemonade.chats[-1]["messages"])[-2:]) == (["ann", "bo"], ["sent 1", "sent 2"])
 
 
 def test_try_both_says_what_failed_and_goes_when_it_is_out_of_date(session, show, lemonade):

@@ -20,7 +20,7 @@ class Shrinker:
 
     def __init__(self, frame: Frame, counter: Counter, budget: Budget, summariser: Summariser) -> None:
         self._frame, self._counter, self._budget, self._summariser = frame, counter, budget, summariser
-        self._parts = Parts(frame, counter)
+        self._parts = Parts(frame)
 
     async def shrink(self, view: SentHistory, stale: list[str], fresh: list[str]) -> SentHistory:
         """Bring the prompt down to the target. The `fresh` tools are those that this turn has asked for."""

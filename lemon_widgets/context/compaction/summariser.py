@@ -13,7 +13,7 @@ from lemon_widgets.generation.completion import Completion
 from lemon_widgets.generation.generate import Generate, Request, Room
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.messages import Message, Prompt
-from lemon_widgets.models.runtime import Target
+from lemon_widgets.models.loading import Target
 from lemon_widgets.status import Progress, Status
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.nodes import Node
@@ -51,7 +51,7 @@ class Writer(NamedTuple):
 
         kept = {key: value for key, value in self.target.sampling.items() if key == "keep_alive"}
         target = self.target._replace(sampling=kept | {"temperature": 0.2, "max_tokens": max_tokens})
-        return await Completion().read(self.generate(Request(target, fit, may_think=False)))
+        return await self.generate(Request(target, await fit(Room.of(target)), may_think=False), fit)
 
 
 class _Span(NamedTuple):

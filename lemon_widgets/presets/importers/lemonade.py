@@ -5,8 +5,7 @@ from typing import Any
 from lemon_widgets.presets.importers.draft import Findings, checked
 from lemon_widgets.presets.importers.entry import Entry
 from lemon_widgets.presets.options import RecipeOptions, Sampling
-from lemon_widgets.presets.preset import Preset, SystemPrompt
-from lemon_widgets.presets.store import VERSION
+from lemon_widgets.presets.preset import FILE_VERSION, Preset, SystemPrompt
 
 _GROUPS: dict[str, type[Sampling | RecipeOptions]] = {"sampling": Sampling, "recipe_options": RecipeOptions}
 _BOOKKEEPING = {"starter", "auto_opt_run_id", "auto_opt_enabled"}
@@ -28,7 +27,7 @@ def fits(members: dict[str, Entry]) -> bool:
 def stored_presets(document: Entry, found: Findings) -> Entry:
     """The list of presets in a `lemon-presets.json`."""
     members = document.members()
-    if (version := members.pop("version", None)) and version.whole() > VERSION:
+    if (version := members.pop("version", None)) and version.whole() > FILE_VERSION:
         raise version.error(f"version {version.whole()} needs a newer lemon-widgets.")
     if (links := members.pop("links", None)) and not links.empty:
         found.leave_out(links, "the preset that each model last ran with belongs to the other folder")
@@ -52,6 +51,8 @@ def read(document: Entry, found: Findings) -> None:
             found.leave_out(entry, "only the Lemonade app can turn it into a value for a model")
         elif key not in _BOOKKEEPING:
             _leave_out(key, entry, found)
+    if fields.pop("tools_enabled", False):
+        fields.setdefault("mcp_server_ids", ["lemonade"])
     if "name" not in fields and "id" not in fields:
         fields["name"] = found.default_name or None
     if "system_prompt_id" in fields:

@@ -9,7 +9,7 @@ import pytest
 from lemon_widgets.presets.importers import read_presets
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
-from lemon_widgets.presets.store import PresetStore
+from lemon_widgets.storage.preset_file import PresetStore
 from tests.presets.importers.samples import CODER, REVIEWER, SAMPLES, TUTOR, lmstudio, parse, sample
 
 

@@ -8,17 +8,20 @@ from tests.fakes import FakeLemonade, Say, call
 
 
 class DigestServer(FakeLemonade):
-    def __init__(self):
+    def __init__(self, checkpoint=None, weights=""):
         super().__init__()
-        self.asked = {}
+        self.asked, self.replies, self._weights = {}, [], weights
+        for model in self.models.values() if checkpoint else ():
+            model["checkpoint"] = f"org/{checkpoint}"
         self.global_options = {"ctx_size": 8192}  # so that the window never depends on what was loaded before
         self.responder = self._answer
 
     def _answer(self, body):
         if body["messages"][-1]["content"] == "Enable g":
             return Say(calls=[call("enable_tool", {"tools": ["g"]})])
-        whole = json.dumps(body, sort_keys=True)
+        whole = json.dumps(body, sort_keys=True) + self._weights
         self.asked[text := f"R{hashlib.sha1(whole.encode()).hexdigest()[:8]}"] = body
+        self.replies.append(text)
         return text
 
     def context(self, reply):
@@ -27,8 +30,8 @@ class DigestServer(FakeLemonade):
 
 
 class Folder:
-    def __init__(self, path, url, kind):
-        self.path, self.url, self._kind = path, url, kind
+    def __init__(self, path, url, kind, env=None):
+        self.path, self.url, self._kind, self._env = path, url, kind, env or {}
         self.notebook, self.file = path / "notes.ipynb", path / "notes.lemon.jsonl"
         path.mkdir(parents=True, exist_ok=True)
 
@@ -57,7 +60,9 @@ class Folder:
     def kernel(self, url=None):
         return self._kind(
             self.path,
-            os.environ | {"LEMON_BASE_URL": url or self.url, "JPY_SESSION_NAME": str(self.notebook)},
+            os.environ
+            | self._env
+            | {"LEMON_BASE_URL": url or self.url, "JPY_SESSION_NAME": str(self.notebook)},
         )
 
     def run_all(self, cells, *, url=None, save=True):

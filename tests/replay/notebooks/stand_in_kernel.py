@@ -26,7 +26,11 @@ class StandInKernel:
         self._sent_at = None
         self._patch = patch = pytest.MonkeyPatch()
         patch.chdir(cwd)
-        for name in ("LEMON_BASE_URL", "JPY_SESSION_NAME"):
+        for name in (
+            "LEMON_BASE_URL",
+            "JPY_SESSION_NAME",
+            *(name for name in env if name.startswith("URL_")),
+        ):
             patch.setenv(name, env.get(name, ""))
         patch.setattr(IPython, "get_ipython", lambda: self)
         patch.setattr(IPython.display, "display", self._display)

@@ -104,7 +104,7 @@ def test_a_failed_cell_leaves_the_conversation_as_it_was(folder, server):
         assert kernel.value(ASKED) == ["a", "b"]
 
 
-def test_a_changed_tool_is_named_in_the_caption(folder, server):
+def test_a_changed_tool_asks_again_and_is_stale_with_no_server(folder, server, nowhere):
     def cells(factor):
         (folder.path / f"tools{factor}.py").write_text(f"def scale(x: int):\n    return x * {factor}")
         return notebook(
@@ -114,9 +114,10 @@ def test_a_changed_tool_is_named_in_the_caption(folder, server):
 
     server.say(Say(calls=[call("scale", {"x": 1})]))
     folder.run_all(cells(2))
-    assert "fresh=True" not in folder.run_all(cells(2))["a"].markdown
-    assert "code has changed since; fresh=True asks again" in folder.run_all(cells(3))["a"].markdown
-    assert len(server.chats) == 2
+    assert "↻ replayed" in folder.run_all(cells(2))["a"].markdown
+    assert "stale" in folder.run_all(cells(3), url=nowhere)["a"].markdown
+    assert "↻ replayed" not in folder.run_all(cells(3))["a"].markdown
+    assert len(server.chats) == 3
 
 
 @pytest.mark.parametrize("setup", [SETUP, ONLY], ids=["no server", "only"])

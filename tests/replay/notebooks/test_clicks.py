@@ -89,7 +89,7 @@ def test_editing_a_cell_by_hand_leaves_the_typed_messages_on_the_old_branch(fold
     assert (ran["shown"].printed, len(server.chats)) == ("['A'] [1, 2]\n", 3)
 
 
-def test_a_ticked_server_follows_an_edited_preset(folder):
+def test_a_ticked_server_lapses_with_an_edited_preset(folder):
     def cells(temperature):
         return notebook(
             preset=f"s.change_preset(hot.replace(temperature={temperature}))",
@@ -101,7 +101,9 @@ def test_a_ticked_server_follows_an_edited_preset(folder):
     with folder.kernel() as kernel:
         run(kernel, cells(0))
         kernel.click("s.change_preset(s.preset.replace(mcp_server_ids=['lemonade']))")
-    assert "'temperature': 1.0}, mcp_server_ids=['lemonade']" in folder.run_all(cells(1))["shown"].printed
+    ran = folder.run_all(cells(1))
+    assert "'temperature': 1.0})" in ran["shown"].printed
+    assert "have lapsed: lemonade on" in ran["a"].markdown
 
 
 @pytest.mark.parametrize(
@@ -109,8 +111,8 @@ def test_a_ticked_server_follows_an_edited_preset(folder):
     [
         ("s.undo()", notebook("a"), ["a"]),
         ("s.edit(-1, 'B')", notebook("a"), ["a"]),
-        ("s.edit(0, 'A')", notebook("a", "x", "b"), ["A"]),
-        ("s.edit(-1, 'B')", notebook("a", b=ask("Edited in the cell")), ["a", "B"]),
+        ("s.edit(0, 'A')", notebook("a", "x", "b"), ["a", "x", "b"]),
+        ("s.edit(-1, 'B')", notebook("a", b=ask("Edited in the cell")), ["a", "Edited in the cell"]),
         ("s.retry()", notebook("x", "a", "b"), ["x", "a", "b"]),
     ],
 )
@@ -122,14 +124,14 @@ def test_a_click_on_a_turn_never_hits_another(folder, click, edited, asked):
     assert folder.run_all(edited | {"shown": f"print({ASKED})"})["shown"].printed == f"{asked}\n"
 
 
-def test_clicks_outlast_their_cell_whichever_was_saved_last(folder):
+def test_a_choice_outlasts_its_cell_and_a_message_does_not_whichever_was_saved_last(folder):
     folder.save(cells := notebook("a", "b"))
     with folder.kernel() as kernel:
         run(kernel, cells)
         kernel.click("s.chat('Typed')")
         folder.save(cells := notebook("a", shown=f"print({ASKED}, s.preset.name)"))
         kernel.click("s.change_preset(hot)")
-    assert folder.run_all(cells, save=False)["shown"].printed == "['a', 'Typed'] Hot\n"
+    assert folder.run_all(cells, save=False)["shown"].printed == "['a'] Hot\n"
 
 
 def test_clicks_follow_a_cell_that_fails_after_its_calls(folder):
@@ -164,15 +166,15 @@ def test_the_panel_after_only_the_setup_cells(folder, server, later, in_force):
 
 @pytest.mark.parametrize("gap", ["\n", "\n\n"], ids=["no blank line", "blank line"])
 @pytest.mark.parametrize("order", [("a", "b", "half"), ("half", "b", "a")], ids=["below", "above"])
-def test_a_click_follows_the_second_half_of_a_split_cell_wherever_that_is(folder, gap, order):
+def test_a_click_follows_the_second_half_of_a_split_cell_wherever_that_is(folder, server, gap, order):
     folder.save(cells := notebook(a=ask("a") + gap + ask("half"), b=ask("b")))
     with folder.kernel() as kernel:
         run(kernel, cells, "setup", "a")
-        kernel.click("s.chat('Typed')")
+        kernel.click("s.change_preset(hot)")
         run(kernel, cells, "b")
-    asked = list(order)
-    asked.insert(order.index("half") + 1, "Typed")
-    assert folder.run_all(notebook(*order, shown=f"print({ASKED})"))["shown"].printed == f"{asked}\n"
+    ran = folder.run_all(notebook(*order))
+    is_hot = ["temperature" in server.asked[ran[name].printed.strip()] for name in order]
+    assert is_hot == [index > order.index("half") for index in range(3)]
 
 
 def test_a_click_stays_with_its_edited_cell_when_a_new_cell_ends_as_that_did(folder):
@@ -194,3 +196,28 @@ def test_a_click_follows_the_second_of_two_halves_that_end_alike(folder):
         kernel.click("s.chat('Typed')")
     ran = folder.run_all(notebook(**halves, shown=f"print({ASKED})"))
     assert ran["shown"].printed == "['a', 'half', 'Typed']\n"
+
+
+def test_edited_code_beats_a_clicked_preset_and_a_result_names_one(folder, server):
+    def cells(temperature):
+        choose = f"s.change_preset(lw.Preset(name='Mine', sampling={{'temperature': {temperature}}}))"
+        return notebook(choose=choose, label="s.map(['a'], '{text}')")
+
+    folder.save(cells(0))
+    with folder.kernel() as kernel:
+        run(kernel, cells(0), "setup", "choose")
+        kernel.click("s.change_preset(hot)")
+        run(kernel, cells(0), "label")
+    assert "Hot, which was chosen in the workbench" in folder.run_all(cells(0))["label"].markdown
+    ran = folder.run_all(cells(0.5))
+    assert ("lapsed: the preset Hot" in ran["choose"].markdown, ran["label"].markdown) == (True, "")
+    assert [chat["temperature"] for chat in server.chats] == [2, 0.5]
+
+
+def test_a_typed_message_holds_in_a_conversation_that_an_edit_does_not_reach(folder, server):
+    folder.save(cells := notebook("a", new="s.new_conversation()"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.chat('Typed')")
+    ran = folder.run_all(cells | {"a": ask("Edited"), "shown": f"print({ASKED})"})
+    assert (ran["shown"].printed, len(server.chats)) == ("['Typed']\n", 3)

@@ -1,8 +1,10 @@
 """The promises of replay, held against an oracle: the same notebook, run once in an empty folder.
 
+There, a click is made again only if the oracle's own reading of the rule says that it holds.
 LEMON_TEST_NOTEBOOKS=2000 tries that many random notebooks.
 """
 
+import contextlib
 import itertools
 import os
 import random
@@ -13,21 +15,36 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import texts
 from tests.kernel import Kernel
 from tests.replay.notebooks.folder import DigestServer, Folder
 from tests.replay.notebooks.stand_in_kernel import StandInKernel
 
 COUNT = int(os.environ.get("LEMON_TEST_NOTEBOOKS", "30"))
 SETUP = """
+import os
 import lemon_widgets as lw
-s = lw.Session()
+s = lw.Session(ARGUMENTS)
 for name in "fg":
     s.add_tool(lw.Tool(name=name, function=str))
 cold = lw.Preset(name="Cold", sampling={"temperature": 0})
 wide = lw.Preset(name="Wide", recipe_options={"ctx_size": 8192}, system_prompt="Be wide.")
 def state():
     return repr([s.get_history(), s.model, s.preset, s.get_enabled_tools()])
+def basis(kind):
+    return repr({
+        "conversation": [s.get_history(), s.snapshot(message="").context.summary],
+        "preset": [s.model, s.preset.sampling, s.preset.recipe_options, s.preset.system_prompt],
+        "tools": s.get_enabled_tools(),
+    }[kind])
 """
+# The weights that each server shows, and those that it answers with. The first is the environment's.
+SERVERS = {
+    "URL_FIRST": ("one", "one"),
+    "URL_TWIN": ("one", "one"),
+    "URL_OTHER": ("two", "two"),
+    "URL_SILENT": (None, "three"),
+}
 MESSAGES = [
     *["print(s.chat('{word}').text)"] * 6,
     "print(s.chat('Enable g').text)",
@@ -63,6 +80,14 @@ CLICKS = [
 
 
 @dataclass(eq=False)
+class Click:
+    code: str
+    kind: str
+    made_on: str
+    replies: list
+
+
+@dataclass(eq=False)
 class Cell:
     id: str
     lines: list
@@ -79,7 +104,7 @@ class Author:
     def __init__(self, seed):
         self.chance, self._numbers = random.Random(seed), itertools.count()
         self.cells = [self._cell() for _ in range(self.chance.randint(2, 5))]
-        self.first_clicks = []
+        self.first_clicks, self.server, self.model = [], None, None
         self.front_end = ["lab", "lab", "vs code", "nbconvert"][seed // 3 % 4]
         self._keep_a_message()
 
@@ -111,7 +136,11 @@ class Author:
 
     @property
     def code(self):
-        return {"setup": SETUP} | {cell.id: "\n".join(cell.lines) for cell in self.cells}
+        address = [f"base_url=os.environ[{self.server!r}]"] if self.server else []
+        arguments = ", ".join([*address, *([f"model={self.model!r}"] if self.model else [])])
+        return {"setup": SETUP.replace("ARGUMENTS", arguments)} | {
+            cell.id: "\n".join(cell.lines) for cell in self.cells
+        }
 
     def execute(self, kernel, key):
         """Run a cell, with the id that the front end would send for it."""
@@ -119,6 +148,10 @@ class Author:
         return kernel.run(self.code[key], ids.get(self.front_end)).printed
 
     def edit(self):
+        if self.chance.random() < 0.25:
+            self.server = self.chance.choice([None, *SERVERS])
+        if self.chance.random() < 0.2:
+            self.model = self.chance.choice(["smol-a", "smol-b"])
         before = list(self.cells)
         for cell in self.chance.sample(before, self.chance.randint(1, min(3, len(before)))):
             self.chance.choice(
@@ -159,41 +192,71 @@ class Author:
         if cell.makes_calls:
             cell.lines[self.chance.randrange(len(cell.lines))] = self._line()
 
-    def click(self, kernel, after):
+    def click(self, kernel, after, server):
         """Do something in the panel once the cell `after` has run. What changes nothing is no click."""
         code, before = self._fill(CLICKS), state_of(kernel)
         if "{'f'}" in code:
             sign = "-" if "'f'" in before.rpartition("[")[2] else "|"
             code = code.replace("^", sign)
+        kind = "preset" if "change_preset" in code else "tools" if "tools" in code else "conversation"
+        made_on, count = basis_of(kernel, kind), len(server.replies)
         kernel.click(code)
-        if state_of(kernel) != before or "change_preset" not in code:
-            after.clicks.append(code)
+        if state_of(kernel) != before or kind != "preset":
+            after.clicks.append(Click(code, kind, made_on, server.replies[count:]))
 
 
 def state_of(kernel):
     return kernel.click("print(state())").printed
 
 
-def play(kernel, clicks):
-    for click in clicks:
-        kernel.click(click)
+def basis_of(kernel, kind):
+    return kernel.click(f"print(basis({kind!r}))").printed
 
 
-def run(folder, author, *, clicks=0.0, by_hand=0, oracle=False, url=None, queued=False):
+def play(kernel, clicks, server):
+    """Rule 6. A click that holds gives what it gave, and one that does not is gone for good."""
+    lapsed = set()
+    for click in list(clicks):
+        if click.kind in lapsed or basis_of(kernel, click.kind) != click.made_on:
+            clicks.remove(click)
+            lapsed |= {click.kind} - {"conversation"}
+        else:
+            server.say(*click.replies)
+            kernel.click(click.code)
+
+
+@contextlib.contextmanager
+def place(path, kind):
+    """A folder, and the servers that its notebook can name."""
+    with contextlib.ExitStack() as stack:
+        servers = {name: stack.enter_context(DigestServer(*weights)) for name, weights in SERVERS.items()}
+        folder = Folder(
+            path, servers["URL_FIRST"].url, kind, {name: each.url for name, each in servers.items()}
+        )
+        yield folder, servers
+
+
+def asked_of(servers):
+    return [
+        text for server in servers.values() for body in server.chats for text in texts(body["messages"][-1:])
+    ]
+
+
+def run(folder, servers, author, *, clicks=0.0, by_hand=0, oracle=False, url=None, queued=False):
     """Restart and Run All. Returns what each cell printed, and the state at the end."""
-    code, chance = author.code, author.chance
+    code, chance, server = author.code, author.chance, servers[author.server or "URL_FIRST"]
     with folder.kernel(url) as kernel:
         if queued:
             kernel.queue_cells()
         author.execute(kernel, "setup")
         printed, has_spoken = {}, False
-        play(kernel, author.first_clicks if oracle else [])
+        play(kernel, author.first_clicks if oracle else [], server)
         for cell in author.cells:
             printed[cell.id] = author.execute(kernel, cell.id)
             has_spoken |= "s.chat" in code[cell.id]
-            play(kernel, cell.clicks if oracle else [])
+            play(kernel, cell.clicks if oracle else [], server)
             while has_spoken and cell.makes_calls and chance.random() < clicks:
-                author.click(kernel, cell)
+                author.click(kernel, cell, server)
         printed["state"] = state_of(kernel)
         for cell in chance.choices(author.cells, k=by_hand):
             author.execute(kernel, cell.id)
@@ -206,32 +269,32 @@ def without_kinds(printed):
 
 
 def in_an_empty_folder(author, path, kind):
-    with DigestServer() as server:
-        empty = Folder(Path(tempfile.mkdtemp(dir=path)), server.url, kind)
+    with place(Path(tempfile.mkdtemp(dir=path)), kind) as (empty, servers):
         empty.save(author.code)
-        return without_kinds(run(empty, author, oracle=True))
+        return without_kinds(run(empty, servers, author, oracle=True))
 
 
 def check(seed, tmp_path, kind, nowhere):
     author, rounds = Author(seed), 3 if seed % 10 == 0 else 1
-    with DigestServer() as server:
-        folder = Folder(tmp_path / "kept", server.url, kind)
+    with place(tmp_path / "kept", kind) as (folder, servers):
         folder.save(author.code)
         for number in range(rounds):
             # Running cells again by hand moves clicks, which the author does not follow.
             if seed % 3 == 0:
-                run(folder, author, by_hand=3 * (author.front_end != "nbconvert"))
+                run(folder, servers, author, by_hand=3 * (author.front_end != "nbconvert"))
             else:
-                left = run(folder, author, clicks=0.3)
+                left = run(folder, servers, author, clicks=0.3)
                 assert without_kinds(left) == in_an_empty_folder(author, tmp_path, kind)
             if number or seed % 7:
                 author.edit()
                 folder.save(author.code)
-            first = run(folder, author)
+            typed = sum(text.startswith("Typed") for text in asked_of(servers))
+            first = run(folder, servers, author)
+            assert sum(text.startswith("Typed") for text in asked_of(servers)) == typed
             assert without_kinds(first) == in_an_empty_folder(author, tmp_path, kind), author.cells
-            saved, asked = folder.file.read_bytes(), len(server.chats)
-            assert run(folder, author, url=nowhere if (seed + number) % 2 else None) == first
-            assert (len(server.chats), folder.file.read_bytes()) == (asked, saved)
+            saved, asked = folder.file.read_bytes(), asked_of(servers)
+            assert run(folder, servers, author, url=nowhere if (seed + number) % 2 else None) == first
+            assert (asked_of(servers), folder.file.read_bytes()) == (asked, saved)
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
@@ -242,18 +305,17 @@ def test_random_notebooks(seed, tmp_path, nowhere):
 @pytest.mark.parametrize("seed", [seed for seed in range(COUNT // 2) if seed // 3 % 4 < 2])
 def test_run_all_needs_no_saved_notebook(seed, tmp_path):
     author = Author(seed)
-    with DigestServer() as server:
-        folder = Folder(tmp_path, server.url, StandInKernel)
+    with place(tmp_path, StandInKernel) as (folder, servers):
         if seed % 2:
             folder.save(author.code)
             os.utime(folder.notebook, (1, 1))
-        run(folder, author, by_hand=2)
+        run(folder, servers, author, by_hand=2)
         author.edit()
-        first = run(folder, author, queued=True)
+        first = run(folder, servers, author, queued=True)
         assert without_kinds(first) == in_an_empty_folder(author, tmp_path, StandInKernel), author.cells
-        saved, asked = folder.file.read_bytes(), len(server.chats)
-        assert run(folder, author, queued=True) == first
-        assert (len(server.chats), folder.file.read_bytes()) == (asked, saved)
+        saved, asked = folder.file.read_bytes(), asked_of(servers)
+        assert run(folder, servers, author, queued=True) == first
+        assert (asked_of(servers), folder.file.read_bytes()) == (asked, saved)
 
 
 @pytest.mark.parametrize("seed", [1002, 1006])

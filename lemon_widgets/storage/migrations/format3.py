@@ -1,24 +1,24 @@
-"""The run that a file of format 3 describes, as the steps of format 4.
+"""The run that a file of format 3 describes, as steps.
 
 Format 3 has no steps. Its records are read in order as one long run, which goes back wherever a turn
 branches off. What no call in the code accounts for was done in a panel, and becomes a click.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.presets.starters import default
-from lemon_widgets.replay.keys import IN_FORCE, chat_key, is_choice, key_of
-from lemon_widgets.storage.lines import named
+from lemon_widgets.storage.keys import IN_FORCE, chat_key, is_choice, key_of
+from lemon_widgets.storage.lines import checked, named, validated
 from lemon_widgets.storage.records import (
     Click,
+    CompactionRecord,
+    Damage,
     Defaults,
     Facts,
     HistoryRecord,
-    Origin,
     Record,
-    State,
     Step,
     TurnRecord,
     Withdrawal,
@@ -26,17 +26,54 @@ from lemon_widgets.storage.records import (
 from lemon_widgets.storage.tree import Tree, settings_record
 
 
-def upgraded(tree: Tree) -> list[Record]:
-    """The records to add to a tree that has no steps. The same file always gives the same ones."""
-    upgrade = _Upgrade(tree)
-    for record in tree.records:
-        if isinstance(record, State):
-            upgrade.state(record)
-        elif isinstance(record, HistoryRecord) and record.origin and record.end in tree.nodes:
-            upgrade.history(record)
-        elif isinstance(record, TurnRecord) and record.reply:
-            upgrade.turn(record, record.reply)
-    return upgrade.finish()
+@dataclass(frozen=True, kw_only=True)
+class _Origin:
+    """The code that made a turn or a history."""
+
+    cell: str | None = None
+    n: int = 0
+    line: str | None = None
+    source: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _State:
+    """The parts of the position that changed. An empty `head` is one that did not."""
+
+    head: str | None = ""
+    settings: str | None = None
+    tools: tuple[str, ...] | None = None
+    call: str | None = None
+
+
+class Events:
+    """What format 3 has in place of steps, gathered while a file is read."""
+
+    def __init__(self) -> None:
+        self._events: list[tuple[_State | Record, _Origin | None]] = []
+
+    def take(self, value: dict[str, Any]) -> list[Record]:
+        """The present records of a state, a turn, a history or a compaction."""
+        if value["type"] == "state":
+            self._events.append((validated(_State, value), None))
+            return []
+        record, origin = checked(value), value.get("origin")
+        self._events.append((record, validated(_Origin, origin) if isinstance(origin, dict) else None))
+        return [record]
+
+    def steps(self, tree: Tree) -> list[Record]:
+        """The records to add to a tree that has no steps. The same file always gives the same ones."""
+        upgrade = _Upgrade(tree)
+        for record, origin in self._events:
+            if isinstance(record, _State):
+                upgrade.state(record)
+            elif isinstance(record, HistoryRecord) and origin and record.end in tree.nodes:
+                upgrade.history(record, origin)
+            elif isinstance(record, CompactionRecord) and record.manual:
+                upgrade.compaction(record)
+            elif isinstance(record, TurnRecord) and record.reply:
+                upgrade.turn(record, record.reply, origin)
+        return upgrade.finish()
 
 
 class _Upgrade:
@@ -49,7 +86,11 @@ class _Upgrade:
         self._chose_first = False
         self._cells: set[str | None] = set()
 
-    def state(self, record: State) -> None:
+    def state(self, record: _State) -> None:
+        if (record.head and record.head not in self._tree.nodes) or (
+            record.settings and record.settings not in self._tree.settings
+        ):
+            raise Damage("a state refers to what no line defines")
         changes: dict[str, object] = {"head": record.head} if record.head != "" else {}
         changes |= {"settings": record.settings} if record.settings else {}
         changes |= {"tools": tuple(sorted(set(record.tools)))} if record.tools is not None else {}
@@ -58,20 +99,24 @@ class _Upgrade:
             key, _, cell = record.call.partition("@")
             self._chose_first |= key.startswith("settings:") and not self._began_with
             key = key_of("load", after.head) if key.startswith("head:") else key
-            self._add(after, key, Origin(cell=cell or None))
+            self._add(after, key, _Origin(cell=cell or None))
         elif after.head != self._now.head:
             self._add(after, IN_FORCE)  # a replay wrote these too, so only a turn that follows proves a click
         elif after != self._now:
             self._add(after, click="choose")
 
-    def history(self, record: HistoryRecord) -> None:
-        self._go_back(record.parent, record.origin or Origin())
-        self._add(replace(self._now, head=record.end), key_of("history", record.digest), record.origin)
+    def history(self, record: HistoryRecord, origin: _Origin) -> None:
+        self._go_back(record.parent, origin)
+        self._add(replace(self._now, head=record.end), key_of("history", record.digest), origin)
 
-    def turn(self, record: TurnRecord, reply: Facts) -> None:
+    def compaction(self, record: CompactionRecord) -> None:
+        if record.at == self._now.head:
+            self._add(self._now, key_of("compact"), _Origin())
+
+    def turn(self, record: TurnRecord, reply: Facts, origin: _Origin | None) -> None:
         node, settings = self._tree.nodes[record.id], self._tree.settings[reply.settings]
-        if record.origin:
-            self._go_back(record.parent, record.origin)
+        if origin:
+            self._go_back(record.parent, origin)
         if self._run and self._run[-1].call == IN_FORCE and self._run[-1].head == record.parent:
             self._run.pop()
             self._add(self._now, click="open")
@@ -80,9 +125,9 @@ class _Upgrade:
             self._settle_on(reply.settings)
         left_with = reply.next_settings or (self._now.settings if reply.one_off else reply.settings)
         after = replace(self._now, head=record.id, settings=left_with, tools=reply.tools)
-        if record.origin:
+        if origin:
             key = chat_key(node.messages[0].text, reply.schema, settings.effect if reply.one_off else None)
-            self._add(after, key, record.origin)
+            self._add(after, key, origin)
         else:
             self._add(after, click="say")
 
@@ -107,7 +152,7 @@ class _Upgrade:
             if not replace(running, model=running.model or used.model).answers_as(used):
                 self._add(replace(self._now, settings=key), click="preset")
 
-    def _go_back(self, parent: str | None, origin: Origin) -> None:
+    def _go_back(self, parent: str | None, origin: _Origin) -> None:
         """Drop what a call replaces. The choices among that stay in force, so they stay in the run."""
         again = origin.cell is not None and origin.n == 0 and origin.cell in self._cells
         self._cells.add(origin.cell)
@@ -128,7 +173,7 @@ class _Upgrade:
             self._add(self._now, click="open")
 
     def _add(
-        self, after: Step, key: str | None = None, origin: Origin | None = None, click: Click | None = None
+        self, after: Step, key: str | None = None, origin: _Origin | None = None, click: Click | None = None
     ) -> None:
         self._now = after
         call = key or key_of("click", len(self._records), after.head, after.settings)

@@ -1,4 +1,4 @@
-"""`lemon-presets.json`: a folder's own presets, and the preset that each model last ran with."""
+"""`lemon-presets.json`: a folder's own presets, and the preset that was last applied to each model."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 from lemon_widgets.errors import NotFound, PresetError, suggest
 from lemon_widgets.files import filled, locked, write_whole
 from lemon_widgets.jsontext import encode
-from lemon_widgets.presets.preset import Preset, as_data
+from lemon_widgets.presets.preset import FILE_VERSION, Preset, as_data
+from lemon_widgets.presets.settings import short_name
+from lemon_widgets.presets.sharing import shareable
 from lemon_widgets.presets.starters import starters
+from lemon_widgets.storage.migrations.presets import migrated
 
 T = TypeVar("T")
 
 FILE_NAME = "lemon-presets.json"
-VERSION = 1
 
 
 @dataclass
@@ -86,7 +88,10 @@ class PresetStore:
         self._edit(edit)
 
     def link(self, model: str, preset: Preset) -> None:
-        if self.read().links.get(model) != preset:
+        """Only a preset that the user has saved here is written whole, with any key or path that it holds."""
+        model, contents = short_name(model), self.read()
+        preset = preset if contents.presets.get(preset.id) == preset else shareable(preset)[0]
+        if contents.links.get(model) != preset:
             self._edit(lambda contents: contents.links.update({model: preset}))
 
     def _edit(self, edit: Callable[[Contents], T]) -> T:
@@ -97,7 +102,7 @@ class PresetStore:
                 contents = Contents(dict(current.presets), dict(current.links))
                 result = edit(contents)
                 document = {
-                    "version": VERSION,
+                    "version": FILE_VERSION,
                     "presets": [as_data(preset) for _, preset in sorted(contents.presets.items())],
                     "links": {model: as_data(preset) for model, preset in contents.links.items()},
                 }
@@ -109,13 +114,13 @@ class PresetStore:
 
 def _parse(document: Any) -> Contents:
     match document:
-        case {"version": int(version)} if version > VERSION:
+        case {"version": int(version)} if version > FILE_VERSION:
             raise ValueError(f"it has version {version}, which needs a newer lemon-widgets")
         case {"version": 1, "presets": list(presets), "links": dict(links), **others} if not others:
             if not all(isinstance(entry, dict) for entry in [*presets, *links.values()]):
                 raise ValueError("a preset in it is not a JSON object")
-            by_id = {preset.id: preset for preset in (Preset(**entry) for entry in presets)}
+            by_id = {preset.id: preset for preset in (Preset(**migrated(entry)) for entry in presets)}
             if len(by_id) < len(presets):
                 raise ValueError("two of its presets have the same id")
-            return Contents(by_id, {model: Preset(**entry) for model, entry in links.items()})
+            return Contents(by_id, {model: Preset(**migrated(entry)) for model, entry in links.items()})
     raise ValueError('it must hold just "version": 1, a list "presets" and an object "links"')

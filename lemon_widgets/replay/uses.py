@@ -1,0 +1,68 @@
+"""Which recorded answers, media and vectors the notebook still uses."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from lemon_widgets.replay.site import Site
+from lemon_widgets.storage.answers import Answer
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.records import MediaRecord, Step, UsesRecord, VectorsRecord
+
+Result = Answer | MediaRecord | VectorsRecord
+
+
+class _Execution(NamedTuple):
+    id: str | None
+    results: set[str]
+    groups: set[str]
+
+
+class Uses:
+    """For a cell that has run in this kernel it knows each row. For the others the file tells whole batches."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._now: dict[str, _Execution] = {}
+
+    def note(self, site: Site | None, results: Iterable[Result]) -> bool:
+        """Returns whether the file has a new record of it."""
+        place, execution = (site.cell or site.line or "", site.execution) if site else ("", None)
+        if place not in self._now or self._now[place].id != execution:
+            self._now[place] = _Execution(execution, set(), set())
+        now = self._now[place]
+        for result in results:
+            now.results.add(_id(result))
+            now.groups.add(_group(result))
+        if is_new := not now.groups <= self._journal.tree.uses.get(place, frozenset()):
+            self._journal.add(UsesRecord(place=place, ids=tuple(sorted(now.groups))))
+        return is_new
+
+    def seen_from(self, site: Site | None, steps: list[Step]) -> Callable[[Result], bool]:
+        """Whether a result is used by what has run, or by a cell above `site` that has not run in this kernel."""
+        tree, index = self._journal.tree, site.notebook.index if site and site.notebook else None
+
+        def has_not_run(place: str | None) -> bool:
+            if index is None:  # a script runs whole
+                return not self._now
+            end = index.get(site.cell or "", len(index)) if site else len(index)
+            return place not in self._now and index.get(place or "", end) < end
+
+        results = {key for execution in self._now.values() for key in execution.results}
+        groups = {key for place, ids in tree.uses.items() if has_not_run(place) for key in ids}
+        # A cell that ran before uses were recorded may have used anything that no other is known to have.
+        calls = (step for step in steps if step.call.startswith(("batch:", "compare:")))
+        is_open = not self._now or any(
+            has_not_run(step.cell) and step.cell not in tree.uses for step in calls
+        )
+        claimed = {key for record in tree.records if isinstance(record, UsesRecord) for key in record.ids}
+        return lambda result: (
+            _id(result) in results or _group(result) in groups or (is_open and _group(result) not in claimed)
+        )
+
+
+def _id(result: Result) -> str:
+    return result.record.id if isinstance(result, Answer) else result.id
+
+
+def _group(result: Result) -> str:
+    return result.batch.id if isinstance(result, Answer) else result.id

@@ -1,0 +1,80 @@
+"""Asking one loaded model for many items at once, and keeping only the answers that it really made."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+
+from lemon_widgets.models.loading import Loader, Target
+from lemon_widgets.runner.item import Item
+from lemon_widgets.runner.worker import Outcome, Worker
+
+# Replies that arrive within this time share one look at the server, one lock and one fsync.
+_SECONDS_BETWEEN_WRITES = 0.1
+_LAST_LOOK_SECONDS = 2
+
+
+class Pool:
+    """Another client can make a server load other options, or other weights, between any two requests.
+
+    So an answer counts only once the server has been seen to run the same after it.
+    """
+
+    def __init__(
+        self, loader: Loader, keep: Callable[[list[tuple[Item, Target]]], None], *, tests: bool, goes_on: bool
+    ) -> None:
+        """`tests` has a server that keeps failing tested. With `goes_on`, one that is down only fails its items."""
+        self._loader, self._keep, self._tests, self._goes_on = loader, keep, tests, goes_on
+        self._arrived: list[tuple[Item, Worker, Outcome]] = []
+
+    async def ask(self, work: list[tuple[Item, Worker]], at_once: int) -> bool:
+        """Returns False if the model changed meanwhile. The items that it left are then not done."""
+        waiting = iter(work)
+        tasks = running = {asyncio.create_task(self._work(waiting)) for _ in range(min(at_once, len(work)))}
+        try:
+            while running:
+                ended, running = await asyncio.wait(
+                    running, timeout=_SECONDS_BETWEEN_WRITES, return_when=asyncio.FIRST_EXCEPTION
+                )
+                if not await self._confirm():
+                    return False
+                for task in ended:
+                    task.result()
+        except BaseException:
+            await _ended(tasks)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._confirm(), _LAST_LOOK_SECONDS)
+            raise
+        finally:
+            await _ended(tasks)
+            self._arrived = []
+        return True
+
+    async def _work(self, waiting: Iterator[tuple[Item, Worker]]) -> None:
+        for item, worker in waiting:
+            outcome = None if worker.down else await worker.ask(item)
+            if outcome and self._tests:
+                await worker.note(outcome.error)
+            if outcome and not (outcome.error and worker.down):
+                self._arrived.append((item, worker, outcome))
+            elif self._goes_on:
+                item.error = outcome.error if outcome else worker.down
+                self._keep([(item, worker.target)])
+            if worker.down and not self._goes_on:
+                raise worker.down
+
+    async def _confirm(self) -> bool:
+        if not (arrived := list(self._arrived)):
+            return True
+        if not await self._loader.still_runs(arrived[0][1].target):
+            return False
+        del self._arrived[: len(arrived)]
+        for item, _, outcome in arrived:
+            item.answer, item.parsed, item.error = outcome
+        self._keep([(item, worker.target) for item, worker, _ in arrived])
+        return True
+
+
+async def _ended(tasks: set[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
