@@ -10,8 +10,11 @@ _HOME = re.compile(
     r"""(?<![\w./])(/home/[^/\s"']+|/Users/[^/\s"']+|/root\b|[A-Za-z]:[/\\]+Users[/\\]+[^/\\"']+)"""
 )
 _LOGIN = re.compile(r"""(?<=//)[^/\s]*@""")
+_SECRET_NAME = re.compile(
+    r"(^|[-_])(key|apikey|token|secret|password|auth|authorization|headers?|hft)($|[-_])", re.IGNORECASE
+)
 _PRIVATE_NAME = re.compile(
-    r"(^|[-_])(key|apikey|token|secret|password|auth|authorization|headers?|url|api[-_]base|host|rpc|"
+    r"(^|[-_])(url|api[-_]base|host|rpc|"
     r"endpoint|proxy|fallbacks|config|file|path|dir|repo|remote|tools|plugin|hf|hfr|mu)($|[-_])",
     re.IGNORECASE,
 )
@@ -20,6 +23,20 @@ _PRIVATE_NAME = re.compile(
 def redacted(text: str) -> str:
     """A message without the logins of its addresses, and with ~ for a home folder."""
     return without_home(without_login(text))
+
+
+def masked(name: str, value: Any) -> Any:
+    """An option's value for a display or an export. A path shows, since two presets may differ in nothing else."""
+    if isinstance(value, dict):
+        return {key: "…" if _SECRET_NAME.search(name) else masked(key, inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [masked(name, inner) for inner in value]
+    if not isinstance(value, str):
+        return value
+    if name.endswith("args"):
+        flags = [(flag[0].partition("=")[0], " ".join(flag)) for flag in _flags(value)]
+        value = " ".join(f"{flag} …" if _SECRET_NAME.search(flag) else words for flag, words in flags)
+    return "…" if _SECRET_NAME.search(name) else redacted(value)
 
 
 def without_login(text: str) -> str:
@@ -63,13 +80,17 @@ def _is_command(name: str, value: Any) -> bool:
     return name.endswith("args") and not isinstance(value, dict)
 
 
+def _has_private_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or _PRIVATE_NAME.search(name))
+
+
 def _is_private(name: str, value: Any) -> bool:
     if isinstance(value, dict):
-        return bool(_PRIVATE_NAME.search(name)) or any(_is_private(*item) for item in value.items())
+        return _has_private_name(name) or any(_is_private(*item) for item in value.items())
     if isinstance(value, list):
         return any(_is_private(name, item) for item in value)
     return isinstance(value, str) and bool(
-        _PRIVATE_NAME.search(name.partition("=")[0].strip("\"'")) or _PATH.search(value) or "://" in value
+        _has_private_name(name.partition("=")[0].strip("\"'")) or _PATH.search(value) or "://" in value
     )
 
 

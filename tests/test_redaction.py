@@ -26,8 +26,8 @@ def committed():
 )
 def test_a_sweep_keeps_private_values_out_of_its_names(session, axis):
     grid = lw.Preset(name="Base").sweep(**axis)
-    shown = session.compare("Hi", grid)._repr_html_()
-    session.change_preset(grid[0])
+    compared, diff = session.compare("Hi", grid), session.change_preset(grid[0])
+    shown = f"{compared._repr_html_()} {compared.to_csv()} {diff} {diff._repr_markdown_()} {grid}"
     assert len({preset.id for preset in grid}) == 2
     assert [word for word in ("sesame", "/home/ann") if word in committed() + shown] == []
 
@@ -85,7 +85,7 @@ def test_discovery_gives_the_key_only_to_a_known_server_that_asks(open_session, 
     lemonade.api_key = "sesame"
     assert open_session("asks", base_url=None, api_key="sesame").chat("Hi").text
     with FakeOpenAI() as stranger:
-        stranger.overrides["/api/v1/health"] = Raw({"error": "Log in"}, 401)
+        stranger.overrides["/v1/models"] = Raw({"error": "Log in"}, 401)
         monkeypatch.setenv("LEMONADE_PORT", stranger.url.rpartition(":")[2])
         with pytest.raises(lw.ServerError, match="asks for a key, and does not say what it is"):
             open_session("strange", base_url=None, api_key="sesame").chat("Hi")

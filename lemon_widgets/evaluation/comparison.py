@@ -16,6 +16,7 @@ from lemon_widgets.evaluation.row import Row
 from lemon_widgets.evaluation.side_by_side import PAGE, SideBySide
 from lemon_widgets.evaluation.verdict import Standing, columns, sentence, standings
 from lemon_widgets.nbval_plugin import lasting_from
+from lemon_widgets.redaction import masked
 from lemon_widgets.widget_loader import widget
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ class Comparison:
         return buffer.getvalue()
 
     def _table(self) -> list[dict[str, Any]]:
-        settings = [row.settings for row in self.rows]
+        settings = [masked("", row.settings) for row in self.rows]
         has_expected = any(row.expected is not None for row in self.rows)
         keys = dict.fromkeys(key for values in settings for key in values)
         return [

@@ -11,6 +11,7 @@ from lemon_widgets.attachments.files import file_attachments
 from lemon_widgets.errors import LemonError
 from lemon_widgets.files import write_whole
 from lemon_widgets.messages import Attachment
+from lemon_widgets.nbval_plugin import lasting_from
 from lemon_widgets.provenance import Provenance
 
 # The first bytes of the files that servers make, each with its suffix and its media type.
@@ -38,7 +39,7 @@ class _File:
     model: str
     preset_name: str
     seconds: float
-    replayed: bool
+    replayed: bool = field(repr=False)
     provenance: Provenance = field(repr=False, compare=False)
     _noun: ClassVar[str]
 
@@ -80,6 +81,9 @@ class Speech(_File):
     """Audio from `Session.speak`. It displays as a player, and can be attached or transcribed."""
 
     _noun = "speech"
+
+    def _repr_mimebundle_(self, **_options: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        return {"text/html": self._repr_html_()}, lasting_from()
 
     def _repr_html_(self) -> str:
         player = f'<audio controls aria-label="{escape(self.prompt[:200])}" src="{self._url}"></audio>'

@@ -8,7 +8,9 @@ from typing import Any, Literal
 
 from lemon_widgets.errors import PresetError
 from lemon_widgets.markdown import plain
+from lemon_widgets.nbval_plugin import lasting_from
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.redaction import masked
 
 Kind = Literal["none", "live", "reload"]
 Effect = Literal["live", "reload", "unsupported"]
@@ -52,6 +54,10 @@ class Diff:
         ]
         return "\n".join([self.message, *rows, *self.notes])
 
+    def _repr_mimebundle_(self, **_options: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        """All of it depends on what the server happens to run."""
+        return {"text/plain": repr(self)}, lasting_from(len(repr(self)))
+
     def _repr_markdown_(self) -> str:
         rows = ["| field | running | next | effect |", "|:--|:--|:--|:--|"] if self.changes else []
         for change in self.changes:
@@ -74,6 +80,7 @@ def show(field: str, value: Any) -> str:
         return "none" if field in ("system_prompt", "system_prompts", "mcp_server_ids") else "default"
     if field == "mcp_server_ids":
         return ", ".join(value)
+    value = masked(field, value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from lemon_widgets.errors import PresetError, suggest
 from lemon_widgets.jsontext import mended
 from lemon_widgets.presets.options import Frozen, RecipeOptions, Sampling
-from lemon_widgets.redaction import label_of
+from lemon_widgets.redaction import label_of, masked
 
 Capability = Literal[
     "all", "chat", "code", "vision", "omni", "image", "transcription", "tts", "embedding", "reranking"
@@ -154,7 +154,9 @@ class Preset(Frozen):
         return data
 
     def __repr__(self) -> str:
-        return f"Preset({', '.join(f'{key}={value!r}' for key, value in self._arguments().items())})"
+        return (
+            f"Preset({', '.join(f'{key}={value!r}' for key, value in masked('', self._arguments()).items())})"
+        )
 
     __str__ = __repr__
 

@@ -20,6 +20,7 @@ class Servers:
 
     async def list_models(self) -> list[str]:
         await with_retries(self._runtime.server.refresh, self._status)
+        self._status.changed()
         return [model.name for model in self._runtime.server.models if model.downloaded]
 
     async def unload_model(self, model: str | None) -> None:
