@@ -80,5 +80,5 @@ def test_a_notebook_that_has_just_been_recorded_passes_nbval(folder, server, now
     assert tool("nbconvert", "--execute", "--inplace", "--to", "notebook", url=server.url).returncode == 0
     checked = tool("pytest", "--nbval", "-p", "no:cacheprovider")
     assert checked.returncode == 0, checked.stdout
-    folder.file.write_text(folder.file.read_text().replace(server.replies[-3], "Another reply"))
+    folder.file.write_text(folder.file.read_text().replace(server.replies[-2], "Another reply"))
     assert "1 failed" in tool("pytest", "--nbval", "-p", "no:cacheprovider").stdout

@@ -34,7 +34,7 @@ def state():
 def basis(kind):
     return repr({
         "conversation": [s.get_history(), s.snapshot(message="").context.summary],
-        "preset": [s.model, s.preset.sampling, s.preset.recipe_options, s.preset.system_prompt],
+        "preset": [s.model or "smol-a", s.preset.sampling, s.preset.recipe_options, s.preset.system_prompt],
         "tools": s.get_enabled_tools(),
     }[kind])
 """
