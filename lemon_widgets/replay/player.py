@@ -31,7 +31,7 @@ Play = Callable[[list[Click]], Awaitable[None]]
 class Player:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._executed, self._uses = Executed(), Uses(journal)
+        self._executed, self.uses = Executed(), Uses(journal)
         self._ended: set[str | None] = set()
         self._is_begun_again = False
         self._begin()
@@ -219,7 +219,7 @@ class Player:
     def note_used(
         self, selection: Selection, site: Site | None, results: Iterable[Result], *, is_new: bool
     ) -> None:
-        if self._uses.note(site, results):
+        if self.uses.note(site, results):
             self._has_news |= bool(site and site.cell)
             self.save(selection, is_new=is_new)
 
@@ -233,7 +233,7 @@ class Player:
         return [step for index, step in enumerate(steps) if is_call(step) and (step.cell or index >= began)]
 
     def used_from(self, site: Site | None) -> Callable[[Result], bool]:
-        return self._uses.seen_from(site, self.run.steps)
+        return self.uses.seen_from(site, self.run.steps)
 
     @property
     def heads_so_far(self) -> list[str | None]:

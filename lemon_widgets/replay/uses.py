@@ -26,16 +26,19 @@ class Uses:
 
     def note(self, site: Site | None, results: Iterable[Result]) -> bool:
         """Returns whether the file has a new record of it."""
-        place, execution = (site.cell or site.line or "", site.execution) if site else ("", None)
+        place, execution = _place(site), site.execution if site else None
         if place not in self._now or self._now[place].id != execution:
             self._now[place] = _Execution(execution, set(), set())
         now = self._now[place]
         for result in results:
             now.results.add(_id(result))
             now.groups.add(_group(result))
-        if is_new := not now.groups <= self._journal.tree.uses.get(place, frozenset()):
+        if is_new := not now.groups <= self.recorded(site):
             self._journal.add(UsesRecord(place=place, ids=tuple(sorted(now.groups))))
         return is_new
+
+    def recorded(self, site: Site | None) -> frozenset[str]:
+        return self._journal.tree.uses.get(_place(site), frozenset())
 
     def seen_from(self, site: Site | None, steps: list[Step]) -> Callable[[Result], bool]:
         """Whether a result is used by what has run, or by a cell above `site` that has not run in this kernel."""
@@ -58,6 +61,10 @@ class Uses:
         return lambda result: (
             _id(result) in results or _group(result) in groups or (is_open and _group(result) not in claimed)
         )
+
+
+def _place(site: Site | None) -> str:
+    return (site.cell or site.line or "") if site else ""
 
 
 def _id(result: Result) -> str:

@@ -31,6 +31,8 @@ class Scope(NamedTuple):
     is_timed: bool = False
     # The window as far as it is known without asking.
     window: int | None = None
+    # The batches that this cell used when it last ran. They come first, so that its result stays as it was.
+    used: frozenset[str] = frozenset()
 
 
 class Origin(NamedTuple):
@@ -60,12 +62,12 @@ class Cache:
     reads: bool = True
 
     def __post_init__(self) -> None:
-        self._must_renew = self.fresh and not self._is_resuming()
+        self._must_renew = not self.reads or (self.fresh and not self._is_resuming())
 
     def replay(self) -> None:
         """Fill in each model's items, if one origin has answered them all at this address."""
         for items in self._by_model():
-            for origin in self._origins(items[:1]):
+            for origin in dict.fromkeys(map(self._origin, self._answers(items[0]))):
                 found = self._all(items, functools.partial(self._is_exact, origin=origin))
                 if len(found) == len(items):
                     self._fill(zip(items, found, strict=True))
@@ -196,7 +198,7 @@ class Cache:
                 yield answer
 
     def _answers(self, item: Item) -> list[Answer]:
-        """What the wanted model has said to the item's request, the latest first."""
+        """What the wanted model has said to the item's request: what this cell has used, and then the latest first."""
         own: Iterable[Answer] = self._under(item.key, item)
         if self.scope.is_timed:  # `map` does not time its rows
             own = (
@@ -204,7 +206,10 @@ class Cache:
                 for a in own
                 if not is_migrated(a) and (a.has_failed or a.record.first_token_seconds is not None)
             )
-        return [*own, *self._under(item.migrated_key, item)]
+        answers = [*own, *self._under(item.migrated_key, item)]
+        # A later call may have asked the same again, so of what the cell has used the oldest leads.
+        used = [answer for answer in reversed(answers) if answer.batch.id in self.scope.used]
+        return [*used, *(answer for answer in answers if answer.batch.id not in self.scope.used)]
 
     def _origin(self, answer: Answer) -> Origin:
         return Origin(self.journal.tree.model_of(answer), answer.batch.provenance or ModelIdentity())

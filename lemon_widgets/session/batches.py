@@ -47,7 +47,7 @@ class Batches:
             key = keys.of(asked, self._samples[sample]) if self._samples[sample] else first
             item = Item(asked, preset, options.structure, key=key, stand_in_key=first, may_be_blank=True)
             await self._answer(
-                call, [item], Plan(retries=options.retries), self._scope(), fresh=options.fresh
+                call, [item], Plan(retries=options.retries), self._scope(site), fresh=options.fresh
             )
             self._samples[sample] += preset.sampling.is_random and item.is_good
             return item
@@ -65,7 +65,7 @@ class Batches:
         saved_only: bool = False,
     ) -> None:
         async with self._standing(site, must_save=not saved_only) as call:
-            preset, scope = self._preset(site, options), self._scope()._replace(template=template)
+            preset, scope = self._preset(site, options), self._scope(site)._replace(template=template)
             keys = Keys(preset, options.structure)
             items.extend(Item(asked, preset, options.structure, model, keys.of(asked)) for asked in prompts)
             if saved_only:
@@ -84,7 +84,7 @@ class Batches:
             run = self._player.run
             items.extend(experiment.items(History(run.tree, run.branch, run.edits), services.context))
             after = call.head.id if experiment.history else None
-            scope = self._scope()._replace(
+            scope = self._scope(site)._replace(
                 after=after, template=experiment.template, is_timed=True, window=None
             )
             await self._answer(call, items, plan, scope, fresh=fresh)
@@ -159,9 +159,14 @@ class Batches:
             )
         return options.over(running)
 
-    def _scope(self) -> Scope:
+    def _scope(self, site: Site | None) -> Scope:
         runtime = self._services.runtime
-        return Scope(runtime.model, runtime.server.mark, window=runtime.loader.stated_window)
+        return Scope(
+            runtime.model,
+            runtime.server.mark,
+            window=runtime.loader.stated_window,
+            used=self._player.uses.recorded(site),
+        )
 
     async def _answer(self, call: Call, items: list[Item], plan: Plan, scope: Scope, *, fresh: bool) -> None:
         services, mode, turns = self._services, self._selection.mode, asyncio.Lock()

@@ -1,6 +1,6 @@
 """A real model calls tools. It downloads 3.4 GB and takes minutes, so it runs only on request:
 
-LEMON_TEST_TOOL_CACHE=/some/folder pytest tests/test_real_tools.py
+LEMON_TEST_TOOL_CACHE=/some/folder pytest tests/tools/test_real_tools.py
 """
 
 import enum

@@ -50,3 +50,13 @@ def test_the_model_that_a_comparison_found_is_known_to_the_next_run(folder, nowh
     again = folder.run_all(cells, url=nowhere)
     assert (first["shown"].printed, again["shown"].printed) == ("smol-a\n", "smol-a\n")
     assert folder.file.read_bytes() == saved
+
+
+@pytest.mark.parametrize("apart", [True, False], ids=["two cells", "one cell"])
+def test_a_table_stays_as_it_was_when_a_comparison_asks_its_rows_again(folder, server, apart):
+    server.responder = lambda body: f"reply {len(server.chats)}"
+    table, compared = "print(s.map(['a'], '{text}', preset=hot))", "print(s.compare('a', hot).rows[0].text)"
+    cells = notebook(a=table, b=compared) if apart else notebook(a=f"{table}\n{compared}")
+    first, saved = folder.run_all(cells), folder.file.read_bytes()
+    assert [ran.printed for ran in folder.run_all(cells).values()] == [ran.printed for ran in first.values()]
+    assert (folder.file.read_bytes(), len(server.chats)) == (saved, 2)

@@ -66,6 +66,7 @@ CALLS = [
     "s.chat('{word}'); print(s.edit(-1, 'Edited').text)",
     "s.chat('{word}'); s.edit(-1, 'Edited {number}'); s.switch_branch(-1, -1)",
     "s.compact()",
+    "print(s.map(['{word}', 'a'], '{{text}}'), s.ask('{word}').text)",
 ]
 READ = "print(s.preset.name, s.preset.sampling.top_k, s.get_enabled_tools())"
 CLICKS = [
