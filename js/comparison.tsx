@@ -1,4 +1,4 @@
-// The "Use this preset" buttons of a comparison, whose table is plain HTML in the output above.
+// The buttons of a comparison or a tuning, whose result is plain HTML in the output above.
 import { render } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { StatusLine } from "./header/StatusLine";
@@ -58,12 +58,36 @@ function Choices({ link }: { link: Link }) {
   );
 }
 
+function Tuned({ link, running, reloads }: { link: Link; running: boolean; reloads: boolean }) {
+  return (
+    <div class="lw-choices">
+      <div class="lw-line">
+        <Button
+          look="primary"
+          icon={running ? "check" : undefined}
+          disabled={running}
+          onPress={() => link.act("apply_tuned")}
+        >
+          {running ? "Applied" : reloads ? "Reload" : "Apply"}
+        </Button>
+        <Button onPress={() => link.act("save_tuned")}>Save</Button>
+      </div>
+      <StatusLine link={link} />
+    </div>
+  );
+}
+
+function Buttons({ link }: { link: Link }) {
+  const tuned = link.get("tuned");
+  return tuned ? <Tuned link={link} {...tuned} /> : <Choices link={link} />;
+}
+
 export default () => {
   let link: Link;
   return {
     initialize({ model }: { model: Comm }) {
       link = new Link(model);
     },
-    render: ({ el }: { el: HTMLElement }) => mount(el, link, <Choices link={link} />),
+    render: ({ el }: { el: HTMLElement }) => mount(el, link, <Buttons link={link} />),
   };
 };

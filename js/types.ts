@@ -12,6 +12,7 @@ export interface State {
   trial?: Trial;
   lapsed?: { key: string; words: string }[];
   columns?: { name: string; running: boolean }[];
+  tuned?: { running: boolean; reloads: boolean };
 }
 
 export interface Status {

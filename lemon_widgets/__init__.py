@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from lemon_widgets.evaluation.comparison import Comparison
     from lemon_widgets.evaluation.row import Row
     from lemon_widgets.presets.importers import read_presets
+    from lemon_widgets.tuning.result import Tuning
     from lemon_widgets.widgets.workbench import (
         ChatPanel,
         ContextPanel,
@@ -73,6 +74,7 @@ __all__ = [
     "SessionPanel",
     "Tool",
     "ToolsPanel",
+    "Tuning",
     "Usage",
     "Workbench",
     "classify_preset_change",
@@ -88,6 +90,7 @@ _ON_FIRST_USE = {
     "Row": "evaluation.row",
     "SessionPanel": "widgets.workbench",
     "ToolsPanel": "widgets.workbench",
+    "Tuning": "tuning.result",
     "Workbench": "widgets.workbench",
     "read_presets": "presets.importers",
 }

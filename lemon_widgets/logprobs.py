@@ -3,7 +3,10 @@
 import math
 from collections.abc import Iterable
 from html import escape
+from itertools import accumulate
 from typing import Any, NamedTuple
+
+from lemon_widgets.jsontext import mended
 
 # The sampling options that ask for them. Every kind of server takes these two names.
 OPTIONS: dict[str, Any] = {"logprobs": True, "top_logprobs": 5}
@@ -30,16 +33,51 @@ def tokens_in(entries: Iterable[dict[str, Any]]) -> tuple[Token, ...]:
     )
 
 
+class _Fragment(str):
+    """A token that is a part of a character, and so has bytes that its text cannot hold."""
+
+    data: bytes
+
+
+def bytes_of(token: str) -> bytes:
+    return token.data if isinstance(token, _Fragment) else token.encode(errors="replace")
+
+
 def _pair(entry: dict[str, Any]) -> tuple[str, float]:
     logprob = _IMPOSSIBLE if entry.get("logprob") is None else float(entry["logprob"])
-    return "" + (entry.get("token") or ""), round(logprob, 5) if math.isfinite(logprob) else _IMPOSSIBLE
+    text = mended("" + (entry.get("token") or ""))
+    if (data := bytes(list(entry.get("bytes") or ()))) and data != text.encode():
+        text = _Fragment(text)
+        text.data = data
+    return text, round(logprob, 5) if math.isfinite(logprob) else _IMPOSSIBLE
 
 
-def shaded(tokens: Iterable[Token]) -> str:
-    """The tokens as HTML on one line, which is also safe inside Markdown. The less likely, the more colour."""
+def of_answer(tokens: list[Token], answer: str, *, follows_reasoning: bool) -> list[Token]:
+    """The tokens of a reply's answer, without those that a server has only made up a probability for."""
+    if follows_reasoning:
+        spelt = [bytes_of(token.token) for token in tokens]
+        if (start := b"".join(spelt).rfind(bytes_of(answer.strip()))) >= 0:
+            tokens = [t for t, end in zip(tokens, accumulate(map(len, spelt)), strict=True) if end > start]
+        elif not (tokens and answer.startswith(tokens[0].token)):
+            return []
+    # Under speculative decoding, llama-server gives a drafted token 0 and no alternatives.
+    has_alternatives = any(token.top_logprobs for token in tokens)
+    return [token for token in tokens if token.top_logprobs or token.logprob or not has_alternatives]
+
+
+def shaded(text: str, tokens: Iterable[Token]) -> str:
+    """A text as HTML on one line, which is also safe inside Markdown. The less likely a token, the more colour.
+
+    What the server gave no token for has none.
+    """
+    parts, end = [], 0
+    for token in tokens:
+        if token.token and (start := text.find(token.token, end)) >= 0:
+            parts += [_inert(text[end:start]), _span(token)]
+            end = start + len(token.token)
     return (
         '<div class="lw-logprobs tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap;line-height:1.7">'
-        f"{''.join(map(_span, tokens))}</div>"
+        f"{''.join(parts)}{_inert(text[end:])}</div>"
     )
 
 

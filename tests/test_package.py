@@ -24,7 +24,7 @@ PAGES = [
 def test_the_public_names_are_pinned():
     names = (
         "SCHEMA_VERSION Change ChatPanel Compaction Comparison ContextPanel Conversation Diff InvalidReply LemonError LemonWarning ModelPanel NotFound "
-        "Preset PresetError PresetPanel PromptTooLarge ReplayMiss Reply Row ServerError Session SessionFileError SessionPanel Tool ToolsPanel Usage Workbench "
+        "Preset PresetError PresetPanel PromptTooLarge ReplayMiss Reply Row ServerError Session SessionFileError SessionPanel Tool ToolsPanel Tuning Usage Workbench "
         "classify_preset_change read_presets"
     )
     assert lw.__all__ == names.split()

@@ -1,7 +1,7 @@
 import { number } from "../text/format";
 import type { Meter } from "../types";
 
-const ORDER = ["system prompt", "tools", "summary", "recalled", "recent turns", "reserve"];
+const ORDER = ["system prompt", "examples", "tools", "summary", "recalled", "recent turns", "reserve"];
 
 function segments({ parts, reserve }: Meter) {
   const all: Record<string, number> = { ...parts, reserve };

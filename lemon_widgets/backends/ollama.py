@@ -13,7 +13,6 @@ from lemon_widgets.backends.failures import is_failure, server_error
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import call_piece
 from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
-from lemon_widgets.backends.schemas import inlined
 from lemon_widgets.backends.streams import amount, json_lines
 from lemon_widgets.errors import ServerError
 from lemon_widgets.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed, Weighed
@@ -23,6 +22,7 @@ from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import short_name
 from lemon_widgets.provenance import weights_in
+from lemon_widgets.schemas.wire import inlined
 from lemon_widgets.status import Progress, Report
 
 _LOAD_OPTIONS = {

@@ -1,27 +1,30 @@
 """Fitting a conversation into the window: attachments, then compaction, then recall."""
 
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from lemon_widgets.backends.protocol import Backend
 from lemon_widgets.context.compaction.shrinking import Shrinker, made_for
 from lemon_widgets.context.compaction.summariser import Summariser, Writer
+from lemon_widgets.context.examples import Example, examples_of
 from lemon_widgets.context.history import Block, History, SentHistory, cost
-from lemon_widgets.context.prompt import Frame, Parts, Tools, schema_text, system_prompt
+from lemon_widgets.context.prompt import Frame, Parts, Tools, refuse_examples, schema_text, system_prompt
 from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW, Budget, Compaction, listing_budget
 from lemon_widgets.context.tokens.counter import Counter, clip, pieces
 from lemon_widgets.errors import PromptTooLarge
 from lemon_widgets.generation.generate import Generate, Room
-from lemon_widgets.generation.schema import Structure
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.loading import Target
 from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.schemas.structure import Structure
 from lemon_widgets.status import Status
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.nodes import Node
 
 if TYPE_CHECKING:
     from lemon_widgets.context.attached import Attached
+    from lemon_widgets.context.nearest import Nearest
     from lemon_widgets.context.recall.meaning import Embed
     from lemon_widgets.context.recall.past import Past
 
@@ -72,11 +75,14 @@ class Context:
         turn: str | None = None,
         tools: Tools | None = None,
         structure: Structure | None = None,
+        examples: Sequence[Example] | None = None,
     ) -> Frame:
-        """One model call's inputs. `current` is the turn so far, and `turn` its id."""
+        """One model call's inputs. `current` is the turn so far, and `turn` its id. `examples` replace the preset's."""
         room, system = room or Room.of(target), system_prompt(target.preset, structure)
         frame = Frame(history, target, self.counter(target.model), system, current, turn, room.window)
         frame.squeeze = room.squeeze
+        frame.examples = examples_of(target.preset, structure) if examples is None else examples
+        frame.shown = None if target.preset.nearest and frame.examples else frame.examples
         if tools and room.tools:
             scope = room.window, history.branch.head.start
             frame.tools, frame.matches = (
@@ -131,6 +137,8 @@ class Context:
         blocks = await self._counted(frame, view)
         await frame.counter.learn([frame.hint, *pieces(frame.current)[0]])
         self._refuse_oversize(frame, parts)
+        if frame.shown is None:
+            await self._find_nearest(frame)
         held = cost(blocks, frame.counter)
         if frame.limit and parts.without_turn(view.summary, []) + held + parts.turn() > self._trigger(frame):
             view = await self._make_room(frame, view)
@@ -150,7 +158,15 @@ class Context:
         history, counter, order = frame.history, frame.counter, frame.eviction_order()
         place = history.tree, history.branch.head, history.edits
         sizes = frame.window, frame.max_tokens, counter, counter.scale, counter.overhead
-        return place, sizes, frame.system, frame.schemas, order[0] + order[1]
+        return (
+            place,
+            sizes,
+            frame.system,
+            frame.examples,
+            frame.target.preset.nearest,
+            frame.schemas,
+            order[0] + order[1],
+        )
 
     async def settle(self, frame: Frame, writer: Writer | None = None) -> Settled:
         """Compact a history that has passed the trigger by itself. The frame's message plays no part.
@@ -175,6 +191,9 @@ class Context:
         view = self.view(frame.history, frame.window, frame.turn)
         if not frame.turn and self._settled and self._settled.basis == self.basis(frame):
             view, frame.evicted = self._settled.view, self._settled.evicted
+        if frame.shown is None:
+            found = _nearest(frame).find_by_words(frame.question, frame.target.preset.nearest or 0)
+            frame.shown = [frame.examples[index] for index in found]
         blocks, held = [], 0
         for block in view.newest_first():
             blocks.append(block)
@@ -205,7 +224,15 @@ class Context:
 
     async def _understand(self, frame: Frame, view: SentHistory) -> None:
         await self.past.understand(view, frame.question)
-        # A server may unload it for the embedding model, and would then load it without the preset's options.
+        await self._keep_loaded(frame)
+
+    async def _find_nearest(self, frame: Frame) -> None:
+        [found] = await _nearest(frame).find([frame.question], frame.target.preset.nearest or 0, self._embed)
+        frame.shown = [frame.examples[index] for index in found]
+        await self._keep_loaded(frame)
+
+    async def _keep_loaded(self, frame: Frame) -> None:
+        """A server may unload the model for the embedding model, and would then load it without the preset's options."""
         if frame.target.loaded and not self._runtime.server.in_memory(frame.target.model):
             await self._runtime.target_for(frame.target.model, frame.target.preset, "loaded")
 
@@ -223,7 +250,7 @@ class Context:
         notices: tuple[str, ...] = ()
         if budget.crowded and not frame.squeeze:
             self._status.notice(
-                f"The system prompt and the tool list are a fixed overhead of about {round(budget.fixed, -1):,} of "
+                f"The system prompt{', the examples' if frame.examples else ''} and the tool list are a fixed overhead of about {round(budget.fixed, -1):,} of "
                 f"the window's {budget.window:,} tokens, which leaves little for the conversation.",
                 once=True,
             )
@@ -269,6 +296,7 @@ class Context:
     async def _learn(self, frame: Frame, view: SentHistory, blocks: list[Block]) -> None:
         texts = [
             frame.system,
+            *(text for example in frame.examples for text in example),
             *map(schema_text, frame.schemas),
             *(summary.text for summary in view.summaries),
         ]
@@ -292,7 +320,9 @@ class Context:
 
     def _learn_from_refusal(self, frame: Frame, refused: Prompt, counted: int | None) -> None:
         frame.counter.overflowed(refused.tokens, counted)
-        bare = len(refused.messages) <= 2 and not (refused.parts["summary"] or refused.tools)
+        bare = len(refused.messages) <= 2 + 2 * len(frame.shown or ()) and not (
+            refused.parts["summary"] or refused.tools
+        )
         bare = bare and not any(part.is_text for part in frame.current[0].attachments)  # those can shrink
         if bare and frame.window and refused.tokens > frame.window / 3:
             raise _too_large(frame, Parts(frame))
@@ -330,7 +360,15 @@ class Context:
         return self.past.find(view, blocks, frame.question, room, count) + lines
 
 
+def _nearest(frame: Frame) -> "Nearest":
+    from lemon_widgets.context.nearest import Nearest
+
+    return Nearest([example.question for example in frame.examples])
+
+
 def _too_large(frame: Frame, parts: Parts) -> PromptTooLarge:
+    if frame.examples and parts.fixed > parts.question:
+        return refuse_examples(frame.target.preset, parts.fixed, frame.window or 0, frame.question)
     return PromptTooLarge(
         f"This cannot fit the window of {frame.window:,} tokens and leave room for a reply: "
         f"the message takes about {parts.question:,} tokens, and the system prompt {parts.fixed:,}.",

@@ -1,20 +1,21 @@
 """Putting one request's messages together from its parts."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from lemon_widgets.context.examples import Example, as_messages
 from lemon_widgets.context.history import Block, History, cost
 from lemon_widgets.context.render import MESSAGE_HEADING, Round, clipped, prefaced, rounds, sendable
 from lemon_widgets.context.tokens.counter import PER_MESSAGE, Counter, clip
 from lemon_widgets.context.tokens.estimate import estimate_tokens
 from lemon_widgets.errors import PromptTooLarge
 from lemon_widgets.generation.generate import Room
-from lemon_widgets.generation.schema import Structure
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.schemas.structure import Structure
 
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation:"
 _RECALL_HEADING = "Excerpts from earlier in this conversation, which may help:"
@@ -50,6 +51,9 @@ class Frame:
     turn: str | None
     window: int | None
     tools: Tools | None = None
+    # The preset's examples. Where only the nearest are sent, `shown` is None until they are found.
+    examples: Sequence[Example] = ()
+    shown: Sequence[Example] | None = ()
     # The tools that are left out to make room.
     evicted: tuple[str, ...] = ()
     # A line for each tool that suits the message, where the listing has no room for them all.
@@ -115,6 +119,8 @@ class Frame:
             None,
             self.window,
             self.tools,
+            self.examples,
+            None if self.target.preset.nearest else self.shown,
         )
 
 
@@ -122,26 +128,48 @@ def system_prompt(preset: Preset, structure: Structure | None) -> str:
     return structure.instruct(preset.system_prompt) if structure else preset.system_prompt
 
 
-def _messages(system: str, summary: str, blocks: list[Block], current: list[Message]) -> list[Message]:
+def _messages(
+    system: str, examples: Iterable[Example], summary: str, blocks: list[Block], current: list[Message]
+) -> list[Message]:
     """The order of every prompt. What most requests share comes first, where the server's cache holds it."""
-    # Some templates allow one system message only, so the summary joins it.
-    opening = "\n\n".join(filter(None, [system, summary and f"{_SUMMARY_HEADING}\n{summary}"]))
-    past = (message for block in blocks for message in block.messages)
-    return [*([Message.of("system", opening)] if opening else []), *past, *current]
+    shown, told = as_messages(examples), summary and f"{_SUMMARY_HEADING}\n{summary}"
+    turns = [*(message for block in blocks for message in block.messages), *current]
+    # Some templates allow one system message only, so the summary joins it, or else follows the examples.
+    if shown and told:
+        turns[0], told = prefaced(turns[0], [told]), ""
+    opening = "\n\n".join(filter(None, [system, told]))
+    return [*([Message.of("system", opening)] if opening else []), *shown, *turns]
 
 
-def lone_prompt(system: str, text: str, room: Room) -> Prompt:
+def lone_prompt(system: str, examples: Sequence[Example], text: str, room: Room) -> Prompt:
     """A prompt with no history and no attachment. Nothing in it can give way, so the server alone counts it."""
-    messages = _messages(system, "", [], [Message.of("user", text)])
-    tokens = room.refused_tokens or estimate_tokens(system + text) + PER_MESSAGE * (len(messages) + 1)
+    messages = _messages(system, examples, "", [], [Message.of("user", text)])
+    tokens = room.refused_tokens or sum(estimate_tokens(m.text) for m in messages) + PER_MESSAGE * (
+        len(messages) + 1
+    )
     if room.refused:
         window = f"the window of {room.window:,} tokens" if room.window else "the model's window"
+        what = "This prompt, with its examples," if examples else "This prompt"
         raise PromptTooLarge(
-            f"This prompt takes about {tokens:,} tokens, and does not fit {window}. Shorten it, or raise ctx_size.",
+            f"{what} takes about {tokens:,} tokens, and does not fit {window}. Shorten it, or raise ctx_size.",
             text=text,
             needed=tokens,
         )
     return Prompt(messages, (), {"recent turns": tokens})
+
+
+def examples_cost(examples: Iterable[Example], counter: Counter) -> int:
+    texts = [text for example in examples for text in example]
+    return counter.total(texts, PER_MESSAGE * len(texts))
+
+
+def refuse_examples(preset: Preset, tokens: int, window: int, text: str = "") -> PromptTooLarge:
+    return PromptTooLarge(
+        f"The system prompt and the examples of the preset {preset.name} take about {tokens:,} tokens, which leaves "
+        f"no room in the window of {window:,}. Use fewer examples, send only the nearest, or raise ctx_size.",
+        text=text,
+        needed=tokens,
+    )
 
 
 def schema_text(schema: dict[str, Any]) -> str:
@@ -160,6 +188,12 @@ class Parts:
 
     @property
     def system(self) -> int:
+        """With the examples. The nearest change with each message, so room is kept for the longest."""
+        costs = sorted(examples_cost([example], self._counter) for example in self._frame.examples)
+        return self._instructions + sum(costs[-(self._frame.target.preset.nearest or 0) :])
+
+    @property
+    def _instructions(self) -> int:
         return self._counter.total([self._frame.system], PER_MESSAGE) + self._counter.overhead
 
     def tools(self, schemas: list[dict[str, Any]]) -> int:
@@ -210,10 +244,11 @@ class Parts:
         excerpts = "\n".join([_RECALL_HEADING, *recalled]) if recalled else ""
         current[0] = prefaced(current[0], list(filter(None, [excerpts, frame.hint, frame.remark])))
         parts = {
-            "system prompt": self.system,
+            "system prompt": self._instructions,
+            **({"examples": examples_cost(frame.shown, self._counter)} if frame.shown else {}),
             "tools": self.tools(schemas := frame.schemas),
             "summary": self.summary(summary),
             "recalled": self.recalled(recalled),
             "recent turns": held + self.turn(turn),
         }
-        return Prompt(_messages(frame.system, summary, blocks, current), schemas, parts)
+        return Prompt(_messages(frame.system, frame.shown or (), summary, blocks, current), schemas, parts)

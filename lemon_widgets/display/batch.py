@@ -1,12 +1,14 @@
 """What a batch shows in its cell while it runs: one progress bar, and the results so far."""
 
+import contextlib
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from html import escape
 from typing import Any, TypeVar
 
 from lemon_widgets import loop
 from lemon_widgets.display.cell import CellOutput
+from lemon_widgets.errors import LemonError
 from lemon_widgets.nbval_plugin import lasting_from
 from lemon_widgets.status import Progress, Status
 
@@ -30,6 +32,17 @@ class BatchOutput(CellOutput):
     def start(self, work: Coroutine[Any, Any, T]) -> loop.Job[T]:
         """Begin work that the caller waits for by itself, with `tick` meanwhile and `finish` afterwards."""
         return self._start(work)
+
+    @contextlib.contextmanager
+    def shared(self) -> Iterator[None]:
+        """One output for several pieces of work, each begun with `start`."""
+        try:
+            yield
+        except (LemonError, KeyboardInterrupt) as error:
+            self._explain(error)
+            raise
+        finally:
+            self.finish()
 
     def tick(self) -> None:
         self._tick()

@@ -63,7 +63,7 @@ class Reply:
         attached, made = (
             attachments_markdown(self._attachments, generated=generated) for generated in (False, True)
         )
-        answer = shaded(self.logprobs) if self.logprobs else as_markdown(self._parts)
+        answer = shaded(self.text, self.logprobs) if self.logprobs else as_markdown(self._parts)
         return "\n\n".join(filter(None, [attached, answer, made, f"<sub>{plain(self._footer)}</sub>"]))
 
     def _ipython_display_(self) -> None:

@@ -1,22 +1,26 @@
 """The results of a comparison, and their exports."""
 
-import csv
 import functools
-import io
 import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lemon_widgets.errors import LemonError, missing_extra
-from lemon_widgets.evaluation.markup import text
+from lemon_widgets.errors import LemonError, suggest
+from lemon_widgets.evaluation.expectation import Expectation, macro_f1
+from lemon_widgets.evaluation.exports import as_csv, as_pandas
+from lemon_widgets.evaluation.markup import paragraph, text
 from lemon_widgets.evaluation.plot import plot
 from lemon_widgets.evaluation.row import Row
+from lemon_widgets.evaluation.scoring import Scoring
 from lemon_widgets.evaluation.side_by_side import PAGE, SideBySide
-from lemon_widgets.evaluation.verdict import Standing, columns, sentence, standings
+from lemon_widgets.evaluation.verdict import Standing, columns, listing, sentence, standings
+from lemon_widgets.frames import Table
 from lemon_widgets.nbval_plugin import lasting_from
-from lemon_widgets.redaction import masked
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.settings import same_model
+from lemon_widgets.schemas.columns import TEXT, Column
 from lemon_widgets.widget_loader import widget
 
 if TYPE_CHECKING:
@@ -25,7 +29,7 @@ if TYPE_CHECKING:
 
 _MEASURES = ("scorer", "n", "errors", "mean", "low", "high", "p_value")
 _ROWS_AS_TEXT = 20
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
+_LONGEST_ANSWER = 60
 
 
 class SummaryRow(dict[str, Any]):
@@ -51,31 +55,130 @@ def _shown(value: Any) -> str:
 class Comparison:
     """What `Session.compare` returns. It displays as a verdict, a plot, and the replies side by side."""
 
-    def __init__(self, rows: list[Row], session: object, scorers: Sequence[str] = ()) -> None:
-        """`session` is what the buttons under the display act on."""
+    def __init__(
+        self,
+        rows: list[Row],
+        session: object,
+        scorers: Sequence[str] = (),
+        scoring: Scoring | None = None,
+        table: Table | None = None,
+    ) -> None:
+        """`session` is what the buttons under the display act on. The rows' cases are places in `table`."""
         self.rows = rows
-        self._session, self._scorers = session, list(scorers)
+        self._session, self._scorers, self._scoring, self._table = session, list(scorers), scoring, table
+        self._fields = scoring.fields if scoring else {}
 
     def summary(self) -> Summary:
-        """A row for each preset, model and scorer, the best first within each scorer.
+        """A row for each preset, model and score, the best first within each score.
 
-        `n` counts prompts, and `errors` failed requests, which score 0. `low` and `high` are a 95% interval of `mean`.
-        `p_value` is that of a paired test against the best, Holm-corrected, and None for the best itself.
+        `n` counts the prompts with a score, and `errors` the requests and scorers that failed. `low` and `high` are
+        a 95% interval of `mean`. `p_value` is that of a paired test against the best, Holm-corrected.
         """
         return Summary(
             SummaryRow(
-                preset=s.rows[0].preset.name,
+                preset=s.name.replace(f" on {s.rows[0].model}", ""),
                 model=s.rows[0].model,
                 **{key: getattr(s, key) for key in _MEASURES},
+                macro_f1=self._macro_f1(s),
+                seconds=s.median("seconds"),
+                tokens_per_second=s.median("tokens_per_second"),
             )
             for ranked in self._standings
             for s in ranked
         )
 
+    @property
+    def best(self) -> Preset | None:
+        """The top preset by the first score. The verdict says whether its lead is more than chance."""
+        top = self._standings[0][0]
+        return None if top.mean is None else top.rows[0].preset
+
+    @functools.cached_property
+    def baseline(self) -> float | None:
+        """The first score of always giving the commonest expected answer."""
+        rows = self._expected_rows
+        return (
+            self._scoring.of_answers(rows, [self._commonest] * len(rows)) if self._scoring and rows else None
+        )
+
+    def confusion(
+        self, preset: Preset | str | None = None, *, model: str | None = None, field: str | None = None
+    ) -> dict[Any, dict[Any, int]]:
+        """`{expected: {given: count}}` for one preset, which is the best by default. A failed request gives None."""
+        rows = self._column(preset, model).rows
+        if not (expectation := self._expectation(rows[0])):
+            raise LemonError("confusion() needs a comparison with expected=.")
+        if field not in (None, expectation.field, *expectation.fields):
+            raise LemonError(f"No field {field!r:.60} is expected. {suggest(str(field), expectation.fields)}")
+        if (found := expectation.confusion(rows, field if expectation.fields else None)) is None:
+            which = f" Name one with field=: {', '.join(expectation.fields)}." if expectation.fields else ""
+            raise LemonError(f"confusion() needs one value as each expected answer.{which}")
+        return found
+
+    def errors(self, preset: Preset | str | None = None, *, model: str | None = None) -> Any:
+        """The rows that one preset got wrong, as a table like the input, with its reply beside them."""
+        standing = self._column(preset, model)
+        expectation = self._expectation(standing.rows[0])
+        if self._table is None or not (standing.scorer and (standing.is_share or expectation)):
+            raise LemonError("errors() needs expected=, or a score that is right or wrong.")
+        wrong: dict[int, Row] = {}
+        for row in standing.rows:
+            if row.has_failed:
+                is_wrong = standing.scorer not in row.scores
+            elif expectation and not standing.is_share:
+                is_wrong = expectation.scores(row)[None] is False
+            else:
+                is_wrong = row.scores.get(standing.scorer) == 0
+            if is_wrong:
+                wrong.setdefault(row.case, row)
+        name = "reply"
+        while name in self._table.names:
+            name = f"{name}_given"
+        replies = [None if row.has_failed else row._said for row in wrong.values()]
+        return self._table.taken(list(wrong)).extended({name: Column(TEXT, replies)})
+
     @functools.cached_property
     def _standings(self) -> list[list[Standing]]:
         grouped = columns(self.rows)
         return [standings(grouped, scorer) for scorer in self._scorers] or [standings(grouped, None)]
+
+    def _column(self, preset: Preset | str | None, model: str | None) -> Standing:
+        ranked = [s for s in self._standings[0] if model is None or same_model(model, s.rows[0].model)]
+        found = [s for s in ranked if preset in (None, s.name, s.rows[0].preset)] or [
+            s for s in ranked if preset in (s.rows[0].preset.id, s.rows[0].preset.name)
+        ]
+        names = ", ".join(standing.name for standing in found or self._standings[0])
+        if not found:
+            raise LemonError(f"This comparison has no such preset as {preset!r:.60}. It has: {names}.")
+        if preset is not None and len(found) > 1:
+            raise LemonError(
+                f"Several columns have that preset. Pass model=, or one of these names: {names}."
+            )
+        return found[0]
+
+    def _expectation(self, row: Row) -> Expectation | None:
+        expectation = self._scoring.expectations.get(row.preset) if self._scoring else None
+        return expectation if expectation and expectation.is_clear else None
+
+    def _macro_f1(self, standing: Standing) -> float | None:
+        field, expectation = self._fields.get(standing.scorer or ""), self._expectation(standing.rows[0])
+        if not (expectation and (found := expectation.confusion(standing.rows, field))):
+            return None
+        return macro_f1(found, counts_others=expectation.has_labels(field))
+
+    @functools.cached_property
+    def _expected_rows(self) -> list[Row]:
+        """A row for each prompt that has an expected answer."""
+        first = {row.case: row for row in reversed(columns(self.rows)[0])}
+        expectation = self._expectation(self.rows[0])
+        return [
+            first[case] for case in sorted(first) if expectation and expectation.counts(first[case].expected)
+        ]
+
+    @property
+    def _commonest(self) -> Any:
+        expectation = self._expectation(self.rows[0])
+        return expectation and expectation.commonest(row.expected for row in self._expected_rows)
 
     def page(self, number: int = 1, *, disagree: bool = False) -> Any:
         """Ten prompts with their replies, to display. `disagree` keeps to those on which the presets differ."""
@@ -90,62 +193,49 @@ class Comparison:
         return HTML(table.page(cases[(number - 1) * PAGE : number * PAGE], f"<p>{where}</p>"))
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """One row for each reply, and one column for each setting and measure."""
-        try:
-            import pandas
-        except ImportError:
-            raise missing_extra("lab", "to_pandas()") from None
-        return pandas.DataFrame(self._table())
+        """A row for each reply: its settings and measures, the input's index and columns, and the parsed fields."""
+        return as_pandas(self.rows, self._scorers, self._table)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The table as CSV, written to `path` if one is given.
+        """The replies as CSV, written to `path` if one is given.
 
         Text that a spreadsheet would run as a formula gets a leading apostrophe.
         """
-        table, buffer = self._table(), io.StringIO()
-        writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerows([map(_cell, table[0]), *(map(_cell, row.values()) for row in table)])
+        written = as_csv(self.rows, self._scorers)
         if path is not None:
             try:  # Excel reads UTF-8 only after a byte-order mark
-                Path(path).expanduser().write_bytes(buffer.getvalue().encode("utf-8-sig", "replace"))
+                Path(path).expanduser().write_bytes(written.encode("utf-8-sig", "replace"))
             except OSError as error:
                 raise LemonError(f"{path} could not be written: {error.strerror}.") from None
-        return buffer.getvalue()
-
-    def _table(self) -> list[dict[str, Any]]:
-        settings = [masked("", row.settings) for row in self.rows]
-        has_expected = any(row.expected is not None for row in self.rows)
-        keys = dict.fromkeys(key for values in settings for key in values)
-        return [
-            {"prompt": row.prompt, "model": row.model, "preset": row.preset.name, "repeat": row.repeat}
-            | {key: values.get(key) for key in keys}
-            | {"text": row.text, "reasoning": row.reasoning, "finish_reason": row.finish_reason}
-            | {"prompt_tokens": row.usage.prompt_tokens, "completion_tokens": row.usage.completion_tokens}
-            | {"first_token_seconds": row.first_token_seconds, "tokens_per_second": row.tokens_per_second}
-            | {"load_seconds": row.load_seconds, "score": row.score, "error": row.error}
-            | ({"expected": row.expected} if has_expected else {})
-            | {f"score_{name}": row.scores.get(name) for name in self._scorers if self._scorers != ["score"]}
-            for row, values in zip(self.rows, settings, strict=True)
-        ]
+        return written
 
     def __repr__(self) -> str:
-        lines = [f"{row.preset.name}: {row.error or row.text!r:.100}" for row in self.rows[:_ROWS_AS_TEXT]]
+        lines = [f"{row.preset.name}: {row.error or row._said!r:.100}" for row in self.rows[:_ROWS_AS_TEXT]]
         return "\n".join([f"Comparison of {len(self.rows)} replies", *self._sentences(), *lines])
 
     def _sentences(self) -> list[str]:
         if any(row.image for row in self.rows):  # pictures are judged by eye
             return []
-        several = len(self._standings) > 1
-        return [
-            (f"By {ranked[0].scorer}: " if several else "") + sentence(ranked) for ranked in self._standings
-        ]
+        whole = self._whole_standings
+        said = [(f"By {ranked[0].scorer}: " if len(whole) > 1 else "") + sentence(ranked) for ranked in whole]
+        if self._scoring and self._scoring.is_by_equality and whole[0][0].mean is not None:
+            always = json.dumps(self._commonest, ensure_ascii=False, default=str)
+            always = always if len(always) <= _LONGEST_ANSWER else "the commonest answer"
+            said[0] += f" Always {always} scores {whole[0][0].shown(self.baseline)}."
+        for ranked in (ranked for ranked in self._standings if ranked[0].scorer in self._fields):
+            said.append(f"The field {self._fields[ranked[0].scorer or '']}: {listing(ranked)}.")
+        return said
+
+    @property
+    def _whole_standings(self) -> list[list[Standing]]:
+        return [ranked for ranked in self._standings if ranked[0].scorer not in self._fields]
 
     def _repr_html_(self) -> str:
-        weight = "bold" if self._scorers else "normal"
+        bold = len(self._whole_standings) if self._scorers else 0
         verdicts = "".join(
-            f'<p style="font-weight:{weight};margin:.3em 0">{text(words)}</p>' for words in self._sentences()
+            paragraph(words, bold=index < bold) for index, words in enumerate(self._sentences())
         )
-        return SideBySide(self.rows).whole(verdicts + "".join(map(plot, self._standings)))
+        return SideBySide(self.rows).whole(verdicts + "".join(map(plot, self._whole_standings)))
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -155,14 +245,3 @@ class Comparison:
             {"text/html": self._repr_html_(), "text/plain": repr(self)}, raw=True, metadata=lasting_from()
         )
         display(widget("comparison.PresetChooser", self._session, self.rows))
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list | dict):
-        value = json.dumps(value, ensure_ascii=False, default=str)
-    elif not isinstance(value, str | int | float | None):
-        value = str(value)
-    risky = isinstance(value, str) and (
-        value.startswith(_FORMULA_STARTS) or value.lstrip().startswith(_FORMULA_STARTS)
-    )
-    return f"'{value}" if risky else value

@@ -24,3 +24,7 @@ def region(name: str, html: str) -> str:
         f'<div class="lw-{name.lower()}" style="overflow-x:auto" tabindex="0" role="region" aria-label="{name}">'
         f"{html}</div>"
     )
+
+
+def paragraph(words: str, *, bold: bool = False) -> str:
+    return f'<p style="font-weight:{"bold" if bold else "normal"};margin:.3em 0">{text(words)}</p>'

@@ -1,7 +1,6 @@
 """Each preset's score and its interval, against its speed. It is made of boxes, as an untrusted notebook drops SVG."""
 
 from html import escape
-from statistics import median
 
 from lemon_widgets.evaluation.markup import QUIET, text
 from lemon_widgets.evaluation.verdict import Standing
@@ -14,7 +13,7 @@ _AXIS = "1px solid #888"
 
 def plot(ranked: list[Standing]) -> str:
     """Empty if nothing was scored."""
-    points = [(s, _seconds(s), _COLOURS[index % len(_COLOURS)]) for index, s in enumerate(ranked)]
+    points = [(s, s.median("seconds"), _COLOURS[index % len(_COLOURS)]) for index, s in enumerate(ranked)]
     values = [value for s in ranked for value in (s.mean, s.low, s.high) if value is not None]
     if not values:
         return ""
@@ -54,11 +53,6 @@ def plot(ranked: list[Standing]) -> str:
         f'style="position:relative;display:inline-block;vertical-align:top;{size}">{"".join(boxes)}</div>'
         f'<div style="display:inline-block;vertical-align:top">{legend}</div></div>'
     )
-
-
-def _seconds(standing: Standing) -> float | None:
-    times = [row.seconds for row in standing.rows if row.seconds is not None]
-    return median(times) if times else None
 
 
 def _box(left: float, top: float, width: float, height: float, style: str, html: str = "") -> str:

@@ -1,10 +1,11 @@
 """One reply of a comparison."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 from lemon_widgets.media.results import Picture
-from lemon_widgets.messages import Usage
+from lemon_widgets.messages import Message, Usage
 from lemon_widgets.presets.diff import live_fields, load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import Provenance
@@ -35,6 +36,21 @@ class Row:
     seconds: float | None = None
     provenance: Provenance | None = None
     image: Picture | None = None
+    confidence: float | None = None
+    # The scorers that raised for this reply, and the message that was sent, where it has attachments.
+    _failed_scorers: tuple[str, ...] = field(default=(), repr=False)
+    _message: Message | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def _said(self) -> str:
+        """The reply, without the quotes that JSON puts around a text."""
+        value = self.parsed.value if isinstance(self.parsed, Enum) else self.parsed
+        return value if isinstance(value, str) else self.text
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the request gave no usable reply. `error` may also be a scorer's."""
+        return self.error is not None and not self._failed_scorers
 
     @property
     def settings(self) -> dict[str, Any]:

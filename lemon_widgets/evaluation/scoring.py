@@ -1,81 +1,153 @@
 """Scoring a comparison's rows. Scores are not saved, so an edited function applies to replayed rows too."""
 
+import contextlib
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
+from lemon_widgets.context.examples import answer_text
 from lemon_widgets.errors import LemonError
+from lemon_widgets.evaluation.expectation import Expectation
 from lemon_widgets.evaluation.judge import Judge
+from lemon_widgets.evaluation.matching import same
 from lemon_widgets.evaluation.row import Row
-from lemon_widgets.generation.schema import Structure
-from lemon_widgets.tables.columns import kind_of
+from lemon_widgets.presets.examples import as_json
+from lemon_widgets.presets.preset import Preset
 
 Score = Callable[..., Any]
-Outcome = float | Exception | None
+Scorer = Judge | Callable[[Row], Any]
+# A scorer may give several scores by name. Its own is under None.
+Outcome = dict[str | None, float | None] | Exception
 
 
 class Scoring:
-    """Making one checks the scorers, so that a mistake in one costs no request."""
+    """Making one checks the scorers and the expected answers, so that a mistake in them costs no request."""
 
-    def __init__(self, score: Any, expected: Any, answers: list[Any], structure: Structure | None) -> None:
-        """`expected` is the argument, and `answers` are the values that it stands for."""
-        offered = (["expected"] if expected is not None else []) + (
-            ["parsed"] if structure is not None else []
-        )
+    def __init__(self, score: Any, expectations: dict[Preset, Expectation], *, has_schema: bool) -> None:
+        """`expectations` is empty where no answers are expected."""
+        self.expectations, self.notices = expectations, list[str]()
+        offered = ["expected"] * bool(expectations) + ["parsed"] * has_schema
         given = dict(score) if isinstance(score, Mapping) else {} if score is None else {"score": score}
-        self._scorers: dict[str, Judge | Callable[[Row], Any]] = {}
+        self._scorers: dict[str, Scorer] = {}
         for name, function in given.items():
             if not (isinstance(name, str) and callable(function)):
                 raise LemonError(
                     f"score is a function of a reply's text, or a dict of them by name, not {score!r:.60}."
                 )
             self._scorers[name] = (
-                function if isinstance(function, Judge) else _caller(name, function, offered)
+                function if isinstance(function, Judge) else _caller(name, function, offered, self._counts)
             )
-        if not given and expected is not None:
-            self._scorers["score"] = _equality(expected, answers, structure)
+        self.is_by_equality = bool(expectations) and not given
+        if self.is_by_equality:
+            self.notices = list(dict.fromkeys(n for each in expectations.values() for n in each.check()))
+            self._scorers["score"] = lambda row: expectations[row.preset].scores(row)
+        # Each scorer's names for its scores, as far as they have been seen.
+        self._names: dict[str, dict[str | None, str]] = {name: {} for name in self._scorers}
 
     @property
     def names(self) -> list[str]:
-        return list(self._scorers)
+        return [name for scorer in self._scorers for name in self._names_of(scorer)]
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The scores that are those of a record's fields, each with its field."""
+        found = self._names["score"] if self.is_by_equality else {}
+        return {name: field for field, name in found.items() if field is not None}
+
+    @property
+    def judges(self) -> list[Judge]:
+        return [scorer for scorer in self._scorers.values() if isinstance(scorer, Judge)]
 
     def scored(self, rows: list[Row]) -> list[Row]:
         good = [row for row in rows if not row.error]
-        outcomes = {name: _outcomes(scorer, good) for name, scorer in self._scorers.items()}
+        outcomes = {name: list(_outcomes(scorer, good)) for name, scorer in self._scorers.items()}
+        for scorer, each in outcomes.items():
+            for key in (key for outcome in each if isinstance(outcome, dict) for key in outcome):
+                self._name(scorer, key)
+        waiting = {name: iter(each) for name, each in outcomes.items()}
         return [
-            row if row.error else _with(row, {name: next(each) for name, each in outcomes.items()})
+            self._passed_over(row) if row.error else self._with(row, {n: next(e) for n, e in waiting.items()})
             for row in rows
         ]
 
+    def of_answers(self, rows: list[Row], answers: list[Any]) -> float | None:
+        """The mean first score, had each row been given this answer. A judge is not asked."""
+        scorer, scores = next(iter(self._scorers.values())), list[float]()
+        if isinstance(scorer, Judge):
+            return None
+        for row, answer in zip(rows, answers, strict=True):
+            expectation = self.expectations[row.preset]
+            if self.is_by_equality:
+                scores.append(same(answer, expectation.wanted(row.expected)))
+                continue
+            with contextlib.suppress(LemonError, ValueError):
+                value = {expectation.field: answer} if expectation.field else answer
+                text = answer_text(as_json(value), structure := expectation.structure)
+                [outcome] = _outcomes(
+                    scorer, [replace(row, text=text, parsed=structure and structure.parse(text))]
+                )
+                first = next(iter(outcome.values()), None) if isinstance(outcome, dict) else None
+                scores += [] if first is None else [first]
+        return fmean(scores) if scores and (self.is_by_equality or len(scores) == len(rows)) else None
 
-def _outcomes(scorer: Judge | Callable[[Row], Any], rows: list[Row]) -> Iterator[Outcome]:
+    def _counts(self, row: Row) -> bool:
+        return self.expectations[row.preset].counts(row.expected)
+
+    def _name(self, scorer: str, key: str | None) -> None:
+        if key not in self._names[scorer]:
+            is_alone = len(self._scorers) == 1 and key not in self._names[scorer].values()
+            self._names[scorer][key] = scorer if key is None else key if is_alone else f"{scorer}_{key}"
+
+    def _names_of(self, scorer: str) -> list[str]:
+        return list(self._names[scorer].values()) or [scorer]
+
+    def _passed_over(self, row: Row) -> Row:
+        """A failed request cannot be wrong about an answer that is missing."""
+        is_unknown = self.is_by_equality and not self._counts(row)
+        return replace(row, scores=dict.fromkeys(self.names)) if is_unknown else row
+
+    def _with(self, row: Row, outcomes: dict[str, Outcome]) -> Row:
+        """A scorer that failed is left out of `scores`. One that passed over the row has None there."""
+        scores, errors, failed = dict[str, float | None](), [], list[str]()
+        for scorer, outcome in outcomes.items():
+            if isinstance(outcome, Exception):
+                errors.append(f"The {scorer} function raised {type(outcome).__name__}: {outcome}")
+                failed += self._names_of(scorer)
+            else:
+                scores |= dict.fromkeys(self._names_of(scorer))
+                scores |= {self._names[scorer][key]: value for key, value in outcome.items()}
+        first = scores.get(self.names[0]) if outcomes else None
+        return replace(
+            row, scores=scores, score=first, error=" ".join(errors) or None, _failed_scorers=tuple(failed)
+        )
+
+
+def _outcomes(scorer: Scorer, rows: list[Row]) -> Iterator[Outcome]:
     if isinstance(scorer, Judge):
-        yield from scorer.verdicts([(row.prompt, row.text, row.expected) for row in rows])
+        verdicts = scorer.verdicts([(row._message or row.prompt, row.text, row.expected) for row in rows])
+        for verdict in verdicts:
+            yield verdict if isinstance(verdict, Exception) else {None: verdict}
         return
     for row in rows:
         try:
             value = scorer(row)
-            yield float(value) if value is not None and math.isfinite(float(value)) else None
+            values = value if isinstance(value, Mapping) else {} if value is None else {None: value}
+            yield {
+                key if key is None else str(key): float(v)
+                if v is not None and math.isfinite(float(v))
+                else None
+                for key, v in values.items()
+            }
         except Exception as error:  # one odd reply must not cost the other rows
             yield error
 
 
-def _with(row: Row, outcomes: dict[str, Outcome]) -> Row:
-    """A scorer that failed is left out of `scores`. One that passed over the row has None there."""
-    scores = {name: value for name, value in outcomes.items() if not isinstance(value, Exception)}
-    errors = [
-        f"The {name} function raised {type(error).__name__}: {error}"
-        for name, error in outcomes.items()
-        if isinstance(error, Exception)
-    ]
-    return replace(
-        row, scores=scores, score=scores.get(next(iter(outcomes), "")), error=" ".join(errors) or None
-    )
-
-
-def _caller(name: str, function: Score, offered: list[str]) -> Callable[[Row], Any]:
+def _caller(
+    name: str, function: Score, offered: list[str], counts: Callable[[Row], bool]
+) -> Callable[[Row], Any]:
     """Parameters named `expected` and `parsed` get those. The others get the text, or the prompt and the text."""
     try:
         signature = inspect.signature(function)
@@ -91,7 +163,7 @@ def _caller(name: str, function: Score, offered: list[str]) -> Callable[[Row], A
         layout = inspect.BoundArguments(signature, places)
         return lambda row: (
             None
-            if "expected" in named and row.expected is None
+            if "expected" in named and not counts(row)
             else function(
                 *(getattr(row, field) for field in layout.args),
                 **{key: getattr(row, field) for key, field in layout.kwargs.items()},
@@ -101,45 +173,3 @@ def _caller(name: str, function: Score, offered: list[str]) -> Callable[[Row], A
         f"The {name} function takes {signature}. It needs (text) or (prompt, text), and may also take `expected` "
         "and `parsed` where compare() is given expected= and schema=."
     )
-
-
-def _equality(expected: Any, answers: list[Any], structure: Structure | None) -> Callable[[Row], bool | None]:
-    field = _compared_field(expected, answers, structure) if structure else None
-
-    def is_right(row: Row) -> bool | None:
-        value: Any = structure.plain(row.parsed) if structure else row.text
-        return None if row.expected is None else _same(value[field] if field else value, row.expected)
-
-    return is_right
-
-
-def _compared_field(expected: Any, answers: list[Any], structure: Structure) -> str | None:
-    kind = kind_of(structure.plain_schema, structure.plain_schema)
-    if kind.name != "object" or any(
-        isinstance(answer, Mapping) or hasattr(answer, "model_dump") for answer in answers
-    ):
-        return None
-    if isinstance(expected, str) and expected in kind.inner:
-        return expected
-    if len(kind.inner) > 1:
-        raise LemonError(
-            f"The schema has the fields {', '.join(kind.inner)}, and it is not clear which one is expected. Name the "
-            "column as that field, or pass a function: score=lambda parsed, expected: ..."
-        )
-    return next(iter(kind.inner))
-
-
-def _same(value: Any, expected: Any) -> bool:
-    """Equality that ignores case and outer space. A dict of expected fields says nothing of the others."""
-    expected = expected.model_dump(mode="json") if hasattr(expected, "model_dump") else expected
-    expected = expected.tolist() if hasattr(expected, "tolist") else getattr(expected, "value", expected)
-    if isinstance(value, dict) and isinstance(expected, Mapping):
-        return all(key in value and _same(value[key], wanted) for key, wanted in expected.items())
-    if isinstance(value, list) and isinstance(expected, list | tuple):
-        return len(value) == len(expected) and all(map(_same, value, expected))
-    if isinstance(expected, int | float) and not isinstance(expected, bool):
-        try:  # pandas holds whole numbers as floats once one of them is missing
-            return float(value) == expected
-        except (TypeError, ValueError):
-            return False
-    return str(value).strip().casefold() == str(expected).strip().casefold()

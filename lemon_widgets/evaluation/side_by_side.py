@@ -144,6 +144,7 @@ def _cell(rows: list[Row]) -> str:
 def _reply(row: Row) -> str:
     facts = [
         *(f"{text(name)} {score:,.4g}" for name, score in row.scores.items() if score is not None),
+        "" if row.confidence is None else f"confidence {row.confidence:.2f}",
         "" if row.first_token_seconds is None else f"first token {row.first_token_seconds:.2f} s",
         f"load {row.load_seconds:.1f} s" if row.load_seconds else "",
         "cut off" if row.finish_reason == "length" else "",
@@ -151,7 +152,7 @@ def _reply(row: Row) -> str:
         "waiting" if not row.finish_reason and not row.error else "",
     ]
     body = (
-        as_html(clipped(row.text, _LONGEST_REPLY)) if row.parsed is None else text(row.text, _LONGEST_REPLY)
+        as_html(clipped(row.text, _LONGEST_REPLY)) if row.parsed is None else text(row._said, _LONGEST_REPLY)
     )
     if row.image:
         body = f'<img src="{row.image._url}" alt="{escape(row.prompt[:200])}" style="width:100%;max-width:512px">'

@@ -1,13 +1,25 @@
 """Which preset did best in a comparison, how sure that is, and the sentence that says so."""
 
+import math
 from collections import Counter, defaultdict
-from statistics import fmean
+from collections.abc import Callable
+from statistics import fmean, median
 from typing import NamedTuple
 
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.evaluation.statistics import bootstrap, holm, paired_p, wilson
 
-_SIGNIFICANT = 0.05
+SIGNIFICANT = 0.05
+_MOST_NAMED = 3
+_CUT_OFF = "Cut off by max_tokens or the end of the window"
+
+
+class Shared(NamedTuple):
+    """The prompts that a column and the best one both have a score for, and the mean of each there."""
+
+    n: int
+    best: float
+    own: float
 
 
 class Standing(NamedTuple):
@@ -23,6 +35,11 @@ class Standing(NamedTuple):
     high: float | None = None
     p_value: float | None = None
     is_share: bool = False
+    shared: Shared | None = None
+
+    def median(self, measure: str) -> float | None:
+        values = [value for row in self.rows if (value := getattr(row, measure)) is not None]
+        return median(values) if values else None
 
     def shown(self, value: float | None) -> str:
         return (
@@ -47,10 +64,14 @@ def names_of(grouped: list[list[Row]]) -> list[str]:
 
 
 def standings(grouped: list[list[Row]], scorer: str | None) -> list[Standing]:
-    """The columns, best first. Each of the others is tested against the best, on the prompts that both have."""
+    """The columns, best first. Two are always set against each other on the prompts that both have a score for."""
     plain = [
         Standing(
-            rows, name, scorer, len({row.case for row in rows}), sum(_failed(row, scorer) for row in rows)
+            rows,
+            name,
+            scorer,
+            len({row.case for row in rows}),
+            sum(row.has_failed or scorer in row._failed_scorers for row in rows),
         )
         for rows, name in zip(grouped, names_of(grouped), strict=True)
     ]
@@ -60,23 +81,45 @@ def standings(grouped: list[list[Row]], scorer: str | None) -> list[Standing]:
     seen = [row for rows in grouped for row in rows if scorer in row.scores]
     passed_over = {row.case for row in seen} - {row.case for row in seen if row.scores[scorer] is not None}
     is_share = all(row.scores[scorer] in (0, 1, None) for row in seen)
-    scored = [(standing, _by_prompt(standing.rows, scorer, passed_over)) for standing in plain]
-    ranked = [(_estimated(standing, list(scores.values()), is_share), scores) for standing, scores in scored]
-    ranked.sort(key=lambda pair: (pair[0].mean is None, -(pair[0].mean or 0)))
-    (best, top), *others = ranked
-    tests = holm([paired_p([top[case] - own[case] for case in own if case in top]) for _, own in others])
-    return [best, *(standing._replace(p_value=p) for (standing, _), p in zip(others, tests, strict=True))]
+    scores = [_by_prompt(each.rows, scorer, passed_over, is_share=is_share) for each in plain]
+    scored = [
+        (_estimated(each, list(own.values()), is_share), own) for each, own in zip(plain, scores, strict=True)
+    ]
+
+    def rank(pair: tuple[Standing, dict[int, float]]) -> tuple[bool, int, float]:
+        standing, own = pair
+        losses = sum(math.fsum(_differences(other, own)) > 1e-12 for other in scores)
+        return standing.mean is None, losses, -(standing.mean or 0)
+
+    (best, top), *others = sorted(scored, key=rank)
+    met = [(standing, own) for standing, own in others if top.keys() & own.keys()]
+    leads = [_differences(top, own) for _, own in met]
+    tests = holm([paired_p(lead) if sum(lead) > 0 else 1.0 for lead in leads])
+    tested = {
+        standing.name: standing._replace(p_value=p, shared=_shared(top, own))
+        for (standing, own), p in zip(met, tests, strict=True)
+    }
+    return [best, *(tested.get(standing.name, standing) for standing, _ in others)]
 
 
-def _failed(row: Row, scorer: str | None) -> bool:
-    return row.error is not None and scorer not in row.scores
+def _differences(one: dict[int, float], other: dict[int, float]) -> list[float]:
+    return [score - other[case] for case, score in one.items() if case in other]
 
 
-def _by_prompt(rows: list[Row], scorer: str, passed_over: set[int]) -> dict[int, float]:
-    """Repeats of a prompt are not independent, so they are averaged first. A failed request scores 0."""
+def _shared(top: dict[int, float], own: dict[int, float]) -> Shared:
+    cases = top.keys() & own.keys()
+    return Shared(len(cases), fmean(top[case] for case in cases), fmean(own[case] for case in cases))
+
+
+def _by_prompt(rows: list[Row], scorer: str, passed_over: set[int], *, is_share: bool) -> dict[int, float]:
+    """Repeats of a prompt are not independent, so they are averaged first.
+
+    A failed request is wrong where a score is right or wrong. On any other scale, no number can stand for it.
+    """
     scores = defaultdict(list)
     for row in rows:
-        if row.case not in passed_over and (score := row.scores.get(scorer, 0.0)) is not None:
+        score = 0.0 if row.has_failed and is_share else row.scores.get(scorer)
+        if row.case not in passed_over and score is not None:
             scores[row.case].append(score)
     return {case: fmean(repeats) for case, repeats in scores.items()}
 
@@ -93,38 +136,76 @@ def _estimated(standing: Standing, scores: list[float], is_share: bool) -> Stand
 
 def sentence(ranked: list[Standing]) -> str:
     best, *others = ranked
-    prompts = f"{best.n:,} prompt{'s' if best.n != 1 else ''}"
-    failed, total = sum(s.errors for s in ranked), sum(len(s.rows) for s in ranked)
-    if failed == total:
-        return "Every request failed, so there is no verdict."
+    if all(row.has_failed for standing in ranked for row in standing.rows):
+        verdict = "Every request failed, so there is no verdict."
+        return " ".join([verdict, *_counted(ranked, _CUT_OFF, _is_cut_off)])
+    rivals = [(other, other.shared) for other in others if other.shared]
     if best.mean is None:
         verdict = (
             "No reply has a score, so there is no verdict."
             if best.scorer
             else "There is no verdict without expected= or score=."
         )
-    elif not others:
-        verdict = f"{best.name} scores {best.shown(best.mean)} on {prompts}."
+    elif rivals:
+        verdict = _against(best, rivals)
     else:
-        verdict = _against(best, others, prompts)
-    zero = f", and score{'s' if failed == 1 else ''} 0" if best.mean is not None else ""
-    return verdict + (f" {failed:,} of {total:,} requests failed{zero}." if failed else "")
+        verdict = f"{best.name} scores {best.shown(best.mean)} on {_prompts(best.n)}."
+    fate = "" if best.mean is None else ", which count as wrong" if best.is_share else ", which have no score"
+    return " ".join(
+        [
+            verdict,
+            *_counted(ranked, f"Failed requests{fate}", lambda row: row.has_failed),
+            *_counted(
+                ranked,
+                "Replies that the scorer failed on, which have no score",
+                lambda row: best.scorer in row._failed_scorers,
+            ),
+            *_counted(ranked, _CUT_OFF, _is_cut_off),
+        ]
+    )
 
 
-def _against(best: Standing, others: list[Standing], prompts: str) -> str:
-    close = [other for other in others if other.p_value is None or other.p_value >= _SIGNIFICANT]
+def _is_cut_off(row: Row) -> bool:
+    return row.finish_reason == "length"
+
+
+def _counted(ranked: list[Standing], what: str, test: Callable[[Row], bool]) -> list[str]:
+    counts = [
+        f"{count:,} of {len(standing.rows):,}" + (f" under {standing.name}" if len(ranked) > 1 else "")
+        for standing in ranked
+        if (count := sum(map(test, standing.rows)))
+    ]
+    return [f"{what}: {_joined(counts)}."] if counts else []
+
+
+def _prompts(count: int) -> str:
+    return f"{count:,} prompt{'s' if count != 1 else ''}"
+
+
+def _against(best: Standing, rivals: list[tuple[Standing, Shared]]) -> str:
+    """The figures are those of the shared prompts. Where rivals share different ones, each has its own sentence."""
+    if len({(shared.n, shared.best) for _, shared in rivals}) > 1:
+        return " ".join(_against(best, [rival]) for rival in rivals[:_MOST_NAMED])
+    count, top = rivals[0][1].n, best._replace(mean=rivals[0][1].best)
+    others = sorted(
+        (other._replace(mean=shared.own) for other, shared in rivals), key=lambda s: -(s.mean or 0)
+    )
+    prompts, is_part = _prompts(count), any(standing.n != count for standing in (best, *others))
+    where = f", on the {prompts} that {'both' if len(others) == 1 else 'all'} have a score for" * is_part
+    close = [other for other in others if (other.p_value or 0) >= SIGNIFICANT]
     if not close:
         word, at_most = ("better", "") if len(others) == 1 else ("best", "at most ")
-        return (
-            f"{best.name} is {word}: {best.shown(best.mean)} against {at_most}{best.shown(others[0].mean)}."
-        )
+        return f"{top.name} is {word}: {top.shown(top.mean)} against {at_most}{top.shown(others[0].mean)}{where}."
     if len(close) == len(others):
-        return f"{prompts} cannot tell these apart: {_listing([best, *others])}."
-    worse = [other for other in others if other.p_value is not None and other.p_value < _SIGNIFICANT]
-    return f"{_listing([best])} is better than {_listing(worse)}, but {prompts} cannot tell it from {_listing(close)}."
+        return f"{prompts} cannot tell these apart: {listing([top, *others])}{where}."
+    worse = [other for other in others if (other.p_value or 0) < SIGNIFICANT]
+    return f"{listing([top])} is better than {listing(worse)}, but {prompts} cannot tell it from {listing(close)}."
 
 
-def _listing(ranked: list[Standing], most: int = 3) -> str:
-    names = [f"{standing.name} at {standing.shown(standing.mean)}" for standing in ranked[:most]]
-    names += [f"{len(ranked) - most} more"] if len(ranked) > most else []
+def listing(ranked: list[Standing]) -> str:
+    return _joined([f"{standing.name} at {standing.shown(standing.mean)}" for standing in ranked])
+
+
+def _joined(names: list[str]) -> str:
+    names = names[:_MOST_NAMED] + ([f"{len(names) - _MOST_NAMED} more"] if len(names) > _MOST_NAMED else [])
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

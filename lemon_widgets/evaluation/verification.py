@@ -4,17 +4,19 @@ import random
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from lemon_widgets.context.examples import Example, examples_of
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
 from lemon_widgets.errors import PromptTooLarge
 from lemon_widgets.evaluation.checks import Check
 from lemon_widgets.generation.generate import Room
-from lemon_widgets.generation.schema import Structure, structure_of
 from lemon_widgets.messages import Message, Prompt, Text
 from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.runner.item import Item
+from lemon_widgets.runner.task import in_plain_words
+from lemon_widgets.schemas.structure import Structure, structure_of
 from lemon_widgets.status import Status
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.nodes import Branch, Node
@@ -45,7 +47,10 @@ class Recorded(NamedTuple):
             recorded=self.reply,
             text=text,
             same=None if failed else text == self.reply,
-            random=sampling.temperature != 0 and sampling.top_k != 1 and sampling.seed in (None, -1),
+            random=item.asked_for != "label"
+            and sampling.temperature != 0
+            and sampling.top_k != 1
+            and sampling.seed in (None, -1),
             differences=tuple(
                 self._differences(answer.batch.provenance) if answer and answer.batch.provenance else ()
             ),
@@ -70,6 +75,7 @@ class RecordedRequests:
     ) -> None:
         self._tree, self._context, self._toolbox = tree, context, toolbox
         self._settings = {key: whole(settings) for key, settings in tree.settings.items()}
+        self._shown: dict[str, list[Example]] = {}
         self._structures: dict[str, Structure | None] = {}
 
     def requests(self, head: Node, is_used: Callable[[Answer], bool], sample: int | None) -> list[Recorded]:
@@ -93,10 +99,22 @@ class RecordedRequests:
             self._recorded("batch", answer.batch, answer.prompt, answer.record.text),
             answer.batch.after,
         )
+        item, examples = recorded.item, answer.record.examples
+        item.asked_for = answer.batch.asked_for
+        if item.structure and item.asked_for == "label":
+            item.structure = in_plain_words(item.structure, item.preset.prompt)
+        item.examples = self._examples(answer.batch, item)
+        if examples is not None:
+            item.examples = [item.examples[index] for index in examples if 0 <= index < len(item.examples)]
         if after in self._tree.nodes and (after or answer.attachments):
             message = Message("user", (Text(answer.prompt), *answer.attachments))
             self._place(recorded.item, self._tree.nodes[after], (), [message], None, None)
         return recorded
+
+    def _examples(self, batch: BatchRecord, item: Item) -> list[Example]:
+        if batch.id not in self._shown:
+            self._shown[batch.id] = examples_of(item.preset, item.structure)
+        return self._shown[batch.id]
 
     def _of_turn(self, node: Node) -> Iterator[Recorded]:
         """A request for each time that the model spoke. It is sent the recorded results, so no tool runs."""
@@ -155,6 +173,7 @@ class RecordedRequests:
                 turn=turn,
                 tools=self._offering(tools),
                 structure=item.structure,
+                examples=None if turn else item.examples,
             )
             return self._context.preview(frame).prompt
 

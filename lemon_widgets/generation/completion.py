@@ -1,6 +1,7 @@
 """One reply of a model, assembled from the events of its stream."""
 
 import contextlib
+import itertools
 import json
 import time
 import uuid
@@ -21,7 +22,7 @@ from lemon_widgets.events import (
 )
 from lemon_widgets.generation.reasoning import split_reasoning
 from lemon_widgets.jsontext import mended
-from lemon_widgets.logprobs import Token
+from lemon_widgets.logprobs import Token, of_answer
 from lemon_widgets.messages import Message, Part, Prompt, Reasoning, Text, ToolCall, Usage
 
 
@@ -48,7 +49,8 @@ class Completion:
         self.finish_reason: str | None = None
         self.usage = Usage()
         self.first_token_seconds: float | None = None
-        self.logprobs: list[Token] = []
+        # The tokens of each chunk, and how many pieces of text had arrived by then.
+        self._weighed: list[tuple[tuple[Token, ...], int]] = []
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._calls: list[_Call] = []
@@ -94,7 +96,7 @@ class Completion:
             case Cached(count):
                 self._cached = count
             case Weighed(tokens):
-                self.logprobs += tokens
+                self._weighed.append((tokens, len(self._text)))
             case Timed(speed):
                 self._timed_speed = speed
 
@@ -150,6 +152,24 @@ class Completion:
         reasoning = self._whole(self._reasoning) + thought
         parts: tuple[Part, ...] = (Reasoning(reasoning), Text(text)) if reasoning else (Text(text),)
         return Message("assistant", parts)
+
+    @property
+    def logprobs(self) -> list[Token]:
+        """The answer's tokens. A server gives those of the reasoning in the same way."""
+        if not (self._weighed and (message := self.message()).text):
+            return []
+        ends = [0, *itertools.accumulate(map(len, self._text))]
+        start = ends[-1] - len(message.text) if message.reasoning or ends[-1] > len(message.text) else -1
+        tokens = [token for some, pieces in self._weighed if ends[pieces] > start for token in some]
+        return of_answer(tokens, message.text, follows_reasoning=start >= 0)
+
+    @property
+    def has_logprobs(self) -> bool:
+        return bool(self._weighed)
+
+    def take_reasoning_for_answer(self) -> None:
+        self._text, self._reasoning = [self.message().reasoning], []
+        self._weighed = [(tokens, 1) for tokens, _ in self._weighed]
 
     def _whole(self, pieces: list[str]) -> str:
         text = "".join(pieces)

@@ -1,5 +1,6 @@
 """The one way from a request to its completion, with the retries and repairs that every caller needs."""
 
+import contextlib
 import functools
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
@@ -9,11 +10,11 @@ from lemon_widgets.backends.protocol import Backend, Payload
 from lemon_widgets.errors import CacheFull, InvalidReply, Overflow, ServerError, ToolsRefused
 from lemon_widgets.generation.completion import Completion
 from lemon_widgets.generation.gate import Gate
-from lemon_widgets.generation.schema import Structure, correction
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.loading import Loader, Target
 from lemon_widgets.models.retry import with_retries
 from lemon_widgets.models.runtime import Runtime
+from lemon_widgets.schemas.structure import Structure, correction
 from lemon_widgets.status import Status
 from lemon_widgets.storage.blobs import Blobs
 
@@ -145,7 +146,14 @@ def _parsed(request: Request, completion: Completion) -> object:
     is_silent = completion.is_empty and request.prompt.messages[-1].role == "user"
     if not (request.structure and completion.finish_reason) or completion.calls or is_silent:
         return None
-    return request.structure.parse(completion.message().text, completion.finish_reason)
+    message = completion.message()
+    if not message.text.strip() and completion.finish_reason == "stop":
+        # A grammar keeps a model from closing its thought, so a server may take all of its JSON for reasoning.
+        with contextlib.suppress(InvalidReply):
+            parsed = request.structure.parse(message.reasoning)
+            completion.take_reasoning_for_answer()
+            return parsed
+    return request.structure.parse(message.text, completion.finish_reason)
 
 
 def _payload(request: Request, room: Room, backend: Backend) -> Payload:
@@ -162,7 +170,7 @@ def _payload(request: Request, room: Room, backend: Backend) -> Payload:
         sampling,
         target.options,
         prompt.tools,
-        structure.schema if structure and not prompt.tools else None,
+        structure.sent if structure and not prompt.tools else None,
         request.may_think,
         request.whole,
     )

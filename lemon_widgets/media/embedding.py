@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from lemon_widgets.backends.http import expecting
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.errors import LemonError, NotFound, Overflow, ReplayMiss, ServerError
+from lemon_widgets.frames import is_missing
 from lemon_widgets.jsontext import fingerprint, mended
 from lemon_widgets.models.retry import with_retries
 from lemon_widgets.models.runtime import Runtime
@@ -20,7 +21,6 @@ from lemon_widgets.runner.progress import Meter
 from lemon_widgets.status import Progress, Status
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.records import VectorsRecord, new_id
-from lemon_widgets.tables.frames import is_missing
 
 _BATCH = 64
 _FLOAT_BYTES = 4

@@ -9,11 +9,12 @@ from typing import Any, Literal
 from lemon_widgets.errors import PresetError
 from lemon_widgets.markdown import plain
 from lemon_widgets.nbval_plugin import lasting_from
-from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.preset import TASK_FIELDS, Preset
 from lemon_widgets.redaction import masked
 
 Kind = Literal["none", "live", "reload"]
 Effect = Literal["live", "reload", "unsupported"]
+_WORDY = ("system_prompt", "prompt", "reply_schema")
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,21 @@ class Change:
     effect: Effect
     note: str = ""
 
+    @property
+    def _next(self) -> str:
+        shown = show(self.field, self.next)
+        if self.field != "examples" or not (self.running and self.next):
+            return shown
+        before = set(map(_whole, self.running))
+        new = sum(_whole(example) not in before for example in self.next)
+        same = "in another order" if len(self.next) == len(self.running) else "none new"
+        return f"{shown}, {f'{new:,} new' if new else same}"
+
     def _sides(self) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]]:
         """The running and the next value as runs of text, each flagged if its words are on that side only."""
-        if self.field != "system_prompt" or not (self.running and self.next):
-            return [(show(self.field, self.running), False)], [(show(self.field, self.next), False)]
-        old, new = (re.findall(r"\s+|\S+", text) for text in (self.running, self.next))
+        if self.field not in _WORDY or not (self.running and self.next):
+            return [(show(self.field, self.running), False)], [(self._next, False)]
+        old, new = (re.findall(r"\s+|\S+", _whole(value)) for value in (self.running, self.next))
         edits = difflib.SequenceMatcher(None, old, new).get_opcodes()
         return (
             [("".join(old[start:end]), tag != "equal") for tag, start, end, _, _ in edits if end > start],
@@ -48,10 +59,7 @@ class Diff:
     message: str = ""
 
     def __repr__(self) -> str:
-        rows = [
-            f"  {c.field}: {show(c.field, c.running)} -> {show(c.field, c.next)} ({_effect(c)})"
-            for c in self.changes
-        ]
+        rows = [f"  {c.field}: {show(c.field, c.running)} -> {c._next} ({_effect(c)})" for c in self.changes]
         return "\n".join([self.message, *rows, *self.notes])
 
     def _repr_mimebundle_(self, **_options: Any) -> tuple[dict[str, str], dict[str, Any]]:
@@ -77,10 +85,16 @@ def _marked(runs: list[tuple[str, bool]], tag: str) -> str:
 
 def show(field: str, value: Any) -> str:
     if value is None:
-        return "none" if field in ("system_prompt", "system_prompts", "mcp_server_ids") else "default"
+        is_none = field in ("system_prompt", "system_prompts", "mcp_server_ids", *TASK_FIELDS)
+        return "none" if is_none else "default"
+    if field == "examples":
+        return f"{len(value):,} example{'' if len(value) == 1 else 's'}"
     if field == "mcp_server_ids":
         return ", ".join(value)
-    value = masked(field, value)
+    return _whole(value if field in TASK_FIELDS else masked(field, value))
+
+
+def _whole(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -91,7 +105,13 @@ def load_fields(preset: Preset) -> dict[str, Any]:
 
 def live_fields(preset: Preset) -> dict[str, Any]:
     others = {"system_prompt": preset.system_prompt, "mcp_server_ids": list(preset.mcp_server_ids)}
+    others |= {key: getattr(preset, key) for key in TASK_FIELDS}
     return preset.sampling.flat() | {key: value for key, value in others.items() if value}
+
+
+def brief(fields: dict[str, Any]) -> dict[str, Any]:
+    """Settings for an export or for a model, with the examples only counted."""
+    return fields | ({"examples": len(fields["examples"])} if "examples" in fields else {})
 
 
 def _prompt_list(preset: Preset) -> dict[str, Any]:

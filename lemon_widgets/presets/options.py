@@ -15,7 +15,7 @@ REQUEST_OPTIONS: dict[str, tuple[str, ...]] = {
 SENT_WITH_REQUESTS = frozenset(key for keys in REQUEST_OPTIONS.values() for key in keys) - {"seed"}
 
 
-class _ReadOnly(dict[str, Any]):
+class ReadOnly(dict[str, Any]):
     """A dict that keeps a frozen model frozen, and hashable."""
 
     def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
@@ -27,7 +27,7 @@ class _ReadOnly(dict[str, Any]):
         return hash(frozenset(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _ReadOnly, (dict(self),)
+        return type(self), (dict(self),)
 
 
 class Frozen(BaseModel):
@@ -46,7 +46,7 @@ class Frozen(BaseModel):
 class _Options(Frozen):
     _reserved: ClassVar[frozenset[str]]
 
-    extra: Annotated[dict[str, JsonValue], AfterValidator(_ReadOnly)] = Field(default_factory=_ReadOnly)
+    extra: Annotated[dict[str, JsonValue], AfterValidator(ReadOnly)] = Field(default_factory=ReadOnly)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,18 +1,24 @@
 """The `Preset` value."""
 
+import contextlib
+import copy
 import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from lemon_widgets.errors import PresetError, suggest
+from lemon_widgets.errors import LemonError, PresetError, suggest
 from lemon_widgets.jsontext import mended
-from lemon_widgets.presets.options import Frozen, RecipeOptions, Sampling
+from lemon_widgets.presets.examples import Example, as_json, checked_examples, examples_from
+from lemon_widgets.presets.options import Frozen, ReadOnly, RecipeOptions, Sampling
 from lemon_widgets.redaction import label_of, masked
+from lemon_widgets.schemas.labels import name_of
+from lemon_widgets.schemas.structure import structure_of
+from lemon_widgets.template import Template
 
 Capability = Literal[
     "all", "chat", "code", "vision", "omni", "image", "transcription", "tts", "embedding", "reranking"
@@ -23,9 +29,26 @@ Engine = Literal[
 
 _NO_PROMPT = "none"
 _APP_BOOKKEEPING = ("starter", "auto_opt_run_id", "auto_opt_enabled")
-FILE_VERSION = 1  # of `lemon-presets.json`
+FILE_VERSION = 2  # of `lemon-presets.json`
+# What makes a preset a whole task. They are written only where they are set, since files name a preset by its content.
+TASK_FIELDS = ("prompt", "reply_schema", "examples", "nearest", "label_bias")
+_LONGEST_IN_A_NAME = 60
+_LARGEST_BIAS = 100
 
 _GROUPS: dict[str, type[Sampling | RecipeOptions]] = {"sampling": Sampling, "recipe_options": RecipeOptions}
+
+
+class _Schema(ReadOnly):
+    """The order of its fields counts, since a model follows it."""
+
+    __hash__ = ReadOnly.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        is_same_order = not isinstance(other, _Schema) or json.dumps(self) == json.dumps(other)
+        return super().__eq__(other) is True and is_same_order
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 class SystemPrompt(Frozen):
@@ -54,6 +77,14 @@ class Preset(Frozen):
     system_prompt_id: str = _NO_PROMPT
     system_prompts: tuple[SystemPrompt, ...] = ()
     mcp_server_ids: tuple[str, ...] = ()
+    prompt: str | None = None
+    reply_schema: Any = None
+    examples: tuple[Example, ...] = ()
+    nearest: int | None = Field(default=None, ge=1)
+    label_bias: dict[str, float] = Field(default_factory=ReadOnly)
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.name, self.sampling, self.recipe_options, len(self.examples)))
 
     def __init__(self, /, **fields: Any) -> None:
         try:
@@ -90,6 +121,38 @@ class Preset(Frozen):
     def _as_set(cls, value: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(sorted(set(value)))
 
+    @field_validator("prompt")
+    @classmethod
+    def _template(cls, value: str) -> str | None:
+        with _as_value_error():
+            return Template(value).text if value else None
+
+    @field_validator("reply_schema")
+    @classmethod
+    def _json_schema(cls, value: Any) -> _Schema | None:
+        with _as_value_error():
+            return _Schema(copy.deepcopy(found.schema)) if (found := structure_of(value)) else None
+
+    @field_validator("examples", mode="before")
+    @classmethod
+    def _pairs(cls, value: Any) -> tuple[Example, ...]:
+        return checked_examples(value)
+
+    @field_validator("nearest", mode="before")
+    @classmethod
+    def _count(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError(f"give a number of examples, not {value}")
+        return as_json(value)
+
+    @field_validator("label_bias", mode="wrap")
+    @classmethod
+    def _by_name(cls, value: Any, check: Callable[[Any], dict[str, float]]) -> ReadOnly:
+        bias = check({name_of(as_json(k)): v for k, v in value.items()} if hasattr(value, "items") else value)
+        if any(abs(number) > _LARGEST_BIAS for number in bias.values()):
+            raise ValueError(f"give numbers from -{_LARGEST_BIAS} to {_LARGEST_BIAS}")
+        return ReadOnly(bias)
+
     @model_validator(mode="after")
     def _prompt_exists(self) -> "Preset":
         if self.system_prompt_id not in (_NO_PROMPT, *(entry.id for entry in self.system_prompts)):
@@ -118,6 +181,30 @@ class Preset(Frozen):
             data[group] = {**(data[group] or {}), key: value}
         return Preset(**data)
 
+    def with_examples(self, table: Any, expected: Any) -> "Preset":
+        """A copy whose examples are a table's rows: `preset.with_examples(labelled, expected="label")`.
+
+        A row with no answer is left out, unless the preset's schema allows null.
+        """
+        structure = structure_of(self.reply_schema)
+        takes_null = structure and structure.takes_null(expected if isinstance(expected, str) else None)
+        examples = examples_from(table, expected, self.prompt or "")
+        whole = [
+            (row, answer)
+            for row, answer in examples
+            if (answer is not None or takes_null) and not (self.prompt and None in row.values())
+        ]
+        if (
+            structure
+            and isinstance(expected, str)
+            and len(structure.fields) > 1
+            and expected in structure.fields
+        ):
+            whole = [(row, {expected: answer}) for row, answer in whole]
+        if not whole:
+            raise PresetError("No row of this table has both a question and an answer.")
+        return self.replace(examples=whole)
+
     def sweep(self, **values: Iterable[Any]) -> list["Preset"]:
         """One preset per combination: `preset.sweep(temperature=[0, 1], ctx_size=[2048, 4096])`."""
         axes = {}
@@ -128,7 +215,7 @@ class Preset(Frozen):
         grid, seen = [], Counter[str]()
         for combination in itertools.product(*axes.values()):
             point = dict(zip(axes, combination, strict=True))
-            label = ", ".join(f"{key}={label_of(key, value)}" for key, value in point.items())
+            label = ", ".join(f"{key}={_label(key, value)}" for key, value in point.items())
             seen[label] += 1  # values that differ only in what is private are told apart by a number
             label += f" {seen[label]}" if "…" in label else ""
             names = {"id": f"{self.id}[{label}]", "name": f"{self.name} ({label})"} if point else {}
@@ -154,16 +241,16 @@ class Preset(Frozen):
         return data
 
     def __repr__(self) -> str:
-        return (
-            f"Preset({', '.join(f'{key}={value!r}' for key, value in masked('', self._arguments()).items())})"
-        )
+        shown = {key: repr(value) for key, value in masked("", self._arguments()).items()}
+        shown |= {"examples": f"<{len(self.examples):,} examples>"} if len(self.examples) > 3 else {}
+        return f"Preset({', '.join(f'{key}={value}' for key, value in shown.items())})"
 
     __str__ = __repr__
 
 
 def as_data(preset: Preset) -> dict[str, Any]:
     """The preset as JSON values, without the options that are unset."""
-    data = preset.model_dump(mode="json")
+    data = preset.model_dump(mode="json", exclude={key for key in TASK_FIELDS if not getattr(preset, key)})
     for group in _GROUPS:
         data[group] = getattr(preset, group).model_dump(mode="json", exclude_defaults=True)
     return data
@@ -171,6 +258,24 @@ def as_data(preset: Preset) -> dict[str, Any]:
 
 def id_for(name: str) -> str:
     return re.sub(r"\s+", "-", name.strip().casefold())
+
+
+def _label(key: str, value: Any) -> str:
+    """A value in the name of a sweep's preset. One that is cut ends in …, and is then told apart by a number."""
+    if key not in TASK_FIELDS:
+        return label_of(key, value)
+    if key == "examples" and isinstance(value, Sized | None):
+        return f"{len(value)} …" if value else "0"
+    text = " ".join(str(getattr(value, "__name__", value) if isinstance(value, type) else value).split())
+    return text if len(text) <= _LONGEST_IN_A_NAME else f"{text[:_LONGEST_IN_A_NAME]}…"
+
+
+@contextlib.contextmanager
+def _as_value_error() -> Iterator[None]:
+    try:
+        yield
+    except LemonError as error:
+        raise ValueError(str(error)) from None
 
 
 def _group_of(key: str) -> str:

@@ -20,7 +20,9 @@ class Settings:
 
     @functools.cached_property
     def id(self) -> str:
-        return fingerprint([self.model, as_data(self.preset), *filter(None, [self.whole_effect])])
+        return fingerprint(
+            [self.model, as_data(self.preset), *filter(None, [self.whole_effect]), *_order(self.preset)]
+        )
 
     @functools.cached_property
     def effect(self) -> str:
@@ -33,7 +35,13 @@ class Settings:
 
 def effect_of(preset: Preset) -> str:
     """A digest of all in the preset that can change a reply."""
-    return fingerprint([load_fields(preset), live_fields(preset)])
+    return fingerprint([load_fields(preset), live_fields(preset), *_order(preset)])
+
+
+def _order(preset: Preset) -> list[str]:
+    """A model sees the fields of a schema and of an example in their order."""
+    ordered = [preset.reply_schema, preset.examples]
+    return [fingerprint(ordered, ordered=True)] if any(ordered) else []
 
 
 def short_name(model: str) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lemon_widgets.errors import InvalidReply, LemonError
@@ -60,12 +60,35 @@ class Cache:
     items: list[Item]
     fresh: bool = False
     reads: bool = True
+    # Where requests are worded otherwise than in an earlier format, a view has the answers to just one wording.
+    sees_earlier_wording: bool = False
 
     def __post_init__(self) -> None:
+        self._is_reworded = any(item.is_reworded for item in self.items)
         self._must_renew = not self.reads or (self.fresh and not self._is_resuming())
 
     def replay(self) -> None:
         """Fill in each model's items, if one origin has answered them all at this address."""
+        self._in_one_wording(Cache._replay)
+
+    def make_do(self) -> bool:
+        """With no model to ask: take failures, and stale answers. Returns whether that leaves no item out."""
+        self._in_one_wording(Cache._make_do)
+        return all(item.is_done for item in self.items)
+
+    def _in_one_wording(self, fill: Callable[["Cache"], None]) -> None:
+        """Answers to the earlier wording count only where they make the whole result."""
+        fill(self)
+        if self._is_reworded and not all(item.is_done for item in self.items):
+            copies = [replace(item) for item in self.items]
+            for copy in copies:
+                copy.forget()
+            fill(replace(self, items=copies, sees_earlier_wording=True))
+            for item, copy in zip(self.items, copies, strict=True) if all(c.is_done for c in copies) else ():
+                self._fill([(item, copy.answer and _Found(copy.answer, copy.parsed, copy.error))])
+                item.stale = copy.stale
+
+    def _replay(self) -> None:
         for items in self._by_model():
             for origin in dict.fromkeys(map(self._origin, self._answers(items[0]))):
                 found = self._all(items, functools.partial(self._is_exact, origin=origin))
@@ -99,13 +122,14 @@ class Cache:
             for origin in self._origins(items)[:1]:
                 suits = functools.partial(self._is_exact, origin=origin)
                 self._fill((item, self._first(item, suits)) for item in items)
+        if self._is_reworded and not (self.sees_earlier_wording or any(i.is_done for i in self.items)):
+            replace(self, sees_earlier_wording=True).take_saved()
 
-    def make_do(self) -> bool:
-        """With no model to ask: take failures, and stale answers. Returns whether that leaves no item out."""
+    def _make_do(self) -> None:
         for items in () if self.fresh else self._by_model():
             origins = self._origins(items)
             for item in items:
-                answers = [*self._answers(item), *filter(is_migrated, self._under(item.stand_in_key, item))]
+                answers = [*self._answers(item), *self._migrated(item.stand_in_key, item)]
                 if not item.is_done and answers:
                     found = [self._checked(item, answer) for answer in answers]
                     best = min(
@@ -118,7 +142,6 @@ class Cache:
                     self._fill([(item, best)])
                     is_own = best.answer.record.key in (item.key, item.migrated_key)
                     item.stale = not (is_own and self._is_exact(item, best.answer, origins[0]))
-        return all(item.is_done for item in self.items)
 
     def has_any(self) -> bool:
         return any(self._answers(item) for item in self.items)
@@ -128,14 +151,15 @@ class Cache:
 
         Raises `SessionFileError`. The answers then stay in memory.
         """
-        journal = self.journal
+        journal, filed = self.journal, set[str]()
         with journal.writing():
             if self._must_renew and any(item.is_good for item, _ in answered):
                 self._renew(answered[0][1].model)
             for item, target in answered:
                 if not item.answer or (item.error and self._has_failed_before(item, target)):
                     continue
-                journal.settings_id(Settings(target.model, item.preset))
+                if item.answer.batch.settings not in filed:
+                    filed.add(journal.settings_id(Settings(target.model, item.preset)))
                 if item.structure:
                     journal.add(SchemaRecord(id=item.structure.id, schema=item.structure.schema))
                 journal.blobs.hold_for(item.sent if item.answer.input else ())
@@ -197,16 +221,20 @@ class Cache:
             if not wanted or same_model(wanted, tree.model_of(answer)):
                 yield answer
 
+    def _migrated(self, key: str, item: Item) -> Iterable[Answer]:
+        is_seen = self.sees_earlier_wording or not self._is_reworded
+        return filter(is_migrated, self._under(key, item)) if is_seen else ()
+
     def _answers(self, item: Item) -> list[Answer]:
         """What the wanted model has said to the item's request: what this cell has used, and then the latest first."""
-        own: Iterable[Answer] = self._under(item.key, item)
+        own: Iterable[Answer] = () if self.sees_earlier_wording else self._under(item.key, item)
         if self.scope.is_timed:  # `map` does not time its rows
             own = (
                 a
                 for a in own
                 if not is_migrated(a) and (a.has_failed or a.record.first_token_seconds is not None)
             )
-        answers = [*own, *self._under(item.migrated_key, item)]
+        answers = [*own, *self._migrated(item.migrated_key, item)]
         # A later call may have asked the same again, so of what the cell has used the oldest leads.
         used = [answer for answer in reversed(answers) if answer.batch.id in self.scope.used]
         return [*used, *(answer for answer in answers if answer.batch.id not in self.scope.used)]

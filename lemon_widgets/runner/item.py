@@ -4,15 +4,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lemon_widgets.context.examples import Example
 from lemon_widgets.errors import InvalidReply, LemonError
 from lemon_widgets.generation.generate import Room
-from lemon_widgets.generation.schema import Structure
-from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.messages import Attachment, Message, Prompt, Text
 from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import effect_of
+from lemon_widgets.schemas.structure import Structure
 from lemon_widgets.storage.answers import Answer
+from lemon_widgets.storage.records import AskedFor
 
 # A prompt is a message only where it has attachments, which few of a table's many rows do.
 Asked = str | Message
@@ -28,9 +28,15 @@ class Item:
     # The model that was named for this request. Without one, the session's model answers.
     named: str = ""
     key: str = ""
+    # The examples that are sent, and their places in the preset unless they are all of its own.
+    examples: Sequence[Example] = ()
+    shown: tuple[int, ...] | None = None
+    asked_for: AskedFor = "reply"
     # The key that a migrated answer to it has, and that of one which may stand in for it.
     migrated_key: str = ""
     stand_in_key: str = ""
+    # Such an answer was asked for in other words, or at another temperature.
+    is_reworded: bool = False
     # Makes the prompt, where that is more than the system prompt and one text.
     fit: Callable[[Target, Room], Awaitable[Prompt]] | None = None
     # A row of a table needs an answer. The reply to one question may be reasoning alone.
@@ -62,25 +68,15 @@ class Item:
     def is_good(self) -> bool:
         return self.answer is not None and self.error is None
 
+    @property
+    def confidence(self) -> dict[str, float]:
+        return (self.answer.record.confidence if self.answer and not self.error else None) or {}
+
     def forget(self) -> None:
-        self.answer, self.parsed, self.error, self.replayed = None, None, None, False
+        self.answer, self.parsed, self.error, self.replayed, self.stale = None, None, None, False, False
 
     def check_not_blank(self, text: str, finish_reason: str | None) -> None:
         if not (text.strip() or self.may_be_blank):
             why = "the tokens ran out first" if finish_reason == "length" else "it stopped"
             fault = f"has reasoning and no answer: {why}. Raise max_tokens, or pass thinking=False"
             raise InvalidReply(f"The reply {fault}.", text=text, fault=fault)
-
-
-class Keys:
-    """Requests under one preset are known by their content alone. Session files hold the keys, so they must never change."""
-
-    def __init__(self, preset: Preset, structure: Structure | None) -> None:
-        # No tools are sent, so the choice of MCP servers cannot change a reply.
-        effect = effect_of(preset.replace(mcp_server_ids=()) if preset.mcp_server_ids else preset)
-        self._shared = ["ask", effect, structure and structure.digest]
-
-    def of(self, asked: Asked, repeat: int = 0, copy: int = 0, history: Sequence[Any] = ()) -> str:
-        """`repeat` and `copy` tell the samples of one request apart. `history` is what comes before it."""
-        sample = [repeat, copy, *history] if repeat or copy or history else []
-        return fingerprint([*self._shared, asked if isinstance(asked, str) else asked.identity, *sample])

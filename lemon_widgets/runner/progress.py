@@ -33,12 +33,21 @@ class Meter:
         self._began: float | None = None
         self._done = self._errors = 0
 
+    def resume(self, report: Report, settled: int) -> None:
+        """Go on with a batch, of whose items `settled` need no request."""
+        self._report = report
+        self._start = replace(self._start, done=self._start.done + settled)
+
+    def expect(self, total: int | None, done: int) -> None:
+        """Correct the counts of work that is planned as it goes."""
+        self._start = replace(self._start, total=total or self._start.total, done=done - self._done)
+
     def begin(self, settled: int = 0) -> None:
         """Start the clock, once the first model is loaded. `settled` items have turned out to need no request."""
         self._start = replace(self._start, done=self._start.done + settled)
         if self._began is None:
             self._began = time.perf_counter()
-            self._tell()
+        self._tell()
 
     def count(self, done: int = 1, *, failed: int = 0) -> None:
         self._done += done

@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
-from lemon_widgets.errors import LemonError, NotFound, ReplayMiss, ServerError, Unreachable
+from lemon_widgets.context.fitting import Context
+from lemon_widgets.context.prompt import examples_cost, refuse_examples, system_prompt
+from lemon_widgets.errors import LemonError, NotFound, PromptTooLarge, ReplayMiss, ServerError, Unreachable
 from lemon_widgets.generation.gate import Gate
 from lemon_widgets.generation.generate import Generate
 from lemon_widgets.jsontext import fingerprint
@@ -24,6 +26,7 @@ from lemon_widgets.storage.lines import named
 from lemon_widgets.storage.records import BatchRecord
 
 _CHANGES_IN_A_ROW = 3
+_LEAST_REPLY = 16
 
 
 class Plan(NamedTuple):
@@ -36,10 +39,15 @@ class Plan(NamedTuple):
     retries: int = 1
     # An experiment loads exactly what each item needs, goes on after a load that fails, and puts the server back.
     is_experiment: bool = False
+    loads_exactly: bool = False
     # The items' models come from a file. One that is missing is never downloaded, and another answers.
     models_are_recorded: bool = False
     # The replies need not be streamed, since their speed is not wanted.
     whole: bool = False
+    # The progress of a larger piece of work, of which this batch is a part.
+    meter: Meter | None = None
+    # Examples that cannot fit only fail their rows, as they must where a search has chosen them.
+    is_trial: bool = False
     # It is told the session's model, or the one that is picked for it.
     on_ready: Callable[[str | None], None] = lambda _model: None
 
@@ -48,10 +56,16 @@ class Runner:
     """With no `cache` it records nothing."""
 
     def __init__(
-        self, runtime: Runtime, generate: Generate, status: Status, plan: Plan, cache: Cache | None
+        self,
+        runtime: Runtime,
+        generate: Generate,
+        context: Context,
+        status: Status,
+        plan: Plan,
+        cache: Cache | None,
     ) -> None:
         self._runtime, self._generate, self._status, self._plan = runtime, generate, status, plan
-        self._cache = cache
+        self._context, self._cache = context, cache
         self._picked: str | None = None
 
     async def answer(self, items: list[Item], *, may_ask: bool) -> None:
@@ -82,13 +96,17 @@ class Runner:
                 await self._take_recorded(alike)
         if not (missing := [item for item in items if not item.is_done]):
             return
+        for alike in _by_setting(missing) if plan.is_experiment else ():
+            window = max(alike[0].preset.recipe_options.ctx_size or 0, 0)
+            await self._check_examples(alike, None, window)
         self._picked = runtime.name  # before a load changes which one that is
         groups = self._groups(items) if plan.is_experiment else [items]
         async with contextlib.AsyncExitStack() as stack:
             if plan.is_experiment:
                 await stack.enter_async_context(runtime.loader.restoring())
             report = stack.enter_context(self._status.working(plan.label)) if plan.label else lambda _: None
-            meter = Meter(report, Progress(plan.label, len(items) - len(missing), len(items), plan.unit))
+            meter = plan.meter or Meter(report, Progress(plan.label, 0, len(items), plan.unit))
+            meter.resume(report, len(items) - len(missing))
             for group in groups:
                 await self._ask_group(group, meter)
 
@@ -133,7 +151,7 @@ class Runner:
         keep = functools.partial(self._keep, meter)
         pool = Pool(self._runtime.loader, keep, tests=bool(plan.label), goes_on=plan.is_experiment)
         while changes < _CHANGES_IN_A_ROW:
-            workers: dict[tuple[str, int], Worker | None] = {}
+            workers: dict[Hashable, Worker | None] = {}
             done = sum(item.is_done for item in group)
             for alike in _by_setting(group):
                 workers[_setting(alike[0])] = await self._open(alike, gate)
@@ -160,7 +178,7 @@ class Runner:
         try:
             if item.named and not plan.models_are_recorded:
                 await runtime.server.find_or_fetch(item.named)
-            need: Need = "exact" if plan.is_experiment else "named options"
+            need: Need = "exact" if plan.is_experiment or plan.loads_exactly else "named options"
             target = await runtime.target_for(
                 wanted, item.preset, need, may_substitute=plan.models_are_recorded
             )
@@ -176,9 +194,27 @@ class Runner:
         for each in alike:
             each.model = each.model if each.replayed else target.model
         seconds = round(time.perf_counter() - started, 3) if loads else 0.0
-        return Worker(
+        worker = Worker(
             self._generate, gate, target, self._batch(item, target), plan.retries, seconds, plan.whole
         )
+        worker.refusal = await self._check_examples(alike, target.model, target.window)
+        return worker
+
+    async def _check_examples(
+        self, alike: list[Item], model: str | None, window: int | None
+    ) -> PromptTooLarge | None:
+        """Raise if examples leave no room for a row, which would else fail one by one. A trial gets the error back."""
+        item = max(alike, key=lambda each: sum(len(text) for pair in each.examples for text in pair))
+        if not (window and item.examples):
+            return None
+        counter, system = self._context.counter(model), system_prompt(item.preset, item.structure)
+        await counter.learn([system, *(text for example in item.examples for text in example)])
+        tokens = counter(system) + counter.overhead + examples_cost(item.examples, counter)
+        if tokens + min(counter.passing(each.prompt) for each in alike[:100]) + _LEAST_REPLY <= window:
+            return None
+        if self._plan.is_trial:
+            return refuse_examples(item.preset, tokens, window)
+        raise refuse_examples(item.preset, tokens, window)
 
     def _batch(self, item: Item, target: Target) -> BatchRecord:
         scope = self._cache.scope if self._cache else Scope(None, "")
@@ -190,6 +226,7 @@ class Runner:
             schema=item.structure.id if item.structure else None,
             provenance=target.identity,
             template=scope.template,
+            asked_for=item.asked_for,
         )
         return named(batch)
 
@@ -211,13 +248,13 @@ def _miss(missing: list[Item]) -> ReplayMiss:
     )
 
 
-def _setting(item: Item) -> tuple[str, int]:
+def _setting(item: Item) -> Hashable:
     """The items of a batch share a few presets, whose identity is far quicker to compare than their content."""
-    return item.named, id(item.preset)
+    return item.named, id(item.preset), item.asked_for, item.structure and item.structure.id
 
 
 def _by_setting(items: list[Item]) -> Iterable[list[Item]]:
-    groups: dict[tuple[str, int], list[Item]] = {}
+    groups: dict[Hashable, list[Item]] = {}
     for item in items:
         groups.setdefault(_setting(item), []).append(item)
     return groups.values()

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
 
 from lemon_widgets.context.history import History
+from lemon_widgets.context.recall.meaning import Embed
 from lemon_widgets.errors import ReplayMiss
 from lemon_widgets.evaluation.checks import Verification
 from lemon_widgets.evaluation.experiment import Experiment, sent_after
@@ -14,16 +16,18 @@ from lemon_widgets.media.runner import MediaRequest, MediaResult, MediaRunner
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.replay.player import Player
-from lemon_widgets.replay.selection import Selection
+from lemon_widgets.replay.selection import ReplayMode, Selection
 from lemon_widgets.replay.site import Site
 from lemon_widgets.runner.cache import Cache, Scope
-from lemon_widgets.runner.item import Asked, Item, Keys
+from lemon_widgets.runner.item import Asked, Item
 from lemon_widgets.runner.runner import Plan, Runner
+from lemon_widgets.runner.task import Task
 from lemon_widgets.session.call import Call, Calls
 from lemon_widgets.session.options import Options
 from lemon_widgets.session.turn import Services
 from lemon_widgets.storage.keys import key_of
 from lemon_widgets.storage.nodes import Branch
+from lemon_widgets.template import Template
 
 # The key says nothing of what is asked, so other rows, or another order, leave the run's steps as they are.
 _KEY = key_of("batch")
@@ -32,24 +36,31 @@ _KEY = key_of("batch")
 class Batches:
     """A list of `items` is filled for the caller, who may read it after an interrupt."""
 
-    def __init__(self, calls: Calls, player: Player, selection: Selection, services: Services) -> None:
+    def __init__(
+        self,
+        calls: Calls,
+        player: Player,
+        selection: Selection,
+        services: Services,
+        embedding_model: str | None,
+    ) -> None:
         self._calls, self._player, self._selection, self._services = calls, player, selection, services
+        self._embedding_model = embedding_model
         self._marked: set[str | None] = set()
         self._samples = Counter[tuple[str | None, str]]()
 
     async def ask(self, site: Site | None, asked: Asked, options: Options) -> Item:
         """Where sampling is random, the nth equal question of a cell or a script is the nth sample."""
         async with self._standing(site) as call:
-            preset = self._preset(site, options)
-            keys = Keys(preset, options.structure)
-            first = keys.of(asked)
-            sample = site and site.execution, first
-            key = keys.of(asked, self._samples[sample]) if self._samples[sample] else first
-            item = Item(asked, preset, options.structure, key=key, stand_in_key=first, may_be_blank=True)
+            task = Task(self._preset(site, options), options.structure, is_table=False)
+            [item] = await task.items([asked], self._embedding(site))
+            sample = site and site.execution, item.key
+            item.stand_in_key, item.may_be_blank = item.key, item.asked_for == "reply"
+            item.key = task.key(item, self._samples[sample]) if self._samples[sample] else item.key
             await self._answer(
                 call, [item], Plan(retries=options.retries), self._scope(site), fresh=options.fresh
             )
-            self._samples[sample] += preset.sampling.is_random and item.is_good
+            self._samples[sample] += item.preset.sampling.is_random and item.is_good
             return item
 
     async def rows(
@@ -60,14 +71,15 @@ class Batches:
         options: Options,
         plan: Plan,
         *,
-        template: tuple[str, ...] = ("", ""),
+        template: Template | None = None,
         model: str = "",
         saved_only: bool = False,
     ) -> None:
         async with self._standing(site, must_save=not saved_only) as call:
-            preset, scope = self._preset(site, options), self._scope(site)._replace(template=template)
-            keys = Keys(preset, options.structure)
-            items.extend(Item(asked, preset, options.structure, model, keys.of(asked)) for asked in prompts)
+            preset, scope = self._preset(site, options), self._scope(site, template)
+            task = Task(preset, options.structure, template, confidence=options.confidence)
+            embed = self._embedding(site, may_ask=not saved_only)
+            items.extend(await task.items(prompts, embed, model=model, is_scored=plan.is_trial))
             if saved_only:
                 Cache(self._player.journal, scope, items, options.fresh).take_saved()
                 self._note_used(site, items)
@@ -76,16 +88,24 @@ class Batches:
                     call, items, plan._replace(retries=options.retries), scope, fresh=options.fresh
                 )
 
+    async def nearest(
+        self, site: Site | None, texts: list[str], questions: list[str], count: int
+    ) -> list[tuple[int, ...]]:
+        from lemon_widgets.context.nearest import Nearest
+
+        async with self._standing(site):
+            return await Nearest(texts).find(questions, count, self._embedding(site))
+
     async def compare(
         self, site: Site | None, experiment: Experiment, items: list[Item], plan: Plan, *, fresh: bool
     ) -> None:
         services = self._services
         async with self._calls.making(site, experiment.key) as call:
-            run = self._player.run
-            items.extend(experiment.items(History(run.tree, run.branch, run.edits), services.context))
+            history = History(self._player.run.tree, self._player.run.branch, self._player.run.edits)
+            items.extend(await experiment.items(history, services.context, self._embedding(site)))
             after = call.head.id if experiment.history else None
-            scope = self._scope(site)._replace(
-                after=after, template=experiment.template, is_timed=True, window=None
+            scope = self._scope(site, experiment.arms[0].template)._replace(
+                after=after, is_timed=True, window=None
             )
             await self._answer(call, items, plan, scope, fresh=fresh)
             is_new = any(item.is_good and not item.replayed for item in items)
@@ -105,21 +125,37 @@ class Batches:
             requests = recorded.requests(call.head, self._player.used_from(site), sample)
             services.runtime.server.forget_details()
             plan = Plan("Verifying", "requests", is_experiment=True, models_are_recorded=True)
-            runner = Runner(services.runtime, services.generate, services.status, plan, None)
+            runner = Runner(
+                services.runtime, services.generate, services.context, services.status, plan, None
+            )
             await runner.answer([request.item for request in requests], may_ask=True)
             return Verification([request.check() for request in requests])
 
     async def embed(
         self, site: Site | None, texts: list[str], model: str | None, *, fresh: bool
     ) -> list[list[float]]:
+        async with self._calls.making(site, _KEY):
+            return await self._vectors(site, model, self._selection.mode, texts, fresh=fresh)
+
+    async def _vectors(
+        self, site: Site | None, model: str | None, mode: ReplayMode, texts: list[str], *, fresh: bool = False
+    ) -> list[list[float]]:
         from lemon_widgets.media.embedding import Embedder
 
         services = self._services
-        async with self._calls.making(site, _KEY):
-            embedder = Embedder(self._player.journal, services.runtime, services.weights, services.status)
-            vectors = await embedder.embed(texts, model, self._selection.mode, fresh=fresh)
-            self._player.note_used(self._selection, site, embedder.used, is_new=embedder.has_asked)
-            return vectors
+        embedder = Embedder(self._player.journal, services.runtime, services.weights, services.status)
+        vectors = await embedder.embed(texts, model, mode, fresh=fresh)
+        self._player.note_used(self._selection, site, embedder.used, is_new=embedder.has_asked)
+        return vectors
+
+    def _embedding(self, site: Site | None, *, may_ask: bool = True) -> Embed | None:
+        """What finds the nearest examples, if the session has an embedding model."""
+        mode = (self._selection.mode or True) if may_ask else "only"
+        return (
+            functools.partial(self._vectors, site, self._embedding_model, mode)
+            if self._embedding_model
+            else None
+        )
 
     async def make(self, site: Site | None, request: MediaRequest) -> MediaResult:
         services = self._services
@@ -159,11 +195,12 @@ class Batches:
             )
         return options.over(running)
 
-    def _scope(self, site: Site | None) -> Scope:
+    def _scope(self, site: Site | None, template: Template | None = None) -> Scope:
         runtime = self._services.runtime
         return Scope(
             runtime.model,
             runtime.server.mark,
+            template=template.parts if template else ("", ""),
             window=runtime.loader.stated_window,
             used=self._player.uses.recorded(site),
         )
@@ -183,12 +220,21 @@ class Batches:
 
         cache = Cache(self._player.journal, scope, items, fresh, reads=bool(mode))
         runner = Runner(
-            services.runtime, services.generate, services.status, plan._replace(on_ready=settle), cache
+            services.runtime,
+            services.generate,
+            services.context,
+            services.status,
+            plan._replace(on_ready=settle),
+            cache,
         )
         try:
             await runner.answer(items, may_ask=mode != "only")
         finally:
             self._note_used(call.site, items)
+        if blind := sum(bool(i.preset.label_bias and i.is_good and not i.confidence) for i in items):
+            services.status.notice(
+                f"label_bias had no effect on {blind:,} of {len(items):,} replies, for want of usable logprobs."
+            )
 
     def _note_used(self, site: Site | None, items: list[Item]) -> None:
         answers = [item.answer for item in items if item.answer]

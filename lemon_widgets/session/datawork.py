@@ -2,29 +2,33 @@
 
 import contextlib
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lemon_widgets import loop
 from lemon_widgets.display.batch import BatchOutput, Preview
 from lemon_widgets.display.reply import Reply, reply_of_item
 from lemon_widgets.errors import LemonError
+from lemon_widgets.evaluation.cases import Cases
 from lemon_widgets.evaluation.checks import Verification
 from lemon_widgets.evaluation.comparison import Comparison
 from lemon_widgets.evaluation.experiment import Experiment
 from lemon_widgets.evaluation.judge import VERDICT, Judge
-from lemon_widgets.evaluation.scoring import Scoring
 from lemon_widgets.evaluation.side_by_side import PAGE, SideBySide
-from lemon_widgets.generation.schema import structure_of
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.site import clicking, current_site
 from lemon_widgets.runner.item import Asked, Item
 from lemon_widgets.runner.runner import Plan
+from lemon_widgets.schemas.structure import structure_of
 from lemon_widgets.session.batches import Batches
 from lemon_widgets.session.mediawork import MediaWork
 from lemon_widgets.session.options import Options, counted
 from lemon_widgets.status import Status
 from lemon_widgets.storage.blobs import Blobs
 from lemon_widgets.tables.mapping import Mapping
+
+if TYPE_CHECKING:
+    from lemon_widgets.tuning.problem import Problem
+    from lemon_widgets.tuning.result import Tuning
 
 T = TypeVar("T")
 
@@ -68,28 +72,36 @@ class DataWork:
     def compare(
         self,
         session: object,
+        cases: Cases,
         experiment: Experiment,
         options: Options,
         score: Any,
-        expected: Any,
         concurrency: int,
     ) -> Comparison:
         if all(preset.applies_to == ("image",) for preset in experiment.presets):
-            if experiment.history or not (score is None and expected is None and options.structure is None):
+            if experiment.history or not (
+                score is None and cases.expected is None and options.structure is None
+            ):
                 raise LemonError("Pictures are compared by eye, with no score, expected, schema or history.")
-            self._notify(experiment.notices)
+            self._notify(cases.notices)
             return Comparison(self.media.grid(experiment, fresh=options.fresh), session)
-        scoring = Scoring(score, expected, [case.expected for case in experiment.cases], experiment.structure)
-        at_once, items = counted("concurrency", concurrency), list[Item]()
+        scoring, at_once, items = cases.scoring(score), counted("concurrency", concurrency), list[Item]()
         plan = Plan("Comparing", "requests", at_once, options.retries, is_experiment=True)
-        self._notify(experiment.notices)
+        self._notify([*cases.notices, *scoring.notices])
         with self._if_ended_early(
             items,
             lambda saved: f"{len(saved):,} of {len(items):,} replies are saved. Run this again to go on.",
         ):
             work = self._batches.compare(current_site(), experiment, items, plan, fresh=options.fresh)
             self._wait(work, lambda: _so_far(experiment, items))
-        return Comparison(scoring.scored(experiment.rows(items)), session, scoring.names)
+        rows = scoring.scored(experiment.rows(items))
+        return Comparison(rows, session, scoring.names, scoring, cases.table)
+
+    def tune(self, session: object, problem: "Problem") -> "Tuning":
+        from lemon_widgets.session.tunework import TuneWork
+
+        self._check_caller()
+        return TuneWork(self._batches, self._status, session, problem).run()
 
     def judge(self, criterion: str, model: str | None, preset: Preset | None) -> Judge:
         # The session's own system prompt and temperature would make the verdicts depend on what is running.
@@ -97,7 +109,7 @@ class DataWork:
         options = Options(own, structure=structure_of(VERDICT), retries=1)
         plan = Plan("Judging", "replies", concurrency=None, is_experiment=bool(model), whole=True)
 
-        def ask(prompts: list[str]) -> list[Item]:
+        def ask(prompts: list[Asked]) -> list[Item]:
             items: list[Item] = []
             self._wait(self._batches.rows(current_site(), prompts, items, options, plan, model=model or ""))
             return items

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from lemon_widgets.session.datawork import DataWork
     from lemon_widgets.session.snapshot import Snapshot, Snapshots, TurnState
     from lemon_widgets.session.stream import Stream
+    from lemon_widgets.tuning.result import Tuning
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any] | Tool)
@@ -246,10 +247,11 @@ class Session:
     def map(
         self,
         table: Any,
-        prompt: str,
+        prompt: str | None = None,
         *,
         schema: Any = None,
         into: str = "reply",
+        confidence: bool = False,
         concurrency: int | None = None,
         retries: int = 1,
         preset: Preset | str | None = None,
@@ -262,13 +264,21 @@ class Session:
             session.map(reviews, "Label this review: {text}", schema=Label)
 
         Each row is saved as it arrives, and only new, changed or failed rows are asked. `saved_only` asks
-        nothing. `concurrency` defaults to the server's slots.
+        nothing. `concurrency` defaults to the server's slots. `prompt` and `schema` default to the preset's.
         """
         from lemon_widgets.tables.mapping import Mapping
 
-        options = Options.of(self._maybe(preset), sampling, schema=schema, retries=retries, fresh=fresh)
+        preset = self._maybe(preset)
+        if prompt is None or schema is None:
+            own = preset or self.preset
+            prompt, schema = (
+                own.prompt if prompt is None else prompt,
+                own.reply_schema if schema is None else schema,
+            )
+        options = Options.of(preset, sampling, schema=schema, retries=retries, fresh=fresh)
+        mapping = Mapping(table, prompt, options.structure, into, confidence=bool(confidence))
         return self._data.map(
-            Mapping(table, prompt, options.structure, into), options, concurrency, saved_only=saved_only
+            mapping, options._replace(confidence=bool(confidence)), concurrency, saved_only=saved_only
         )
 
     def embed(
@@ -572,19 +582,47 @@ class Session:
 
         `score` takes a reply's text, or the prompt and the text. Recorded runs are replayed.
         """
-        from lemon_widgets.evaluation.experiment import Experiment, cases_of, listed
+        from lemon_widgets.evaluation.cases import Arm, cases_of, listed
+        from lemon_widgets.evaluation.experiment import Experiment
 
         options = Options.of(None, {}, schema=schema, retries=retries, fresh=fresh)
+        arms = [
+            Arm.of(self._find(each), prompt, options.structure) for each in listed("presets", presets, Preset)
+        ]
+        cases = cases_of(prompts, arms, expected)
+        names = [""] if models is None else listed("models", models)
         experiment = Experiment(
-            *cases_of(prompts, prompt, expected),
-            [self._find(preset) for preset in listed("presets", presets, Preset)],
-            [""] if models is None else listed("models", models),
-            counted("repeats", repeats),
-            bool(history),
-            options.structure,
-            self._marks.mark,
+            arms, cases.cases, names, counted("repeats", repeats), bool(history), self._marks.mark
         )
-        return self._data.compare(self, experiment, options, score, expected, concurrency)
+        return self._data.compare(self, cases, experiment, options, score, concurrency)
+
+    def tune(
+        self,
+        table: Any,
+        prompt: str | Iterable[str] | None = None,
+        *,
+        expected: Any,
+        schema: Any = None,
+        score: Callable[..., Any] | Mapping[str, Callable[..., Any]] | None = None,
+        preset: Preset | str | Iterable[Preset | str] | None = None,
+        holdout: float = 0.3,
+        max_requests: int = 600,
+    ) -> "Tuning":
+        """Search for a better preset on a table with right answers, and test it on rows that are held out.
+
+            tuning = session.tune(tickets, "Label: {text}", expected="team", schema=Literal["billing", "sales"])
+
+        `prompt` and `preset` may each be several to start from, of which the first is the one to beat.
+        """
+        from lemon_widgets.evaluation.cases import listed
+        from lemon_widgets.tuning.problem import Problem
+
+        presets = (
+            [self.preset] if preset is None else list(map(self._find, listed("presets", preset, Preset)))
+        )
+        prompts = [None] if prompt is None else listed("prompts", prompt)
+        problem = Problem(table, presets, prompts, schema, expected, score, holdout, max_requests)
+        return self._data.tune(self, problem)
 
     def judge(
         self, criterion: str, *, model: str | None = None, preset: Preset | str | None = None
@@ -659,7 +697,13 @@ class Session:
         from lemon_widgets.session.batches import Batches  # a session that only chats never loads these
         from lemon_widgets.session.datawork import DataWork
 
-        batches = Batches(self._components.calls, self._player, self._components.selection, self._services)
+        batches = Batches(
+            self._components.calls,
+            self._player,
+            self._components.selection,
+            self._services,
+            self._embedding_model,
+        )
         return DataWork(batches, self._status, self._player.journal.blobs, self._refuse_own_tool)
 
     def _export(self, write: Callable[[Site | None], Path]) -> Path:

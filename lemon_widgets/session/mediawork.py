@@ -1,6 +1,5 @@
 """Images and speech, on the caller's thread: the arguments are checked here, and the results made."""
 
-import itertools
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
@@ -53,18 +52,17 @@ class MediaWork:
     def grid(self, experiment: Experiment, *, fresh: bool) -> list[Row]:
         """A comparison's rows. Each repeat has one seed for all presets, so that the pictures differ only by them."""
         rows = []
-        for case, model, preset, repeat in itertools.product(
-            experiment.cases, experiment.models, experiment.presets, range(experiment.repeats)
-        ):
+        for case, model, arm, repeat in experiment.grid():
+            preset, prompt = experiment.arms[arm].preset, case.prompt(arm)
             seed = max(preset.sampling.seed or 0, 0) + repeat
             place: dict[str, Any] = {
-                "prompt": case.prompt,
+                "prompt": prompt,
                 "preset": preset,
                 "repeat": repeat,
                 "case": case.number,
             }
             try:
-                result = self.draw(case.prompt, model or None, preset, fresh, {"seed": seed})
+                result = self.draw(prompt, model or None, preset, fresh, {"seed": seed})
             except ServerError as error:
                 if not error.status:  # only what the server refused is this row's own fault
                     raise

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from lemon_widgets import logprobs as probabilities
 from lemon_widgets.errors import LemonError, PresetError, suggest
-from lemon_widgets.generation.schema import Structure, structure_of
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.options import Sampling
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import effect_of
+from lemon_widgets.schemas.structure import Structure, structure_of
 
 
 class Options(NamedTuple):
@@ -21,6 +21,7 @@ class Options(NamedTuple):
     structure: Structure | None = None
     retries: int = 0
     fresh: bool = False
+    confidence: bool = False
 
     @classmethod
     def of(

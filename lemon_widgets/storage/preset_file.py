@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from lemon_widgets.errors import NotFound, PresetError, suggest
 from lemon_widgets.files import filled, locked, write_whole
 from lemon_widgets.jsontext import encode
-from lemon_widgets.presets.preset import FILE_VERSION, Preset, as_data
+from lemon_widgets.presets.preset import FILE_VERSION, TASK_FIELDS, Preset, as_data
 from lemon_widgets.presets.settings import short_name
 from lemon_widgets.presets.sharing import shareable
 from lemon_widgets.presets.starters import starters
@@ -101,26 +101,36 @@ class PresetStore:
                 current = self.read()
                 contents = Contents(dict(current.presets), dict(current.links))
                 result = edit(contents)
-                document = {
-                    "version": FILE_VERSION,
-                    "presets": [as_data(preset) for _, preset in sorted(contents.presets.items())],
-                    "links": {model: as_data(preset) for model, preset in contents.links.items()},
-                }
-                write_whole(self.path, encode(document, indent=2, sort_keys=True) + b"\n")
+                write_whole(self.path, encode(_document(contents), indent=2) + b"\n")
                 return result
         except OSError as error:
             raise PresetError(f"{self.path.name} could not be saved: {error.strerror or error}.") from None
+
+
+def _document(contents: Contents) -> dict[str, Any]:
+    """Version 2 adds the fields of a task. A file without them stays one that any release reads."""
+    presets = [_sorted(preset) for _, preset in sorted(contents.presets.items())]
+    links = {model: _sorted(preset) for model, preset in sorted(contents.links.items())}
+    has_tasks = any(data.keys() & TASK_FIELDS for data in [*presets, *links.values()])
+    return {"links": links, "presets": presets, "version": FILE_VERSION if has_tasks else 1}
+
+
+def _sorted(preset: Preset) -> dict[str, Any]:
+    """Keys are sorted, for short diffs, but not those of a schema or an example, whose order counts."""
+    data = as_data(preset)
+    ordered = {key: data[key] for key in TASK_FIELDS if key in data}
+    return dict(json.loads(encode(data, sort_keys=True))) | ordered
 
 
 def _parse(document: Any) -> Contents:
     match document:
         case {"version": int(version)} if version > FILE_VERSION:
             raise ValueError(f"it has version {version}, which needs a newer lemon-widgets")
-        case {"version": 1, "presets": list(presets), "links": dict(links), **others} if not others:
+        case {"version": 1 | 2, "presets": list(presets), "links": dict(links), **others} if not others:
             if not all(isinstance(entry, dict) for entry in [*presets, *links.values()]):
                 raise ValueError("a preset in it is not a JSON object")
             by_id = {preset.id: preset for preset in (Preset(**migrated(entry)) for entry in presets)}
             if len(by_id) < len(presets):
                 raise ValueError("two of its presets have the same id")
             return Contents(by_id, {model: Preset(**migrated(entry)) for model, entry in links.items()})
-    raise ValueError('it must hold just "version": 1, a list "presets" and an object "links"')
+    raise ValueError('it must hold just a "version", a list "presets" and an object "links"')

@@ -18,6 +18,7 @@ SCHEMA_VERSION = 5
 SUFFIX = ".lemon.jsonl"
 UNFINISHED = ("stopped", "error", "incomplete")
 
+AskedFor = Literal["reply", "label", "confidence"]
 Click = Literal["say", "retry", "undo", "open", "preset", "choose", "compact", "summary"]
 
 
@@ -222,6 +223,8 @@ class BatchRecord(_Record):
     template: tuple[str, ...] = ("", "")
     # The window that an attachment was cut to.
     cut_to: int | None = None
+    # The model was asked for a bare label, or for JSON with the logprobs of its labels.
+    asked_for: AskedFor = "reply"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -258,6 +261,13 @@ class AnswerRecord(_Record):
     # In seconds since 1970.
     time: Annotated[int, Field(ge=0, lt=10**11)] | None = None
     logprobs: Logprobs | None = None
+    # Which of the preset's examples were sent, where not all were.
+    examples: tuple[int, ...] | None = None
+    requests: int = 1
+    # For each field of labels, or under "" for a bare one: how sure the model was.
+    confidence: dict[str, float] | None = None
+    # The likeliest labels' shares of the probability, before any bias.
+    shares: dict[str, float] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -3,27 +3,41 @@
 from typing import Any
 
 from lemon_widgets.errors import LemonError
-from lemon_widgets.generation.schema import Structure
 from lemon_widgets.runner.item import Asked, Item
-from lemon_widgets.tables.columns import TEXT, Column, kind_of
-from lemon_widgets.tables.template import Prompts
+from lemon_widgets.schemas.columns import NUMBER, TEXT, Column, kind_of
+from lemon_widgets.schemas.structure import Structure
+from lemon_widgets.tables.prompts import Prompts
+from lemon_widgets.template import Template
 
 
 class Mapping:
     """Making one checks all that can be checked before the first request."""
 
-    def __init__(self, table: Any, prompt: str, structure: Structure | None, into: str) -> None:
+    def __init__(
+        self, table: Any, prompt: str | None, structure: Structure | None, into: str, *, confidence: bool
+    ) -> None:
         if not (isinstance(into, str) and into):
             raise LemonError(f"into is the name of the new column, not {into!r:.60}.")
-        self._prompts, self.structure, self._into = Prompts(table, prompt), structure, into
+        if prompt is None:
+            raise LemonError('Say how a row becomes a prompt, here or in the preset: prompt="Label: {text}".')
+        self.template = Template(prompt)
+        self._prompts, self.structure, self._into = Prompts(table, self.template), structure, into
         self._kind = kind_of(structure.plain_schema, structure.plain_schema) if structure else TEXT
         self._has_fields = self._kind.name == "object"
-        self.template = self._prompts.template
         self.notices: list[str] = []
         taken = set(self._prompts.table.names)
         if not self._has_fields and into in taken:
             raise LemonError(f"The table has a column {into!r} already. Name the new one with into=.")
         self._names = [self._free(name, taken) for name in (self._kind.inner if self._has_fields else [into])]
+        # By the name that a field has in the reply, which may be an alias.
+        fields = dict(
+            zip(structure.fields if structure and self._has_fields else [""], self._names, strict=False)
+        )
+        self._confidences = {
+            labels.field or "": self._free(f"{fields[labels.field or '']}_confidence", taken)
+            for labels in (structure.labels if structure and confidence else ())
+            if (labels.field or "") in fields
+        }
         self._error = self._free("error", taken)
 
     def _free(self, name: str, taken: set[str]) -> str:
@@ -63,10 +77,18 @@ class Mapping:
             ]
         else:
             fields = [Column(self._kind, values)]
-        columns = dict(zip(self._names, fields, strict=True)) | {
-            self._error: Column(TEXT, list(map(TEXT.typed, errors)))
-        }
-        notices = list(self.notices)
+        columns, notices = dict(zip(self._names, fields, strict=True)), list(self.notices)
+        sure = {item.asked: item.confidence for item in items}
+        for field, name in self._confidences.items():
+            shares = [
+                sure[text].get(field) if isinstance(text, Asked) else None for text in self._prompts.texts
+            ]
+            columns[name] = Column(NUMBER, shares)
+            if lacking := sum(s is None and not error for s, error in zip(shares, errors, strict=True)):
+                notices.append(
+                    f"{name!r} is empty for {lacking:,} of {len(rows):,} rows, for which the server gave no usable logprobs."
+                )
+        columns[self._error] = Column(TEXT, list(map(TEXT.typed, errors)))
         if failed := len(errors) - errors.count(None):
             notices.append(
                 f"No result for {failed:,} of {len(rows):,} rows. The column {self._error!r} says why."
@@ -78,7 +100,7 @@ class Mapping:
                 f"Cut off by max_tokens or the end of the window: {cut:,} of {len(items):,} replies."
             )
         repeats = sum(isinstance(text, Asked) for text in self._prompts.texts) - len(items)
-        if repeats and items[0].preset.sampling.is_random:
+        if repeats and items[0].preset.sampling.is_random and items[0].asked_for != "label":
             notices.append(
                 f"Equal rows are asked once, so {repeats:,} of {len(rows):,} share another's sample. "
                 "For a sample each, call ask() in a loop."

@@ -7,7 +7,7 @@ from typing import Any
 
 from lemon_widgets.errors import LemonError, PresetError
 from lemon_widgets.models.runtime import Runtime
-from lemon_widgets.presets.diff import Diff, live_fields, load_fields
+from lemon_widgets.presets.diff import Diff, brief, live_fields, load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.tools.tool import tool_of
@@ -122,7 +122,7 @@ class LemonTools:
             )
         preset = applied.preset
         about = {"model_name": applied.model, "preset_id": preset.id, "preset_name": preset.name}
-        settings = load_fields(preset) | live_fields(preset)
+        settings = brief(load_fields(preset) | live_fields(preset))
         changed = {change.field: settings.get(change.field) for change in diff.changes}
         notes = [f"{change.field}: {change.note}" for change in diff.changes if change.note]
         return diff, about | {"changed": changed, "message": " ".join([diff.message, *notes, *diff.notes])}

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from lemon_widgets.messages import Message
+from lemon_widgets.presets.settings import effect_of
 from lemon_widgets.session.snapshot import ContextState, Snapshot
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value
@@ -39,7 +40,7 @@ class Context(Part):
             "canUndo": context.can_undo,
             "worksAhead": context.works_ahead,
             # The browser fetches the request again whenever this value changes.
-            "stamp": [now.conversation.head, now.preset.system_prompt],
+            "stamp": [now.conversation.head, effect_of(now.preset)],
         }
         return {"context": value}
 

@@ -60,3 +60,4 @@ class PanelView(View):
 class ComparisonView(View):
     _esm = (STATIC / "comparison.js").read_text(encoding="utf-8")
     columns = _state()
+    tuned = _state()

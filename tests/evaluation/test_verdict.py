@@ -62,7 +62,10 @@ def test_a_table_with_expected_answers(open_session, lemonade, nowhere):
         ("A", 10, 0, 0.8),
         ("B", 10, 7, 0.3),
     ]
-    assert " ".join(pandas.DataFrame(summary)) == "preset model scorer n errors mean low high p_value"
+    assert (
+        " ".join(pandas.DataFrame(summary))
+        == "preset model scorer n errors mean low high p_value macro_f1 seconds tokens_per_second"
+    )
     assert (noticed(session, "Left out: 1 of 12 rows"), comparison.to_pandas()["expected"][0]) == (
         True,
         "yes",
@@ -87,7 +90,7 @@ def test_several_scorers_with_a_schema(session, lemonade):
     }
     comparison = session.compare(table, A, score=scorers, **options)
     found = [(row.scorer, row.mean, row.errors) for row in comparison.summary()]
-    assert found == [("old", 1, 0), ("named", 1, 0), ("mixed", 0, 0), ("broken", 0, 1)]
+    assert found == [("old", 1, 0), ("named", 1, 0), ("mixed", 0, 0), ("broken", None, 1)]
     assert (session.compare(table, A, **options).rows[0].score, len(lemonade.chats)) == (1, 1)
     assert not session.compare("a", A).rows[0].replayed
 
@@ -97,7 +100,7 @@ def test_several_scorers_with_a_schema(session, lemonade):
     [
         ({}, "prompt="),
         ({"prompt": "{text}", "expected": "glod"}, "Did you mean 'gold'"),
-        ({"prompt": "{text}", "expected": [1, 2]}, "one value for each"),
+        ({"prompt": "{text}", "expected": [1, 2]}, "a value for each"),
         ({"prompt": "{text}", "expected": "gold", "schema": Answer}, "which one is expected"),
         ({"prompt": "{text}", "score": lambda a, b, c: 1}, "prompt, text"),
         ({"prompt": "{text}", "score": {"a": 1}}, "dict of them"),
@@ -194,7 +197,7 @@ def test_repeats_do_not_count_as_prompts_and_p_values_are_corrected():
             [right(9, 10), right(8, 10), right(0, 10)],
             "A at 90% is better than C at 0%, but 10 prompts cannot tell it from B at 80%.",
         ),
-        ([[2, None]], "A scores 1 on 2 prompts. 1 of 2 requests failed, and scores 0."),
+        ([[2, None]], "A scores 2 on 1 prompt. Failed requests, which have no score: 1 of 2."),
         ([[None], [None]], "Every request failed, so there is no verdict."),
     ],
 )

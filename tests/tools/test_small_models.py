@@ -9,7 +9,7 @@ import pydantic
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets.backends.schemas import inlined
+from lemon_widgets.schemas.wire import inlined
 from tests.conftest import noticed
 from tests.fakes import Say, call
 from tests.tools.test_tools import add, results, use

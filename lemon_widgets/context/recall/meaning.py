@@ -14,7 +14,7 @@ Embed = Callable[[list[str]], Awaitable[list[list[float]]]]
 MOST_PASSAGES = 4000
 _NEAREST = 40
 # Small embedding models take no more.
-_LONGEST_MESSAGE = 480
+LONGEST_TEXT = 480
 
 
 class Meaning:
@@ -26,13 +26,13 @@ class Meaning:
     async def learn(self, passages: list[Passage], end: int) -> None:
         texts = dict.fromkeys(passages[row].text for row in _rows(end))
         if missing := [text for text in texts if text not in self._vectors]:
-            found = self._vectors | dict(zip(missing, map(_unit, await self._embed(missing)), strict=True))
+            found = self._vectors | dict(zip(missing, map(unit, await self._embed(missing)), strict=True))
             self._vectors = {text: found[text] for text in texts}
 
     async def hear(self, message: str) -> None:
         self._message = None
-        [vector] = await self._embed([message.strip()[-_LONGEST_MESSAGE:]])
-        self._message = message, _unit(vector)
+        [vector] = await self._embed([message.strip()[-LONGEST_TEXT:]])
+        self._message = message, unit(vector)
 
     def likeness(self, message: str, passages: list[Passage], end: int) -> dict[int, float] | None:
         """The nearest passages to the message that was last heard, by how far each stands above the rest."""
@@ -53,6 +53,6 @@ def _rows(end: int) -> range:
     return range(max(end - MOST_PASSAGES, 0), end)
 
 
-def _unit(vector: list[float]) -> "array[float]":
+def unit(vector: list[float]) -> "array[float]":
     length = math.hypot(*vector) or 1
     return array("f", (number / length for number in vector))

@@ -15,6 +15,7 @@ OWN_TEMPLATE = "the server applies the model's own chat template"
 NO_MODEL_FILES = "a preset does not choose model files"
 
 _MAX_PRESETS = 1000
+_OWN = ("system_prompt", "examples", "reply_schema")
 _Readers = dict[str, Callable[[Entry], Any]]
 
 SAMPLING: _Readers = {
@@ -89,7 +90,7 @@ class Findings:
 class Draft:
     """Settings from another program, each put on its side of a preset.
 
-    A setting is "system_prompt", a key of `SAMPLING`, `LOADING` or `_THINKING`, or a llama-server flag.
+    A setting is one of `_OWN`, a key of `SAMPLING`, `LOADING` or `_THINKING`, or a llama-server flag.
     """
 
     def __init__(self, found: Findings, base: "Draft | None" = None) -> None:
@@ -105,6 +106,9 @@ class Draft:
         self._values[setting] = value
         self._sources[setting] = entry
 
+    def has(self, setting: str) -> bool:
+        return setting in self._values
+
     def finish(self, entry: Entry, name: str = "", description: str = "") -> None:
         name = name.strip() or self._found.default_name or "Imported"
         self._found.add(entry, name=name, description=description, **_fields(self._values))
@@ -113,6 +117,8 @@ class Draft:
 def _convert(setting: str, entry: Entry) -> Any:
     if setting == "system_prompt":
         return entry.text().strip()
+    if setting in _OWN:
+        return entry.value
     if setting.startswith("--"):
         return flags.argument(setting, entry)
     value = (SAMPLING | LOADING | _THINKING)[setting](entry)
@@ -126,7 +132,7 @@ def _fields(values: dict[str, Any]) -> dict[str, Any]:
         values["chat_template_kwargs"] = template_arguments
     arguments = " ".join(value for setting, value in values.items() if setting.startswith("--"))
     return {
-        "system_prompt": values.get("system_prompt"),
+        **{setting: values.get(setting) for setting in _OWN},
         "sampling": _group(values, SAMPLING, Sampling) | {"thinking": thinking},
         "recipe_options": _group(values, LOADING, RecipeOptions) | {"llamacpp_args": arguments},
     }

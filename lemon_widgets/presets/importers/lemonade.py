@@ -76,7 +76,7 @@ def _field(key: str, entry: Entry, found: Findings) -> Any:
             value = [capability.strip().lower() for capability in entry.texts()]
         case "engine_hint":
             value = entry.text().strip().lower()
-        case "mcp_server_ids":
+        case "mcp_server_ids" | "examples" | "nearest" | "reply_schema" | "label_bias":
             value = entry.value
         case _:
             value = entry.text()

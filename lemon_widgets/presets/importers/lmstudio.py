@@ -1,5 +1,6 @@
 """LM Studio's presets since version 0.3: two lists of `{key, value}` fields."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from lemon_widgets.presets.importers.draft import (
     Draft,
     Findings,
 )
-from lemon_widgets.presets.importers.entry import Entry
+from lemon_widgets.presets.importers.entry import BadLine, Entry
 
 # More than any model has, which every llama.cpp build reads as "all".
 ALL_LAYERS = 999
@@ -58,7 +59,6 @@ _OFF = {"min_p": 0, "top_p": 1, "repeat_penalty": 1}
 _MIROSTAT = {"version": "mirostat", "learningrate": "mirostat_eta", "targetentropy": "mirostat_tau"}
 # Values that ask for nothing, so nothing is lost with them.
 _IDLE: dict[str, Any] = {
-    "llm.prediction.structured": {"type": "none"},
     "llm.prediction.tools": {"type": "none"},
     "llm.load.numexperts": 0,
     "llm.load.llama.usefp16forkvcache": True,
@@ -67,7 +67,6 @@ _REASONS = {
     "llm.prediction.prompttemplate": OWN_TEMPLATE,
     "llm.prediction.speculativedecoding.draftmodel": NO_MODEL_FILES,
     "llm.prediction.contextoverflowpolicy": "the session decides what to do when the context is full",
-    "llm.prediction.structured": "a schema goes with each call, as chat(..., schema=...)",
 }
 
 
@@ -130,8 +129,23 @@ def _carry(entry: Entry, draft: Draft, found: Findings) -> None:
         _carry_offload(entry, draft, found)
     elif key == "llm.prediction.llama.mirostatsampling":
         _carry_mirostat(entry, draft, found)
+    elif key == "llm.prediction.structured":
+        _carry_schema(entry, draft, found)
     elif entry.value != _IDLE.get(key):
         found.leave_out(entry, _REASONS.get(key, NO_SUCH_SETTING))
+
+
+def _carry_schema(entry: Entry, draft: Draft, found: Findings) -> None:
+    """LM Studio keeps a schema that is switched off, and one that is half typed."""
+    members = entry.members()
+    if "type" in members and members["type"].value == "none":
+        return
+    schema = members["jsonschema"].value if "jsonschema" in members else None
+    try:
+        value = json.loads(schema) if isinstance(schema, str) else schema
+        draft.set("reply_schema", replace(entry, value=value if isinstance(value, dict) else {}))
+    except (ValueError, RecursionError, BadLine):
+        found.leave_out(entry, "it holds no valid JSON Schema")
 
 
 def _carry_offload(entry: Entry, draft: Draft, found: Findings) -> None:

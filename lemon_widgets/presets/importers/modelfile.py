@@ -13,9 +13,8 @@ _REASONS = {
     **dict.fromkeys(["TEMPLATE", "RENDERER", "PARSER"], OWN_TEMPLATE),
     **dict.fromkeys(["ADAPTER", "DRAFT"], NO_MODEL_FILES),
     **dict.fromkeys(["LICENSE", "REQUIRES"], "it describes the model, not a setting"),
-    "MESSAGE": "a preset holds no conversation",
 }
-_INSTRUCTIONS = ("FROM", "PARAMETER", "SYSTEM", *_REASONS)
+_INSTRUCTIONS = ("FROM", "PARAMETER", "SYSTEM", "MESSAGE", *_REASONS)
 _SAME_NAME = (
     *("temperature", "top_k", "top_p", "min_p", "typical_p", "seed", "num_keep", "repeat_last_n"),
     *("repeat_penalty", "presence_penalty", "frequency_penalty", "mirostat", "mirostat_tau", "mirostat_eta"),
@@ -33,6 +32,7 @@ def read(text: str, found: Findings) -> None:
     draft = Draft(found)
     model = None
     stops: list[Entry] = []
+    messages: list[Entry] = []
     for instruction, entry in _statements(text):
         if instruction == "FROM":
             model = model or entry
@@ -40,6 +40,8 @@ def read(text: str, found: Findings) -> None:
                 found.leave_out(entry, NO_MODEL_FILES)
         elif instruction == "SYSTEM":
             draft.set("system_prompt", entry)
+        elif instruction == "MESSAGE":
+            messages.append(entry)
         elif instruction != "PARAMETER":
             found.leave_out(entry, _REASONS[instruction])
         elif entry.key.lower() == "stop":
@@ -54,7 +56,24 @@ def read(text: str, found: Findings) -> None:
         raise BadLine(None, "a Modelfile needs a FROM line. Add one, such as: FROM llama3.2")
     if stops:
         draft.set("stop", replace(stops[0], value=[stop.value for stop in stops], children=tuple(stops)))
+    _carry_messages(messages, draft, found)
     _finish(model, draft, found)
+
+
+def _carry_messages(messages: list[Entry], draft: Draft, found: Findings) -> None:
+    """A user's message and the assistant's that follows it are an example."""
+    examples, rest = [], list(messages)
+    while rest:
+        entry = rest.pop(0)
+        if entry.key == "user" and entry.value.strip() and rest and rest[0].key == "assistant":
+            examples.append((entry.value, rest.pop(0).value))
+        elif entry.key == "system" and not draft.has("system_prompt"):
+            draft.set("system_prompt", entry)
+        else:
+            reason = "an example is a user's message and then the assistant's"
+            found.leave_out(replace(entry, key="MESSAGE"), reason)
+    if examples:
+        draft.set("examples", replace(messages[0], value=examples))
 
 
 def _finish(model: Entry, draft: Draft, found: Findings) -> None:
@@ -67,7 +86,7 @@ def _finish(model: Entry, draft: Draft, found: Findings) -> None:
 
 
 def _statements(text: str) -> Iterator[tuple[str, Entry]]:
-    """Each instruction with its value. The key of a PARAMETER's entry is the parameter's name."""
+    """Each instruction with its value. The key of a PARAMETER's entry is the parameter's name, and a MESSAGE's its role."""
     lines = enumerate(text.split("\n"), 1)
     for number, line in lines:
         word, rest = _first_word(line)
@@ -82,6 +101,7 @@ def _statements(text: str) -> Iterator[tuple[str, Entry]]:
         elif instruction == "MESSAGE":
             role, rest = _first_word(rest)
             Entry("the role of a MESSAGE", role, number).choice("system", "user", "assistant")
+            key = role.lower() if rest else key
         if instruction == "PARAMETER" and (not re.fullmatch(r"\w+", key) or rest.startswith("= ")):
             raise BadLine(number, "write a name, a space and a value, as in: PARAMETER temperature 0.7")
         if not rest:

@@ -41,7 +41,13 @@ def _line(key: str, label: str, help: str, *serves: str, empty: str = "default")
     return Field(key, label, help, serves, kind="line", empty=empty)
 
 
-_SPOKEN = {"system_prompt": "system prompt", "sampling": "more sampling", "recipe_options": "more options"}
+_SPOKEN = {
+    "system_prompt": "system prompt",
+    "reply_schema": "reply schema",
+    "label_bias": "label bias",
+    "sampling": "more sampling",
+    "recipe_options": "more options",
+}
 _TEXT = ("chat", "code", "vision", "omni")
 _IMAGE = ("image",)
 _PENALTY = Slider(-2, 2, 0.05)
@@ -67,6 +73,16 @@ FIELDS = (
           kind="lines"),
     _line("thinking", "Thinking", "Whether the model reasons first: yes, no, low, medium or high.", *_TEXT),
     _line("mcp_server_ids", "Tool servers", "Their names, with commas between.", *_TEXT, empty="none"),
+    Field("examples", "Examples", 'Shown before each message. One to a line: ["question", "answer"].', _TEXT,
+          kind="lines", empty="none"),
+    Field("nearest", "Nearest examples", "Sends only this many, those most like the question.", _TEXT,
+          empty="all"),
+    Field("prompt", "Prompt for tables", "Asked of each row, such as: Label this: {text}", _TEXT,
+          kind="lines", empty="none"),
+    Field("reply_schema", "Schema for tables", 'The form of a reply, such as {"enum": ["spam", "ham"]}.', _TEXT,
+          kind="lines", empty="JSON Schema"),
+    Field("label_bias", "Label bias", 'Added to a log probability, such as {"spam": -0.5}.', _TEXT,
+          kind="lines", empty="JSON object"),
     Field("sampling", "More sampling", 'Other request options, such as {"typical_p": 0.9}.', _TEXT,
           kind="lines", empty="JSON object"),
     Field("ctx_size", "Context size", "The tokens that the model sees. More takes more memory.",

@@ -27,6 +27,9 @@ def texts_of(preset: Preset) -> dict[str, str]:
     """The boxes that are not empty."""
     values = {"system_prompt": preset.system_prompt, "mcp_server_ids": ", ".join(preset.mcp_server_ids)}
     values["engine_hint"] = "" if preset.engine_hint == "auto" else preset.engine_hint
+    values["examples"] = "\n".join(json.dumps(pair, ensure_ascii=False) for pair in preset.examples)
+    for key in ("prompt", "nearest", "reply_schema", "label_bias"):
+        values[key] = text_of(getattr(preset, key) or "")
     for group in _GROUPS:
         options = getattr(preset, group).model_dump(exclude_defaults=True)
         values |= {group if key == "extra" else key: text_of(value) for key, value in options.items()}
@@ -74,8 +77,10 @@ class _Unreadable(Exception):
 
 
 def _value(field: Field, text: str, preset: Preset) -> Any:
-    if field.key == "system_prompt":
+    if field.key == "system_prompt" or (field.key == "prompt" and text.strip()):
         return text
+    if field.key == "examples":
+        return [_example(line, n) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     if field.key == "stop":
         return _stops(text)
     text = text.strip()
@@ -83,6 +88,10 @@ def _value(field: Field, text: str, preset: Preset) -> Any:
         return getattr(preset, field.key).model_dump() | {"extra": _extras(text)}
     if not text:
         return None
+    if field.key in ("reply_schema", "label_bias"):
+        if not isinstance(value := _literal(text), dict):
+            raise _Unreadable(f"Type a JSON object, {field.help.partition(', ')[2]}")
+        return value
     if field.key == "mcp_server_ids":
         return [name.strip() for name in text.split(",") if name.strip()]
     if field.key == "thinking":
@@ -97,7 +106,7 @@ def _value(field: Field, text: str, preset: Preset) -> Any:
 
 
 def _number(field: Field, text: str) -> float:
-    rules = (Sampling.model_fields | RecipeOptions.model_fields)[field.key]
+    rules = (Sampling.model_fields | RecipeOptions.model_fields | Preset.model_fields)[field.key]
     whole = int in typing.get_args(rules.annotation)
     bounds = {
         name: getattr(rule, name)
@@ -136,6 +145,14 @@ def _stops(text: str) -> list[str]:
     if not (isinstance(stops, list) and all(stop and isinstance(stop, str) for stop in stops)):
         raise _Unreadable('Type one text to a line, or a whole list such as ["a", "b"].')
     return stops
+
+
+def _example(line: str, number: int) -> Any:
+    """A pair, or two cells as a spreadsheet copies them."""
+    pair = _literal(line.strip().removesuffix(",")) or line.strip().split("\t")
+    if not (isinstance(pair, list | tuple) and len(pair) == 2):
+        raise _Unreadable(f'Line {number} is not a pair. Type it as ["question", "answer"].')
+    return pair
 
 
 def _extras(text: str) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """Reading the user's table, and making one of the same kind with more columns."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
 
 from lemon_widgets.errors import LemonError, suggest
-from lemon_widgets.tables.columns import Column, ColumnType
+from lemon_widgets.schemas.columns import Column, ColumnType
 
 _KINDS = "a pandas, polars or pyarrow table, a Series or a list"
 _PANDAS_TYPES = {
@@ -26,6 +26,13 @@ class Table(Protocol):
 
     def extended(self, columns: dict[str, Column]) -> Any:
         """A new table of the user's kind."""
+
+    def taken(self, rows: list[int]) -> "Table":
+        """The rows at these positions."""
+
+    @property
+    def index(self) -> Any:
+        """The index, if the table is one of pandas."""
 
 
 def table_of(data: Any, name: str) -> Table:
@@ -52,6 +59,45 @@ def column(table: Table, name: str, advice: str = "") -> list[Any]:
     return [None if is_missing(value) else value for value in table.values(name)]
 
 
+def rows_of(table: Table, names: list[str], advice: str = "") -> Iterator[dict[str, Any]]:
+    """Each row's values in these columns. The name "" stands for the only column."""
+    only = table.names[0] if len(table.names) == 1 else ""
+    columns = [column(table, name or only, advice) for name in names]
+    return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+class Expected(NamedTuple):
+    """The right answer of each row. If they `are_columns`, each is a dict of several columns' values."""
+
+    values: list[Any]
+    are_columns: bool = False
+
+
+def expected_values(expected: Any, table: Table | None, count: int) -> Expected | None:
+    """What an `expected=` argument stands for: a column, several columns, or a value for each row."""
+    if expected is None:
+        return None
+    if isinstance(expected, str) and table is not None:
+        return Expected(column(table, expected))
+    expected = expected.to_pylist() if hasattr(expected, "to_pylist") else expected
+    if hasattr(expected, "columns"):
+        table = table_of(expected, "")
+        expected = table.names
+    values = (
+        list(expected) if isinstance(expected, Iterable) and not isinstance(expected, str) else [expected]
+    )
+    if table is not None and values and all(isinstance(name, str) and name in table.names for name in values):
+        values, are_columns = list(rows_of(table, values)), True
+    else:
+        values, are_columns = [None if is_missing(value) else value for value in values], False
+    if len(values) != count or isinstance(expected, Mapping | set):
+        raise LemonError(
+            f"expected is a column's name, a list of them, or a list with a value for each of the {count:,} "
+            f"prompts, not {expected!r:.60}."
+        )
+    return Expected(values, are_columns)
+
+
 def is_missing(value: Any) -> bool:
     return (
         value is None
@@ -61,6 +107,8 @@ def is_missing(value: Any) -> bool:
 
 
 class _Rows:
+    index = None
+
     def __init__(self, rows: list[Mapping[Any, Any]]) -> None:
         self._rows = rows
         self._keys = {str(key): key for row in rows for key in row}
@@ -77,6 +125,9 @@ class _Rows:
             {**row, **{name: added.values[index] for name, added in columns.items()}}
             for index, row in enumerate(self._rows)
         ]
+
+    def taken(self, rows: list[int]) -> Table:
+        return _Rows([self._rows[row] for row in rows])
 
 
 class _Frame:
@@ -105,6 +156,13 @@ class _Frame:
             for name, (kind, values) in columns.items()
         ]
         return self._frame.with_columns(*added).to_native()
+
+    def taken(self, rows: list[int]) -> Table:
+        return _Frame(self._frame[rows, :] if rows else self._frame.head(0))
+
+    @property
+    def index(self) -> Any:
+        return self._frame.to_native().index if self._frame.implementation.is_pandas() else None
 
 
 def _frame(data: Any, name: str) -> _Frame | None:

@@ -1,9 +1,10 @@
 """Structured output: a schema for the server and the model, and the check of the reply."""
 
+import copy
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pydantic
@@ -11,9 +12,11 @@ import pydantic
 from lemon_widgets.errors import InvalidReply, LemonError
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.messages import Message
+from lemon_widgets.schemas.labels import Labels, labels_in
+from lemon_widgets.schemas.wire import for_grammar, inlined
 
 _FENCE = re.compile(r"(?:```+|~~~+)(?:json\w*)?(.*?)(?=```|~~~|\Z)", re.DOTALL | re.IGNORECASE)
-_WHOLE_FENCE = re.compile(r"\s*(?:```+|~~~+)(?:json\w*)?(.*?)(?:```+|~~~+)?\s*", re.DOTALL | re.IGNORECASE)
+_OPENING_FENCE = re.compile(r"\s*+(?:```+|~~~+)(?:json\w*)?", re.IGNORECASE)
 _TAKES = "schema= takes a pydantic model, a type like list[str], or a JSON Schema dict"
 _PROBLEMS_SHOWN = 3
 
@@ -21,10 +24,42 @@ _PROBLEMS_SHOWN = 3
 class Structure:
     """What a reply must be JSON for. `structure_of` makes one."""
 
+    # Set where the model is asked for a bare label, and not for JSON.
+    asked_for: Labels | None = None
+
     def __init__(self, schema: dict[str, Any]) -> None:
         # `digest` finds a record. `id` tells whether it had the fields in this order, which a model follows.
         self.schema, self.digest, self.id = schema, fingerprint(schema), fingerprint(schema, ordered=True)
         self._instruction = f"Answer with JSON alone, which follows this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
+
+    @functools.cached_property
+    def sent(self) -> dict[str, Any]:
+        return dict(for_grammar(self.schema))
+
+    @functools.cached_property
+    def labels(self) -> list[Labels]:
+        return labels_in(self.schema)
+
+    @functools.cached_property
+    def fields(self) -> list[str]:
+        return list(inlined(self.schema).get("properties") or ())
+
+    def takes_null(self, field: str | None) -> bool:
+        """Whether null is a right value of a field, of the only field, or of the whole reply."""
+        node = inlined(self.plain_schema)
+        if fields := node.get("properties"):
+            node = fields.get(field) or (next(iter(fields.values())) if len(fields) == 1 else {})
+        return _takes_null(node)
+
+    @property
+    def is_label(self) -> bool:
+        return bool(self.labels) and len(self.fields) <= 1
+
+    def in_plain_words(self, template: Sequence[str]) -> "Structure":
+        """The same, asked for as a bare label. `Labels.instruction` says what `template` is for."""
+        plain = copy.copy(self)
+        plain.asked_for, plain._instruction = self.labels[0], self.labels[0].instruction(template)
+        return plain
 
     def instruct(self, system: str) -> str:
         """A system prompt that shows the schema. A server only constrains, so the model would not see it."""
@@ -54,6 +89,10 @@ class Structure:
         """A parsed reply as JSON values."""
         return parsed
 
+    def typed(self, parsed: Any) -> Any:
+        """A parsed reply with dicts for its records. Dates, decimals and sets stay what they are."""
+        return parsed
+
     def _validate(self, text: str) -> Any:
         raise NotImplementedError
 
@@ -78,6 +117,9 @@ class _Typed(Structure):
 
     def plain(self, parsed: Any) -> Any:
         return self._adapter.dump_python(parsed, mode="json", by_alias=False)
+
+    def typed(self, parsed: Any) -> Any:
+        return self._adapter.dump_python(parsed, by_alias=False)
 
     def _validate(self, text: str) -> Any:
         try:
@@ -123,6 +165,26 @@ class _Described(Structure):
         return value
 
 
+class SomeLabels(Structure):
+    """A reply that gives one of some labels, as JSON or bare. Its value is the label's index."""
+
+    def __init__(self, labels: Labels, indices: tuple[int, ...]) -> None:
+        super().__init__(labels.schema(indices))
+        self._labels, self._indices = labels, indices
+
+    def _validate(self, text: str) -> int:
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            value = text.strip().strip("*`'").removesuffix(".")
+        if isinstance(value, dict) and self._labels.field in value:
+            value = value[self._labels.field]
+        if (index := self._labels.find(value)) is None:
+            names = ", ".join(self._labels.names[index] for index in self._indices)
+            raise _Mismatch([((), f"It must be one of: {names}")], is_json=True)
+        return index
+
+
 def structure_of(schema: Any) -> Structure | None:
     """The structure for a `schema=` argument. Raises `LemonError` if it is none."""
     if schema is None:
@@ -139,6 +201,13 @@ def structure_of(schema: Any) -> Structure | None:
 _of_class = functools.lru_cache(maxsize=32)(_Typed)
 
 
+def _takes_null(node: Any) -> bool:
+    if not isinstance(node, dict):
+        return False
+    options = node.get("anyOf") or node.get("oneOf") or ()
+    return "null" in node.get("type", ()) or None in node.get("enum", ()) or any(map(_takes_null, options))
+
+
 def correction(error: InvalidReply) -> list[Message]:
     """The messages that follow a question, to have it answered again."""
     return [
@@ -150,6 +219,6 @@ def correction(error: InvalidReply) -> list[Message]:
 def _candidates(text: str) -> Iterator[str]:
     """Where a reply's JSON may be: all of it, in a fence around all of it, or in a fence among prose."""
     yield text
-    if whole := _WHOLE_FENCE.fullmatch(text.rstrip()):
-        yield whole[1]
+    if opening := _OPENING_FENCE.match(text):
+        yield text[opening.end() :].rstrip().rstrip("`~")
     yield from _FENCE.findall(text)

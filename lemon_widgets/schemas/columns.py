@@ -15,6 +15,7 @@ class ColumnType(NamedTuple):
 
     name: str
     inner: dict[str, "ColumnType"]
+    is_set: bool = False
 
     def typed(self, value: Any) -> Any:
         """A JSON value as a column holds it. Raises `ValueError` or `OverflowError` if it cannot."""
@@ -44,7 +45,7 @@ class Column(NamedTuple):
     values: list[Any]
 
 
-TEXT, _ANY = ColumnType("text", {}), ColumnType("any", {})
+TEXT, NUMBER, _ANY = ColumnType("text", {}), ColumnType("number", {}), ColumnType("any", {})
 
 
 def _in_utc(text: str) -> datetime:
@@ -76,7 +77,9 @@ def kind_of(schema: Any, root: dict[str, Any], depth: int = 0) -> ColumnType:
             [kind_of(schema | {"type": name or "any"}, root, depth) for name in types if name != "null"]
         )
     if types == "array" and "prefixItems" not in schema:
-        return ColumnType("list", {"": kind_of(schema.get("items"), root, depth + 1)})
+        return ColumnType(
+            "list", {"": kind_of(schema.get("items"), root, depth + 1)}, bool(schema.get("uniqueItems"))
+        )
     if types == "object" and (fields := schema.get("properties")):
         return ColumnType("object", {name: kind_of(field, root, depth + 1) for name, field in fields.items()})
     if types == "string" and schema.get("format") in _FORMATS:

@@ -1,11 +1,41 @@
-"""JSON schemas for a server that does not follow `$ref`."""
+"""JSON schemas in the forms that servers take."""
 
+import re
 from typing import Any
 from urllib.parse import unquote
 
 # Definitions that refer to each other would otherwise multiply beyond any window.
 _DEEPEST = 5
 _DEFINITIONS = ("$defs", "definitions")
+_BY_NAME, _VALUES = ("properties", *_DEFINITIONS), ("const", "enum", "default", "examples")
+_CLASS_OR_ESCAPE = re.compile(r"\[(?:\\.|[^]\\])*\]|\\.")
+_BEYOND_A_GRAMMAR = re.compile(r"\\[^][.(){}|+*?\\]|\(\?|[*+?}]\?|.\^(?<!\[\^)|\$.")
+
+
+def for_grammar(node: Any) -> Any:
+    """The schema without the patterns that llama.cpp cannot make a grammar of. The reply is still checked for them."""
+    if not isinstance(node, dict):
+        return list(map(for_grammar, node)) if isinstance(node, list) else node
+    sent: dict[str, Any] = {}
+    for key, value in node.items():
+        if key in _BY_NAME and isinstance(value, dict):
+            sent[key] = {name: for_grammar(inner) for name, inner in value.items()}
+        elif key != "pattern":
+            sent[key] = value if key in _VALUES else for_grammar(value)
+        elif pattern := _plain_pattern(value):
+            sent[key] = pattern
+    return sent
+
+
+def _plain_pattern(pattern: str) -> str | None:
+    def with_digits(found: re.Match[str]) -> str:
+        return (
+            "[0-9]" if found[0] == r"\d" else re.sub(r"\\.", lambda e: e[0].replace(r"\d", "0-9"), found[0])
+        )
+
+    plain = _CLASS_OR_ESCAPE.sub(with_digits, pattern)
+    is_whole = plain.startswith("^") and plain.endswith("$")
+    return plain if is_whole and not _BEYOND_A_GRAMMAR.search(plain) else None
 
 
 def inlined(schema: dict[str, Any]) -> dict[str, Any]:

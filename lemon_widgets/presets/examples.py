@@ -1,0 +1,80 @@
+"""A preset's examples as JSON values, from pairs or from a table."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from datetime import datetime, time
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from lemon_widgets.errors import PresetError
+from lemon_widgets.frames import expected_values, is_missing, rows_of, table_of
+from lemon_widgets.presets.options import ReadOnly
+from lemon_widgets.template import Template
+
+# A question is a text or a row, and an answer any JSON value.
+Example = tuple[Any, Any]
+
+
+def checked_examples(pairs: Any) -> tuple[Example, ...]:
+    """Raises `ValueError`."""
+    if isinstance(pairs, str | Mapping) or hasattr(pairs, "columns") or not isinstance(pairs, Iterable):
+        raise ValueError("give a list of pairs of question and answer. For a table, use with_examples()")
+    examples = []
+    for number, pair in enumerate(pairs, 1):
+        match pair:
+            case [str(question), answer] if question.strip():
+                pass
+            case [Mapping() as row, answer] if row:
+                question = ReadOnly({str(name): _cell(value) for name, value in row.items()})  # type: ignore[assignment]
+            case _:
+                raise ValueError(
+                    f"example {number} is not a question, as a text or a dict, and an answer: {pair!r:.60}"
+                )
+        examples.append((question, as_json(answer)))
+    return tuple(examples)
+
+
+def examples_from(data: Any, expected: Any, prompt: str) -> list[Example]:
+    """A table's rows. With a prompt, only the columns that it uses are kept, since a preset is shared."""
+    names = Template(prompt).names if prompt else []
+    table = table_of(data, names[0] if names and names[0] else "text")
+    if (answers := expected_values(expected, table, len(table))) is None:
+        raise PresetError("with_examples() needs expected=, the column of right answers.")
+    taken = [expected] if isinstance(expected, str) else list(expected) if answers.are_columns else []
+    if not (names := names or [name for name in table.names if name not in taken]):
+        raise PresetError("The table has no column beside the answers to make a question of.")
+    return list(zip(rows_of(table, names), answers.values, strict=True))
+
+
+def _cell(value: Any) -> Any:
+    """A row's value, in a form that a prompt shows as it shows the value itself."""
+    if isinstance(value, os.PathLike | bytes) or hasattr(value, "_repr_png_"):
+        raise ValueError(f"an example is text, and cannot hold the attachment {value!r:.60}")
+    value = value.item() if hasattr(value, "item") and not getattr(value, "ndim", 0) else value
+    if is_missing(value):
+        return None
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def as_json(value: Any) -> Any:
+    """An answer as a JSON value. Raises `ValueError`."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if is_missing(value):
+        return None
+    match value:
+        case Mapping():
+            return ReadOnly({str(name): as_json(inner) for name, inner in value.items()})
+        case set() | frozenset():
+            return sorted(map(as_json, value), key=json.dumps)
+        case list() | tuple():
+            return list(map(as_json, value))
+        case float() if value.is_integer():  # pandas holds whole numbers so once one is missing
+            return int(value)
+        case datetime() if value.time() == time() and not value.tzinfo:  # and dates so
+            return value.date().isoformat()
+    try:
+        return to_jsonable_python(value)
+    except PydanticSerializationError:
+        raise ValueError(f"an answer is a text or a JSON value, not {value!r:.60}") from None

@@ -1,0 +1,53 @@
+"""A prompt with `{column}` in it."""
+
+import string
+from collections.abc import Mapping
+from typing import Any
+
+from lemon_widgets.errors import LemonError
+from lemon_widgets.jsontext import mended
+
+BRACES = " For a brace that is part of the prompt, write two: {{ or }}."
+
+
+class Template:
+    """Raises `LemonError` for a text that is none. `names` are the columns that it uses, and "" stands for `{}`."""
+
+    def __init__(self, text: Any) -> None:
+        if not isinstance(text, str):
+            raise LemonError(f'The prompt is text such as "Label: {{text}}", not {text!r:.60}.')
+        try:
+            self._pieces = list(string.Formatter().parse(text))
+        except ValueError as error:
+            raise LemonError(f"The prompt cannot be read: {error}.{BRACES}") from None
+        self.text = text
+        self.names = list(dict.fromkeys(name for _, name, _, _ in self._pieces if name is not None))
+        if not self.names:
+            raise LemonError(
+                'The prompt names no column, so every row would be the same. Write "Label: {text}".'
+            )
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The texts before, between and after the values."""
+        texts = [""]
+        for text, name, _, _ in self._pieces:
+            texts[-1] += text
+            texts += [] if name is None else [""]
+        return tuple(map(mended, texts))
+
+    def filled(self, row: Mapping[str, Any]) -> str:
+        """Raises `LemonError` with a clause that names the value at fault."""
+        # A value is put in as it is and never read again, so braces in the data stay text.
+        parts, formatter = [], string.Formatter()
+        for text, name, form, conversion in self._pieces:
+            parts.append(text)
+            if name is None:
+                continue
+            if (value := next(iter(row.values())) if not name and len(row) == 1 else row.get(name)) is None:
+                raise LemonError(f"the value of {{{name}}} is missing.")
+            try:
+                parts.append(format(formatter.convert_field(value, conversion), form or ""))
+            except (ValueError, TypeError) as error:
+                raise LemonError(f"the value of {{{name}}} does not suit its format ({error}).") from None
+        return mended("".join(parts))

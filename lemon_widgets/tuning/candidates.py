@@ -1,0 +1,110 @@
+"""The presets that a search tries: each start, and each with examples from the rows that are searched on."""
+
+import itertools
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lemon_widgets.context.examples import answer_text
+from lemon_widgets.context.tokens.estimate import estimate_tokens
+from lemon_widgets.errors import LemonError
+from lemon_widgets.evaluation.cases import Case
+from lemon_widgets.frames import rows_of
+from lemon_widgets.presets.examples import as_json, checked_examples
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.tuning.problem import Problem
+
+# The number of examples, and whether they are the nearest. The likeliest to help come first.
+_RECIPES = ((16, False), (8, True), (32, False), (16, False), (8, False), (4, True), (32, False), (4, False))
+_MOST_KEPT = 500
+_KEPT_FOR_EXAMPLES, _LEAST_SCORED = 48, 40
+# The real window is not used, since a replay must try the same presets with no server to ask.
+_USUAL_WINDOW, _SHARE_OF_WINDOW = 4096, 0.6
+
+
+class Candidate(NamedTuple):
+    """`start` is the place of the preset that it was made from."""
+
+    start: int
+    preset: Preset
+
+
+class Example(NamedTuple):
+    case: Case
+    pair: tuple[object, object]
+    # The answer as the model is shown it, and the size of both.
+    answer: str
+    tokens: int
+
+
+def scored_rows(problem: Problem) -> list[Case]:
+    """Fixed examples come from the last rows. To score one of those, the server must read all examples again."""
+    rows = problem.searched
+    return rows[: max(len(rows) - _KEPT_FOR_EXAMPLES, _LEAST_SCORED)]
+
+
+def candidates(problem: Problem) -> list[Candidate]:
+    found = [Candidate(index, start.preset) for index, start in enumerate(problem.starts)]
+    pools = [list(examples(problem, index)) for index in range(len(problem.starts))]
+    first_unscored = len(scored_rows(problem))
+    unscored = {case.number for case in problem.searched[first_unscored:]}
+    for seed, (count, is_nearest) in enumerate(_RECIPES):
+        for index, start in enumerate(problem.starts):
+            window = max(start.preset.recipe_options.ctx_size or 0, 0) or _USUAL_WINDOW
+            room, pool = int(window * _SHARE_OF_WINDOW), pools[index]
+            if is_nearest:
+                chosen = [example for example in pool if example.tokens * count <= room]
+            else:
+                chosen = _within(_balanced(pool, unscored, random.Random(seed))[:count], room)
+                random.Random(seed).shuffle(chosen)
+            if len(chosen) > (count if is_nearest else 0):
+                pairs, nearest = [example.pair for example in chosen], count if is_nearest else None
+                found.append(
+                    Candidate(index, start.preset.replace(examples=pairs, nearest=nearest, label_bias=None))
+                )
+    return list(dict.fromkeys(found))
+
+
+def examples(problem: Problem, start: int) -> Iterator[Example]:
+    """The searched rows that can be examples. One with an attachment, or with an answer that no reply can be, cannot."""
+    template, expectation = problem.starts[start].template, problem.expectations[start]
+    structure, cases = problem.tasks[start].structure, problem.searched[-_MOST_KEPT:]
+    rows = rows_of(
+        problem.cases.table.taken([case.number for case in cases]), template.names if template else []
+    )
+    for case, row in zip(cases, rows, strict=True):
+        if not (template and isinstance(prompt := case.asked[start], str) and expectation.is_clear):
+            continue
+        try:
+            answer = as_json(expectation.as_reply(case.expected))
+            [(question, _)] = checked_examples([(row, None)])
+            shown = answer_text(answer, structure)
+        except (LemonError, ValueError):
+            continue
+        try:
+            question = question if template.filled(question) == prompt else prompt
+        except LemonError:  # a date has become text, which its format does not take
+            question = prompt
+        yield Example(case, (question, answer), shown, estimate_tokens(prompt + shown) + 10)
+
+
+def _balanced(pool: list[Example], unscored: set[int], draw: random.Random) -> list[Example]:
+    """One of each answer in turn, from the rows that are not scored for as long as those last."""
+    by_answer: dict[str, list[Example]] = defaultdict(list)
+    for example in sorted(draw.sample(pool, len(pool)), key=lambda each: each.case.number not in unscored):
+        by_answer[example.answer].append(example)
+    in_turn = [each for turn in itertools.zip_longest(*by_answer.values()) for each in turn if each]
+    if len(by_answer) > len(pool) / 2:  # answers of their own, as in free text, need no covering
+        return sorted(in_turn, key=lambda each: each.case.number not in unscored)
+    firsts, rest = in_turn[: len(by_answer)], in_turn[len(by_answer) :]
+    return firsts + sorted(rest, key=lambda each: each.case.number not in unscored and len(unscored) >= 32)
+
+
+def _within(examples: list[Example], room: int) -> list[Example]:
+    kept = []
+    for example in examples:
+        if example.tokens <= room:
+            kept.append(example)
+            room -= example.tokens
+    return kept

@@ -1,0 +1,201 @@
+"""`tune`, against models whose skill is known."""
+
+import random
+import re
+from typing import Literal
+
+import pandas
+import pydantic
+import pytest
+
+import lemon_widgets as lw
+from lemon_widgets.evaluation.cases import Arm
+from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.runner.item import Item
+from lemon_widgets.storage.answers import Answer
+from lemon_widgets.storage.records import BatchRecord
+from lemon_widgets.tuning.problem import Problem
+from lemon_widgets.tuning.trials import Trials
+from lemon_widgets.tuning.tuner import tuned
+from lemon_widgets.widgets.tuning import TuningButtons
+from tests.conftest import noticed
+from tests.fakes import Raw
+from tests.fakes.tokens import asked, examples_in, token_model
+
+LABELS = ("fruit", "tool", "bird")
+OPTIONS = {"prompt": "Sort: {text}", "expected": "label", "schema": Literal[LABELS]}
+TABLE = pandas.DataFrame(
+    {"text": [f"thing {n}" for n in range(90)], "label": LABELS * 30, "secret": "hidden"}
+)
+
+
+def truth(body):
+    return LABELS[int(asked(body).split()[-1]) % 3]
+
+
+def rows_shown(body):
+    return [question for question, _ in examples_in(body) if "thing" in question]
+
+
+def learner(body):
+    """It is right only once it has been shown some rows."""
+    best = truth(body) if len(rows_shown(body)) >= 8 else "fruit"
+    return dict.fromkeys(LABELS, 0.1) | {best: 0.8}
+
+
+def test_it_finds_examples_proves_them_and_replays(open_session, lemonade, nowhere):
+    lemonade.responder, session = token_model(learner), open_session()
+    tuning = session.tune(TABLE, **OPTIONS)
+    assert re.match(r"Tuned is better: 100% against \d+", repr(tuning))
+    assert (len(tuning.preset.examples), tuning.preset.nearest, session.preset.name) == (8, None, "Default")
+    assert len(lemonade.chats) == tuning.requests <= 600
+    assert sum(trial.chosen for trial in tuning.trials) == 1
+
+    held_out = {row.prompt for row in tuning.comparison.rows}
+    assert (len(held_out), [asked(body) in held_out for body in lemonade.chats].index(True)) == (
+        27,
+        tuning.requests - 54,
+    )
+    assert not any({*held_out, asked(body)} & set(rows_shown(body)) for body in lemonade.chats)
+    saved = session.path.read_bytes()
+    assert b"hidden" not in saved
+
+    session.close()
+    again = open_session(base_url=nowhere).tune(TABLE.sample(frac=1, random_state=1), **OPTIONS)
+    assert (again.preset, again.trials, again.vote) == (tuning.preset, tuning.trials, tuning.vote)
+    assert session.path.read_bytes() == saved
+    assert [row["reply"] for row in open_session().map(["thing 301"], preset=tuning.preset)] == ["tool"]
+
+
+def test_the_held_out_answers_do_not_change_the_preset(session, lemonade):
+    lemonade.responder = token_model(learner)
+    first, table = session.tune(TABLE, **OPTIONS), TABLE.copy()
+    table.loc[[row.case for row in first.comparison.rows], "label"] = "fruit"
+    second = session.tune(table, **OPTIONS)
+    assert (second.preset, repr(second).startswith("Default is better")) == (first.preset, True)
+
+
+def test_it_undoes_a_leaning(session, lemonade):
+    lemonade.responder = token_model(
+        lambda body: dict.fromkeys(LABELS, 0.02) | {truth(body): 0.2} | {"bird": 0.7}
+    )
+    tuning = session.tune(TABLE, **OPTIONS)
+    assert (tuning.preset.examples, min(tuning.preset.label_bias, key=tuning.preset.label_bias.get)) == (
+        (),
+        "bird",
+    )
+    assert tuning.comparison.summary()[0].mean == 1
+
+
+def test_nothing_better_returns_the_start(session, lemonade):
+    lemonade.responder = token_model(lambda body: {truth(body): 1})
+    start = lw.Preset(name="Mine", prompt="Sort: {text}", reply_schema=Literal[LABELS])
+    tuning = session.tune(pandas.concat([TABLE, TABLE]), expected="label", preset=start)
+    assert (tuning.preset, "nothing better than Mine" in repr(tuning)) == (start, True)
+    assert (len(tuning.comparison.rows), noticed(session, "repeat another row")) == (27, True)
+
+
+@pytest.mark.parametrize("most", [20, 57, 200])
+def test_max_requests_holds_when_rows_take_two(session, lemonade, most):
+    lemonade.responder = token_model(lambda body: learner(body) | {"Hmm": 9}, listed=1)
+    tuning = session.tune(TABLE, max_requests=most, **OPTIONS)
+    assert most / 2 < len(lemonade.chats) == tuning.requests <= most
+
+
+def test_it_resumes(open_session, lemonade):
+    model = token_model(learner)
+    lemonade.responder = lambda body: (
+        model(body) if len(lemonade.chats) < 100 else Raw({"error": "down"}, 500)
+    )
+    with pytest.raises(lw.ServerError):
+        (session := open_session()).tune(TABLE, **OPTIONS)
+    assert noticed(session, "Run this again to go on")
+    lemonade.responder = model
+    lemonade.requests.clear()
+    assert open_session().tune(TABLE, **OPTIONS).requests - 99 == len(lemonade.chats)
+
+
+def test_examples_that_cannot_fit_are_passed_over(open_session, lemonade):
+    lemonade.responder = token_model(learner)
+    session = open_session(preset=lw.Preset(name="Small", recipe_options={"ctx_size": 256}))
+    session.load_model()
+    tuning = session.tune(TABLE, preset=lw.Preset(name="Any"), **OPTIONS)
+    assert (tuning.comparison.summary()[0].mean, lemonade.overflows) == (1, [])
+
+
+def test_prompts_free_text_and_the_vote(session, lemonade):
+    table = [{"text": f"{kind} number {n}", "say": f"a {kind}"} for n in range(20) for kind in LABELS]
+    lemonade.responder = lambda body: f"It is a {asked(body).split()[1]}" if "Name" in asked(body) else "Eh?"
+    tuning = session.tune(
+        table, ["Eh {text}", "Name {text}"], expected="say", score=lambda text, expected: expected in text
+    )
+    assert (tuning.preset.prompt, tuning.preset.examples, tuning.vote) == ("Name {text}", (), 1)
+    assert "may not need a model" in tuning._repr_html_()
+
+
+def test_extraction(session, lemonade):
+    class Order(pydantic.BaseModel):
+        count: int
+        note: str | None
+
+    def answer(body):
+        shown = [answer for _, answer in examples_in(body)]
+        return re.sub(r"\d+", asked(body), shown[0]) if shown else '{"count": 0, "note": "invented"}'
+
+    lemonade.responder = answer
+    table = pandas.DataFrame({"text": range(1, 41), "count": map(float, range(1, 41)), "note": None})
+    tuning = session.tune(table, "{text}", expected=["count", "note"], schema=Order)
+    assert repr(tuning).startswith("Tuned is better: 100% against 0%")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"holdout": 30}, "between 0 and 1"),
+        ({"max_requests": 3}, "20 or more"),
+        ({"prompt": None}, "prompt="),
+        ({"schema": bool}, "none of the labels"),
+        ({"table": TABLE[:3]}, "3 different rows"),
+    ],
+)
+def test_a_mistake_costs_no_request(session, lemonade, options, words):
+    with pytest.raises(lw.LemonError, match=words):
+        session.tune(**{"table": TABLE} | OPTIONS | options)
+    assert lemonade.requests == []
+
+
+def test_the_buttons_apply_and_replace_no_saved_preset(session, show):
+    other, mine = lw.Preset(name="Tuned"), lw.Preset(name="Tuned", examples=[("a", "b")])
+    session.save_preset(other)
+    browser = show(session, lambda session: TuningButtons(session, mine))
+    assert [browser.do("save_tuned")["said"] for _ in range(2)] == ["Saved as Tuned 2."] * 2
+    browser.do("apply_tuned")
+    assert (session.preset, session.list_presets()[-2]) == (mine, other)
+
+
+def _guess(arm: Arm, prompts):
+    """A model that knows nothing, and whose every preset guesses differently."""
+    items, seed = [], fingerprint([arm.preset.examples, arm.preset.nearest])
+    for prompt in prompts:
+        share = random.Random(seed + prompt).random()
+        label, shares = "a" if share > 0.5 else "b", {"a": share, "b": 1 - share}
+        answer = Answer.of(
+            BatchRecord(id="", settings=""), "", (), id="", key="", text=f'"{label}"', shares=shares
+        )
+        items.append(Item(prompt, arm.preset, answer=answer, parsed=label))
+    return items
+
+
+def test_random_labels_seldom_give_a_gain():
+    runs, claims, changes = 120, 0, 0
+    for run in range(runs):
+        draw = random.Random(run)
+        table = [{"text": f"{run} {n}", "label": draw.choice("ab")} for n in range(100)]
+        problem = Problem(table, [lw.Preset()], ["{text}"], Literal["a", "b"], "label", None, 0.3, 600)
+        tuning = tuned(
+            problem, Trials(problem, _guess), lambda _, rows, n: [(0,)] * len(rows), lambda _: None, None
+        )
+        claims += repr(tuning).startswith("Tuned is better")
+        changes += tuning.preset is not tuning.start
+    assert claims <= 0.05 * runs
+    assert changes <= 0.08 * runs
