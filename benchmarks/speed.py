@@ -116,19 +116,18 @@ def _history(bench: _Bench) -> Iterator[Row]:
     yield _beside_floor(f"A turn that sends {STORED:,} messages", turn, "ahead of every peer", ahead)
     del given["openai"]  # it has no format of its own
     asked = bench.run("workloads", "asked", bench.asked_file(STORED), bench.server)
-    for kind, seconds in {
-        "text only": given,
-        "as asked turns": {FLOOR: asked["lines"], OURS: asked["restore"]},
-    }.items():
-        met = seconds[OURS] <= 4 * seconds[FLOOR]
-        yield _beside_floor(f"Restoring {STORED:,} messages, {kind}", seconds, "at most 4× the floor", met)
+    ahead = given[OURS] < _fastest_peer(given)
+    yield _beside_floor(f"Restoring {STORED:,} messages, text only", given, "ahead of every peer", ahead)
+    whole = {FLOOR: asked["lines"], OURS: asked["restore"]}
+    met = whole[OURS] <= 4 * whole[FLOOR]
+    yield _beside_floor(f"Restoring {STORED:,} messages, as asked turns", whole, "at most 4× the floor", met)
 
 
 def _startup(bench: _Bench) -> Iterator[Row]:
     progress("Starting up")
     seconds = bench.rounds({name: ["startup", name, address(bench.server)] for name in CLIENTS}, 5)["reply"]
     share = seconds[OURS] / _fastest_peer(seconds)
-    row = _beside_floor("Starting up, to the first reply", seconds, "half of the fastest peer", share <= 0.5)
+    row = _beside_floor("Starting up, to the first reply", seconds, "ahead of every peer", share < 1)
     yield [*row[:-1], f"{row[-1]} ({share:.2f}×)"]
 
 

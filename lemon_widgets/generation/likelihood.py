@@ -131,7 +131,10 @@ def likelihoods(
     said, reach, unlisted = b"", 1.0, None
     for own, options in _choices(text, tokens, start):
         if unlisted is None or not spelling.has_begun(said):
-            unlisted = reach * min(options.values()), reach * max(1 - sum(options.values()), 0)
+            # Ollama turns a part of a character into U+FFFD, so such a token may begin any label.
+            garbled = sum(p for data, p in options.items() if "\ufffd".encode() in data)
+            least, rest = min(options.values()), max(1 - sum(options.values()), 0)
+            unlisted = reach * (least + garbled), reach * (rest + garbled)
         telling = [data for data in options if data and (spelling.has_begun(said + data) or data == own)]
         onward = spelling.onward(said, telling)
         if whole := spelling.whole(said):  # it ends here, unless a longer label goes on

@@ -101,6 +101,11 @@ def test_a_word_that_only_begins_like_a_label(label):
     assert label(replies, Literal["theft", "fraud"], size=3)[0] == "fraud"
 
 
+def test_a_garbled_token_counts_against_the_confidence(label):
+    replies = {"正面": 0.6, "\ufffd": 0.39, "x": 0.01}
+    assert label(replies, Literal["正面", "负面"]) == ("正面", 0.6)
+
+
 def test_more_labels_than_the_server_lists(label, lemonade):
     replies = {f"{chr(0x4E00 + 64 * n)}": 0.5 if n == 30 else 0.01 for n in range(51)}
     assert label(replies, listed=5) == (chr(0x4E00 + 64 * 30), pytest.approx(0.5, abs=1e-3))
