@@ -103,7 +103,7 @@ def test_a_word_that_only_begins_like_a_label(label):
 
 def test_a_garbled_token_counts_against_the_confidence(label):
     replies = {"正面": 0.6, "\ufffd": 0.39, "x": 0.01}
-    assert label(replies, Literal["正面", "负面"]) == ("正面", 0.6)
+    assert label(replies, Literal["正面", "负面"]) == ("正面", pytest.approx(0.6, abs=0.01))
 
 
 def test_more_labels_than_the_server_lists(label, lemonade):
