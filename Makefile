@@ -25,6 +25,7 @@ js: js/node_modules
 bench: .venv/bench.done
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.results
 	$(BIN)/python -m benchmarks.context $(ARGS)
 
 $(BIN)/python:

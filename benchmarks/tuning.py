@@ -84,10 +84,15 @@ def ours(session: lw.Session, task: Task) -> Iterator[list[str]]:
 
 
 def with_dspy(url: str, model: str, task: Task) -> Iterator[list[str]]:
-    """Its JSON adapter, since a small model cannot keep to the default one's field markers."""
+    """Its JSON adapter under a schema, since a small model cannot keep to the default one's field markers."""
     import dspy
+    from dspy.utils.exceptions import AdapterParseError
 
-    lm = dspy.LM(f"ollama_chat/{model}", api_base=url, temperature=0, max_tokens=60, cache=False)
+    class Constrained(dspy.LM):
+        supports_response_schema = True  # else it asks a model that it does not know for any JSON
+
+    server = {"api_base": f"{url}/v1", "api_key": "none", "model_type": "chat"}
+    lm = Constrained(f"openai/{model}", **server, temperature=0, max_tokens=60, cache=False)
     dspy.configure(lm=lm, adapter=dspy.JSONAdapter())
     fields = {"text": (str, dspy.InputField()), "label": (Literal[task.labels], dspy.OutputField())}  # type: ignore[name-defined]
     program = dspy.Predict(dspy.Signature(fields, "Label this message."))
@@ -97,7 +102,7 @@ def with_dspy(url: str, model: str, task: Task) -> Iterator[list[str]]:
         def one(text: str) -> Any:
             try:
                 return compiled(text=text).label
-            except Exception:  # a reply that it cannot parse is wrong
+            except (AdapterParseError, ValueError):  # a reply that it cannot parse is wrong
                 return None
 
         return lambda: [(one(row["text"]), None) for row in task.test]
@@ -133,9 +138,7 @@ def main() -> None:
     parser.add_argument("--labels", type=int, default=6, help="how many of the table's labels to use")
     parser.add_argument("--known", type=int, default=200, help="rows with a label")
     parser.add_argument("--test", type=int, default=60, help="rows to test on")
-    parser.add_argument(
-        "--dspy", action="store_true", help="also run DSPy, for which the server must be Ollama"
-    )
+    parser.add_argument("--dspy", action="store_true", help="also run DSPy")
     parser.add_argument("--embedder", help="an embedding model of this server, for the classifier")
     options = parser.parse_args()
     print(require(*["dspy"] * options.dspy, *["scikit-learn"] * bool(options.embedder), "httpx"))

@@ -1,5 +1,7 @@
 // The values that lemon_widgets/widgets/ sends. Each key of `State` is a trait, and a module there.
 
+import type { Results, Review, Use } from "./results/types";
+
 export interface State {
   status: Status;
   model?: Model;
@@ -11,8 +13,9 @@ export interface State {
   live?: Live;
   trial?: Trial;
   lapsed?: { key: string; words: string }[];
-  columns?: { name: string; running: boolean }[];
-  tuned?: { running: boolean; reloads: boolean };
+  results?: Results;
+  uses?: Use[];
+  review?: Review;
 }
 
 export interface Status {
@@ -217,7 +220,13 @@ export interface Trial {
   over: boolean;
   depth: number;
   question: string;
-  sides: { name: string; state: "waiting" | "running" | "ended"; turn: Turn | null; error: string }[];
+  sides: {
+    name: string;
+    state: "waiting" | "running" | "ended";
+    turn: Turn | null;
+    picture: { url: string; caption: string } | null;
+    error: string;
+  }[];
 }
 
 /** With a `key`, the whole reply so far; without, what follows message `n - 1`. */

@@ -59,11 +59,8 @@ def copy_examples(target: Path) -> None:
     package = Path(__file__).parent
     # A wheel has them inside the package, and an editable install beside it.
     source = package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
-    for example in [
-        *sorted(source.glob("*.ipynb")),
-        source / "sessions.lemon.jsonl",
-        source / "tables.lemon.jsonl",
-    ]:
+    recorded = (source / f"{name}.lemon.jsonl" for name in ("sessions", "tables", "tuning"))
+    for example in [*sorted(source.glob("*.ipynb")), *recorded]:
         if (target / example.name).exists() or (target / example.name).is_symlink():
             print(f"Kept your {example.name}", flush=True)
             continue

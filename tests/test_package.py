@@ -65,7 +65,7 @@ def test_check_reports_a_server_or_why_not(lemonade, nowhere, capsys):
 def test_examples_overwrite_nothing(tmp_path):
     (tmp_path / "quickstart.ipynb").write_text("mine")
     cli.copy_examples(tmp_path)
-    assert ((tmp_path / "quickstart.ipynb").read_text(), len(list(tmp_path.iterdir()))) == ("mine", 8)
+    assert ((tmp_path / "quickstart.ipynb").read_text(), len(list(tmp_path.iterdir()))) == ("mine", 10)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -81,7 +81,10 @@ def test_the_examples_in_the_docs_run(page, lemonade, tmp_path):
 def run_notebook(name, **env):
     notebook = (ROOT / "notebooks" / f"{name}.ipynb").read_text("utf-8")
     # A quarter of the long conversation compacts several times, and the whole takes minutes.
-    Path(f"{name}.ipynb").write_text(notebook.replace("in range(1, 45)", "in range(1, 12)"), "utf-8")
+    notebook = notebook.replace("in range(1, 45)", "in range(1, 12)")
+    if env["LEMON_BASE_URL"] == "embedded":
+        notebook = notebook.replace("max_requests=400", "max_requests=60")
+    Path(f"{name}.ipynb").write_text(notebook, "utf-8")
     command = [sys.executable, "-m", "pytest", "--nbval-lax", "-p", "no:cacheprovider", f"{name}.ipynb"]
     done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
@@ -95,7 +98,7 @@ def test_a_notebook_runs_live(name):
     assert b'"finish_reason"' in run_notebook(name, LEMON_BASE_URL="embedded", LEMON_MODEL=STARTER)
 
 
-@pytest.mark.parametrize("name", ["sessions", "tables"])
+@pytest.mark.parametrize("name", ["sessions", "tables", "tuning"])
 def test_a_recorded_notebook_replays_with_no_server(nowhere, tmp_path, name):
     shutil.copy(recorded := ROOT / "notebooks" / f"{name}.lemon.jsonl", tmp_path)
     assert run_notebook(name, LEMON_BASE_URL=nowhere) == recorded.read_bytes()

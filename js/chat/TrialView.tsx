@@ -27,17 +27,22 @@ export function TrialView({ trial }: { trial: Trial }) {
         <p class="lw-bubble">{trial.question}</p>
       </div>
       <div class="lw-sides">
-        {trial.sides.map(({ name, state, turn, error }, index) => (
+        {trial.sides.map(({ name, state, turn, picture, error }, index) => (
           <div class="lw-card lw-stack" key={name}>
             <b>{name}</b>
             <div class="lw-space">
               {state === "waiting" && <p class="lw-help">Waiting for its turn…</p>}
               {state === "running" && (live ? <LiveAnswer live={live} /> : <span class="lw-dots" />)}
               {turn && <Answer parts={turn.parts} />}
+              {picture && <img class="lw-picture" src={picture.url} alt={trial.question} />}
               <Ending text={error || turn?.ending || ""} />
             </div>
-            <span class="lw-help">{turn?.caption}</span>
-            <Button name={`Use this one: ${name}`} disabled={!turn || !trial.over} onPress={() => use(index)}>
+            <span class="lw-help">{turn?.caption ?? picture?.caption}</span>
+            <Button
+              name={`Use this one: ${name}`}
+              disabled={!(turn || picture) || !trial.over}
+              onPress={() => use(index)}
+            >
               Use this one
             </Button>
           </div>

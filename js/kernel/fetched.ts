@@ -1,4 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
+import type { Link } from "./link";
 import { usePanel } from "./panel";
 
 const PAUSE_MS = 120;
@@ -10,7 +11,11 @@ type Details = Record<string, unknown>;
  * `inputs`. With no `details`, nothing is asked. `held` says that a cell keeps the answer out of date.
  */
 export function useFetched<Result>(action: string, details: Details | null, inputs: unknown[]) {
-  const { link } = usePanel();
+  return useAnswer<Result>(usePanel().link, action, details, inputs);
+}
+
+/** `useFetched`, outside a panel. */
+export function useAnswer<Result>(link: Link, action: string, details: Details | null, inputs: unknown[]) {
   const [answer, setAnswer] = useState<{ details: Details; result: Result } | null>(null);
   useEffect(() => {
     if (!details) return setAnswer(null);

@@ -1,6 +1,8 @@
 // Strokes on a grid of 16 by 16.
 const PATHS = {
   check: "M3 8.5l3.2 3.2L13 4.5",
+  changed: "M3 6h10M3 10h10M11 2.5l-6 11",
+  cut: "M2 5h12M2 8h7M2 11h3M8 11h.5M11 11h.5M13.7 11h.3",
   clip: "M13 7.5l-5 5a3 3 0 01-4.3-4.3l5.2-5.2a2 2 0 012.9 2.9l-5.2 5.2a1 1 0 01-1.4-1.4L10 5",
   clock: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3.2l2 1.3",
   close: "M4 4l8 8M12 4l-8 8",
@@ -19,6 +21,7 @@ const PATHS = {
   shrink: "M13 7H9V3M9 7l4.5-4.5M3 9h4v4M7 9l-4.5 4.5",
   sidebar: "M2 3h12v10H2zM6 3v10",
   spinner: "M8 2a6 6 0 106 6",
+  star: "M8 2l1.8 3.9 4.2.5-3.1 2.9.8 4.2L8 11.4l-3.7 2.1.8-4.2L2 6.4l4.2-.5z",
   undo: "M3 8a5 5 0 101.5-3.6L3 6M3 2.5V6h3.5",
   up: "M4 10l4-4 4 4",
   warning: "M8 2.5l6 11H2zM8 6.5v3M8 11.5v.1",

@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lemon_widgets.errors import LemonError, suggest
-from lemon_widgets.evaluation.expectation import Expectation, macro_f1
+from lemon_widgets.evaluation.expectation import Confusion, Expectation, counted, macro_f1
 from lemon_widgets.evaluation.exports import as_csv, as_pandas
-from lemon_widgets.evaluation.markup import paragraph, text
-from lemon_widgets.evaluation.plot import plot
+from lemon_widgets.evaluation.markup import paragraph, paragraphs, region, text
+from lemon_widgets.evaluation.matching import once
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.evaluation.scoring import Scoring
-from lemon_widgets.evaluation.side_by_side import PAGE, SideBySide
-from lemon_widgets.evaluation.verdict import Standing, columns, listing, sentence, standings
+from lemon_widgets.evaluation.sheet import Sheet
+from lemon_widgets.evaluation.summary_html import PAGE, figures, table
+from lemon_widgets.evaluation.verdict import Standing, columns, listing, sentences, standings
 from lemon_widgets.frames import Table
-from lemon_widgets.nbval_plugin import lasting_from
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.schemas.columns import TEXT, Column
-from lemon_widgets.widget_loader import widget
+from lemon_widgets.widget_loader import display_widget, widget
 
 if TYPE_CHECKING:
     import pandas
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _MEASURES = ("scorer", "n", "errors", "mean", "low", "high", "p_value")
 _ROWS_AS_TEXT = 20
 _LONGEST_ANSWER = 60
+_PICTURE_LINES = 4
 
 
 class SummaryRow(dict[str, Any]):
@@ -53,7 +54,7 @@ def _shown(value: Any) -> str:
 
 
 class Comparison:
-    """What `Session.compare` returns. It displays as a verdict, a plot, and the replies side by side."""
+    """What `Session.compare` returns. It displays as a verdict, and the replies side by side."""
 
     def __init__(
         self,
@@ -61,11 +62,14 @@ class Comparison:
         session: object,
         scorers: Sequence[str] = (),
         scoring: Scoring | None = None,
-        table: Table | None = None,
+        source: Table | None = None,
+        *,
+        follows_history: bool = False,
     ) -> None:
-        """`session` is what the buttons under the display act on. The rows' cases are places in `table`."""
+        """`session` is what the buttons under the display act on. The rows' cases are places in `source`."""
         self.rows = rows
-        self._session, self._scorers, self._scoring, self._table = session, list(scorers), scoring, table
+        self._session, self._scorers, self._scoring, self._table = session, list(scorers), scoring, source
+        self._follows_history, self._confusions = follows_history, dict[object, Confusion | None]()
         self._fields = scoring.fields if scoring else {}
 
     def summary(self) -> Summary:
@@ -105,15 +109,15 @@ class Comparison:
         self, preset: Preset | str | None = None, *, model: str | None = None, field: str | None = None
     ) -> dict[Any, dict[Any, int]]:
         """`{expected: {given: count}}` for one preset, which is the best by default. A failed request gives None."""
-        rows = self._column(preset, model).rows
-        if not (expectation := self._expectation(rows[0])):
+        standing = self._column(preset, model)
+        if not (expectation := self._expectation(standing.rows[0])):
             raise LemonError("confusion() needs a comparison with expected=.")
         if field not in (None, expectation.field, *expectation.fields):
             raise LemonError(f"No field {field!r:.60} is expected. {suggest(str(field), expectation.fields)}")
-        if (found := expectation.confusion(rows, field if expectation.fields else None)) is None:
+        if (found := self._confusion(standing, field if expectation.fields else None)) is None:
             which = f" Name one with field=: {', '.join(expectation.fields)}." if expectation.fields else ""
             raise LemonError(f"confusion() needs one value as each expected answer.{which}")
-        return found
+        return counted(found)
 
     def errors(self, preset: Preset | str | None = None, *, model: str | None = None) -> Any:
         """The rows that one preset got wrong, as a table like the input, with its reply beside them."""
@@ -138,8 +142,12 @@ class Comparison:
         return self._table.taken(list(wrong)).extended({name: Column(TEXT, replies)})
 
     @functools.cached_property
+    def _columns(self) -> list[list[Row]]:
+        return columns(self.rows)
+
+    @functools.cached_property
     def _standings(self) -> list[list[Standing]]:
-        grouped = columns(self.rows)
+        grouped = self._columns
         return [standings(grouped, scorer) for scorer in self._scorers] or [standings(grouped, None)]
 
     def _column(self, preset: Preset | str | None, model: str | None) -> Standing:
@@ -162,20 +170,25 @@ class Comparison:
 
     def _macro_f1(self, standing: Standing) -> float | None:
         field, expectation = self._fields.get(standing.scorer or ""), self._expectation(standing.rows[0])
-        if not (expectation and (found := expectation.confusion(standing.rows, field))):
+        if not (expectation and (found := self._confusion(standing, field))):
             return None
-        return macro_f1(found, counts_others=expectation.has_labels(field))
+        return macro_f1(counted(found), counts_others=expectation.has_labels(field))
+
+    def _confusion(self, standing: Standing, field: str | None) -> Confusion | None:
+        if (key := (standing.name, field)) not in self._confusions:
+            expectation = self._expectation(standing.rows[0])
+            self._confusions[key] = expectation.confusion(standing.rows, field) if expectation else None
+        return self._confusions[key]
 
     @functools.cached_property
     def _expected_rows(self) -> list[Row]:
         """A row for each prompt that has an expected answer."""
-        first = {row.case: row for row in reversed(columns(self.rows)[0])}
-        expectation = self._expectation(self.rows[0])
-        return [
-            first[case] for case in sorted(first) if expectation and expectation.counts(first[case].expected)
-        ]
+        if not (expectation := self._expectation(self.rows[0])):
+            return []
+        counts = once(expectation.counts)
+        return [row for row in self._columns[0] if not row.repeat and counts(row.expected)]
 
-    @property
+    @functools.cached_property
     def _commonest(self) -> Any:
         expectation = self._expectation(self.rows[0])
         return expectation and expectation.commonest(row.expected for row in self._expected_rows)
@@ -184,13 +197,15 @@ class Comparison:
         """Ten prompts with their replies, to display. `disagree` keeps to those on which the presets differ."""
         from IPython.display import HTML
 
-        table = SideBySide(self.rows)
-        cases = [case for case in table.cases if not disagree or case.is_disputed]
-        pages = max(-(-len(cases) // PAGE), 1)
+        sheet = self._sheet
+        lines = [line for line in sheet.lines if not disagree or sheet.is_disputed(line)]
+        pages = max(-(-len(lines) // PAGE), 1)
         if not (isinstance(number, int) and 1 <= number <= pages):
             raise LemonError(f"The pages are 1 to {pages:,}, not {number!r:.40}.")
-        where = f"Page {number:,} of {pages:,}." if cases else "The presets agree on every prompt."
-        return HTML(table.page(cases[(number - 1) * PAGE : number * PAGE], f"<p>{where}</p>"))
+        where = f"Page {number:,} of {pages:,}." if lines else "The presets agree on every prompt."
+        return HTML(
+            region("Comparison", paragraph(where) + table(sheet, lines[(number - 1) * PAGE : number * PAGE]))
+        )
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A row for each reply: its settings and measures, the input's index and columns, and the parsed fields."""
@@ -211,17 +226,39 @@ class Comparison:
 
     def __repr__(self) -> str:
         lines = [f"{row.preset.name}: {row.error or row._said!r:.100}" for row in self.rows[:_ROWS_AS_TEXT]]
-        return "\n".join([f"Comparison of {len(self.rows)} replies", *self._sentences(), *lines])
+        return "\n".join(
+            [
+                f"Comparison of {len(self.rows)} replies",
+                *map(" ".join, self._verdicts),
+                *self._field_scores,
+                *lines,
+            ]
+        )
 
-    def _sentences(self) -> list[str]:
+    @functools.cached_property
+    def _verdicts(self) -> list[list[str]]:
+        """The sentences of each score."""
         if any(row.image for row in self.rows):  # pictures are judged by eye
             return []
         whole = self._whole_standings
-        said = [(f"By {ranked[0].scorer}: " if len(whole) > 1 else "") + sentence(ranked) for ranked in whole]
+        said = list(map(sentences, whole))
+        for ranked, own in zip(whole, said, strict=True) if len(whole) > 1 else ():
+            own[0] = f"By {ranked[0].scorer}: {own[0]}"
         if self._scoring and self._scoring.is_by_equality and whole[0][0].mean is not None:
             always = json.dumps(self._commonest, ensure_ascii=False, default=str)
             always = always if len(always) <= _LONGEST_ANSWER else "the commonest answer"
-            said[0] += f" Always {always} scores {whole[0][0].shown(self.baseline)}."
+            said[0].append(f"Always {always} scores {whole[0][0].shown(self.baseline)}.")
+        return said
+
+    @property
+    def _paragraphs(self) -> list[str]:
+        """The first verdict stands alone."""
+        first, *others = self._verdicts or [[""]]
+        return list(filter(None, [first[0], " ".join(first[1:]), *map(" ".join, others)]))
+
+    @property
+    def _field_scores(self) -> list[str]:
+        said = []
         for ranked in (ranked for ranked in self._standings if ranked[0].scorer in self._fields):
             said.append(f"The field {self._fields[ranked[0].scorer or '']}: {listing(ranked)}.")
         return said
@@ -230,18 +267,24 @@ class Comparison:
     def _whole_standings(self) -> list[list[Standing]]:
         return [ranked for ranked in self._standings if ranked[0].scorer not in self._fields]
 
+    @functools.cached_property
+    def _sheet(self) -> Sheet:
+        first = self._standings[0][0]
+        return Sheet(self._columns, first.scorer if first.is_share else None)
+
+    def _in_order(self, ranked: list[Standing]) -> list[Standing]:
+        """In the order of the columns."""
+        return sorted(ranked, key=lambda standing: self._sheet.names.index(standing.name))
+
+    def _table_html(self) -> str:
+        sheet = self._sheet
+        lines = sheet.lines[: PAGE if not any(row.image for row in self.rows) else _PICTURE_LINES]
+        rest = f"The first {len(lines):,} of {len(sheet.lines):,} prompts. Run the cell to see them all."
+        shown = table(sheet, lines, figures(sheet, self._in_order(self._standings[0])))
+        return shown + (paragraph(rest) if len(lines) < len(sheet.lines) else "")
+
     def _repr_html_(self) -> str:
-        bold = len(self._whole_standings) if self._scorers else 0
-        verdicts = "".join(
-            paragraph(words, bold=index < bold) for index, words in enumerate(self._sentences())
-        )
-        return SideBySide(self.rows).whole(verdicts + "".join(map(plot, self._whole_standings)))
+        return region("Comparison", paragraphs(self._paragraphs + self._field_scores) + self._table_html())
 
     def _ipython_display_(self) -> None:
-        from IPython.display import display
-
-        # Two outputs, because a saved notebook shows only an error for one that holds a widget.
-        display(
-            {"text/html": self._repr_html_(), "text/plain": repr(self)}, raw=True, metadata=lasting_from()
-        )
-        display(widget("comparison.PresetChooser", self._session, self.rows))
+        display_widget(self._repr_html_(), repr(self), widget("results.Results", self._session, self))

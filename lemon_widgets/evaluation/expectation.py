@@ -1,14 +1,26 @@
 """What the expected answers mean under one schema: which part of a reply they stand for, and whether they can match."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from lemon_widgets.errors import LemonError
-from lemon_widgets.evaluation.matching import Unordered, bare, boolean, moment, number, plain, same, written
+from lemon_widgets.evaluation.matching import (
+    Unordered,
+    bare,
+    boolean,
+    moment,
+    number,
+    once,
+    plain,
+    same,
+    written,
+)
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.schemas.columns import TEXT, ColumnType, kind_of
 from lemon_widgets.schemas.structure import Structure
+
+Confusion = dict[Any, dict[Any, list[Row]]]
 
 _READERS = {"integer": number, "number": number, "boolean": boolean, "date": moment, "time": moment}
 
@@ -78,37 +90,46 @@ class Expectation:
     def commonest(self, answers: Iterable[Any]) -> Any:
         """Of equally common answers, the first. Each of several accepted ones is an answer."""
         kind = self._kind.inner[self.field] if self.field else self._kind
-        values = [
-            value
-            for wanted in map(self.wanted, answers)
-            for value in (wanted if isinstance(wanted, list) and kind.name != "list" else [wanted])
-        ]
-        counts = Counter(map(_class_of, values))
-        return max(values, key=lambda value: counts[_class_of(value)], default=None)
 
-    def confusion(self, rows: Iterable[Row], field: str | None = None) -> dict[Any, dict[Any, int]] | None:
-        """How often each answer was given for each expected one. None unless those are single values.
+        @once
+        def classes(expected: Any) -> list[tuple[str, Any]]:
+            wanted = self.wanted(expected)
+            values = wanted if isinstance(wanted, list) and kind.name != "list" else [wanted]
+            return [(_class_of(value), value) for value in values]
+
+        found = [pair for answer in answers for pair in classes(answer)]
+        counts = Counter(name for name, _ in found)
+        return max(found, key=lambda pair: counts[pair[0]], default=("", None))[1]
+
+    def confusion(self, rows: Iterable[Row], field: str | None = None) -> Confusion | None:
+        """The rows by the answer that was expected and the one that was given. None unless those are single values.
 
         A failed request gives None.
         """
+        alike: dict[object, list[Row]] = defaultdict(list)
+        for row in rows:
+            expected = row.expected if isinstance(row.expected, str | int | None) else id(row)
+            alike[expected, row.text, row.has_failed].append(row)
         pairs = []
-        for row in (row for row in rows if self.counts(row.expected)):
-            wanted, given = self.wanted(row.expected), None if row.has_failed else self.given(row)
+        for group in (group for group in alike.values() if self.counts(group[0].expected)):
+            wanted, given = (
+                self.wanted(group[0].expected),
+                None if group[0].has_failed else self.given(group[0]),
+            )
             if field and field not in (wanted or ()):
                 continue
             if field:
                 wanted, given = plain(wanted[field]), given and plain(given.get(field))
             if isinstance(wanted, dict | list) or isinstance(given, dict | list):
                 return None
-            pairs.append((wanted, given))
-        names: dict[Any, Any] = {}
-        for wanted, _ in pairs:
-            names.setdefault(_class_of(wanted), wanted)
-        found: dict[Any, Counter[Any]] = {name: Counter() for name in names.values()}
-        for wanted, given in pairs:
+            pairs.append((wanted, given, group))
+        names: dict[str, Any] = {}
+        found: Confusion = {names.setdefault(_class_of(wanted), wanted): {} for wanted, _, _ in pairs}
+        for wanted, given, group in pairs:
             name = names[_class_of(wanted)]
-            found[name][name if same(given, wanted) else names.setdefault(_class_of(given), given)] += 1
-        return {name: dict(counts) for name, counts in found.items()} or None
+            other = name if same(given, wanted) else names.setdefault(_class_of(given), given)
+            found[name].setdefault(other, []).extend(group)
+        return found or None
 
     def has_labels(self, field: str | None = None) -> bool:
         return (field or self.field) in self._labels
@@ -159,6 +180,10 @@ class Expectation:
             read(plain(each)) is not None for each in (value if isinstance(value, list) else [value])
         )
         return None if is_read else f"{value!r:.60} is no {kind.name}"
+
+
+def counted(confusion: Confusion) -> dict[Any, dict[Any, int]]:
+    return {name: {given: len(rows) for given, rows in each.items()} for name, each in confusion.items()}
 
 
 def macro_f1(confusion: dict[Any, dict[Any, int]], *, counts_others: bool) -> float:

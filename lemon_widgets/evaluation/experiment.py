@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
@@ -9,9 +10,10 @@ from typing import Any, NamedTuple
 
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
+from lemon_widgets.context.prompt import system_prompt
 from lemon_widgets.context.recall.meaning import Embed
 from lemon_widgets.evaluation.cases import Arm, Case
-from lemon_widgets.evaluation.row import Row
+from lemon_widgets.evaluation.row import Row, Sent
 from lemon_widgets.generation.generate import Room
 from lemon_widgets.messages import Prompt, Usage
 from lemon_widgets.models.loading import Target
@@ -129,6 +131,7 @@ def row_of(item: Item, case: Case, preset: Preset, repeat: int = 0, model: str =
             "usage": Usage(answer.record.prompt_tokens, answer.record.completion_tokens),
             "provenance": Provenance.of(answer.batch.provenance, model, answer.time),
         }
+    system = sys.intern(system_prompt(item.preset, item.structure))  # all rows of a column share it
     return Row(
         prompt=item.prompt,
         model=model,
@@ -140,6 +143,13 @@ def row_of(item: Item, case: Case, preset: Preset, repeat: int = 0, model: str =
         error=str(error) if error else None,
         replayed=item.replayed,
         confidence=next(iter(item.confidence.values()), None),
-        _message=None if isinstance(item.asked, str) else item.asked,
+        _sent=Sent(
+            system,
+            item.examples,
+            item.asked,
+            item.preset,
+            item.structure.sent if item.structure else None,
+            item.asked_for == "label",
+        ),
         **made,
     )

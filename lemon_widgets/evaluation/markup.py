@@ -28,3 +28,8 @@ def region(name: str, html: str) -> str:
 
 def paragraph(words: str, *, bold: bool = False) -> str:
     return f'<p style="font-weight:{"bold" if bold else "normal"};margin:.3em 0">{text(words)}</p>'
+
+
+def paragraphs(sentences: list[str]) -> str:
+    """The first is the verdict."""
+    return "".join(paragraph(words, bold=not index) for index, words in enumerate(sentences))

@@ -2,19 +2,23 @@
 
 import ast
 import contextlib
+import functools
 import json
 import math
 import re
 import struct
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 
 from lemon_widgets.frames import is_missing
 
+T = TypeVar("T")
+
+_SCALARS = frozenset([str, int, float, bool, type(None)])
 _NUMBER = re.compile(r"[+-]?((\d{1,3}(,\d{3})+|\d+)(\.\d+)?|\.\d+)(e[+-]?\d{1,3})?")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _ENDINGS = ".!?,;:…。！？、।؟۔"
@@ -134,3 +138,9 @@ def written(text: str) -> Any:
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return plain(parse(text.strip()))
     return text
+
+
+def once(function: Callable[..., T]) -> Callable[..., T]:
+    """The function, called once for equal texts and numbers. A large table has few different labels."""
+    cached = functools.lru_cache(maxsize=None, typed=True)(function)
+    return lambda *values: (cached if _SCALARS.issuperset(map(type, values)) else function)(*values)

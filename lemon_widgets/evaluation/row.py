@@ -1,14 +1,27 @@
 """One reply of a comparison."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
+from lemon_widgets.context.examples import Example
 from lemon_widgets.media.results import Picture
 from lemon_widgets.messages import Message, Usage
 from lemon_widgets.presets.diff import live_fields, load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import Provenance
+
+
+class Sent(NamedTuple):
+    """What a row's request held. `preset` has the sampling as it was sent."""
+
+    system: str
+    examples: Sequence[Example]
+    asked: str | Message
+    preset: Preset
+    schema: dict[str, Any] | None
+    is_label: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +50,9 @@ class Row:
     provenance: Provenance | None = None
     image: Picture | None = None
     confidence: float | None = None
-    # The scorers that raised for this reply, and the message that was sent, where it has attachments.
+    # The scorers that raised for this reply.
     _failed_scorers: tuple[str, ...] = field(default=(), repr=False)
-    _message: Message | None = field(default=None, repr=False, compare=False)
+    _sent: Sent | None = field(default=None, repr=False, compare=False)
 
     @property
     def _said(self) -> str:

@@ -12,7 +12,7 @@ from lemon_widgets.context.examples import answer_text
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.expectation import Expectation
 from lemon_widgets.evaluation.judge import Judge
-from lemon_widgets.evaluation.matching import same
+from lemon_widgets.evaluation.matching import once, same
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.presets.examples import as_json
 from lemon_widgets.presets.preset import Preset
@@ -78,11 +78,12 @@ class Scoring:
         scorer, scores = next(iter(self._scorers.values())), list[float]()
         if isinstance(scorer, Judge):
             return None
+        if self.is_by_equality:
+            wanted = self.expectations[rows[0].preset].wanted
+            is_right = once(lambda answer, expected: same(answer, wanted(expected)))
+            return fmean(is_right(answer, row.expected) for row, answer in zip(rows, answers, strict=True))
         for row, answer in zip(rows, answers, strict=True):
             expectation = self.expectations[row.preset]
-            if self.is_by_equality:
-                scores.append(same(answer, expectation.wanted(row.expected)))
-                continue
             with contextlib.suppress(LemonError, ValueError):
                 value = {expectation.field: answer} if expectation.field else answer
                 text = answer_text(as_json(value), structure := expectation.structure)
@@ -91,7 +92,7 @@ class Scoring:
                 )
                 first = next(iter(outcome.values()), None) if isinstance(outcome, dict) else None
                 scores += [] if first is None else [first]
-        return fmean(scores) if scores and (self.is_by_equality or len(scores) == len(rows)) else None
+        return fmean(scores) if len(scores) == len(rows) else None
 
     def _counts(self, row: Row) -> bool:
         return self.expectations[row.preset].counts(row.expected)
@@ -127,7 +128,9 @@ class Scoring:
 
 def _outcomes(scorer: Scorer, rows: list[Row]) -> Iterator[Outcome]:
     if isinstance(scorer, Judge):
-        verdicts = scorer.verdicts([(row._message or row.prompt, row.text, row.expected) for row in rows])
+        verdicts = scorer.verdicts(
+            [(row._sent.asked if row._sent else row.prompt, row.text, row.expected) for row in rows]
+        )
         for verdict in verdicts:
             yield verdict if isinstance(verdict, Exception) else {None: verdict}
         return

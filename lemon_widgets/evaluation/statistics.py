@@ -10,6 +10,8 @@ _Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
 _FLIPS = 10_000
 _MOST_TO_ENUMERATE = 14
+# Past this many prompts, resampling takes seconds, and the normal distribution gives the same.
+_MOST_TO_RESAMPLE = 2000
 
 
 def wilson(mean: float, count: int) -> tuple[float, float]:
@@ -26,6 +28,10 @@ def bootstrap(values: Sequence[float]) -> tuple[float, float]:
 
     Plain percentiles are too narrow for few prompts, so they are widened as Student's t widens the normal interval.
     """
+    if len(values) > _MOST_TO_RESAMPLE:
+        mean = fmean(values)
+        spread = _Z * math.hypot(*(value - mean for value in values)) / len(values)
+        return mean - spread, mean + spread
     count, draw, ordered = len(values), random.Random(0).choices, sorted(values)
     means = sorted(sum(draw(ordered, k=count)) / count for _ in range(_RESAMPLES))
     # The first terms of t's expansion about the normal quantile.
@@ -39,6 +45,8 @@ def paired_p(differences: Sequence[float]) -> float:
     sizes = sorted(abs(difference) for difference in differences if abs(difference) > 1e-12)
     if not sizes:
         return 1.0
+    if len(sizes) > _MOST_TO_RESAMPLE and (len(sizes) > 5 * _MOST_TO_RESAMPLE or sizes[0] != sizes[-1]):
+        return math.erfc(abs(math.fsum(differences)) / math.hypot(*sizes) / math.sqrt(2))
     if math.isclose(sizes[0], sizes[-1]):  # as for right or wrong, where this is McNemar's exact test
         wins = sum(difference > 1e-12 for difference in differences)
         return _binomial_p(min(wins, len(sizes) - wins), len(sizes))

@@ -49,9 +49,12 @@ class Standing(NamedTuple):
 
 def columns(rows: list[Row]) -> list[list[Row]]:
     """The rows by model and preset."""
-    grouped: dict[object, list[Row]] = defaultdict(list)
+    grouped: dict[object, list[Row]] = {}
+    by_identity: dict[object, list[Row]] = {}  # which is far quicker to compare than a preset's content
     for row in rows:
-        grouped[row.model, row.preset].append(row)
+        if (key := (row.model, id(row.preset))) not in by_identity:
+            by_identity[key] = grouped.setdefault((row.model, row.preset), [])
+        by_identity[key].append(row)
     return list(grouped.values())
 
 
@@ -88,7 +91,7 @@ def standings(grouped: list[list[Row]], scorer: str | None) -> list[Standing]:
 
     def rank(pair: tuple[Standing, dict[int, float]]) -> tuple[bool, int, float]:
         standing, own = pair
-        losses = sum(math.fsum(_differences(other, own)) > 1e-12 for other in scores)
+        losses = sum(math.fsum(_differences(other, own)) > 1e-12 for other in scores if other is not own)
         return standing.mean is None, losses, -(standing.mean or 0)
 
     (best, top), *others = sorted(scored, key=rank)
@@ -121,7 +124,7 @@ def _by_prompt(rows: list[Row], scorer: str, passed_over: set[int], *, is_share:
         score = 0.0 if row.has_failed and is_share else row.scores.get(scorer)
         if row.case not in passed_over and score is not None:
             scores[row.case].append(score)
-    return {case: fmean(repeats) for case, repeats in scores.items()}
+    return {case: sum(repeats) / len(repeats) for case, repeats in scores.items()}
 
 
 def _estimated(standing: Standing, scores: list[float], is_share: bool) -> Standing:
@@ -134,11 +137,12 @@ def _estimated(standing: Standing, scores: list[float], is_share: bool) -> Stand
     return standing._replace(n=len(scores), mean=mean, low=low, high=high, is_share=is_share)
 
 
-def sentence(ranked: list[Standing]) -> str:
+def sentences(ranked: list[Standing]) -> list[str]:
+    """The verdict, and then what it must be read with."""
     best, *others = ranked
     if all(row.has_failed for standing in ranked for row in standing.rows):
         verdict = "Every request failed, so there is no verdict."
-        return " ".join([verdict, *_counted(ranked, _CUT_OFF, _is_cut_off)])
+        return [verdict, *_counted(ranked, _CUT_OFF, _is_cut_off)]
     rivals = [(other, other.shared) for other in others if other.shared]
     if best.mean is None:
         verdict = (
@@ -151,18 +155,16 @@ def sentence(ranked: list[Standing]) -> str:
     else:
         verdict = f"{best.name} scores {best.shown(best.mean)} on {_prompts(best.n)}."
     fate = "" if best.mean is None else ", which count as wrong" if best.is_share else ", which have no score"
-    return " ".join(
-        [
-            verdict,
-            *_counted(ranked, f"Failed requests{fate}", lambda row: row.has_failed),
-            *_counted(
-                ranked,
-                "Replies that the scorer failed on, which have no score",
-                lambda row: best.scorer in row._failed_scorers,
-            ),
-            *_counted(ranked, _CUT_OFF, _is_cut_off),
-        ]
-    )
+    return [
+        verdict,
+        *_counted(ranked, f"Failed requests{fate}", lambda row: row.has_failed),
+        *_counted(
+            ranked,
+            "Replies that the scorer failed on, which have no score",
+            lambda row: best.scorer in row._failed_scorers,
+        ),
+        *_counted(ranked, _CUT_OFF, _is_cut_off),
+    ]
 
 
 def _is_cut_off(row: Row) -> bool:

@@ -2,16 +2,19 @@
 
 import random
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from lemon_widgets.context.examples import Example, examples_of
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
-from lemon_widgets.errors import PromptTooLarge
+from lemon_widgets.errors import LemonError, PromptTooLarge
 from lemon_widgets.evaluation.checks import Check
 from lemon_widgets.generation.generate import Room
+from lemon_widgets.media.results import Picture
+from lemon_widgets.media.runner import MediaRequest, MediaResult, MediaRunner
 from lemon_widgets.messages import Message, Prompt, Text
 from lemon_widgets.models.loading import Target
+from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.runner.item import Item
@@ -19,10 +22,13 @@ from lemon_widgets.runner.task import in_plain_words
 from lemon_widgets.schemas.structure import Structure, structure_of
 from lemon_widgets.status import Status
 from lemon_widgets.storage.answers import Answer
+from lemon_widgets.storage.blobs import Blobs
 from lemon_widgets.storage.nodes import Branch, Node
-from lemon_widgets.storage.records import UNFINISHED, BatchRecord, Facts, SchemaRecord
+from lemon_widgets.storage.records import UNFINISHED, BatchRecord, Facts, MediaRecord, SchemaRecord
 from lemon_widgets.storage.tree import Tree
 from lemon_widgets.tools.toolbox import Toolbox
+
+T = TypeVar("T")
 
 
 class Recorded(NamedTuple):
@@ -78,8 +84,8 @@ class RecordedRequests:
         self._shown: dict[str, list[Example]] = {}
         self._structures: dict[str, Structure | None] = {}
 
-    def requests(self, head: Node, is_used: Callable[[Answer], bool], sample: int | None) -> list[Recorded]:
-        """Those of the conversation that ends at `head`, and the used ones of the batches. A sample is the same each time."""
+    def requests(self, head: Node, is_used: Callable[[Answer], bool]) -> list[Recorded]:
+        """Those of the conversation that ends at `head`, and the used ones of the batches."""
         found = [
             request for node in Branch(head).turns() if node.is_answered for request in self._of_turn(node)
         ]
@@ -89,10 +95,7 @@ class RecordedRequests:
             for answer in answers
             if answer.record.finish_reason not in UNFINISHED
         }
-        found += map(self._of_answer, latest.values())
-        if sample is None or sample >= len(found):
-            return found
-        return [found[index] for index in sorted(random.Random(0).sample(range(len(found)), sample))]
+        return [*found, *map(self._of_answer, latest.values())]
 
     def _of_answer(self, answer: Answer) -> Recorded:
         recorded, after = (
@@ -187,6 +190,40 @@ class RecordedRequests:
         box.catalogue = self._toolbox.catalogue
         box.set_enabled(names)
         return box
+
+
+def sampled(found: list[T], count: int | None) -> list[T]:
+    """The same ones each time."""
+    if count is None or count >= len(found):
+        return found
+    return [found[index] for index in sorted(random.Random(0).sample(range(len(found)), count))]
+
+
+async def check_picture(record: MediaRecord, preset: Preset, blobs: Blobs, media: MediaRunner) -> Check:
+    prompt, options, data = record.prompt or "", record.options or {}, blobs.get(record.blob)
+    before = None if data is None else Picture(**MediaResult(record, data, preset, True).fields(prompt))
+    now, differences, error = None, list[str](), None if before else "The recorded picture is missing."
+    try:
+        made = await media.ask(MediaRequest("image", prompt, record.model, preset, options))
+        now = Picture(**made.fields(prompt))
+        if record.provenance and made.record.provenance:
+            differences += record.provenance.other_weights(made.record.provenance)
+    except LemonError as failure:
+        error = str(failure)
+    return Check(
+        source="picture",
+        prompt=prompt,
+        model=record.model,
+        preset_name=preset.name,
+        recorded="",
+        text="",
+        same=before.data == now.data if before and now else None,
+        random=options.get("seed", preset.sampling.seed) in (None, -1),
+        differences=tuple(differences),
+        notes=(),
+        error=error,
+        pictures=(before, now),
+    )
 
 
 def _spoken(text: str, calls: tuple[str, ...]) -> str:

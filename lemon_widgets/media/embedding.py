@@ -89,7 +89,7 @@ class Embedder:
             if is_whole and (
                 mode == "only" or await self._weights.stands(model, source.server, source.identity)
             ):
-                self._weights.note_replay(model, source.identity)
+                self._weights.note_replay(model, source.identity, can_verify=False)
                 return self._result(alike, texts, digests)
         if not texts:
             return []

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from lemon_widgets.backends.drift import unmet
@@ -22,10 +23,11 @@ from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.models.weights import WeightsCheck
 from lemon_widgets.presets.options import REQUEST_OPTIONS
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import same_model, short_name
+from lemon_widgets.presets.settings import Settings, same_model, short_name
 from lemon_widgets.presets.starters import default
+from lemon_widgets.provenance import Provenance
 from lemon_widgets.replay.selection import ReplayMode
-from lemon_widgets.status import Status
+from lemon_widgets.status import Progress, Status
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.records import MediaRecord, new_id, now
 
@@ -50,6 +52,8 @@ class MediaRequest(NamedTuple):
     # Options for this call alone, as a request has them.
     options: dict[str, Any]
     fresh: bool = False
+    # That of the larger work which this is a part of.
+    progress: Progress | None = None
 
 
 class MediaResult(NamedTuple):
@@ -57,6 +61,24 @@ class MediaResult(NamedTuple):
     data: bytes
     preset: Preset
     replayed: bool
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance.of(self.record.provenance, self.record.model, self.record.time)
+
+    def fields(self, prompt: str) -> dict[str, Any]:
+        """Those of a `Picture` or a `Speech`."""
+        made = {
+            "data": self.data,
+            "prompt": prompt,
+            "preset_name": self.preset.name,
+            "replayed": self.replayed,
+        }
+        return made | {
+            "model": self.record.model,
+            "seconds": self.record.seconds,
+            "provenance": self.provenance,
+        }
 
 
 class MediaRunner:
@@ -78,7 +100,7 @@ class MediaRunner:
             and (mode == "only" or await self._weights.stands(record.model, record.server, record.provenance))
         ):
             if (data := self._journal.blobs.get(record.blob)) is not None:
-                self._weights.note_replay(record.model, record.provenance)
+                self._weights.note_replay(record.model, record.provenance, can_verify=bool(record.prompt))
                 return MediaResult(record, data, self._preset(request, record.model), replayed=True)
             lack = (
                 f"a result for this call that is missing from {self._journal.blobs.folder.name}, or altered"
@@ -87,7 +109,27 @@ class MediaRunner:
                 self._status.notice(f"{self._journal.path.name} has {lack}. It is made again.")
         if mode == "only":
             raise ReplayMiss(f'replay="only" is set, and {self._journal.path.name} has {lack}.')
-        return await self._ask(request, await with_retries(lambda: self._model(request), self._status))
+        made = await self.ask(request)
+        with self._journal.writing():
+            self._journal.settings_id(Settings(made.record.model, made.preset))
+            self._journal.add(replace(made.record, blob=self._journal.blobs.hold(made.data)))
+        self._journal.check()
+        return made
+
+    async def draws(self, name: str | None, *, may_ask: bool) -> bool:
+        """Whether a model makes pictures. The file tells where it can, so that a replay needs no server."""
+        runtime, tree = self._runtime, self._journal.tree
+        if not (name := name or runtime.model):
+            return False
+        if any(record.prompt and same_model(record.model, name) for record in tree.media):
+            return True
+        has_answered = any(
+            same_model(tree.model_of(each[-1]), name) for each in tree.answers.values() if each
+        )
+        if may_ask and not (has_answered or runtime.server.known(name)):
+            with contextlib.suppress(Unreachable):
+                await runtime.observe()
+        return bool((model := runtime.server.known(name)) and not model.chats and self._can(model, "image"))
 
     def _preset(self, request: MediaRequest, model: str) -> Preset:
         runtime = self._runtime
@@ -179,10 +221,14 @@ class MediaRunner:
             )
         return "If it serves one that it does not list, name it with model=."
 
-    async def _ask(self, request: MediaRequest, model: Model) -> MediaResult:
-        runtime, journal, preset = self._runtime, self._journal, self._preset(request, model.name)
+    async def ask(self, request: MediaRequest) -> MediaResult:
+        """It records nothing."""
+        model = await with_retries(lambda: self._model(request), self._status)
+        runtime, preset = self._runtime, self._preset(request, model.name)
         await self._load(model, preset)
-        with self._status.working(f"{_DOING[request.kind]} with {model.name}"):
+        with self._status.working(f"{_DOING[request.kind]} with {model.name}") as report:
+            if request.progress:
+                report(request.progress)
             started = time.perf_counter()
             data = await with_retries(
                 lambda: self._send(request, model.name, self._options(request, preset)), self._status
@@ -196,14 +242,15 @@ class MediaRunner:
             model=short_name(model.name),
             picked=not request.model,
             beside=runtime.model and short_name(runtime.model),
-            blob=journal.blobs.hold(data),
+            blob="",
             seconds=round(time.perf_counter() - started, 3),
             time=now(),
             provenance=runtime.server.model_identity(model.name),
             server=runtime.server.mark,
+            settings=Settings(short_name(model.name), preset).id,
+            prompt=request.given if request.kind == "image" and isinstance(request.given, str) else None,
+            options=request.options or None,
         )
-        journal.write(record)
-        journal.check()
         return MediaResult(record, data, preset, replayed=False)
 
     async def _load(self, model: Model, preset: Preset) -> None:

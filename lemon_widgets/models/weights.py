@@ -12,7 +12,7 @@ class WeightsCheck:
 
     def __init__(self, runtime: Runtime, status: Status) -> None:
         self._runtime, self._status = runtime, status
-        self._replayed: set[tuple[str, ModelIdentity]] = set()
+        self._replayed: dict[tuple[str, ModelIdentity], bool] = {}
         status.watch(self._check)
 
     async def stands(self, model: str | None, server: str | None, identity: ModelIdentity | None) -> bool:
@@ -25,18 +25,21 @@ class WeightsCheck:
             return True
         return bool(identity and identity.has_weights_of(self._runtime.server.model_identity(model)))
 
-    def note_replay(self, model: str | None, model_identity: ModelIdentity | None) -> None:
+    def note_replay(
+        self, model: str | None, model_identity: ModelIdentity | None, *, can_verify: bool = True
+    ) -> None:
         if model and model_identity and (model, model_identity) not in self._replayed:
-            self._replayed.add((model, model_identity))
+            self._replayed[model, model_identity] = can_verify
             self._check()
 
     def _check(self) -> None:
         for model, model_identity in list(self._replayed):
             changes = model_identity.other_weights(self._runtime.server.model_identity(model))
             if changes and (model, model_identity) in self._replayed:
-                self._replayed.remove((model, model_identity))
+                can_verify = self._replayed.pop((model, model_identity))
+                advice = "verify() shows what changes, and fresh=True" if can_verify else "fresh=True"
                 self._status.notice(
                     f"Replayed replies were made by another {model} than the server has now "
-                    f"({', '.join(changes)}). verify() shows what changes, and fresh=True asks again.",
+                    f"({', '.join(changes)}). {advice} asks again.",
                     once=True,
                 )

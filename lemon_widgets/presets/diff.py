@@ -14,6 +14,7 @@ from lemon_widgets.redaction import masked
 
 Kind = Literal["none", "live", "reload"]
 Effect = Literal["live", "reload", "unsupported"]
+Runs = list[tuple[str, bool]]
 _WORDY = ("system_prompt", "prompt", "reply_schema")
 
 
@@ -37,16 +38,20 @@ class Change:
         same = "in another order" if len(self.next) == len(self.running) else "none new"
         return f"{shown}, {f'{new:,} new' if new else same}"
 
-    def _sides(self) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]]:
+    def _sides(self) -> tuple[Runs, Runs]:
         """The running and the next value as runs of text, each flagged if its words are on that side only."""
         if self.field not in _WORDY or not (self.running and self.next):
             return [(show(self.field, self.running), False)], [(self._next, False)]
-        old, new = (re.findall(r"\s+|\S+", _whole(value)) for value in (self.running, self.next))
-        edits = difflib.SequenceMatcher(None, old, new).get_opcodes()
-        return (
-            [("".join(old[start:end]), tag != "equal") for tag, start, end, _, _ in edits if end > start],
-            [("".join(new[start:end]), tag != "equal") for tag, _, _, start, end in edits if end > start],
-        )
+        return changed_words(_whole(self.running), _whole(self.next))
+
+
+def changed_words(before: str, after: str) -> tuple[Runs, Runs]:
+    old, new = (re.findall(r"\s+|\S+", text) for text in (before, after))
+    edits = difflib.SequenceMatcher(None, old, new).get_opcodes()
+    return (
+        [("".join(old[start:end]), tag != "equal") for tag, start, end, _, _ in edits if end > start],
+        [("".join(new[start:end]), tag != "equal") for tag, _, _, start, end in edits if end > start],
+    )
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ def _effect(change: Change) -> str:
     return f"{change.effect}: {change.note}" if change.note else change.effect
 
 
-def _marked(runs: list[tuple[str, bool]], tag: str) -> str:
+def _marked(runs: Runs, tag: str) -> str:
     return " ".join(f"<{tag}>{plain(text)}</{tag}>" if differs else plain(text) for text, differs in runs)
 
 

@@ -252,6 +252,16 @@ class Cache:
     def _is_from_here(self, answer: Answer) -> bool:
         return answer.batch.server in (self.scope.server, None)
 
+    def _stays(self, item: Item, answer: Answer) -> bool:
+        """Whether the cell has used this answer from another address, whose weights this one is known to have."""
+        if answer.batch.id not in self.scope.used or self.scope.is_timed:
+            return False
+        made = self._origin(answer).identity
+        return any(
+            self._is_from_here(a) and made.has_weights_of(self._origin(a).identity)
+            for a in self._answers(item)
+        )
+
     def _has_schema(self, item: Item, answer: Answer) -> bool:
         return not item.structure or self.journal.tree.schema_id(answer.batch.schema) in (
             item.structure.id,
@@ -264,7 +274,7 @@ class Cache:
         return bool(
             origin
             and origin.admits(self._origin(answer))
-            and self._is_from_here(answer)
+            and (self._is_from_here(answer) or self._stays(item, answer))
             and self._has_schema(item, answer)
             and batch.after == self.scope.after
             and not has_more_room

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from lemon_widgets.context.history import History
 from lemon_widgets.context.recall.meaning import Embed
 from lemon_widgets.errors import ReplayMiss
-from lemon_widgets.evaluation.checks import Verification
+from lemon_widgets.evaluation.checks import Check
 from lemon_widgets.evaluation.experiment import Experiment, sent_after
-from lemon_widgets.evaluation.verification import RecordedRequests
+from lemon_widgets.evaluation.verification import Recorded, RecordedRequests, check_picture, sampled
 from lemon_widgets.media.runner import MediaRequest, MediaResult, MediaRunner
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import Settings
@@ -27,6 +27,7 @@ from lemon_widgets.session.options import Options
 from lemon_widgets.session.turn import Services
 from lemon_widgets.storage.keys import key_of
 from lemon_widgets.storage.nodes import Branch
+from lemon_widgets.storage.records import MediaRecord
 from lemon_widgets.template import Template
 
 # The key says nothing of what is asked, so other rows, or another order, leave the run's steps as they are.
@@ -115,21 +116,43 @@ class Batches:
                 )
             call.lead_to(call.before, None, is_new=is_new)
 
-    async def verify(self, site: Site | None, sample: int | None) -> Verification:
-        services = self._services
+    async def verify(self, site: Site | None, sample: int | None) -> tuple[list[Check], int]:
+        """The checks, and the number of sounds, transcripts and pictures that cannot be asked for again."""
+        services, journal = self._services, self._player.journal
         async with self._calls.making(site, _KEY) as call:
             if call.may_only_replay:
                 raise ReplayMiss('verify() asks a model, which replay="only" forbids.')
             await services.toolbox.open(services.runtime.preset.mcp_server_ids)
             recorded = RecordedRequests(call.tree, services.context, services.toolbox, self._selection.whole)
-            requests = recorded.requests(call.head, self._player.used_from(site), sample)
+            is_used = self._player.used_from(site)
+            media = list(
+                {(record.key, record.model): record for record in call.tree.media if is_used(record)}.values()
+            )
+            pictures = [record for record in media if record.prompt and record.settings in call.tree.settings]
+            found: list[Recorded | MediaRecord] = [*recorded.requests(call.head, is_used), *pictures]
+            chosen = sampled(found, sample)
+            requests = [each for each in chosen if isinstance(each, Recorded)]
             services.runtime.server.forget_details()
             plan = Plan("Verifying", "requests", is_experiment=True, models_are_recorded=True)
             runner = Runner(
                 services.runtime, services.generate, services.context, services.status, plan, None
             )
             await runner.answer([request.item for request in requests], may_ask=True)
-            return Verification([request.check() for request in requests])
+            checks = [request.check() for request in requests]
+            for record in (each for each in chosen if not isinstance(each, Recorded)):
+                preset = self._selection.whole(call.tree.settings[record.settings or ""]).preset
+                checks.append(await check_picture(record, preset, journal.blobs, self._media))
+            return checks, len(media) - len(pictures)
+
+    async def draws(self, site: Site | None, models: Sequence[str]) -> bool:
+        """Whether all of these models make pictures. An empty name is the session's."""
+        async with self._calls.making(site, _KEY) as call:
+            return all([await self._media.draws(name, may_ask=not call.may_only_replay) for name in models])
+
+    @property
+    def _media(self) -> MediaRunner:
+        services = self._services
+        return MediaRunner(self._player.journal, services.runtime, services.weights, services.status)
 
     async def embed(
         self, site: Site | None, texts: list[str], model: str | None, *, fresh: bool
@@ -158,10 +181,8 @@ class Batches:
         )
 
     async def make(self, site: Site | None, request: MediaRequest) -> MediaResult:
-        services = self._services
         async with self._standing(site):
-            media = MediaRunner(self._player.journal, services.runtime, services.weights, services.status)
-            result = await media.make(request, self._selection.mode)
+            result = await self._media.make(request, self._selection.mode)
             self._player.note_used(self._selection, site, [result.record], is_new=not result.replayed)
             return result
 

@@ -11,9 +11,13 @@ from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.cases import Cases
 from lemon_widgets.evaluation.checks import Verification
 from lemon_widgets.evaluation.comparison import Comparison
-from lemon_widgets.evaluation.experiment import Experiment
+from lemon_widgets.evaluation.experiment import Experiment, row_of
 from lemon_widgets.evaluation.judge import VERDICT, Judge
-from lemon_widgets.evaluation.side_by_side import PAGE, SideBySide
+from lemon_widgets.evaluation.preview import so_far
+from lemon_widgets.evaluation.row import Row
+from lemon_widgets.evaluation.scoring import Scoring
+from lemon_widgets.presets.diff import live_fields, load_fields
+from lemon_widgets.presets.options import REQUEST_OPTIONS
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.site import clicking, current_site
 from lemon_widgets.runner.item import Asked, Item
@@ -40,7 +44,7 @@ class DataWork:
         """`check_caller` raises where waiting for the session would never end."""
         self._batches, self._status, self._check_caller = batches, status, check_caller
         self._blobs = blobs
-        self.media = MediaWork(batches, self._wait)
+        self.media = MediaWork(batches, status, self._wait)
 
     def ask(self, asked: Asked, options: Options) -> Reply:
         item = self._wait(self._batches.ask(current_site(), asked, options))
@@ -78,10 +82,11 @@ class DataWork:
         score: Any,
         concurrency: int,
     ) -> Comparison:
-        if all(preset.applies_to == ("image",) for preset in experiment.presets):
-            if experiment.history or not (
-                score is None and cases.expected is None and options.structure is None
-            ):
+        is_plain = not experiment.history and all(
+            each is None for each in (score, cases.expected, options.structure)
+        )
+        if self._draws(experiment, is_plain=is_plain):
+            if not is_plain:
                 raise LemonError("Pictures are compared by eye, with no score, expected, schema or history.")
             self._notify(cases.notices)
             return Comparison(self.media.grid(experiment, fresh=options.fresh), session)
@@ -93,9 +98,24 @@ class DataWork:
             lambda saved: f"{len(saved):,} of {len(items):,} replies are saved. Run this again to go on.",
         ):
             work = self._batches.compare(current_site(), experiment, items, plan, fresh=options.fresh)
-            self._wait(work, lambda: _so_far(experiment, items))
+            self._wait(work, _Arrivals(experiment, items, scoring).html)
         rows = scoring.scored(experiment.rows(items))
-        return Comparison(rows, session, scoring.names, scoring, cases.table)
+        return Comparison(
+            rows, session, scoring.names, scoring, cases.table, follows_history=experiment.history
+        )
+
+    def _draws(self, experiment: Experiment, *, is_plain: bool) -> bool:
+        """Whether a comparison is one of pictures: by its presets' kinds, or else their options, or else the model."""
+        presets = experiment.presets
+        if all(preset.applies_to == ("image",) for preset in presets):
+            return True
+        if not is_plain or any({"all", "image"}.isdisjoint(preset.applies_to) for preset in presets):
+            return False
+        options = {key for preset in presets for key in load_fields(preset) | live_fields(preset)}
+        options -= {"seed", "engine_hint"}  # any kind of model has these
+        if options and options <= {*REQUEST_OPTIONS["image"], "sdcpp_args"}:
+            return True
+        return self._wait(self._batches.draws(current_site(), experiment.models))
 
     def tune(self, session: object, problem: "Problem") -> "Tuning":
         from lemon_widgets.session.tunework import TuneWork
@@ -116,10 +136,9 @@ class DataWork:
 
         return Judge(criterion, ask)
 
-    def verify(self, sample: int | None) -> Verification:
-        return self._wait(
-            self._batches.verify(current_site(), None if sample is None else counted("sample", sample))
-        )
+    def verify(self, session: object, sample: int | None) -> Verification:
+        count = None if sample is None else counted("sample", sample)
+        return Verification(*self._wait(self._batches.verify(current_site(), count)), session)
 
     def embed(self, texts: Any, model: str | None, *, fresh: bool) -> list[list[float]]:
         from lemon_widgets.media.embedding import checked_texts
@@ -153,18 +172,21 @@ class DataWork:
             raise
 
 
-def _so_far(experiment: Experiment, items: list[Item]) -> str:
-    """The latest prompts that have a reply. A verdict must wait for them all, or it would invite stopping at a lucky moment."""
-    width = len(experiment.models) * len(experiment.presets) * experiment.repeats
-    latest = max(
-        (index for index, item in enumerate(items) if item.is_done and not item.replayed), default=None
-    )
-    if latest is None:
-        return ""
-    end = latest // width + 1
-    start = max(end - PAGE // 2, 0)
-    shown = experiment._replace(cases=experiment.cases[start:end]).rows(
-        items[start * width : end * width], items[latest].model
-    )
-    table = SideBySide(shown)
-    return table.page(table.cases[::-1])
+class _Arrivals:
+    """The rows of a comparison in the order of their arrival. A scorer of the user's is called only at the end."""
+
+    def __init__(self, experiment: Experiment, items: list[Item], scoring: Scoring) -> None:
+        self._experiment, self._items = experiment, items
+        self._scoring = scoring if scoring.is_by_equality else None
+        self._rows: dict[int, Row] = {}
+
+    def html(self) -> str:
+        arms, places = self._experiment.arms, zip(self._items, self._experiment.grid(), strict=False)
+        new = {
+            index: row_of(item, case, arms[arm].preset, repeat)
+            for index, (item, (case, _, arm, repeat)) in enumerate(places)
+            if item.is_done and index not in self._rows
+        }
+        rows = self._scoring.scored(list(new.values())) if self._scoring else new.values()
+        self._rows |= zip(new, rows, strict=True)
+        return so_far(list(self._rows.values()), "score" if self._scoring else None)

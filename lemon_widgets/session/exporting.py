@@ -91,6 +91,7 @@ def save_copy(
     needed = [
         *(key for answer in used_answers for key in (answer.batch.settings, answer.batch.schema)),
         *(step.settings for step in steps),
+        *(record.settings for record in used_made if isinstance(record, MediaRecord)),
     ]
     in_force = [settings for settings in (tree.defaults, position.settings) if settings]
     records = (
@@ -109,6 +110,7 @@ def save_copy(
             for place, ids in tree.uses.items()
             if ids <= unique.keys()
         ),
+        *tree.corrections,
         *([Defaults(settings=tree.defaults.id)] if tree.defaults else []),
         *steps,
     ]

@@ -340,7 +340,7 @@ class Session:
 
         They are those of the active conversation, and of `ask`, `map` and `compare`. No tool runs, and nothing is saved.
         """
-        return self._data.verify(sample)
+        return self._data.verify(self, sample)
 
     def retry(self, turn: int = -1, *, preset: Preset | str | None = None) -> Reply:
         """Ask a turn's message again, on a new branch. Turns are counted as in a list.
@@ -624,6 +624,14 @@ class Session:
         problem = Problem(table, presets, prompts, schema, expected, score, holdout, max_requests)
         return self._data.tune(self, problem)
 
+    def review(self, table: Any, column: str) -> Any:
+        """A widget for checking and correcting the labels in a column. Its `table` has the corrections."""
+        from lemon_widgets.tables.corrections import Corrections
+
+        journal, may_write = self._player.journal, not self._key.only_replays
+        corrections = Corrections(table, column, journal, self._status, may_write=may_write)
+        return widget("review.Review", self, corrections)
+
     def judge(
         self, criterion: str, *, model: str | None = None, preset: Preset | str | None = None
     ) -> Callable[..., float]:
@@ -717,6 +725,15 @@ class Session:
         """One side of Try both."""
         node, error = self._wait(self._components.conversation.try_again(turn, preset, after))
         return loop.call(lambda: self._snapshots.turn(node)) if node else None, error
+
+    def _preset_of(self, model: str) -> Preset | None:
+        """The preset that a model last ran with here."""
+        return loop.call(lambda: self._services.runtime.earlier_preset(model))
+
+    def _last_picture_prompt(self) -> str | None:
+        return next(
+            (record.prompt for record in reversed(self._player.journal.tree.media) if record.prompt), None
+        )
 
     def _dismiss(self, lapsed: str) -> None:
         loop.call(lambda: self._player.dismiss(lapsed))

@@ -337,6 +337,25 @@ class MediaRecord(_Record):
     time: str
     provenance: ModelIdentity | None = None
     server: str | None = None
+    # What `verify` needs to draw a picture again. `options` are those of the call itself.
+    settings: str | None = None
+    prompt: str | None = None
+    options: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Correction(_Record):
+    """A row's label as the user has checked it. The latest by `time` holds, so the order of a merge does not matter."""
+
+    type: Literal["correction"] = "correction"
+    column: str
+    # A digest of each of the row's other values, by column, the longest value first.
+    row: dict[str, str]
+    label: Any = None
+    # False where a check was taken back.
+    checked: bool = True
+    # In microseconds since 1970.
+    time: int
 
 
 Identified = (
@@ -354,7 +373,7 @@ Identified = (
     | VectorsRecord
     | MediaRecord
 )
-Record = Identified | Step | Header | Defaults | Withdrawal | UsesRecord | ExportRecord
+Record = Identified | Step | Header | Defaults | Withdrawal | UsesRecord | ExportRecord | Correction
 
 
 def new_id() -> str:

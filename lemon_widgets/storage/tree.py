@@ -32,6 +32,7 @@ class Tree:
         self.answers: dict[str, list[Answer]] = defaultdict(list)
         self.renewals: list[records.Renewal] = []
         self.uses: dict[str, frozenset[str]] = {}
+        self.corrections: list[records.Correction] = []
         self.exports: set[str] = set()
         self._batches: dict[str, records.BatchRecord] = {}
         self._inputs: dict[str, records.InputRecord] = {}
@@ -57,6 +58,7 @@ class Tree:
             "renewal": self._on_renewal,
             "uses": lambda record: self.uses.update({record.place: frozenset(record.ids)}),
             "export": lambda record: self.exports.add(record.id),
+            "correction": self.corrections.append,
             "schema": lambda _record: None,  # it is looked up in `by_id`
             "vectors": self.vectors.append,
             "media": self.media.append,

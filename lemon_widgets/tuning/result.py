@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 from lemon_widgets.evaluation.comparison import Comparison, Summary
-from lemon_widgets.evaluation.markup import CELL, paragraph, region, text
-from lemon_widgets.nbval_plugin import lasting_from
+from lemon_widgets.evaluation.markup import CELL, paragraphs, region, text
 from lemon_widgets.presets.diff import Change, changes_between, show
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.widget_loader import widget
+from lemon_widgets.widget_loader import display_widget, widget
 
 _LONGEST_VALUE = 400
 
@@ -32,7 +31,7 @@ class Tuning:
         return changes_between(self.start, self.preset)
 
     def _sentences(self) -> list[str]:
-        verdict, *others = self.comparison._sentences()
+        verdict, *others = self.comparison._paragraphs
         ranked = self.comparison._standings[0]
         if self.preset is self.start:
             verdict = (
@@ -55,10 +54,9 @@ class Tuning:
 
     def __repr__(self) -> str:
         changes = [f"  {c.field}: {show(c.field, c.running):.80} -> {c._next:.80}" for c in self._changes]
-        return "\n".join([*self._sentences(), *changes])
+        return "\n".join([*self._sentences(), *self.comparison._field_scores, *changes])
 
     def _repr_html_(self) -> str:
-        said = "".join(paragraph(words, bold=not index) for index, words in enumerate(self._sentences()))
         heads = _line("th", "field", self.start.name, self.preset.name)
         lines = "".join(_line("td", c.field, show(c.field, c.running), c._next) for c in self._changes)
         diff = f'<table style="margin:.6em 0"><thead>{heads}</thead><tbody>{lines}</tbody></table>' * bool(
@@ -68,16 +66,10 @@ class Tuning:
         trials = (
             f'<details><summary style="cursor:pointer">{title}</summary>{self.trials._repr_html_()}</details>'
         )
-        return region("Tuning", said + diff + trials)
+        return region("Tuning", paragraphs(self._sentences()) + diff + self.comparison._table_html() + trials)
 
     def _ipython_display_(self) -> None:
-        from IPython.display import display
-
-        # Two outputs, because a saved notebook shows only an error for one that holds a widget.
-        display(
-            {"text/html": self._repr_html_(), "text/plain": repr(self)}, raw=True, metadata=lasting_from()
-        )
-        display(widget("tuning.TuningButtons", self._session, self.preset))
+        display_widget(self._repr_html_(), repr(self), widget("results.Results", self._session, self))
 
 
 def _line(tag: str, *cells: str) -> str:

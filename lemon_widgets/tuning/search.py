@@ -42,7 +42,7 @@ class Search:
     def __init__(self, problem: Problem, trials: Trials, expect: Callable[[int], None]) -> None:
         """`expect` is told how many more rows are likely to be asked."""
         self._problem, self._trials, self._expect = problem, trials, expect
-        self._rows = scored_rows(problem)
+        self._rows, self._cached = problem.searched, len(scored_rows(problem))
         self._answers = [
             [each.pair[1] for each in examples(problem, index)] for index in range(len(problem.starts))
         ]
@@ -72,10 +72,10 @@ class Search:
     @property
     def _kept(self) -> int:
         """The requests that the held-out rows will need."""
-        problem = self._problem
-        return (
-            math.ceil(2 * len(problem.held_out) * self._trials.requests_a_row) + problem.most_requests_a_row
-        )
+        problem, trials = self._problem, self._trials
+        both = trials.cost(Candidate(0, problem.starts[0].preset)) + trials.requests_a_row
+        spare = 1.1 if both > 2 else 1  # where rows differ in cost, the held-out ones may cost more
+        return math.ceil(len(problem.held_out) * both * spare) + problem.most_requests_a_row
 
     def _affordable(self) -> int:
         left = (
@@ -89,7 +89,8 @@ class Search:
         for left in range(count, 0, -1):
             more = affordable // left // (alive + 1)
             more = max(more, min(_FEWEST_TO_CONVINCE - seen, affordable // (alive + 1)))
-            more = min(more, len(self._rows) - seen)
+            # Rows that may be examples are slow to score, and are left to the last round.
+            more = min(more, (len(self._rows) if left == 1 else self._cached) - seen)
             seen, affordable = seen + more, affordable - more * (alive + 1)
             yield seen, more * (alive + 1)
             alive = math.ceil(alive / 2)
@@ -133,7 +134,7 @@ class Search:
         )
         rows, right = [result.row for result in results], []
         if structure and (labels := structure.asked_for):
-            for place, (row, shares) in enumerate(results):
+            for place, (row, shares, _) in enumerate(results):
                 found = (
                     biased(shares, candidate.preset.label_bias if bias is None else bias) if shares else {}
                 )

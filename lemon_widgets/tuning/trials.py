@@ -4,6 +4,7 @@ Replayed requests count as they did when they were made, so that a second run ta
 """
 
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from lemon_widgets.evaluation.cases import Arm, Case
@@ -20,6 +21,7 @@ Ask = Callable[[Arm, list[Asked]], list[Item]]
 class Result(NamedTuple):
     row: Row
     shares: Shares | None
+    requests: int
 
 
 class Trials:
@@ -43,6 +45,11 @@ class Trials:
             max(self.spent / self.rows_asked, 1) if self.rows_asked else 1 + len(self._problem.scoring.judges)
         )
 
+    def cost(self, candidate: Candidate) -> float:
+        """The requests that a row has taken under it. A model that is shown no examples often needs a second."""
+        own = [result.requests for result in self._results.get(candidate, {}).values()]
+        return max(self.requests_a_row, fmean(own) + len(self._problem.scoring.judges) if own else 0)
+
     def results(self, candidate: Candidate, cases: Sequence[Case], *, keep: int = 0) -> list[Result]:
         """For as many of the first cases as can be had while `keep` requests are left over."""
         problem, known = self._problem, self._results.setdefault(candidate, {})
@@ -57,10 +64,14 @@ class Trials:
     def _answered(self, candidate: Candidate, cases: list[Case]) -> dict[int, Result]:
         arm = self._problem.starts[candidate.start]._replace(preset=candidate.preset)
         items = self._ask(arm, [case.asked[candidate.start] for case in cases])
-        self._asked += sum(item.answer.record.requests for item in items if item.answer)
+        self._asked += sum(map(_requests, items))
         self.rows_asked += len(items)
         rows = [row_of(item, case, arm.preset) for item, case in zip(items, cases, strict=True)]
         return {
-            row.case: Result(row, item.answer and item.answer.record.shares)
+            row.case: Result(row, item.answer and item.answer.record.shares, _requests(item))
             for row, item in zip(self._problem.scoring.scored(rows), items, strict=True)
         }
+
+
+def _requests(item: Item) -> int:
+    return item.answer.record.requests if item.answer else 0

@@ -45,10 +45,19 @@ class StatusLine(Part):
         return {"source": _LIBRARIES[name].read_text(encoding="utf-8")}
 
 
+class QuietStatusLine(StatusLine):
+    """It tells only of its own panel's actions."""
+
+    def draw(self, now: Snapshot) -> dict[str, Any]:
+        status = super().draw(now)["status"] | {"text": "", "failed": False}
+        return {"status": status | ({"work": None} if now.cell_is_working else {})}
+
+
 class Panel(ipywidgets.VBox):  # type: ignore[misc]
     """A box that holds one view, which shows the parts that a subclass names."""
 
     _kinds: ClassVar[Sequence[type[Part]]] = ()
+    _status: ClassVar[type[Part]] = StatusLine
 
     def __init__(self, session: Session) -> None:
         if not isinstance(session, Session):
@@ -56,7 +65,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         super().__init__()
         self._session = session
         self._view, parts = self._build()
-        self._parts = [StatusLine(session, self._view), *parts]
+        self._parts = [self._status(session, self._view), *parts]
         self._actions = {name: each for part in self._parts for name, each in part.actions().items()}
         self._redraw: asyncio.TimerHandle | None = None
         self._answers: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly

@@ -41,7 +41,7 @@ class Part:
 
     def draw(self, now: Snapshot) -> dict[str, Any]:
         """The view's traits, by name."""
-        raise NotImplementedError
+        return {}
 
     def actions(self) -> dict[str, Action]:
         methods = inspect.getmembers(self, lambda member: hasattr(member, "waits"))

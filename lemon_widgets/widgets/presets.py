@@ -16,6 +16,7 @@ from lemon_widgets.storage.preset_file import FILE_NAME
 from lemon_widgets.widgets.form import values
 from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, looks_like
 from lemon_widgets.widgets.form.texts import draft_of, read
+from lemon_widgets.widgets.gallery import task_of
 from lemon_widgets.widgets.model import obstacle
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value
@@ -33,7 +34,9 @@ class Presets(Part):
             "fields": values.fields(now.model),
             "verdict": values.verdict(now.preset, self._session.snapshot(preset=now.preset), trouble),
             "model": now.model_name or "the model",
-            "canTry": now.conversation.length > 0 and (not now.model or now.model.chats),
+            "canTry": bool(self._session._last_picture_prompt())
+            if task_of(now.model) == "image"
+            else now.conversation.length > 0 and (not now.model or now.model.chats),
         }
         return {"presets": value}
 

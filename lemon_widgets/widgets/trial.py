@@ -1,5 +1,6 @@
 """Try both: the last message, answered under the running preset and under a draft."""
 
+import random
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from lemon_widgets.presets.preset import Preset
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot, TurnState
 from lemon_widgets.widgets.form.texts import draft_of
+from lemon_widgets.widgets.gallery import task_of
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.transcript import last_turn, turn_value
 from lemon_widgets.widgets.view import Value, View
@@ -20,15 +22,17 @@ class _Side:
     state: str = "waiting"
     turn: TurnState | None = None
     error: str = ""
+    picture: Value | None = None
 
 
 @dataclass
 class _Attempt:
-    """`stamp` is the browser's name for the draft. `original` is the turn that is asked again."""
+    """`stamp` is the browser's name for the draft. `original` is the turn that is asked again, and None for a picture."""
 
     stamp: str
     model: str | None
-    original: TurnState
+    question: str
+    original: TurnState | None
     sides: list[_Side]
     is_over: bool = False
 
@@ -51,24 +55,28 @@ class Trial(Part):
                 "state": side.state,
                 "error": side.error,
                 "turn": side.turn and turn_value(side.turn),
+                "picture": side.picture,
             }
             for side in attempt.sides
         ]
         about = {
             "stamp": attempt.stamp,
-            "depth": attempt.original.number,
-            "question": attempt.original.question,
+            "depth": attempt.original.number if attempt.original else now.conversation.length,
+            "question": attempt.question,
         }
         return {"trial": about | {"sides": sides, "over": attempt.is_over}}
 
     @action(waits=True)
     def try_both(self, preset: str, texts: dict[str, str], stamp: str) -> Value:
         draft, now = draft_of(preset, texts), self._session.snapshot(turns=1)
-        if not (original := last_turn(now)) or original.question is None:
+        draws = task_of(now.model) == "image"
+        original = None if draws else last_turn(now)
+        question = self._session._last_picture_prompt() if draws else original.question if original else None
+        if question is None:
             raise LemonError("Send a message first: it is the one that is tried.")
         name = draft.name + (" (edited)" if draft.name == now.preset.name else "")
         sides = [_Side(f"{now.preset.name} (running)", now.preset), _Side(name, draft)]
-        attempt = self._attempt = _Attempt(stamp, now.model_name, original, sides)
+        attempt = self._attempt = _Attempt(stamp, now.model_name, question, original, sides)
         try:
             self._answer(attempt)
         finally:
@@ -81,33 +89,41 @@ class Trial(Part):
 
     @action(waits=True)
     def use_side(self, side: int) -> Value:
-        if not ((attempt := self._attempt) and (turn := (chosen := attempt.sides[side]).turn)):
+        if not ((attempt := self._attempt) and ((chosen := attempt.sides[side]).turn or chosen.picture)):
             raise LemonError("That comparison is out of date. Press Try both again.")
         outcome = self._session.change_preset(chosen.preset)
-        self._go_to(turn)
+        if chosen.turn:
+            self._go_to(chosen.turn)
         self._attempt = None
-        return {"said": f"{outcome.message} The conversation goes on from its reply."}
+        return {"said": outcome.message + " The conversation goes on from its reply." * bool(chosen.turn)}
 
     @action(waits=False)
     def close_trial(self) -> None:
         self._attempt = None
 
     def _answer(self, attempt: _Attempt) -> None:
-        stopped = False
+        stopped, seed = False, attempt.sides[0].preset.sampling.seed
+        seed = random.randrange(2**31) if seed in (None, -1) else seed
         for index, side in enumerate(attempt.sides):
             if stopped:
                 attempt.sides[index] = replace(side, state="ended", error="Not asked, because of Stop.")
                 continue
             attempt.sides[index] = replace(side, state="running")
-            first = attempt.sides[0].turn
+            first, turn, error, picture = attempt.sides[0].turn, None, None, None
             try:
-                turn, error = self._session._try_again(
-                    attempt.original.number, side.preset if index else None, first and first.id
-                )
+                if attempt.original:
+                    turn, error = self._session._try_again(
+                        attempt.original.number, side.preset if index else None, first and first.id
+                    )
+                else:
+                    made = self._session.draw(attempt.question, preset=side.preset, seed=seed)
+                    picture = {"url": made._url, "caption": f"seed {seed} · {made.seconds:,.1f} s"}
             except LemonError as failure:
                 turn, error = None, failure
             stopped = isinstance(error, Stopped) or bool(turn and turn.ending == "stopped")
-            attempt.sides[index] = replace(side, state="ended", error=str(error or ""), turn=turn)
+            attempt.sides[index] = replace(
+                side, state="ended", error=str(error or ""), turn=turn, picture=picture
+            )
 
     def _go_to(self, turn: TurnState) -> None:
         if (shown := last_turn(self._session.snapshot(turns=1))) and shown.branch != turn.branch:
@@ -116,7 +132,8 @@ class Trial(Part):
 
 def _is_current(attempt: _Attempt, now: Snapshot) -> bool:
     same_settings = (now.model_name, now.preset) == (attempt.model, attempt.sides[0].preset)
-    return same_settings and now.conversation.head == attempt.original.id and not now.live
+    is_same_turn = not attempt.original or now.conversation.head == attempt.original.id
+    return same_settings and is_same_turn and not now.live
 
 
 def _fault(side: _Side) -> str:

@@ -57,7 +57,10 @@ class PanelView(View):
     lapsed = _state()
 
 
-class ComparisonView(View):
-    _esm = (STATIC / "comparison.js").read_text(encoding="utf-8")
-    columns = _state()
-    tuned = _state()
+class ResultsView(View):
+    """It shows `results` with their `uses`, or else a `review`."""
+
+    _esm = (STATIC / "results.js").read_text(encoding="utf-8")
+    results = _state()
+    uses = _state()
+    review = _state()

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from typing import Literal
 
 import pandas as pd
 import psutil
@@ -197,3 +198,19 @@ def test_check(capsys, tmp_path):
     assert cli.main(["check", "--base-url", "embedded", "--model", STARTER]) == 0
     assert capsys.readouterr().out.startswith(f"server  Embedded engine\nmodel   {STARTER}\nwindow  ")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_small_tune(real):
+    things = {
+        "animal": "dog cat horse sheep goat lion tiger wolf rabbit monkey bear mouse",
+        "city": "Paris London Rome Berlin Madrid Oslo Tokyo Lima Cairo Vienna Dublin Boston",
+    }
+    table = [{"text": word, "kind": kind} for kind, words in things.items() for word in words.split()]
+    options = {"expected": "kind", "schema": Literal[tuple(things)], "max_requests": 80}
+    tuning = real.tune(table, "What is this? {text}", **options)
+    assert (tuning.requests <= 80, [row.error for row in tuning.comparison.rows if row.error]) == (True, [])
+    assert max(trial.mean for trial in tuning.trials) > 0.7
+    assert all(
+        0.5 <= row["reply_confidence"] <= 1
+        for row in real.map(table[:3], preset=tuning.preset, confidence=True)
+    )

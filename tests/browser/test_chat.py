@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.conftest import connect
-from tests.conftest import eventually, texts
+from tests.conftest import texts
 from tests.fakes import Raw, Say
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
@@ -134,7 +134,7 @@ def test_try_both_and_a_comparison(lab, lemonade):
         "session",
         f"session.compare('Hi', {grid}, models=['smol-a', 'smol-b'])",
     )
-    use = lab.button("Use this preset: Base (ctx_size=1024) on smol-b")
+    use = lab.button("Reload: Base (ctx_size=1024) on smol-b")
     expect(use).to_be_visible()
     lemonade.say("It is **Paris**.", Say("Paris, on the Seine", hold=(release := threading.Event())))
     lab.field("temperature").fill("1.5")
@@ -154,16 +154,13 @@ def test_try_both_and_a_comparison(lab, lemonade):
     expect(lab.picked()).to_have_text("Default (running, edited)")
 
     lab.field("Preset").select_option(label="Code")
-    column = use.evaluate("button => button.closest('td').cellIndex")
-    heading = lab.page.locator(".lw-comparison").get_by_role("columnheader").nth(column)
+    column = use.evaluate("button => button.closest('th').cellIndex")
+    heading = lab.page.locator(".lw-results").get_by_role("columnheader").nth(column)
     expect(heading).to_contain_text("smol-b")
-    expect(heading).to_contain_text("1024")
     use.click()
-    expect(use).to_have_attribute("aria-pressed", "true")
+    expect(heading).to_contain_text("In use")
     assert (list(lemonade.loaded), lemonade.options("smol-b")["ctx_size"]) == (["smol-b"], 1024)
-    lab.inspect("comparison", ".jp-OutputArea:has(.lw-comparison)")
-    lab.command("docmanager:save")
-    eventually(lambda: "reply 10" in (lab.folder / "demo.ipynb").read_text())
+    lab.inspect("comparison", ".lw-live")
 
 
 def test_what_has_lapsed_is_offered_again(lab, lemonade):

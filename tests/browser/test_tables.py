@@ -14,12 +14,6 @@ def test_a_saved_comparison_needs_no_kernel_and_no_trust(lab):
     lab.visit("tables.ipynb")
     comparison = lab.page.locator(".lw-comparison")
     expect(comparison.locator("p").first).to_contain_text("%")
-    mark = comparison.get_by_text("median seconds for a reply")
-    expect(mark).to_have_css("position", "absolute")
-    last = comparison.locator("details details").last
-    expect(last.locator("table")).to_be_hidden()
-    for fold in comparison.locator("details:not([open]) > summary").element_handles():
-        fold.click()
-    expect(last.get_by_text("Loud, slow and badly made.")).to_be_visible()
+    expect(comparison.get_by_text("The handle broke on the second day.")).to_be_visible()
     lab.inspect("verdict", ".lw-comparison")
     assert "(chosen)" in lab.page.locator(".lw-logprobs span").first.get_attribute("title")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import re
 
 import pydantic
 import pytest
@@ -103,12 +104,20 @@ def test_verify_sends_the_same_requests_runs_no_tool_and_writes_nothing(open_ses
     assert (lemonade.chats[5:], ran, session.path.read_bytes()) == (asked, [1], saved)
     shown = result._repr_html_()
     assert [
-        words in shown for words in ("a.gguf → b.gguf", "random for 1", "&lt;four&gt; </span></ins>", "boom")
+        words in shown for words in ("a.gguf → b.gguf", "random for 1", "&lt;four&gt;</span></ins>", "boom")
     ] == [True] * 4
     assert [row.prompt for row in session.verify(2).rows] == [
         row.prompt for row in session.verify(sample=2).rows
     ]
     assert len(session.verify(2).rows) == 2
+
+
+def test_a_verification_is_true_only_if_all_came_back_the_same(session, lemonade):
+    assert not session.verify()
+    lemonade.say("9", "9", "10")
+    session.ask("a")
+    assert (bool(session.verify()), bool(changed := session.verify())) == (True, False)
+    assert re.search(">9<.*</td><td.*>10<", changed._repr_html_())
 
 
 def test_verify_sends_the_recorded_summary_and_makes_no_new_one(open_session, lemonade):
@@ -120,7 +129,7 @@ def test_verify_sends_the_recorded_summary_and_makes_no_new_one(open_session, le
 
 
 def test_verify_on_another_server_or_none(open_session, ollama, nowhere):
-    assert "Nothing is recorded" in repr(open_session().verify())
+    assert "nothing to verify" in repr(open_session().verify())
     open_session().ask("Hi")
     (row,) = open_session(base_url=ollama.url).verify().rows
     assert row.differences == ("model smol-a → smol", "server Lemonade 11.7.0 → Ollama 0.24.0")

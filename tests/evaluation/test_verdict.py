@@ -155,6 +155,13 @@ def test_the_bootstrap_agrees_with_scipy_and_is_seeded():
     )
 
 
+def test_many_prompts_agree_with_scipy_without_resampling():
+    values = numpy.random.default_rng(0).normal(0.03, 1, 5000)
+    test = stats.ttest_1samp(values, 0)
+    assert bootstrap(values.tolist()) == pytest.approx(tuple(test.confidence_interval()), abs=1e-4)
+    assert paired_p(values.tolist()) == pytest.approx(test.pvalue, abs=1e-3)
+
+
 def test_holm():
     assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
@@ -208,9 +215,12 @@ def test_the_display_opens_with_the_verdict(scores, sentence):
 def test_the_display_is_bounded_and_every_prompt_can_be_reached():
     comparison = made(right(2500, 2500), right(2000, 2500))
     shown = comparison._repr_html_()
-    assert (len(shown) < 150_000, len(repr(comparison)) < 5000, "<script" in shown) == (True, True, False)
-    disputed = shown.partition("Where they disagree (500)")[2].partition("All prompts (2,500)")[0]
-    assert ("prompt 2000<" in disputed, "prompt 0<" in disputed) == (True, False)
+    assert (len(shown) < 30_000, len(repr(comparison)) < 5000, "<script" in shown) == (True, True, False)
+    assert ("prompt 9<" in shown, "prompt 10<" in shown, "The first 10 of 2,500" in shown) == (
+        True,
+        False,
+        True,
+    )
     assert re.findall(r"prompt (\d+)", comparison.page(50, disagree=True).data) == list(
         map(str, range(2490, 2500))
     )

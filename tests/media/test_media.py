@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import lemon_widgets as lw
+from lemon_widgets.widgets.results import Results
 from tests.conftest import noticed
 from tests.fakes import Raw
 from tests.fakes.base import media_in, said
@@ -152,6 +153,68 @@ def test_compare_shows_image_presets_side_by_side_with_one_seed(open_session, le
     assert all(
         row.replayed for row in open_session(replay="only").compare(["A lemon", 'A "lime"'], presets).rows
     )
+
+
+def test_pictures_are_known_by_their_options_or_their_model(open_session, lemonade, nowhere):
+    grid = open_session().compare("A", lw.Preset().sweep(steps=[4, 20]))
+    assert [body["steps"] for body in lemonade.posted("/generations")] == [4, 20]
+    seeds = lw.Preset().sweep(seed=[1, 2])
+    by_model = [
+        open_session(base_url=url).compare("A", seeds, models=grid.rows[0].model)
+        for url in (lemonade.url, nowhere)
+    ]
+    assert [(bool(row.image), row.replayed) for each in by_model for row in each.rows] == [
+        (True, False)
+    ] * 2 + [(True, True)] * 2
+
+
+def test_a_picture_s_preset_leaves_the_chat_model_alone(open_session, lemonade, show):
+    session = open_session(preset="Quick Chat")
+    session.chat("a")
+    before, grid = (session.model, session.preset), session.compare("A", ["Quality", "Turbo"])
+    browser = show(session, lambda session: Results(session, grid))
+    assert "now draws with Turbo" in browser.do("use_column", column=1)["said"]
+    assert ([use["action"] for use in browser.uses], (session.model, session.preset)) == (
+        ["live", "none"],
+        before,
+    )
+    session.close()
+    again = open_session()
+    assert (again.chat("b").model, again.draw("B").preset_name) == (before[0], "Turbo")
+
+
+def test_an_ended_grid_says_what_was_saved(session, lemonade):
+    def second(path, body):
+        if len(lemonade.posted("/generations")) == 2:
+            return Raw({"data": []})
+        return route(path, body)
+
+    route, lemonade.route = lemonade.route, second
+    with pytest.raises(lw.LemonError):
+        session.compare("A", ["Quality", "Turbo"])
+    assert noticed(session, "1 of 2 pictures are saved")
+
+
+def test_verify_draws_again(session, lemonade):
+    session.draw("A", preset="Turbo", seed=3)
+    session.speak("A")
+    saved, result = session.path.read_bytes(), session.verify()
+    assert [(row.source, row.same, row.random) for row in result.rows] == [("picture", True, False)]
+    first, again = lemonade.posted("/generations")
+    assert (again, session.path.read_bytes(), "asked for again: 1" in repr(result)) == (first, saved, True)
+
+
+def test_try_both_draws_from_one_seed(session, lemonade, show):
+    session.select_model(session.draw("A lemon").model)
+    browser = show(session)
+    browser.connected()
+    assert browser.presets["canTry"]
+    browser.do("try_both", **browser.draft(steps="3"), stamp="s")
+    _, first, second = lemonade.posted("/generations")
+    assert (first["seed"], second["steps"], second["prompt"]) == (second["seed"], 3, "A lemon")
+    assert all(side["picture"] for side in browser.trial["sides"])
+    browser.do("use_side", side=1)
+    assert session.preset.recipe_options.steps == 3
 
 
 def upload(browser, name, data):

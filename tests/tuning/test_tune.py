@@ -17,7 +17,7 @@ from lemon_widgets.storage.records import BatchRecord
 from lemon_widgets.tuning.problem import Problem
 from lemon_widgets.tuning.trials import Trials
 from lemon_widgets.tuning.tuner import tuned
-from lemon_widgets.widgets.tuning import TuningButtons
+from lemon_widgets.widgets.results import Results
 from tests.conftest import noticed
 from tests.fakes import Raw
 from tests.fakes.tokens import asked, examples_in, token_model
@@ -39,7 +39,7 @@ def rows_shown(body):
 
 def learner(body):
     """It is right only once it has been shown some rows."""
-    best = truth(body) if len(rows_shown(body)) >= 8 else "fruit"
+    best = truth(body) if len(rows_shown(body)) >= 6 else "fruit"
     return dict.fromkeys(LABELS, 0.1) | {best: 0.8}
 
 
@@ -164,13 +164,15 @@ def test_a_mistake_costs_no_request(session, lemonade, options, words):
     assert lemonade.requests == []
 
 
-def test_the_buttons_apply_and_replace_no_saved_preset(session, show):
-    other, mine = lw.Preset(name="Tuned"), lw.Preset(name="Tuned", examples=[("a", "b")])
-    session.save_preset(other)
-    browser = show(session, lambda session: TuningButtons(session, mine))
-    assert [browser.do("save_tuned")["said"] for _ in range(2)] == ["Saved as Tuned 2."] * 2
-    browser.do("apply_tuned")
-    assert (session.preset, session.list_presets()[-2]) == (mine, other)
+def test_the_buttons_apply_and_replace_no_saved_preset(session, lemonade, show):
+    lemonade.responder = token_model(learner)
+    session.save_preset(other := lw.Preset(name="Tuned"))
+    tuning = session.tune(TABLE, **OPTIONS)
+    browser = show(session, lambda session: Results(session, tuning))
+    column = browser.results["tuned"]
+    assert [browser.do("save_column", column=column)["said"] for _ in range(2)] == ["Saved as Tuned 2."] * 2
+    browser.do("use_column", column=column)
+    assert (session.preset, session.list_presets()[-2]) == (tuning.preset, other)
 
 
 def _guess(arm: Arm, prompts):

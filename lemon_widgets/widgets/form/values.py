@@ -89,7 +89,7 @@ def verdict(draft: Preset, now: Snapshot, trouble: str) -> Value:
     return {
         # Another name for the same settings can be applied too, and is then the name that is running.
         "action": "live" if diff.kind == "none" and (diff.changes or not is_running) else diff.kind,
-        "changes": list(map(_change, diff.changes)),
+        "changes": list(map(change_value, diff.changes)),
         "notes": list(diff.notes) if diff.changes else [_no_changes(now, trouble, is_running), *diff.notes],
         "problems": {},
     }
@@ -105,5 +105,5 @@ def _no_changes(now: Snapshot, trouble: str, is_running: bool) -> str:
     return "Nothing to apply: this is what is running."
 
 
-def _change(change: Change) -> Value:
+def change_value(change: Change) -> Value:
     return {"field": change.field, "effect": change.effect, "note": change.note, "sides": change._sides()}

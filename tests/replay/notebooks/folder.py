@@ -19,7 +19,8 @@ class DigestServer(FakeLemonade):
     def _answer(self, body):
         if body["messages"][-1]["content"] == "Enable g":
             return Say(calls=[call("enable_tool", {"tools": ["g"]})])
-        whole = json.dumps(body, sort_keys=True) + self._weights
+        asked = {key: value for key, value in body.items() if not key.startswith("stream")}
+        whole = json.dumps(asked, sort_keys=True) + self._weights
         self.asked[text := f"R{hashlib.sha1(whole.encode()).hexdigest()[:8]}"] = body
         self.replies.append(text)
         return text

@@ -298,7 +298,7 @@ def check(seed, tmp_path, kind, nowhere):
             assert (asked_of(servers), folder.file.read_bytes()) == (asked, saved)
 
 
-@pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.parametrize("seed", sorted({*range(COUNT), 218, 229}))
 def test_random_notebooks(seed, tmp_path, nowhere):
     check(seed, tmp_path, StandInKernel, nowhere)
 

@@ -1,0 +1,114 @@
+"""`review`: corrections are kept by each row's content."""
+
+import contextlib
+import shutil
+
+import pandas
+import polars
+import pytest
+
+import lemon_widgets as lw
+from tests.panels import Browser
+
+TABLE = pandas.DataFrame(
+    {
+        "text": ["a private word", "second row", "third row", "fourth row"],
+        "shop": [1, 1, 2, 2],
+        "mood": ["glad", "sad", None, "glad"],
+        "mood_confidence": [0.9, 0.6, None, 0.7],
+        "error": [None, None, "failed", None],
+    },
+    index=list("wxyz"),
+)
+
+
+@pytest.fixture
+def review(open_session):
+    with contextlib.ExitStack() as stack:
+        yield lambda table=TABLE, name="test", **options: stack.enter_context(
+            contextlib.closing(open_session(name, **options).review(table, "mood"))
+        )
+
+
+def moods(review):
+    table = review.table
+    return [
+        (text, mood)
+        for text, mood, checked in zip(table["text"], table["mood"], table["mood_checked"], strict=True)
+        if checked
+    ]
+
+
+def test_keys_go_from_the_least_sure(review):
+    browser = Browser(made := review())
+    assert [row["values"][0][1] for row in browser.do("rows", start=0, count=9)["rows"]] == [
+        "third row", "second row", "fourth row", "a private word",
+    ]  # fmt: skip
+    browser.do("correct", place=0, label="calm")
+    browser.do("correct", place=1, label=None)
+    browser.do("correct", place=2, label="sad")
+    state = browser.review
+    assert (state["checked"], state["changed"], state["next"], state["labels"]) == (
+        3,
+        2,
+        3,
+        ["glad", "sad", "calm"],
+    )
+    assert made.table.mood_confidence.isna().tolist() == [False, False, True, True]
+    assert (browser.do("undo")["place"], moods(made)) == (2, [("second row", "sad"), ("third row", "calm")])
+    assert (list(made.table.index), TABLE.mood.isna().sum()) == (list("wxyz"), 1)
+
+
+def test_a_correction_outlives_a_restart_and_a_changed_table(review, tmp_path):
+    review().correct(0, "sad")
+    saved = (tmp_path / "test.lemon.jsonl").read_bytes()
+    review().correct(0, "sad")
+    assert ((tmp_path / "test.lemon.jsonl").read_bytes(), b"private" in saved) == (saved, False)
+    changed = TABLE[::-1].assign(mood="calm", mood_confidence=0.5, shop=[2.0, 2.0, 1.0, 1.0], new="x")
+    assert moods(review(polars.from_pandas(changed))) == [("a private word", "sad")]
+    assert moods(review(TABLE.assign(shop=9))) == []
+    assert not review(TABLE.drop(columns="text")).table.mood_checked.any()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_merge_keeps_both_sides_and_the_later_of_two(review, tmp_path, order):
+    review().correct(3, "glad")
+    shutil.copy(ours := tmp_path / "test.lemon.jsonl", theirs := tmp_path / "theirs.lemon.jsonl")
+    base = ours.read_bytes()
+    review().correct(0, "sad")
+    review().correct(1, "glad")
+    review(name="theirs").correct(1, "calm")
+    sides = [file.read_bytes().removeprefix(base) for file in (ours, theirs)][::order]
+    (tmp_path / "merged.lemon.jsonl").write_bytes(base + b"".join(sides))
+    assert moods(review(name="merged")) == [
+        ("a private word", "sad"),
+        ("second row", "calm"),
+        ("fourth row", "glad"),
+    ]
+
+
+def test_a_copy_carries_corrections_and_the_table_makes_examples(review, open_session):
+    review().correct(2, "sad")
+    open_session().save_copy("copy")
+    table = review(name="copy").table
+    preset = lw.Preset(prompt="{text}").with_examples(table[table.mood_checked], "mood")
+    assert preset.examples == (({"text": "third row"}, "sad"),)
+
+
+def test_labels_keep_their_type(review):
+    browser = Browser(made := review([{"text": "a", "mood": True}, {"text": "b", "mood": True}]))
+    browser.do("correct", place=1, label="false")
+    assert [row["mood"] for row in made.table] == [True, False]
+    with pytest.raises(lw.LemonError, match="are such as True"):
+        made.correct(0, "maybe")
+
+
+def test_mistakes(review):
+    for words, mistake in {
+        "from 0 to 3": lambda: review().correct("w", "sad"),
+        "no column 'mood'": lambda: review(TABLE[["text"]]),
+        "a column beside": lambda: review(TABLE[["mood"]]),
+        "nothing can be saved": lambda: review(replay="only").correct(0, "sad"),
+    }.items():
+        with pytest.raises(lw.LemonError, match=words):
+            mistake()

@@ -1,0 +1,129 @@
+"""The view of a result, as its browser sees it."""
+
+import json
+from typing import Literal
+
+import pytest
+
+import lemon_widgets as lw
+from lemon_widgets.session.datawork import _Arrivals
+from lemon_widgets.widgets.results import Results
+from tests.fakes import Raw, Say
+from tests.fakes.tokens import asked, token_model
+
+A = lw.Preset(name="A", system_prompt="A")
+B = lw.Preset(name="B", system_prompt="B", recipe_options={"ctx_size": 512}, examples=[("q", "cat")])
+TABLE = [{"text": f"pet {n}", "label": ("cat", "dog")[n % 2]} for n in range(30)]
+
+
+@pytest.fixture
+def view(session, show):
+    return lambda result: show(session, lambda session: Results(session, result))
+
+
+@pytest.fixture
+def pets(session, lemonade, view):
+    def replies(body):
+        number, is_b = int(asked(body).split()[-1]), body["messages"][0]["content"].startswith("B")
+        best, other = ("dog", "cat") if is_b and number % 2 else ("cat", "dog")
+        return {best: 0.99 - number / 100, other: 0.01 + number / 100}
+
+    model = token_model(replies)
+    lemonade.responder = lambda body: Raw({"error": "boom"}, 500) if asked(body) == "pet 4" else model(body)
+    return view(
+        session.compare(TABLE, [A, B], prompt="{text}", expected="label", schema=Literal["cat", "dog"])
+    )
+
+
+def prompts(browser, **query):
+    return [int(line["prompt"].split()[-1]) for line in browser.do("lines", **query)["lines"]]
+
+
+def test_the_heads_and_the_filters(pets):
+    results = pets.results
+    assert results["sentences"][0].startswith("B is better: 96.7% against 46.7%.")
+    assert [(head["mark"], head["score"]["text"]) for head in results["columns"]] == [
+        ("", "46.7%"),
+        ("Best", "96.7%"),
+    ]
+    assert results["columns"][1]["differences"] == ["system_prompt: B", "ctx_size: 512", "1 example"]
+    assert {each["key"]: each["count"] for each in results["filters"]} == {
+        "all": 30, "wrong": 15, "disagree": 15, "failed": 1,
+    }  # fmt: skip
+    assert [cell[0]["outcome"] for cell in results["first"]["lines"][1]["cells"]] == ["wrong", "right"]
+
+
+def test_lines_are_filtered_searched_sorted_and_paged(pets):
+    assert prompts(pets, page=1) == list(range(20, 30))
+    assert prompts(pets, filter="failed") == prompts(pets, search="BOOM") == [4]
+    assert prompts(pets, filter="wrong", column=1) == []
+    assert prompts(pets, filter="wrong", sort="confidence up", search="pet 2") == [29, 27, 25, 23, 21]
+    assert prompts(pets, sort="confidence down", page=1)[-1] == 4
+
+
+def test_a_cell_of_the_confusion_filters(pets):
+    confusion = pets.do("confusion", column=0, field=None)["confusion"]
+    assert (confusion["labels"], sorted(confusion["cells"])) == (
+        ["cat", "dog", "no answer"],
+        [[0, 0, 14], [0, 2, 1], [1, 0, 15]],
+    )
+    assert prompts(pets, cell=[0, None, 1, 0]) == list(range(1, 30, 2))
+
+
+def test_a_line_opens_to_the_request_as_it_was_sent(pets, lemonade):
+    request = pets.do("details", key=29)["sections"][1]["request"]
+    sent = next(body for body in lemonade.chats if asked(body) == "pet 29" and len(body["messages"]) == 4)
+    assert request[:4] == [[message["role"], message["content"]] for message in sent["messages"]]
+
+
+def test_a_head_applies_its_preset(pets, session):
+    assert [use["action"] for use in pets.uses] == ["live", "reload"]
+    pets.do("use_column", column=1)
+    assert (session.preset, [use["action"] for use in pets.uses]) == (B, ["reload", "none"])
+
+
+def test_the_reasoning_a_cut_and_the_judge_s_reason(session, lemonade, view):
+    lemonade.say(Say("Hi", reasoning="Greet.", finish="length"), '{"reason": "It is curt.", "passes": false}')
+    browser = view(session.compare("p", A, score=session.judge("It is polite.")))
+    parts = dict(browser.do("details", key=0)["sections"][0]["parts"])
+    assert (parts["reasoning"], parts["judge (score)"]) == ("Greet.", "It is curt.")
+    assert (browser.results["first"]["lines"][0]["cells"][0][0]["cut"], browser.results["confusion"]) == (
+        True,
+        None,
+    )
+
+
+def test_what_is_sent_does_not_grow_with_the_rows(session, view):
+    rows = [
+        lw.Row(
+            prompt="long " * 500,
+            text="word " * 500,
+            model="m",
+            preset=preset,
+            case=case,
+            scores={"score": case % 3},
+        )
+        for case in range(5000)
+        for preset in (A, B)
+    ]
+    browser = view(lw.Comparison(rows, session, ["score"]))
+    assert (len(json.dumps(browser.results)) < 40_000, browser.results["first"]["total"]) == (True, 5000)
+
+
+def test_counts_and_no_verdict_while_it_runs(session, lemonade, monkeypatch):
+    previews, make = [], _Arrivals.__init__
+    monkeypatch.setattr(
+        _Arrivals, "__init__", lambda self, *parts: (previews.append(self), make(self, *parts))[1]
+    )
+    lemonade.responder = lambda body: "cat"
+    session.compare(TABLE, [A, B], prompt="{text}", expected="label")
+    shown = previews[0].html()
+    assert (shown.count("✓ 15 right · ✗ 15 wrong"), "%<" in shown, "tell" in shown) == (2, False, False)
+
+
+def test_a_verification(session, lemonade, view):
+    lemonade.say("same", "It is 9", "same", "It is 10")
+    session.map(["a", "b"], "{text}", concurrency=1)
+    browser = view(session.verify())
+    [line] = browser.do("lines", filter="changed")["lines"]
+    assert [cell[0]["runs"][-1] for cell in line["cells"]] == [["9", True], ["10", True]]
