@@ -198,7 +198,7 @@ class Comparison:
         from IPython.display import HTML
 
         sheet = self._sheet
-        lines = [line for line in sheet.lines if not disagree or sheet.is_disputed(line)]
+        lines = sorted(sheet.disputed) if disagree else sheet.cases
         pages = max(-(-len(lines) // PAGE), 1)
         if not (isinstance(number, int) and 1 <= number <= pages):
             raise LemonError(f"The pages are 1 to {pages:,}, not {number!r:.40}.")
@@ -278,10 +278,10 @@ class Comparison:
 
     def _table_html(self) -> str:
         sheet = self._sheet
-        lines = sheet.lines[: PAGE if not any(row.image for row in self.rows) else _PICTURE_LINES]
-        rest = f"The first {len(lines):,} of {len(sheet.lines):,} prompts. Run the cell to see them all."
+        lines = sheet.cases[: PAGE if not any(row.image for row in self.rows) else _PICTURE_LINES]
+        rest = f"The first {len(lines):,} of {len(sheet.cases):,} prompts. Run the cell to see them all."
         shown = table(sheet, lines, figures(sheet, self._in_order(self._standings[0])))
-        return shown + (paragraph(rest) if len(lines) < len(sheet.lines) else "")
+        return shown + (paragraph(rest) if len(lines) < len(sheet.cases) else "")
 
     def _repr_html_(self) -> str:
         return region("Comparison", paragraphs(self._paragraphs + self._field_scores) + self._table_html())

@@ -18,5 +18,4 @@ def so_far(rows: Sequence[Row], scorer: str | None, *, most: int = _LATEST) -> s
     first_come = sorted(rows, key=lambda row: (row.case, row.repeat))
     sheet = Sheet(columns(first_come), scorer)
     latest = list(dict.fromkeys(row.case for row in reversed(rows)))[:most]
-    lines = {line.first.case: line for line in sheet.lines}
-    return region("Comparison", table(sheet, [lines[case] for case in latest], counts(sheet)))
+    return region("Comparison", table(sheet, latest, counts(sheet)))

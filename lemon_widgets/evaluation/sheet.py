@@ -1,14 +1,17 @@
 """A comparison's rows as a line for each prompt and a column for each preset, and what each reply came to."""
 
 import functools
-from collections import defaultdict
-from typing import Literal, NamedTuple
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
 
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.evaluation.verdict import names_of
 from lemon_widgets.presets.diff import show
 
 Outcome = Literal["right", "wrong", "failed", "waiting", "answered"]
+_CASE = attrgetter("case")
 
 
 class Line(NamedTuple):
@@ -22,15 +25,20 @@ class Sheet:
     """`scorer` names the score that makes a reply right or wrong, if there is one."""
 
     def __init__(self, columns: list[list[Row]], scorer: str | None) -> None:
-        self.columns, self.names, self._scorer = columns, names_of(columns), scorer
+        self.columns = [sorted(column, key=_CASE) for column in columns]
+        self.names, self._scorer = names_of(columns), scorer
 
     @functools.cached_property
-    def lines(self) -> list[Line]:
-        cells: dict[int, list[list[Row]]] = defaultdict(lambda: [[] for _ in self.columns])
-        for index, column in enumerate(self.columns):
-            for row in column:
-                cells[row.case][index].append(row)
-        return [Line(next(filter(None, cells[case]))[0], cells[case]) for case in sorted(cells)]
+    def cases(self) -> list[int]:
+        return sorted({row.case for column in self.columns for row in column})
+
+    def line(self, case: int) -> Line:
+        """Lines are made as they are shown, since a large comparison shows few of them."""
+        cells = [
+            column[bisect_left(column, case, key=_CASE) : bisect_right(column, case, key=_CASE)]
+            for column in self.columns
+        ]
+        return Line(next(filter(None, cells))[0], cells)
 
     def outcome(self, row: Row) -> Outcome:
         if row.error and row.has_failed:
@@ -39,12 +47,11 @@ class Sheet:
             return "right" if score else "wrong"
         return "answered" if row.finish_reason else "waiting"
 
-    def is_disputed(self, line: Line) -> bool:
-        """Whether the columns differ: in their scores, or where there are none, in their words."""
-        first, *others = ([_result(row) for row in cell] for cell in line.cells)
-        return any(
-            other != first and sorted(map(repr, other)) != sorted(map(repr, first)) for other in others
-        )
+    @functools.cached_property
+    def disputed(self) -> set[int]:
+        """The cases in which the columns differ: in their scores, or where there are none, in their words."""
+        first, *others = (Counter(map(_result, column)).items() for column in self.columns)
+        return {result[0] for other in others for result, _ in first ^ other}
 
     @functools.cached_property
     def differences(self) -> list[list[str]]:
@@ -59,7 +66,9 @@ def _setting(key: str, value: object) -> str:
     return show(key, value) if key == "examples" else f"{key}: {show(key, value)}"
 
 
-def _result(row: Row) -> object:
+def _result(row: Row) -> tuple[Any, ...]:
     if row.error:
-        return None
-    return row.scores if row.score is not None else row.text.strip().casefold()
+        return (row.case,)
+    return (
+        (row.case, *row.scores.values()) if row.score is not None else (row.case, row.text.strip().casefold())
+    )

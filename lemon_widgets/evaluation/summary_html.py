@@ -6,7 +6,7 @@ from html import escape
 
 from lemon_widgets.evaluation.markup import CELL, QUIET, RULE, text
 from lemon_widgets.evaluation.row import Row
-from lemon_widgets.evaluation.sheet import Line, Outcome, Sheet
+from lemon_widgets.evaluation.sheet import Outcome, Sheet
 from lemon_widgets.evaluation.verdict import Standing
 
 PAGE = 10
@@ -38,13 +38,14 @@ def counts(sheet: Sheet) -> list[str]:
     return cells
 
 
-def table(sheet: Sheet, lines: Iterable[Line], heads: Sequence[str] = ()) -> str:
+def table(sheet: Sheet, cases: Iterable[int], heads: Sequence[str] = ()) -> str:
     names = "".join(
         f'<th scope="col" style="{CELL}">{text(name, 120)}</th>' for name in ["Prompt", *sheet.names]
     )
     body = _row(["", *heads]) if any(heads) else ""
     body += "".join(
-        _row([_prompt(line.first), *(_cell(sheet, cell) for cell in line.cells)]) for line in lines
+        _row([_prompt(line.first), *(_cell(sheet, cell) for cell in line.cells)])
+        for line in map(sheet.line, cases)
     )
     style = f"width:100%;margin:.4em 0;table-layout:fixed;min-width:{9 * (len(sheet.names) + 1)}em"
     return f'<table style="{style}"><thead><tr>{names}</tr></thead><tbody>{body}</tbody></table>'

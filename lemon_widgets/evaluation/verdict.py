@@ -74,7 +74,7 @@ def standings(grouped: list[list[Row]], scorer: str | None) -> list[Standing]:
             name,
             scorer,
             len({row.case for row in rows}),
-            sum(row.has_failed or scorer in row._failed_scorers for row in rows),
+            sum(row.has_failed or scorer in row._failed_scorers for row in rows if row.error),
         )
         for rows, name in zip(grouped, names_of(grouped), strict=True)
     ]
@@ -119,12 +119,13 @@ def _by_prompt(rows: list[Row], scorer: str, passed_over: set[int], *, is_share:
 
     A failed request is wrong where a score is right or wrong. On any other scale, no number can stand for it.
     """
-    scores = defaultdict(list)
+    sums, counts = defaultdict[int, float](float), defaultdict[int, int](int)
     for row in rows:
-        score = 0.0 if row.has_failed and is_share else row.scores.get(scorer)
+        score = 0.0 if is_share and row.error and row.has_failed else row.scores.get(scorer)
         if row.case not in passed_over and score is not None:
-            scores[row.case].append(score)
-    return {case: sum(repeats) / len(repeats) for case, repeats in scores.items()}
+            sums[row.case] += score
+            counts[row.case] += 1
+    return {case: total / counts[case] for case, total in sums.items()}
 
 
 def _estimated(standing: Standing, scores: list[float], is_share: bool) -> Standing:
@@ -175,7 +176,7 @@ def _counted(ranked: list[Standing], what: str, test: Callable[[Row], bool]) -> 
     counts = [
         f"{count:,} of {len(standing.rows):,}" + (f" under {standing.name}" if len(ranked) > 1 else "")
         for standing in ranked
-        if (count := sum(map(test, standing.rows)))
+        if (count := sum(test(row) for row in standing.rows if row.error or row.finish_reason == "length"))
     ]
     return [f"{what}: {_joined(counts)}."] if counts else []
 

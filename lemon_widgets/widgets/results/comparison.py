@@ -2,13 +2,13 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 from lemon_widgets.evaluation.comparison import Comparison
 from lemon_widgets.evaluation.judge import Judged
 from lemon_widgets.evaluation.row import Row
-from lemon_widgets.evaluation.sheet import Line
 from lemon_widgets.redaction import masked
 from lemon_widgets.widgets.results.figures import has_classes
 from lemon_widgets.widgets.results.query import Query, clipped
@@ -22,7 +22,7 @@ _LABEL = "The label is read from the logprobs of the first tokens, or else asked
 class ComparisonLines:
     def __init__(self, comparison: Comparison) -> None:
         self._comparison, self._sheet = comparison, comparison._sheet
-        replies = sum(min(len(cell), _MOST_REPEATS) for cell in self._sheet.lines[0].cells)
+        replies = sum(min(len(cell), _MOST_REPEATS) for cell in self._sheet.line(self._sheet.cases[0]).cells)
         self._has_pictures = any(row.image for row in comparison.rows)
         self.page_size = max(min((12 if self._has_pictures else _CELLS_A_PAGE) // replies, 20), 1)
         outcome = self._sheet.outcome
@@ -34,42 +34,34 @@ class ComparisonLines:
 
     def filters(self) -> list[Value]:
         """Those that keep some lines, each with their number for all columns and for each one."""
-        lines, found = self._sheet.lines, []
+        found = []
         for key, test in self._tests.items():
             cases = [{row.case for row in column if test(row)} for column in self._sheet.columns]
             found.append({"key": key, "count": len(set().union(*cases)), "counts": list(map(len, cases))})
         if len(self._sheet.columns) > 1 and not self._has_pictures:
-            found.insert(1, {"key": "disagree", "count": sum(map(self._sheet.is_disputed, lines))})
-        return [{"key": "all", "count": len(lines)}, *(each for each in found if each["count"])]
+            found.insert(1, {"key": "disagree", "count": len(self._sheet.disputed)})
+        return [{"key": "all", "count": len(self._sheet.cases)}, *(each for each in found if each["count"])]
 
     def found(self, query: Query) -> list[int]:
-        lines = self._sheet.lines
-
-        def own(line: Line) -> list[Row]:
-            return (
-                [row for cell in line.cells for row in cell]
-                if query.column is None
-                else line.cells[query.column]
-            )
-
-        keys = list(range(len(lines)))
+        sheet, keys = self._sheet, set(self._sheet.cases)
+        rows = self._comparison.rows if query.column is None else sheet.columns[query.column]
         if query.cell:
-            cases = {row.case for row in self._rows_in(*query.cell)}
-            keys = [key for key in keys if lines[key].first.case in cases]
+            keys &= {row.case for row in self._rows_in(*query.cell)}
         if query.filter == "disagree":
-            keys = [key for key in keys if self._sheet.is_disputed(lines[key])]
+            keys &= sheet.disputed
         elif test := self._tests.get(query.filter):
-            keys = [key for key in keys if any(map(test, own(lines[key])))]
+            keys &= {row.case for row in rows if test(row)}
         if query.search:
-            keys = [key for key in keys if query.is_in(*_texts(lines[key], own(lines[key])))]
+            keys = {row.case for row in rows if row.case in keys and query.is_in(*_texts(row))}
         measure, _, direction = query.sort.partition(" ")
-        if measure in ("score", "confidence"):
-            sign = -1 if direction == "down" else 1
-            keys.sort(key=lambda key: _mean([getattr(row, measure) for row in own(lines[key])], sign))
-        return keys
+        values = defaultdict(list)
+        for row in rows if measure in ("score", "confidence") else ():
+            values[row.case].append(getattr(row, measure))
+        sign = -1 if direction == "down" else 1
+        return sorted(sorted(keys), key=lambda key: _mean(values[key], sign)) if values else sorted(keys)
 
     def line(self, key: int) -> Value:
-        line = self._sheet.lines[key]
+        line = self._sheet.line(key)
         expected = None if line.first.expected is None else clipped(_shown(line.first.expected), _LONGEST)
         return {
             "key": key,
@@ -81,7 +73,7 @@ class ComparisonLines:
 
     def _own_words(self, prompt: str) -> str:
         """Long instructions that all prompts begin with would fill every line."""
-        first, last = (self._sheet.lines[index].first.prompt for index in (0, -1))
+        first, last = (self._sheet.columns[0][index].prompt for index in (0, -1))
         shared = next((i for i, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1]), 0)
         start = max(first.rfind(" ", 0, shared), first.rfind("\n", 0, shared)) + 1
         return f"…{prompt[start:]}" if start > _LONGEST // 10 and prompt.startswith(first[:start]) else prompt
@@ -102,7 +94,7 @@ class ComparisonLines:
         }
 
     def details(self, key: int) -> list[Value]:
-        cells = zip(self._sheet.names, self._sheet.lines[key].cells, strict=True)
+        cells = zip(self._sheet.names, self._sheet.line(key).cells, strict=True)
         return [{"name": name, **self._opened(rows)} for name, rows in cells if rows]
 
     def _opened(self, rows: list[Row]) -> Value:
@@ -164,9 +156,8 @@ def _labels(confusion: dict[Any, dict[Any, list[Row]]]) -> list[Any]:
     return list(dict.fromkeys([*confusion, *(given for each in confusion.values() for given in each)]))
 
 
-def _texts(line: Line, rows: list[Row]) -> list[str]:
-    expected = "" if line.first.expected is None else _shown(line.first.expected)
-    return [line.first.prompt, expected, *(row.error or row._said for row in rows)]
+def _texts(row: Row) -> list[str]:
+    return [row.prompt, "" if row.expected is None else _shown(row.expected), row.error or row._said]
 
 
 def _mean(values: list[float | None], sign: int) -> float:
