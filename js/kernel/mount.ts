@@ -1,6 +1,8 @@
-import { type ComponentChild, render } from "preact";
+import { type ComponentChild, h, render } from "preact";
 import { tameKeyboard } from "../ui/keys";
+import { Libraries } from "./libraries";
 import type { Link } from "./link";
+import { ViewContext } from "./view";
 
 /** Draws `content` in a widget's element, and returns the function that takes it away. */
 export function mount(element: HTMLElement, link: Link, content: ComponentChild) {
@@ -13,7 +15,7 @@ export function mount(element: HTMLElement, link: Link, content: ComponentChild)
   placed.observe(element);
   element.addEventListener("focusin", tameKeyboard);
   element.classList.add("lw-view");
-  render(content, element);
+  render(h(ViewContext.Provider, { value: { link, libraries: new Libraries(link) } }, content), element);
   return () => {
     marked.disconnect();
     placed.disconnect();

@@ -3,7 +3,6 @@ import { useContext } from "preact/hooks";
 import { Outbox } from "../chat/outbox";
 import { Drafts } from "../presets/drafts";
 import { keeper } from "./kept";
-import { Libraries } from "./libraries";
 import { type Comm, Link } from "./link";
 import { Stream } from "./stream";
 
@@ -17,7 +16,6 @@ export function makePanel(comm: Comm) {
   return {
     link,
     stream,
-    libraries: new Libraries(link),
     drafts: new Drafts(() => link.get("presets"), keep),
     outbox: new Outbox(link, keep),
     summary: keep<string | null>("summary", null),

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { useAnswer } from "../kernel/fetched";
 import type { Link } from "../kernel/link";
+import { Prose } from "../text/Prose";
 import { Icon, type IconName } from "../ui/Icon";
 import type { Line, Reply, Section } from "./types";
 
@@ -42,7 +43,7 @@ export function LineView({ link, line }: { link: Link; line: Line }) {
 }
 
 function ReplyView({ reply, prompt, mark: Mark }: { reply: Reply; prompt: string; mark: "ins" | "del" }) {
-  const { outcome, cut, runs, note, picture } = reply;
+  const { outcome, cut, runs, markdown, note, picture } = reply;
   const icon = ICONS[outcome];
   return (
     <div class="lw-reply" data-outcome={outcome}>
@@ -53,7 +54,13 @@ function ReplyView({ reply, prompt, mark: Mark }: { reply: Reply; prompt: string
       )}
       <div class="lw-space">
         {picture && <img class="lw-picture" src={picture} alt={prompt} />}
-        <span class="lw-words">{runs.map(([text, differs]) => (differs ? <Mark>{text}</Mark> : text))}</span>
+        {markdown ? (
+          <Prose text={markdown} />
+        ) : (
+          <span class="lw-words">
+            {runs.map(([text, differs]) => (differs ? <Mark>{text}</Mark> : text))}
+          </span>
+        )}
         {cut && (
           <span class="lw-tag" data-tone="reload">
             <Icon name="cut" /> cut off

@@ -61,6 +61,8 @@ export interface Reply {
   outcome: "right" | "wrong" | "failed" | "answered" | "waiting" | "same" | "changed";
   cut: boolean;
   runs: Runs;
+  /** A reply in free text, which is shown in place of the runs. */
+  markdown?: string | null;
   note: string;
   picture: string | null;
 }

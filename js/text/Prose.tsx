@@ -1,7 +1,7 @@
 import type { MarkedToken, Token, Tokens } from "marked";
 import { type ComponentChildren, h } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { usePanel } from "../kernel/panel";
+import { useView } from "../kernel/view";
 import { CopyButton } from "../ui/CopyButton";
 import { type Formula, isSafeAddress, parse } from "./markdown";
 
@@ -86,7 +86,7 @@ function table({ header, rows }: Tokens.Table) {
 }
 
 function Code({ code, language }: { code: string; language: string }) {
-  const { libraries } = usePanel();
+  const { libraries } = useView();
   const highlighter = language ? libraries.get("highlighter") : undefined;
   const html = useMemo(() => highlighter?.highlight(code, language), [highlighter, code, language]);
   return (
@@ -103,7 +103,7 @@ function Code({ code, language }: { code: string; language: string }) {
 }
 
 function Maths({ raw, tex, display }: Formula) {
-  const maths = usePanel().libraries.get("maths");
+  const maths = useView().libraries.get("maths");
   const place = useRef<HTMLElement>(null);
   useLayoutEffect(() => {
     if (place.current && !maths?.typeset(tex, display, place.current)) place.current.textContent = raw;

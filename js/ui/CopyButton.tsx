@@ -1,10 +1,10 @@
 import { useEffect, useState } from "preact/hooks";
-import { usePanel } from "../kernel/panel";
+import { useView } from "../kernel/view";
 import { Button } from "./Button";
 import { copy } from "./files";
 
 export function CopyButton({ name, text }: { name: string; text: string }) {
-  const { link } = usePanel();
+  const { link } = useView();
   const [copied, setCopied] = useState(false);
   useEffect(() => {
     const timer = copied ? setTimeout(() => setCopied(false), 1500) : undefined;

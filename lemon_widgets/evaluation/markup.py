@@ -32,4 +32,4 @@ def paragraph(words: str, *, bold: bool = False) -> str:
 
 def paragraphs(sentences: list[str]) -> str:
     """The first is the verdict."""
-    return "".join(paragraph(words, bold=not index) for index, words in enumerate(sentences))
+    return "\n".join(paragraph(words, bold=not index) for index, words in enumerate(sentences))

@@ -61,6 +61,11 @@ class Row:
         return value if isinstance(value, str) else self.text
 
     @property
+    def _is_prose(self) -> bool:
+        """Whether it is shown as Markdown. What is matched with an answer is shown as it was written."""
+        return self.parsed is None and self.expected is None and not self.has_failed
+
+    @property
     def has_failed(self) -> bool:
         """Whether the request gave no usable reply. `error` may also be a scorer's."""
         return self.error is not None and not self._failed_scorers

@@ -8,6 +8,7 @@ from lemon_widgets.evaluation.markup import CELL, QUIET, RULE, text
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.evaluation.sheet import Outcome, Sheet
 from lemon_widgets.evaluation.verdict import Standing
+from lemon_widgets.markdown import as_html
 
 PAGE = 10
 _LONGEST_REPLY, _LONGEST_PROMPT, _MOST_REPEATS = 600, 300, 3
@@ -79,6 +80,7 @@ def _reply(sheet: Sheet, row: Row) -> str:
         "cut off" if row.finish_reason == "length" else "",
         row.error if row.error and outcome != "failed" else "",
     ]
-    said = text(_cut(row.error or "" if outcome == "failed" else row._said, _LONGEST_REPLY))
+    words = _cut(row.error or "" if outcome == "failed" else row._said, _LONGEST_REPLY)
+    said = as_html(words) if row._is_prose else text(words)
     note = " · ".join(filter(None, notes))
     return f"<div>{_MARKS[outcome]}{said}</div>" + (note and f'<div style="{QUIET}">{text(note, 300)}</div>')

@@ -36,7 +36,7 @@ def test_one_reply_reads_the_same_everywhere_and_stays_text(lab, lemonade):
     cell = lab.page.locator(".jp-RenderedMarkdown", has_text="Pears")
     column = lab.page.get_by_role("region", name="Comparison").get_by_role("cell").filter(has_text="Pears")
     panel = lab.log.get_by_role("article").last
-    for place, formula in [(panel, "math"), (cell, "mjx-container"), (column, "mjx-container")]:
+    for place, formula in [(panel, "math"), (cell, "mjx-container"), (column, "math")]:
         expect(place.locator(formula)).to_have_count(3)
         expect(place.locator("merror, mjx-merror")).to_have_count(0)
         expect(place.get_by_role("link")).to_have_attribute("href", "https://example.org/a_b")
@@ -44,7 +44,7 @@ def test_one_reply_reads_the_same_everywhere_and_stays_text(lab, lemonade):
         expect(place.locator("pre span[class]").first).to_be_visible()
         assert "Pears cost $5 and plums $10.\nSo" in place.inner_text()
     lab.inspect("rich")
-    lab.button("Copy code").click()
+    lab.button("Copy code").last.click()
     assert lab.page.evaluate("navigator.clipboard.readText()") == "print(1 < 2)  # $a $b"
     lab.button("Copy reply").last.click()
     assert lab.page.evaluate("navigator.clipboard.readText()") == RICH

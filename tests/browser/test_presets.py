@@ -32,7 +32,7 @@ def test_picking_editing_and_applying(lab, lemonade):
     lab.open(connect(lemonade.url), "session")
     expect(lab.panel).to_contain_text("Lemonade 11.7.0")
     expect(lab.button("Load")).to_be_enabled()
-    assert lab.bytes_received < 250_000
+    assert lab.bytes_received < 300_000
     lab.inspect("empty")
     lab.button("Load").dblclick()
     expect(lab.status).to_contain_text("smol-a loaded")

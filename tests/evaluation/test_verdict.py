@@ -66,7 +66,7 @@ def test_a_table_with_expected_answers(open_session, lemonade, nowhere):
         " ".join(pandas.DataFrame(summary))
         == "preset model scorer n errors mean low high p_value macro_f1 seconds tokens_per_second"
     )
-    assert (noticed(session, "Left out: 1 of 12 rows"), comparison.to_pandas()["expected"][0]) == (
+    assert (noticed(session, "Left out: 1 of 12 rows"), comparison.to_pandas()["expected"].iloc[0]) == (
         True,
         "yes",
     )
@@ -209,7 +209,11 @@ def test_repeats_do_not_count_as_prompts_and_p_values_are_corrected():
     ],
 )
 def test_the_display_opens_with_the_verdict(scores, sentence):
-    assert html.unescape(re.sub("<.*?>", "", made(*scores)._repr_html_())).startswith(sentence)
+    assert (
+        html.unescape(re.sub("<.*?>", "", made(*scores)._repr_html_()))
+        .replace("\n", " ")
+        .startswith(sentence)
+    )
 
 
 def test_the_display_is_bounded_and_every_prompt_can_be_reached():

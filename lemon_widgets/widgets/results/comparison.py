@@ -85,10 +85,12 @@ class ComparisonLines:
             f"score {row.score:,.4g}" if outcome == "answered" and row.score is not None else "",
             "the scorer failed" if row.error and outcome != "failed" else "",
         ]
+        said = clipped(row.error or "" if outcome == "failed" else row._said, _LONGEST)
         return {
             "outcome": outcome,
             "cut": row.finish_reason == "length",
-            "runs": [[clipped(row.error or "" if outcome == "failed" else row._said, _LONGEST), False]],
+            "runs": [] if row._is_prose else [[said, False]],
+            "markdown": said if row._is_prose else None,
             "note": " · ".join(filter(None, notes)),
             "picture": row.image and row.image._url,
         }

@@ -96,6 +96,7 @@ def test_a_restart_in_mid_reply_keeps_the_question(real, server):
         run(kernel, cells, "setup", "a")
         kernel.start(cells["Precious"], "Precious")
         eventually(lambda: len(server.chats) == 2)
+        kernel.manager.provisioner.process.kill()  # a shutdown interrupts it first
     with real.kernel() as kernel:
         assert "during the reply to 'Precious'" in kernel.run(SETUP, "setup").markdown
         assert kernel.value(ASKED) == ["a", "Precious"]
