@@ -34,7 +34,7 @@ def test_one_reply_reads_the_same_everywhere_and_stays_text(lab, lemonade):
         "session",
     )
     cell = lab.page.locator(".jp-RenderedMarkdown", has_text="Pears")
-    column = lab.page.get_by_role("region", name="Comparison").get_by_role("cell").filter(has_text="Pears")
+    column = lab.page.get_by_role("region", name="Replies").get_by_role("cell").filter(has_text="Pears")
     panel = lab.log.get_by_role("article").last
     for place, formula in [(panel, "math"), (cell, "mjx-container"), (column, "math")]:
         expect(place.locator(formula)).to_have_count(3)
