@@ -4,6 +4,10 @@ import type { Results, Review, Use } from "./results/types";
 
 export interface State {
   status: Status;
+  /** The panel's own name, which ends with the kernel. */
+  id?: string;
+  saved?: string;
+  reports?: boolean;
   model?: Model;
   presets?: Presets;
   tools?: Tools;
@@ -34,8 +38,9 @@ export interface Meter {
 export interface Model {
   server: { label: string; state: "connecting" | "up" | "down"; address: string };
   problem: string;
-  models: { name: string; label: string; group: string }[];
+  models: { name: string; state: string; about: string }[];
   name: string;
+  state: string;
   /** What can be done with the model now. */
   offer: "load" | "download" | "unload" | null;
   preset: string;
@@ -50,7 +55,8 @@ export interface Field {
   name: string;
   label: string;
   help: string;
-  kind: "number" | "line" | "lines";
+  kind: "number" | "line" | "lines" | "list" | "switch";
+  choices: [text: string, label: string][];
   effect: "live" | "reload";
   more: boolean;
   slider: { low: number; high: number; step: number | null } | null;
@@ -78,6 +84,7 @@ export type Runs = [text: string, differs: boolean][];
 
 export interface Change {
   field: string;
+  label: string;
   effect: "live" | "reload" | "unsupported";
   note: string;
   sides: [Runs, Runs];
@@ -97,6 +104,11 @@ export interface Presets {
   /** Keys of entries. `offered` is one that was saved or linked for this model, and is not running. */
   running: string;
   offered: string | null;
+  /** The one that code has put into the form, and how often it has done that. */
+  given: string | null;
+  timesGiven: number;
+  /** Why the preset file cannot be read. */
+  problem: string;
   verdict: Verdict;
   model: string;
   canTry: boolean;
@@ -105,7 +117,7 @@ export interface Presets {
 export interface Tool {
   name: string;
   about: string;
-  on: boolean;
+  state: "on" | "demand" | "off";
   tokens: number;
   asks: boolean;
   always: boolean;
@@ -128,6 +140,7 @@ export interface Context {
   meter: Meter;
   about: string;
   summary: string | null;
+  conversation: string;
   canCompact: boolean;
   canUndo: boolean;
   worksAhead: boolean;
@@ -144,8 +157,15 @@ export interface Conversations {
   notices: string[];
 }
 
+export interface Branch {
+  id: string;
+  title: string;
+  turns: number;
+  time: string | null;
+}
+
 export interface Listing {
-  items: { id: string; title: string; turns: number; time: string | null; open: boolean }[];
+  items: (Branch & { open: boolean; branches: Branch[] })[];
   files: string[];
 }
 
@@ -159,6 +179,9 @@ export interface Call {
   printed: string;
   /** The id of the question that awaits a click. */
   approval: string | null;
+  asks_in_cell: boolean;
+  /** The keys of the images that it made. */
+  pictures: string[];
 }
 
 export type Part = { kind: "text" | "reasoning"; text: string } | Call;

@@ -1,6 +1,7 @@
 // The workbench, and each of the panels, which are the workbench with only some of its parts.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { ChatPane } from "./chat/ChatPane";
+import { useDropping } from "./chat/dropping";
 import { TrialView, useTrial } from "./chat/TrialView";
 import { Header } from "./header/Header";
 import { Lapsed } from "./header/Lapsed";
@@ -12,8 +13,9 @@ import { Tabs } from "./tabs/Tabs";
 import { Button } from "./ui/Button";
 import { onEscape } from "./ui/keys";
 
-function Workbench() {
-  const { link } = usePanel();
+/** It `lives` if it was drawn with a kernel. Otherwise the summary in the output above it stays in its place. */
+function Workbench({ lives }: { lives: boolean }) {
+  const { link, outbox } = usePanel();
   const [wide, setWide] = useState(false);
   const [tabs, setTabs] = useState(true);
   const root = useRef<HTMLDivElement>(null);
@@ -21,15 +23,29 @@ function Workbench() {
   // Only the browser's top layer, where a popover goes, lets an output grow beyond its cell.
   useLayoutEffect(() => void (wide && root.current?.showPopover()), [wide]);
 
+  const dropping = useDropping((files) => outbox.attachFiles(files));
+  const zone = link.zone.value;
+  // Under the header, the status line moves all else. So it goes there only for what must be seen.
+  const isUrgent = link.notice.value.failed || Boolean(link.get("status").work);
+
+  function touch({ target }: Event) {
+    link.touched = (target as Element).closest("[data-zone]")?.getAttribute("data-zone") ?? link.touched;
+  }
+
   return (
     <div
-      class="lw-root"
+      {...(chat && dropping)}
+      class={lives ? "lw-root lw-live" : "lw-root"}
+      data-told={zone !== "header" || isUrgent ? zone : ""}
+      onPointerDownCapture={touch}
+      onKeyDownCapture={touch}
       ref={root}
       popover={wide ? "manual" : undefined}
       data-tabs={tabs}
       tabIndex={-1}
       onKeyDown={onEscape(() => setWide(false))}
     >
+      {lives && <style>{`.lw-summary[data-panel="${link.get("id")}"]{display:none}`}</style>}
       {model && (
         <Header model={model}>
           {chat && (
@@ -61,7 +77,7 @@ function Workbench() {
         )}
       </div>
       <Lapsed link={link} />
-      <StatusLine link={link} problem={model?.problem} />
+      <StatusLine link={link} problem={model?.problem || link.get("presets")?.problem} />
     </div>
   );
 }
@@ -77,7 +93,7 @@ export default () => {
         el,
         panel.link,
         <PanelContext.Provider value={panel}>
-          <Workbench />
+          <Workbench lives={!el.closest(".jupyter-widgets-disconnected")} />
         </PanelContext.Provider>,
       ),
   };

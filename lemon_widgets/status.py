@@ -12,6 +12,10 @@ from lemon_widgets.redaction import redacted
 audience: ContextVar[list[str] | None] = ContextVar("audience", default=None)
 
 
+def size_of(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
+
+
 @dataclass(frozen=True)
 class Progress:
     label: str

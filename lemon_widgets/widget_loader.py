@@ -20,10 +20,19 @@ def widget(name: str, *arguments: Any) -> Any:
     return getattr(importlib.import_module(f"lemon_widgets.widgets.{module}"), kind)(*arguments)
 
 
+def summary_output(html: str, text: str, panel: Any, lasting: int = 0) -> dict[str, Any]:
+    """The output that stands for a widget wherever there is no kernel. nbval compares its text from `lasting` on."""
+    page = f'<div class="lw-summary" data-panel="{panel.model_id}">{_STYLE}{html}</div>'
+    return {"data": {"text/html": page, "text/plain": text}, "metadata": lasting_from(lasting)}
+
+
 def display_widget(html: str, text: str, panel: Any) -> None:
-    """Display a widget after the summary that stands for it wherever there is no kernel."""
+    display_after(summary_output(html, text, panel), panel)
+
+
+def display_after(summary: dict[str, Any], panel: Any) -> None:
+    """Display a widget after its summary, which can be updated under the widget's id."""
     from IPython.display import display
 
-    summary = {"text/html": f'<div class="lw-summary">{_STYLE}{html}</div>', "text/plain": text}
-    display(summary, raw=True, metadata=lasting_from())
+    display(summary["data"], raw=True, metadata=summary["metadata"], display_id=panel.model_id)
     display(panel._repr_mimebundle_() | {"text/plain": ""}, raw=True, metadata=lasting_from())

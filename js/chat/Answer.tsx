@@ -1,9 +1,10 @@
 import { usePanel } from "../kernel/panel";
-import { duration, readable, signature } from "../text/format";
+import { duration, readable, signature, spelledOut } from "../text/format";
 import { Prose } from "../text/Prose";
 import type { Call, Live, Part, Turn } from "../types";
 import { Button } from "../ui/Button";
 import { Icon, type IconName } from "../ui/Icon";
+import { Content } from "./Attachments";
 
 const ICONS: Record<Call["state"], IconName> = {
   waiting: "clock",
@@ -69,13 +70,13 @@ export function Ending({ text }: { text: Turn["ending"] }) {
 
 function ToolCall({ call }: { call: Call }) {
   const sections = {
-    Arguments: readable(call.arguments),
+    Arguments: spelledOut(call.arguments),
     Printed: call.printed,
     Result: readable(call.result),
   };
   return (
     <div class="lw-call" data-state={call.state}>
-      <details open={call.approval ? true : undefined}>
+      <details open={call.approval || call.asks_in_cell ? true : undefined}>
         <summary>
           <Icon name={ICONS[call.state]} />
           <code>
@@ -96,7 +97,13 @@ function ToolCall({ call }: { call: Call }) {
             ),
         )}
       </details>
+      {call.pictures.map((key) => (
+        <Content key={key} of={{ key, kind: "image", name: `Drawn by ${call.name}` }} />
+      ))}
       {call.approval && <Approval key={call.approval} id={call.approval} tool={call.name} />}
+      {call.asks_in_cell && (
+        <p class="lw-approval">This call waits for you. Answer in the box under the running cell.</p>
+      )}
     </div>
   );
 }

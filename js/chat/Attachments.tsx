@@ -41,7 +41,7 @@ function Folded({ attachment }: { attachment: ShownAttachment }) {
   );
 }
 
-function Content({ of: { key, kind, name } }: { of: Pick<ShownAttachment, "key" | "kind" | "name"> }) {
+export function Content({ of: { key, kind, name } }: { of: Pick<ShownAttachment, "key" | "kind" | "name"> }) {
   const { result, held } = useFetched<{ url?: string; text?: string }>("attachment", { key }, [key]);
   if (!result) return <p class="lw-help">{held ? "This opens when the running cell ends." : "Opening…"}</p>;
   if (!result.url) return <pre tabIndex={0}>{result.text}</pre>;

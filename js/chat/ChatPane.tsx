@@ -8,7 +8,6 @@ import { Button } from "../ui/Button";
 import { LiveAnswer } from "./Answer";
 import { Attachments, MediaResultView } from "./Attachments";
 import { Composer } from "./Composer";
-import { useDropping } from "./dropping";
 import { useFollowing } from "./scrolling";
 import { TrialView, useTrial } from "./TrialView";
 import { TurnView } from "./TurnView";
@@ -19,8 +18,7 @@ export function ChatPane({ chat }: { chat: Chat }) {
   const root = useRef<HTMLDivElement>(null);
   const [live, trial] = [link.get("live"), useTrial()];
   const stoppable = Boolean(live && !live.inCell) && !link.dead.value;
-  const wordless = chat.task === "transcription";
-  const dropping = useDropping((files) => outbox.attachFiles(files));
+  useLayoutEffect(() => outbox.resume(), []);
   const focusBox = () =>
     root.current?.querySelector<HTMLElement>(".lw-composer textarea")?.focus({ preventScroll: true });
 
@@ -45,13 +43,13 @@ export function ChatPane({ chat }: { chat: Chat }) {
   );
 
   function send() {
-    outbox.send(wordless);
+    outbox.send();
     toEnd();
     focusBox();
   }
 
   return (
-    <div class="lw-chat" ref={root} {...dropping}>
+    <div class="lw-chat" ref={root} data-zone="chat">
       <div class="lw-line lw-toolbar">
         <b class="lw-space lw-title">{chat.title || live?.question || "New conversation"}</b>
         <Button
@@ -76,7 +74,7 @@ export function ChatPane({ chat }: { chat: Chat }) {
         {/* Send and Stop are one button, so that the focus stays on it. */}
         <Button
           look={stoppable ? undefined : "primary"}
-          disabled={!stoppable && !outbox.canSend(wordless)}
+          disabled={!stoppable && !outbox.canSend}
           onPress={stoppable ? () => void link.stop() : send}
         >
           {stoppable ? "Stop" : "Send"}
@@ -129,7 +127,7 @@ function Transcript({ chat }: { chat: Chat }) {
         <MediaResultView key={each.key} result={each} />
       ))}
       {waiting.map((message) => (
-        <div key={message} class="lw-asked">
+        <div key={message.key} class="lw-asked">
           <span class="lw-help">{live || link.held.value.includes("send") ? "Waiting" : "Sent"}</span>
           <p class="lw-bubble">{message.text || message.attached.map(({ name }) => name).join(", ")}</p>
         </div>

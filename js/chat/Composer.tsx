@@ -29,12 +29,13 @@ export function Composer({ task, onSend, children }: Props) {
   const box = () => root.current?.querySelector("textarea");
   const [typed, setTyped] = useState<string>();
   const [place, setPlace] = useState(0);
-  const list = useId();
-  const { result } = useFetched<{ offers: { name: string; about: string }[] }>(
+  const [list, text] = [useId(), outbox.text.value];
+  const { result } = useFetched<{ named: string[]; offers: { name: string; about: string }[] }>(
     "variables",
-    typed === undefined ? null : { typed },
-    [typed],
+    text.includes("@") && !task ? { text, typed: typed ?? null } : null,
+    [text, typed],
   );
+  const named = (result?.named ?? []).filter((name) => text.includes(`@${name}`));
   // The last answer may be to fewer messages than are there now.
   const offers = (result?.offers ?? []).filter(
     ({ name }) => typed !== undefined && name.toLowerCase().includes(typed.toLowerCase()),
@@ -52,13 +53,13 @@ export function Composer({ task, onSend, children }: Props) {
     if (!now) return;
     now.setRangeText(`${name} `, now.selectionStart - (typed?.length ?? 0), now.selectionStart, "end");
     outbox.text.value = now.value;
-    outbox.attach([{ name }]);
     setTyped(undefined);
   }
 
   function onKey(event: KeyboardEvent) {
     const offer = offers[current];
     if (!offer || event.isComposing || event.shiftKey) return;
+    if (event.key === "Enter" && offer.name === typed) return; // it is complete, so Enter sends
     const step = { ArrowDown: 1, ArrowUp: offers.length - 1 }[event.key];
     if (step !== undefined) setPlace((current + step) % offers.length);
     else if (event.key === "Enter" || event.key === "Tab") choose(offer.name);
@@ -101,10 +102,10 @@ export function Composer({ task, onSend, children }: Props) {
           ))}
         </div>
       )}
-      {outbox.attached.value.length > 0 && (
+      {outbox.attached.value.length + named.length > 0 && (
         <ul class="lw-pending" aria-label="Attachments">
           {outbox.attached.value.map((pending) => (
-            <li key={pending}>
+            <li key={pending.key}>
               <Icon name="clip" />
               <span>{pending.name}</span>
               <Button
@@ -112,6 +113,12 @@ export function Composer({ task, onSend, children }: Props) {
                 name={`Remove ${pending.name}`}
                 onPress={() => [outbox.detach(pending), box()?.focus()]}
               />
+            </li>
+          ))}
+          {named.map((name) => (
+            <li key={name} class="lw-named" title="It is attached for as long as the message names it">
+              <Icon name="clip" />
+              <span>{name}</span>
             </li>
           ))}
         </ul>
@@ -128,8 +135,8 @@ export function Composer({ task, onSend, children }: Props) {
         onPaste={onPaste}
         onClick={follow}
         onBlur={() => setTyped(undefined)}
-        onEdit={(text) => {
-          outbox.text.value = text;
+        onEdit={(edited) => {
+          outbox.text.value = edited;
           follow();
         }}
       />

@@ -16,6 +16,7 @@ export function TurnView({ turn, busy }: { turn: Turn; busy: boolean }) {
   const { link, edit } = usePanel();
   const [position, count] = turn.branch;
   const { question } = turn;
+  const ofCalls = turn.parts.flatMap((part) => (part.kind === "call" ? part.pictures : []));
   const step = (by: number) => () => link.act("switch_branch", { depth: turn.depth, step: by });
 
   function startEditing() {
@@ -38,7 +39,7 @@ export function TurnView({ turn, busy }: { turn: Turn; busy: boolean }) {
       )}
       <Attachments attachments={turn.attachments} />
       <Answer parts={turn.parts} />
-      <Attachments attachments={turn.attachments} generated />
+      <Attachments attachments={turn.attachments.filter(({ key }) => !ofCalls.includes(key))} generated />
       <Ending text={turn.ending} />
       <div class="lw-line lw-footer">
         <span class="lw-space">{turn.caption}</span>

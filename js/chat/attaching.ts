@@ -1,26 +1,21 @@
 import type { Link } from "../kernel/link";
 
-/** A file, or else a variable of the kernel, that waits in the message box. */
+/** A file that waits in the message box. `panel` names the panel whose kernel has it. */
 export interface Pending {
   name: string;
-  file?: File;
+  key: string;
+  panel?: string;
 }
 
 // Jupyter's server closes the connection on a message of more than 10 MiB.
 const PIECE_BYTES = 3_000_000;
 
-/** Sends the files to the kernel, and gives what a message says to have them attached. */
-export async function handOver(link: Pick<Link, "act">, attached: Pending[]) {
-  const references: { name: string; key?: string }[] = [];
-  for (const { name, file } of attached) {
-    const key = file && Math.random().toString(36).slice(2);
-    for (let start = 0; file && start < file.size; start += PIECE_BYTES) {
-      const data = await base64(file.slice(start, start + PIECE_BYTES));
-      if (!(await link.act("upload", { key, name, size: file.size, start, data }))) return undefined;
-    }
-    references.push({ name, key });
+/** Rejects with the kernel's reason, if it cannot read the file. */
+export async function upload(link: Pick<Link, "request">, key: string, file: File) {
+  for (let start = 0; start === 0 || start < file.size; start += PIECE_BYTES) {
+    const data = await base64(file.slice(start, start + PIECE_BYTES));
+    await link.request("upload", { key, name: file.name, size: file.size, start, data });
   }
-  return references;
 }
 
 /** A file that was deleted since it was chosen gives nothing, and the kernel then refuses it by name. */

@@ -6,9 +6,9 @@ import { Button } from "../ui/Button";
 import { onEnter } from "../ui/keys";
 import { Popup } from "../ui/Menu";
 import { useOptimistic } from "../ui/optimistic";
-import { Picker } from "../ui/Picker";
 import { TextBox } from "../ui/TextBox";
 import { Bar, Total } from "./Meter";
+import { ModelPicker } from "./ModelPicker";
 
 const OFFERS = { load: "Load", download: "Download", unload: "Unload" };
 
@@ -18,19 +18,23 @@ export function Header({ model, children }: { model: Model; children?: Component
   const [name, choose] = useOptimistic(model.name, (wanted) => link.act("select_model", { name: wanted }));
   const { server, offer } = model;
   const dead = link.dead.value;
-  const choices = model.models.map((each) => ({ ...each, key: each.name }));
   const badge = (
     <span class="lw-badge" data-tone={dead ? "down" : server.state}>
       {dead ? "No kernel" : server.label}
     </span>
   );
   return (
-    <div class="lw-header">
+    <div class="lw-header" data-zone="header">
       <Popup button={{ look: "quiet", hint: "Change the server", children: badge }}>
         {(close) => <Address current={server.address} onDone={close} />}
       </Popup>
       <span class="lw-line lw-model">
-        <Picker name="Model" value={name} choices={choices} onPick={choose} />
+        <ModelPicker
+          models={model.models}
+          name={name}
+          state={name === model.name && !dead ? model.state : ""}
+          onPick={choose}
+        />
         <Button class="lw-offer" disabled={!offer} onPress={() => link.act(offer ?? "load", { name })}>
           {OFFERS[offer ?? "load"]}
         </Button>

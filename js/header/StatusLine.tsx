@@ -4,7 +4,17 @@ import { Button } from "../ui/Button";
 import { Icon } from "../ui/Icon";
 
 // The panel makes these requests by itself, so the user is not waiting for them.
-const UNASKED = ["check", "library", "list_conversations", "preview", "resend"];
+const UNASKED = [
+  "check",
+  "library",
+  "list_conversations",
+  "preview",
+  "resend",
+  "saved_output",
+  "shown",
+  "variables",
+  "discard",
+];
 export const INTERRUPT = "To stop it, interrupt the kernel (■ in the toolbar).";
 
 function sentence(link: Link, problem: string) {

@@ -21,6 +21,10 @@ export class Link {
   /** The latest outcome, from the session or from an action of this panel. */
   readonly notice = signal({ text: "", failed: false });
   readonly dead = signal(false);
+  /** Where the control of the last action is, and so where its outcome is told. */
+  readonly zone = signal("");
+  /** Where the user last pressed or typed. */
+  touched = "";
   /** Requests that the kernel has not picked up. Most kernels hold them while a cell runs. */
   private readonly overdue = signal<{ id: string; action: string }[]>([]);
   readonly held = computed(() => this.overdue.value.map((request) => request.action));
@@ -87,7 +91,8 @@ export class Link {
 
   /** A request whose outcome goes to the status line. It gives `undefined` if it failed. */
   async act<Result extends object = object>(action: string, details: object = {}) {
-    if (this.notice.peek().failed) this.say("");
+    this.say("");
+    this.zone.value = this.touched;
     try {
       const result = await this.request<Result & { said?: string; failed?: boolean }>(action, details);
       if (result.said) this.say(result.said, result.failed);

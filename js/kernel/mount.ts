@@ -1,4 +1,5 @@
 import { type ComponentChild, h, render } from "preact";
+import { ignoreStrayClicks } from "../ui/clicks";
 import { tameKeyboard } from "../ui/keys";
 import { Libraries } from "./libraries";
 import type { Link } from "./link";
@@ -14,6 +15,7 @@ export function mount(element: HTMLElement, link: Link, content: ComponentChild)
   );
   placed.observe(element);
   element.addEventListener("focusin", tameKeyboard);
+  ignoreStrayClicks(element);
   element.classList.add("lw-view");
   render(h(ViewContext.Provider, { value: { link, libraries: new Libraries(link) } }, content), element);
   return () => {

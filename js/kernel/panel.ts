@@ -1,24 +1,32 @@
+import { effect } from "@preact/signals";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { Outbox } from "../chat/outbox";
 import { Drafts } from "../presets/drafts";
 import { keeper } from "./kept";
 import { type Comm, Link } from "./link";
+import { keepSaved, type Manager } from "./saved";
+import { reportShown } from "./shown";
 import { Stream } from "./stream";
 
 /** What the views of one widget share. */
-export function makePanel(comm: Comm) {
+export function makePanel(comm: Comm & { widget_manager?: Manager }) {
   const link = new Link(comm);
   const keep = keeper(String(comm.get("scope")));
   const stream = new Stream(() => link.request("resend"));
   comm.on("msg:custom", (message) => message.type === "delta" && stream.receive(message));
   if (link.get("live")) stream.askForAll();
+  const drafts = new Drafts(() => link.get("presets"), keep);
+  effect(() => drafts.takeGiven(link.get("id")));
+  reportShown(link, drafts);
+  keepSaved(link, comm.widget_manager);
   return {
     link,
     stream,
-    drafts: new Drafts(() => link.get("presets"), keep),
+    drafts,
     outbox: new Outbox(link, keep),
-    summary: keep<string | null>("summary", null),
+    /** The corrections that are being typed, by conversation. */
+    summaries: keep<Record<string, string | undefined>>("summaries", {}),
     edit: keep<{ turn: string; text: string } | null>("edit", null),
   };
 }

@@ -16,10 +16,12 @@ export function Changes({ changes }: { changes: Change[] }) {
         </tr>
       </thead>
       <tbody>
-        {changes.map(({ field, effect, note, sides }) => (
+        {changes.map(({ field, label, effect, note, sides }) => (
           <Fragment key={field}>
             <tr>
-              <th scope="row">{field}</th>
+              <th scope="row" title={field}>
+                {label}
+              </th>
               <Side runs={sides[0]} mark="del" />
               <Side runs={sides[1]} mark="ins" />
               <td>

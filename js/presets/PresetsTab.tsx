@@ -10,64 +10,78 @@ import { Picker } from "../ui/Picker";
 import { Applying } from "./Applying";
 import { type Draft, whole } from "./drafts";
 import { Form } from "./Form";
-import { Naming, type Purpose } from "./Naming";
+import { Naming, type Saving, type Subject } from "./Naming";
 import { useVerdict } from "./verdict";
 
-/** Something that stays above the form until it is dismissed. */
+/** What stays above the form until it is dismissed, or until the next takes its place. */
 interface Report {
   text: string;
   list?: string[];
   code?: string;
-  undo?: () => Promise<unknown>;
+  button?: [label: string, press: () => Promise<unknown>];
 }
 
 export function PresetsTab({ presets }: { presets: Presets }) {
   const { link, drafts } = usePanel();
   const verdict = useVerdict(presets);
-  const naming = useSignal<Purpose | null>(null);
-  const reports = useSignal<Report[]>([]);
+  const naming = useSignal<Subject | null>(null);
+  const note = useSignal<Report | null>(null);
+  // What can be undone is not pushed aside, since that would lose the preset.
+  const undos = useSignal<Saving[]>([]);
   const [top, body] = [useRef<HTMLDivElement>(null), useRef<HTMLDivElement>(null)];
   const draft = drafts.picked;
   const { entry } = draft;
+  const named = naming.value && drafts.find(naming.value.key);
   const invalid = Object.keys(verdict.problems).length > 0;
   useEffect(() => drafts.follow(), [entry.key, drafts.isEdited]);
 
   const focusPicker = () => top.current?.querySelector("select")?.focus();
-  function report(made: Report) {
-    reports.value = [made, ...reports.value];
-    body.current?.scrollTo(0, 0);
-  }
-  function dismiss(old: Report) {
-    reports.value = reports.value.filter((each) => each !== old);
-    focusPicker();
-  }
-  function askName(purpose: Purpose | null) {
-    naming.value = purpose;
-    if (purpose) body.current?.scrollTo(0, 0);
+  function report(made: Report | null) {
+    note.value = made;
+    if (made) body.current?.scrollTo(0, 0);
     else focusPicker();
   }
-  async function save(saving: Draft) {
-    const outcome = await link.act<{ key: string }>("save", whole(saving));
-    if (outcome) drafts.saved(saving, outcome.key);
+  function offerUndo(outcome?: Saving) {
+    if (!outcome?.undo) return;
+    undos.value = [outcome, ...undos.value];
+    body.current?.scrollTo(0, 0);
+  }
+  function dropUndo(old: Saving) {
+    undos.value = undos.value.filter((each) => each !== old);
+    focusPicker();
+  }
+  async function undo(outcome: Saving) {
+    const back = await link.act<Saving>("undo", outcome.undo);
+    if (!back) return;
+    drafts.pick(back.key);
+    dropUndo(outcome);
+  }
+  function askName(purpose: Subject["purpose"]) {
+    naming.value = { purpose, key: entry.key };
+    body.current?.scrollTo(0, 0);
+  }
+  function endNaming(outcome?: Saving) {
+    naming.value = null;
+    offerUndo(outcome);
+    focusPicker();
+  }
+  async function save(saving: Draft, replace = false) {
+    const outcome = await link.act<Saving>("save", { ...whole(saving), was: drafts.baseOf(saving), replace });
+    if (outcome?.question)
+      report({ text: outcome.question, button: ["Replace it", () => save(saving, true)] });
+    else if (outcome) {
+      drafts.saved(saving, outcome.key);
+      if (replace) report(null);
+      offerUndo(outcome);
+    }
   }
   async function remove() {
-    const outcome = await link.act<{ said: string; undo: object }>("delete", { key: entry.key });
-    if (!outcome) return;
-    const made: Report = {
-      text: outcome.said,
-      async undo() {
-        const back = await link.act<{ key: string }>("undelete", outcome.undo);
-        if (!back) return;
-        drafts.pick(back.key);
-        dismiss(made);
-      },
-    };
-    report(made);
+    offerUndo(await link.act<Saving>("delete", { key: entry.key }));
   }
   async function importFile(file: { name: string; data: string }) {
     const outcome = await link.act<{ key: string; said: string; remarks: string[] }>("import_file", file);
     if (outcome?.key) drafts.pick(outcome.key);
-    if (outcome?.remarks.length) report({ text: outcome.said, list: outcome.remarks });
+    if (outcome) report(outcome.remarks.length ? { text: outcome.said, list: outcome.remarks } : null);
   }
   async function exportAs(form: "json" | "python") {
     const forms = await link.act<{ json: string; python: string }>("export_preset", whole(draft));
@@ -90,7 +104,7 @@ export function PresetsTab({ presets }: { presets: Presets }) {
           name="More preset actions"
           items={[
             { label: "Save as", disabled: invalid, run: () => askName("save_as") },
-            { label: "Rename", disabled: invalid, run: () => askName("rename") },
+            { label: "Rename", run: () => askName("rename") },
             { label: "Revert edits", disabled: !drafts.isEdited, run: () => drafts.revert() },
             { label: "Import", divided: true, run: () => chooseFile(importFile) },
             { label: "Export", disabled: invalid, run: () => exportAs("json") },
@@ -105,23 +119,42 @@ export function PresetsTab({ presets }: { presets: Presets }) {
         />
       </div>
       <div class="lw-body" ref={body}>
-        {naming.value && <Naming key={naming.value} purpose={naming.value} onClose={() => askName(null)} />}
-        {reports.value.map((each) => (
-          <Note key={each} onDismiss={() => dismiss(each)}>
-            {each.text} {each.undo && <Button onPress={each.undo}>Undo</Button>}
-            {each.code && <pre>{each.code}</pre>}
-            {each.list && (
-              <ul>
-                {each.list.map((line) => (
-                  <li key={line}>{line}</li>
-                ))}
-              </ul>
-            )}
-          </Note>
+        {naming.value && named && (
+          <Naming key={naming.value} purpose={naming.value.purpose} draft={named} onClose={endNaming} />
+        )}
+        {note.value && <ReportView report={note.value} onDismiss={() => report(null)} />}
+        {undos.value.slice(0, 1).map((each) => (
+          <ReportView
+            key={each}
+            report={{ text: each.said, button: ["Undo", () => undo(each)] }}
+            onDismiss={() => dropUndo(each)}
+          />
         ))}
         <Form fields={presets.fields} problems={verdict.problems} />
       </div>
       <Applying presets={presets} verdict={verdict} />
     </div>
+  );
+}
+
+function ReportView({
+  report: { text, button, code, list },
+  onDismiss,
+}: {
+  report: Report;
+  onDismiss: () => void;
+}) {
+  return (
+    <Note onDismiss={onDismiss}>
+      {text} {button && <Button onPress={button[1]}>{button[0]}</Button>}
+      {code && <pre tabIndex={0}>{code}</pre>}
+      {list && (
+        <ul tabIndex={0}>
+          {list.map((line) => (
+            <li key={line}>{line}</li>
+          ))}
+        </ul>
+      )}
+    </Note>
   );
 }

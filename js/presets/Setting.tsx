@@ -1,6 +1,7 @@
 import { useId } from "preact/hooks";
 import type { Field } from "../types";
 import { Button } from "../ui/Button";
+import { Picker } from "../ui/Picker";
 import { Textarea } from "../ui/Textarea";
 import { roughly, scale } from "./slider";
 
@@ -15,8 +16,10 @@ interface Props {
 /** One setting. It takes the same room whether or not it is changed, so that nothing moves. */
 export function Setting({ field, text, running, problem, onEdit }: Props) {
   const id = useId();
+  const labelOf = (value: string) => field.choices.find(([choice]) => choice === value)?.[1] ?? value;
   const changed = text !== running;
-  const was = field.kind === "number" || running.length <= 14 ? `was ${running || "not set"}` : "changed";
+  const was =
+    field.kind === "number" || running.length <= 14 ? `was ${labelOf(running) || "not set"}` : "changed";
   const box = {
     id,
     value: text,
@@ -58,6 +61,30 @@ export function Setting({ field, text, running, problem, onEdit }: Props) {
           </>
         )}
         {field.kind === "number" && input}
+        {field.kind === "list" && (
+          <Picker
+            id={id}
+            name={field.name}
+            value={text}
+            choices={[...new Set(["", ...field.choices.map(([choice]) => choice), running, text])].map(
+              (key) => ({ key, label: labelOf(key) || field.empty, group: "" }),
+            )}
+            onPick={onEdit}
+          />
+        )}
+        {field.kind === "switch" && (
+          <input
+            id={id}
+            type="checkbox"
+            role="switch"
+            aria-label={field.name}
+            aria-checked={text !== "no"}
+            checked={text !== "no"}
+            onChange={(event) =>
+              onEdit(event.currentTarget.checked ? (running === "yes" ? "yes" : "") : "no")
+            }
+          />
+        )}
       </div>
       {field.kind === "line" && input}
       {field.kind === "lines" && <Textarea {...box} rows={2} onEdit={onEdit} />}
@@ -80,6 +107,7 @@ function Slider({ field, text, onEdit }: Pick<Props, "field" | "text" | "onEdit"
       {...{ min, max, step }}
       value={position}
       data-unset={value === null}
+      data-empty={value === null && field.default === null}
       style={{ "--lw-filled": `${(100 * (position - min)) / (max - min)}%` }}
       aria-label={`${field.label} slider`}
       aria-valuetext={text || field.empty}

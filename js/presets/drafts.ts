@@ -6,6 +6,8 @@ import type { Change, Entry, Field, Presets, Texts, Verdict } from "../types";
 export interface Draft {
   entry: Entry;
   texts: Texts;
+  /** Each edited box as it was before, by which the kernel sees what others have saved since. */
+  was?: Texts;
 }
 
 export interface Choice {
@@ -16,8 +18,19 @@ export interface Choice {
 
 const GROUPS = { running: "Not saved", yours: "Yours", starters: "Starters", others: "For other models" };
 
-export const same = (first: Texts, second: Texts) =>
-  Object.keys({ ...first, ...second }).every((key) => (first[key] ?? "") === (second[key] ?? ""));
+const differing = (texts: Texts, from: Texts) =>
+  Object.keys({ ...texts, ...from }).filter((key) => (texts[key] ?? "") !== (from[key] ?? ""));
+
+export const same = (first: Texts, second: Texts) => !differing(first, second).length;
+
+const part = (texts: Texts, keys: string[]) => Object.fromEntries(keys.map((key) => [key, texts[key] ?? ""]));
+
+/** A draft's edits, made on what its entry has since become. */
+function rebased(draft: Draft, entry: Entry): Draft {
+  const edited = differing(draft.texts, draft.entry.texts);
+  const was = part({ ...draft.entry.texts, ...draft.was }, edited);
+  return { entry, texts: { ...entry.texts, ...part(draft.texts, edited) }, was };
+}
 
 /** What an action carries, so that the kernel acts on exactly what is on screen. */
 export const whole = ({ entry, texts }: Draft) => ({ preset: entry.preset, texts });
@@ -28,6 +41,7 @@ export class Drafts {
   private readonly edited: Signal<Record<string, Draft>>;
   /** `null` follows the running preset. */
   private readonly chosen: Signal<string | null>;
+  private readonly taken: Signal<string>;
 
   constructor(
     private readonly source: () => Presets | undefined,
@@ -35,6 +49,7 @@ export class Drafts {
   ) {
     this.edited = keep("drafts", {});
     this.chosen = keep<string | null>("preset", null);
+    this.taken = keep("given", "");
   }
 
   private get presets() {
@@ -56,6 +71,11 @@ export class Drafts {
 
   isRunning({ entry, texts }: Draft) {
     return entry.id === this.running.id && same(texts, this.running.texts);
+  }
+
+  /** What Save sends as `was`. A draft that did not begin from the file has none. */
+  baseOf({ entry, was }: Draft) {
+    return this.listed(entry.key) && entry.group !== "running" ? (was ?? {}) : null;
   }
 
   /** The picker's options, in the order of their groups. */
@@ -82,9 +102,17 @@ export class Drafts {
     this.chosen.value = key;
   }
 
+  /** Picks what code has put into this panel's form, once each time. */
+  takeGiven(panel?: string) {
+    const { given = null, timesGiven } = this.source() ?? {};
+    if (!timesGiven || this.taken.peek() === `${panel}:${timesGiven}`) return;
+    this.taken.value = `${panel}:${timesGiven}`;
+    this.chosen.value = given;
+  }
+
   edit(field: string, text: string) {
-    const { entry, texts } = this.picked;
-    const draft = { entry, texts: { ...texts, [field]: text } };
+    const { entry, texts, was } = this.picked;
+    const draft = { entry, texts: { ...texts, [field]: text }, was };
     batch(() => {
       this.chosen.value = entry.key;
       this.put(entry.key, same(draft.texts, this.listed(entry.key)?.texts ?? {}) ? undefined : draft);
@@ -98,17 +126,19 @@ export class Drafts {
   /** `draft` is now in the file under `key`. What was typed since it was sent stays, as an edit of that. */
   saved(draft: Draft, key: string) {
     const [now, entry] = [this.edited.value[draft.entry.key], this.listed(key)];
+    const later = now ? differing(rebased(now, draft.entry).texts, draft.texts) : [];
     batch(() => {
       const shown = [this.chosen.value, this.picked.entry.key].includes(draft.entry.key);
       this.put(draft.entry.key, undefined);
-      if (now && entry && !same(now.texts, draft.texts)) this.put(key, { entry, texts: now.texts });
+      if (now && entry && later.length)
+        this.put(key, { entry, texts: { ...entry.texts, ...part(now.texts, later) } });
       if (shown) this.chosen.value = key;
     });
   }
 
   /** `draft` is now running. The kernel writes "0.7" where "0.70" was typed, so its texts are taken. */
   applied(draft: Draft) {
-    const now = this.edited.value[draft.entry.key];
+    const now = draft.entry.key in this.edited.value && this.find(draft.entry.key);
     if (now && same(now.texts, draft.texts)) this.put(draft.entry.key, { ...now, texts: this.running.texts });
     this.follow();
   }
@@ -117,13 +147,14 @@ export class Drafts {
   async alongWith(change: () => Promise<unknown>) {
     const before = this.source() && this.running.texts;
     await change();
-    for (const [key, { entry, texts }] of before ? Object.entries(this.edited.value) : []) {
+    for (const key of before ? Object.keys(this.edited.value) : []) {
+      const { entry, texts, was } = this.find(key) as Draft;
       const after = this.running.texts;
       const agreed = Object.keys({ ...before, ...after }).filter(
         (field) => (texts[field] ?? "") === (before?.[field] ?? ""),
       );
       const carried = Object.fromEntries(agreed.map((field) => [field, after[field] ?? ""]));
-      if (entry.id === this.running.id) this.put(key, { entry, texts: { ...texts, ...carried } });
+      if (entry.id === this.running.id) this.put(key, { entry, texts: { ...texts, ...carried }, was });
     }
   }
 
@@ -137,9 +168,9 @@ export class Drafts {
     return this.presets.entries.find((entry) => entry.key === key);
   }
 
-  private find(key: string | null): Draft | undefined {
+  find(key: string | null): Draft | undefined {
     const [entry, draft] = [this.listed(key), this.edited.value[key ?? ""]];
-    return entry ? { entry, texts: draft?.texts ?? entry.texts } : draft;
+    return entry ? (draft ? rebased(draft, entry) : { entry, texts: entry.texts }) : draft;
   }
 
   private put(key: string, draft: Draft | undefined) {
@@ -150,11 +181,11 @@ export class Drafts {
 
 /** The verdict as far as the texts alone tell, for while a cell keeps the kernel from answering. */
 export function estimate(fields: Field[], running: Texts, next: Texts): Verdict {
-  const changes = fields.flatMap(({ key, effect }): Change[] => {
+  const changes = fields.flatMap(({ key, label, effect }): Change[] => {
     const [before, after] = [running[key] || "default", next[key] || "default"];
     return before === after
       ? []
-      : [{ field: key, effect, note: "", sides: [[[before, false]], [[after, false]]] }];
+      : [{ field: key, label, effect, note: "", sides: [[[before, false]], [[after, false]]] }];
   });
   const action = changes.some((change) => change.effect === "reload") ? "reload" : "live";
   return { action, changes, notes: [], problems: {} };

@@ -16,6 +16,8 @@ export function ContextTab({ context, shown }: { context: Context; shown: boolea
     context,
     message,
   ]);
+  // What a message recalls is sent with it, last of all. It is shown first, under the box.
+  const earlier = preview?.messages.slice(0, message ? -1 : undefined) ?? [];
 
   return (
     <div class="lw-tab">
@@ -44,7 +46,7 @@ export function ContextTab({ context, shown }: { context: Context; shown: boolea
           </Button>
         </div>
         <WorkAhead on={context.worksAhead} />
-        <Summary stored={context.summary} />
+        <Summary stored={context.summary} conversation={context.conversation} />
         <span class="lw-heading">What will be sent</span>
         <input
           type="text"
@@ -58,7 +60,9 @@ export function ContextTab({ context, shown }: { context: Context; shown: boolea
           {!held && message && preview && (
             <p class="lw-help">With this message: {count(preview.tokens, "token")}.</p>
           )}
-          {!held && preview?.messages.map(sent)}
+          {!held && message && preview?.messages.slice(-1).map(sent)}
+          {!held && message && earlier.length > 0 && <span class="lw-heading">Before it</span>}
+          {!held && earlier.map(sent)}
         </section>
       </div>
     </div>
@@ -90,13 +94,18 @@ function WorkAhead({ on }: { on: boolean }) {
   );
 }
 
-function Summary({ stored }: { stored: string | null }) {
-  const { link, summary } = usePanel();
-  const typed = summary.value;
+function Summary({ stored, conversation }: { stored: string | null; conversation: string }) {
+  const { link, summaries } = usePanel();
+  const typed = summaries.value[conversation] ?? null;
   if (stored === null && typed === null) return null;
 
+  function keep(text?: string) {
+    summaries.value = { ...summaries.value, [conversation]: text };
+  }
+
   async function save() {
-    if ((await link.act("correct_summary", { text: typed })) && summary.value === typed) summary.value = null;
+    if ((await link.act("correct_summary", { text: typed })) && summaries.value[conversation] === typed)
+      keep();
   }
 
   return (
@@ -106,20 +115,11 @@ function Summary({ stored }: { stored: string | null }) {
         aria-label="Summary"
         rows={4}
         value={typed ?? stored ?? ""}
-        onEdit={(text) => {
-          summary.value = text === stored ? null : text;
-        }}
+        onEdit={(text) => keep(text === stored ? undefined : text)}
       />
       <div class="lw-line">
         <span class="lw-space lw-help">The model reads this in place of the older turns.</span>
-        <Button
-          look="quiet"
-          name="Revert summary"
-          disabled={typed === null}
-          onPress={() => {
-            summary.value = null;
-          }}
-        >
+        <Button look="quiet" name="Revert summary" disabled={typed === null} onPress={() => keep()}>
           Revert
         </Button>
         <Button disabled={typed === null} onPress={save}>

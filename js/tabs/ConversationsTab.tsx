@@ -1,19 +1,30 @@
 import { useId, useState } from "preact/hooks";
 import { useFetched } from "../kernel/fetched";
 import { usePanel } from "../kernel/panel";
-import { count, moment } from "../text/format";
 import type { Conversations, Listing } from "../types";
 import { Button } from "../ui/Button";
 import { TextBox } from "../ui/TextBox";
+import { ConversationRow } from "./ConversationRow";
 
 export function ConversationsTab({ conversations, shown }: { conversations: Conversations; shown: boolean }) {
   const { link } = usePanel();
   const { notices } = conversations;
-  const { result: listing, held } = useFetched<Listing>("list_conversations", shown ? {} : null, [
+  const [search, setSearch] = useState("");
+  const { result: listing, held } = useFetched<Listing>("list_conversations", shown ? { search } : null, [
     conversations,
+    search,
   ]);
   return (
     <div class="lw-tab">
+      <div class="lw-line lw-toolbar">
+        <input
+          type="search"
+          placeholder="Search titles and messages"
+          aria-label="Search conversations"
+          value={search}
+          onInput={(event) => setSearch(event.currentTarget.value)}
+        />
+      </div>
       <div class="lw-body lw-stack">
         {!link.get("chat") && (
           <Button icon="plus" onPress={() => link.act("new_conversation")}>
@@ -22,25 +33,15 @@ export function ConversationsTab({ conversations, shown }: { conversations: Conv
         )}
         {held && <p class="lw-help">The list is brought up to date when the running cell has ended.</p>}
         {listing?.items.length === 0 && (
-          <p class="lw-help">Each conversation is listed here once it has a message.</p>
+          <p class="lw-help">
+            {search
+              ? "No conversation holds that."
+              : "Each conversation is listed here once it has a message."}
+          </p>
         )}
         <ul class="lw-conversations" aria-label="Conversations">
-          {listing?.items.map(({ id, title, turns, time, open }) => (
-            <li key={id} class="lw-line" aria-current={open}>
-              <Button look="quiet" onPress={() => link.act("open_conversation", { conversation: id })}>
-                <span class="lw-title">{title}</span>
-                <span class="lw-help">
-                  {count(turns, "turn")}
-                  {time && ` · ${moment(new Date(time), new Date())}`}
-                </span>
-              </Button>
-              <Button
-                icon="export"
-                name={`Export ${title}`}
-                hint="Write it to a Markdown file"
-                onPress={() => link.act("export_conversation", { conversation: id, title })}
-              />
-            </li>
+          {listing?.items.map((item) => (
+            <ConversationRow key={item.branches.at(-1)?.id ?? item.id} item={item} />
           ))}
         </ul>
         <Files stem={conversations.stem} files={listing?.files ?? []} />
@@ -69,9 +70,8 @@ function Files({ stem, files }: { stem: string; files: string[] }) {
     <details class="lw-more">
       <summary>Share or load a file</summary>
       <div class="lw-stack">
-        <TextBox label="Export as" value={target} onEdit={setTarget} />
+        <TextBox label="Copy as" value={target} onEdit={setTarget} />
         <div class="lw-line">
-          <Button onPress={() => link.act("export_markdown", { name: target })}>Markdown</Button>
           <Button hint="This branch alone, to share" onPress={() => link.act("save_copy", { name: target })}>
             Session copy
           </Button>

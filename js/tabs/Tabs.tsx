@@ -15,7 +15,7 @@ export function Tabs() {
   const [context, conversations] = [link.get("context"), link.get("conversations")];
   const tabs = Object.entries({
     Presets: presets && (() => <PresetsTab presets={presets} />),
-    Tools: tools && (() => <ToolsTab tools={tools} />),
+    Tools: tools && ((shown: boolean) => <ToolsTab tools={tools} shown={shown} />),
     Context: context && ((shown: boolean) => <ContextTab context={context} shown={shown} />),
     Conversations:
       conversations && ((shown: boolean) => <ConversationsTab conversations={conversations} shown={shown} />),
@@ -23,12 +23,12 @@ export function Tabs() {
 
   if (tabs.length < 2)
     return tabs[0] ? (
-      <section class="lw-side-pane" aria-label={tabs[0][0]}>
+      <section class="lw-side-pane" data-zone="tabs" aria-label={tabs[0][0]}>
         {tabs[0][1]?.(true)}
       </section>
     ) : null;
   return (
-    <div class="lw-side-pane">
+    <div class="lw-side-pane" data-zone="tabs">
       <div role="tablist" onKeyDown={(event) => rove("ArrowLeft", "ArrowRight")(event)?.click()}>
         {tabs.map(([title], index) => (
           <button

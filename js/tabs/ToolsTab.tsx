@@ -1,13 +1,24 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { usePanel } from "../kernel/panel";
 import { count } from "../text/format";
 import type { Tool, ToolGroup, Tools } from "../types";
 import { Button } from "../ui/Button";
 import { useOptimistic } from "../ui/optimistic";
 
-export function ToolsTab({ tools: { groups, window, unlisted } }: { tools: Tools }) {
+const STATES = [
+  ["on", "On", "Sent with every request"],
+  ["demand", "On demand", "The model can find it and enable it"],
+  ["off", "Off", "The model can neither see nor call it"],
+] as const;
+
+/** Listing a server's tools starts it, so that waits until the tab is `shown`. */
+export function ToolsTab({ tools: { groups, window, unlisted }, shown }: { tools: Tools; shown: boolean }) {
   const { link } = usePanel();
   const [search, setSearch] = useState("");
+  useEffect(
+    () => void (shown && unlisted && link.request("list_tools").catch(console.debug)),
+    [shown, unlisted],
+  );
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
   const matches = (tool: Tool) =>
     words.every((word) => `${tool.name} ${tool.about}`.toLowerCase().includes(word));
@@ -15,7 +26,7 @@ export function ToolsTab({ tools: { groups, window, unlisted } }: { tools: Tools
     .map((group) => ({ ...group, tools: group.tools.filter(matches) }))
     .filter((group) => group.tools.length || !words.length);
   const all = groups.flatMap((group) => group.tools);
-  const enabled = all.filter((tool) => tool.on);
+  const enabled = all.filter((tool) => tool.state === "on");
   const tokens = enabled.reduce((sum, tool) => sum + (tool.evicted ? 0 : tool.tokens), 0);
   const share = window ? `, ${Math.ceil((100 * tokens) / window)}% of the window` : "";
 
@@ -35,11 +46,11 @@ export function ToolsTab({ tools: { groups, window, unlisted } }: { tools: Tools
           <Group key={group.title} group={group} />
         ))}
         {!found.length && <p class="lw-help">No tool matches that.</p>}
-        {unlisted && <Button onPress={() => link.act("list_tools")}>List the servers' tools</Button>}
+        {unlisted && <p class="lw-help">Listing the servers' tools…</p>}
       </div>
       <p class="lw-help lw-foot">
         {all.length
-          ? `${enabled.length} of ${all.length} enabled: ${count(tokens, "token")}${share}.`
+          ? `${enabled.length} of ${all.length} on: ${count(tokens, "token")}${share}.`
           : "No tools yet. Add a function with @session.add_tool, or tick a server."}
       </p>
     </div>
@@ -53,7 +64,7 @@ function Group({ group: { title, server, tools } }: { group: ToolGroup }) {
       {server ? (
         <div class="lw-line lw-group-head">
           <label class="lw-line lw-space">
-            <Tick action="set_server" name={title} on={server.on} />
+            <Tick name={title} on={server.on} />
             <b>{title}</b>
           </label>
           <span class="lw-tag" data-tone={server.failure ? "down" : server.state === "running" ? "up" : ""}>
@@ -80,43 +91,56 @@ function Group({ group: { title, server, tools } }: { group: ToolGroup }) {
 
 function Row({ tool }: { tool: Tool }) {
   const { link } = usePanel();
+  const { name } = tool;
+  const [state, choose] = useOptimistic(tool.state, (wanted) =>
+    link.act("set_tool", { name, state: wanted }),
+  );
   return (
     <div class="lw-tool">
-      <label class="lw-line">
-        <Tick action="set_tool" name={tool.name} on={tool.on} />
-        <code>{tool.name}</code>
+      <div class="lw-line">
+        <code class="lw-space">{name}</code>
+        <fieldset class="lw-switch" aria-label={name} data-tone={state === "off" ? "down" : undefined}>
+          {STATES.map(([key, label, hint]) => (
+            <Button
+              key={key}
+              look="quiet"
+              hint={hint}
+              pressed={key === state}
+              onPress={() => key !== state && choose(key)}
+            >
+              {label}
+            </Button>
+          ))}
+        </fieldset>
+      </div>
+      <p class="lw-help">{tool.about}</p>
+      <p class="lw-line">
+        {tool.tokens > 0 && <span class="lw-help">{count(tool.tokens, "token")}</span>}
         {tool.asks && !tool.always && <span class="lw-tag">asks first</span>}
         {tool.evicted && (
           <span class="lw-tag" data-tone="reload" title="Left out of requests, as the window is too small">
             evicted
           </span>
         )}
-        <span class="lw-space" />
-        {tool.tokens > 0 && <span class="lw-help">{count(tool.tokens, "token")}</span>}
-      </label>
-      <p class="lw-help">{tool.about}</p>
-      {tool.always && (
-        <p class="lw-line">
-          <span class="lw-tag" data-tone="reload">
-            always allowed
-          </span>
-          <Button
-            look="quiet"
-            name={`Revoke for ${tool.name}`}
-            onPress={() => link.act("revoke", { name: tool.name })}
-          >
-            Revoke
-          </Button>
-        </p>
-      )}
+        {tool.always && (
+          <>
+            <span class="lw-tag" data-tone="reload">
+              always allowed
+            </span>
+            <Button look="quiet" name={`Revoke for ${name}`} onPress={() => link.act("revoke", { name })}>
+              Revoke
+            </Button>
+          </>
+        )}
+      </p>
     </div>
   );
 }
 
-function Tick({ action, name, on }: { action: string; name: string; on: boolean }) {
+function Tick({ name, on }: { name: string; on: boolean }) {
   const { link, drafts } = usePanel();
   const [checked, choose] = useOptimistic(on, (wanted) =>
-    drafts.alongWith(() => link.act(action, { name, on: wanted })),
+    drafts.alongWith(() => link.act("set_server", { name, on: wanted })),
   );
   return (
     <input

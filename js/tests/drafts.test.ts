@@ -128,3 +128,12 @@ test("a server that is ticked is not unticked by applying the draft", async () =
   });
   deepEqual(drafts.picked.texts, { temperature: "2", mcp_server_ids: "files" });
 });
+
+test("an edit moves onto what another notebook has saved, and remembers what it replaced", () => {
+  const { presets, drafts } = form();
+  drafts.edit("temperature", "2");
+  presets.entries[0] = entry("A", { temperature: "0.5", seed: "7" });
+  drafts.edit("top_k", "3");
+  deepEqual(drafts.picked.texts, { temperature: "2", seed: "7", top_k: "3" });
+  deepEqual(drafts.baseOf(drafts.picked), { temperature: "1", top_k: "" });
+});

@@ -68,8 +68,8 @@ test("messages go one at a time, in order", async () => {
   await answer({ result: { recorded: true, whole: true } });
   await answer({ result: { recorded: true, whole: true } });
   deepEqual(
-    sent.map(({ details }) => details),
-    [{ text: "one" }, { text: "two" }],
+    sent.map(({ details }) => (details as { text: string }).text),
+    ["one", "two"],
   );
   deepEqual([outbox.queue.value, outbox.text.value], [[], ""]);
 });
@@ -88,6 +88,28 @@ for (const [outcome, box] of [
     outbox.text.value = "typing";
     await answer(outcome);
     deepEqual([outbox.text.value, outbox.queue.value, sent.length], [box, [], 1]);
+  });
+
+for (const [panel, resent, box] of [
+  ["same", 1, ""],
+  ["restarted", 0, "one\n\ntwo"],
+] as const)
+  test(`messages on their way outlive the page, for the ${panel} kernel`, () => {
+    const [open, before, after] = [tab(), connected(), connected()];
+    before.set("id", "same");
+    after.set("id", panel);
+    const first = new Outbox(before.link, open());
+    for (const text of ["one", "two"]) {
+      first.text.value = text;
+      first.send();
+    }
+    const second = new Outbox(after.link, open());
+    second.resume();
+    deepEqual(
+      after.sent.map(({ details }) => details),
+      before.sent.slice(0, resent).map(({ details }) => details),
+    );
+    equal(second.text.value, box);
   });
 
 test("typed text outlives the page, for its own session alone, and needs no storage", () => {

@@ -2,7 +2,7 @@ import { deepEqual, equal, match } from "node:assert/strict";
 import { test } from "node:test";
 import cases from "../../tests/data/markdown.json";
 import { highlight } from "../highlighter";
-import { duration, moment, readable, signature } from "../text/format";
+import { duration, moment, readable, signature, spelledOut } from "../text/format";
 import { isSafeAddress, parse } from "../text/markdown";
 
 /** The tokens of one type, however deep they are. */
@@ -60,5 +60,12 @@ test("times are as short as will do", () => {
   deepEqual(
     moments.map((time) => moment(time, now, "en-GB")),
     ["Today, 10:05", "1 Jun, 10:05", "2 Jun 2029"],
+  );
+});
+
+test("an argument of several lines is shown as those lines", () => {
+  equal(
+    spelledOut('{"code": "a = 1\\nb = 2", "n": "x"}'),
+    '{\n  "code":\n  │ a = 1\n  │ b = 2\n  "n": "x"\n}',
   );
 });

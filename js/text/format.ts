@@ -20,13 +20,17 @@ export function moment(time: Date, now: Date, locale?: string) {
 // A string, an empty container, a structural sign or a bare value. Parsing would round long numbers.
 const JSON_PIECE = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:"]+/g;
 
+function isJson(text: string) {
+  try {
+    return typeof JSON.parse(text) === "object";
+  } catch {
+    return false;
+  }
+}
+
 /** JSON set out over several lines, and any other text as it is. */
 export function readable(text: string) {
-  try {
-    if (typeof JSON.parse(text) !== "object") return text;
-  } catch {
-    return text;
-  }
+  if (!isJson(text)) return text;
   let depth = 0;
   const line = (step: number) => {
     depth += step;
@@ -39,6 +43,18 @@ export function readable(text: string) {
     return piece === ":" ? ": " : piece[0] === '"' ? JSON.stringify(JSON.parse(piece)) : piece;
   });
   return pieces.join("");
+}
+
+/** `readable`, except that an argument with several lines of text stands as those lines, under its name. */
+export function spelledOut(text: string) {
+  if (!isJson(text)) return text;
+  return readable(text).replace(
+    /^( *)("(?:[^"\\]|\\.)*": )?("(?:[^"\\]|\\.)*")(,?)$/gm,
+    (line, indent, name, value) => {
+      const lines = JSON.parse(value).split("\n");
+      return lines.length < 2 ? line : [indent + (name ?? "").trim(), ...lines].join(`\n${indent}│ `);
+    },
+  );
 }
 
 /** A call's arguments as they would be written in Python: `table="users", limit=3`. */

@@ -1,6 +1,7 @@
 import { Icon } from "./Icon";
 
 interface Props {
+  id?: string;
   name: string;
   value: string;
   choices: { key: string; label: string; group: string }[];
@@ -8,7 +9,7 @@ interface Props {
 }
 
 /** A native list, whose options stand under the headings of their groups. */
-export function Picker({ name, value, choices, onPick }: Props) {
+export function Picker({ id, name, value, choices, onPick }: Props) {
   const options = (group: string) =>
     choices
       .filter((choice) => choice.group === group)
@@ -20,7 +21,7 @@ export function Picker({ name, value, choices, onPick }: Props) {
   const groups = [...new Set(choices.map((choice) => choice.group))];
   return (
     <span class="lw-picker">
-      <select aria-label={name} value={value} onChange={(event) => onPick(event.currentTarget.value)}>
+      <select id={id} aria-label={name} value={value} onChange={(event) => onPick(event.currentTarget.value)}>
         {groups.map((group) =>
           group ? (
             <optgroup key={group} label={group}>

@@ -14,7 +14,7 @@ export function chooseFile(done: (file: { name: string; data: string }) => void)
 }
 
 export function download(text: string, name: string) {
-  const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
+  const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 10_000);
 }

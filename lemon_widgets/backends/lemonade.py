@@ -179,12 +179,22 @@ class Lemonade(Backend):
             if error.status not in (404, 405):  # an older server has no such route
                 raise
 
-    async def _check_backend(self, key: str, wanted: str) -> None:
+    async def engines(self) -> dict[str, dict[str, bool]]:
         info = await self._http.probe(f"{API}/system-info")
         with expecting("/system-info"):
-            backends = info.get("recipes", {}).get(key.removesuffix("_backend"), {}).get("backends", {})
-            usable = [name for name, backend in backends.items() if backend.get("state") != "unsupported"]
-        if backends and wanted not in usable:
+            return {
+                recipe: {
+                    name: backend.get("state") not in ("installable", "update_required")
+                    for name, backend in about["backends"].items()
+                    if backend.get("state") != "unsupported"
+                }
+                for recipe, about in info.get("recipes", {}).items()
+                if about.get("backends")
+            }
+
+    async def _check_backend(self, key: str, wanted: str) -> None:
+        usable = (await self.engines()).get(key.removesuffix("_backend"))
+        if usable is not None and wanted not in usable:
             raise PresetError(f"This server cannot use {key} {wanted!r}. It has: {', '.join(usable)}.")
 
     async def load(self, model: str, options: dict[str, Any], *, pinned: bool = False) -> None:

@@ -128,6 +128,10 @@ class Backend(ABC):
         """Exact token counts, where the server has a tokenizer."""
         return None
 
+    async def engines(self) -> dict[str, dict[str, bool]]:
+        """For each recipe, the backends that this machine can run, and whether each is installed."""
+        return {}
+
     async def slots(self, model: str) -> int | None:
         """How many requests the server answers at once with this model, if it tells."""
         return None

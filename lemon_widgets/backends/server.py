@@ -9,7 +9,7 @@ from lemon_widgets.backends.protocol import Backend, Loaded, Model
 from lemon_widgets.errors import LemonError, NotFound, ServerError, suggest
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.provenance import ModelIdentity
-from lemon_widgets.status import Status
+from lemon_widgets.status import Progress, Status
 
 _LOOK_SECONDS = 5
 
@@ -24,6 +24,10 @@ class Server:
         self.is_listed = False
         self.loaded: list[Loaded] = []
         self.problem: str | None = None
+        self.engines: dict[str, dict[str, bool]] = {}
+        self._has_read_engines = False
+        # The model that is being loaded. Until that ends, `loaded` is out of date.
+        self.loading: str | None = None
         self._api_key = api_key.strip() if api_key else None
         self._status = status
         self._described: dict[str, Model] = {}
@@ -68,6 +72,11 @@ class Server:
     async def read_loaded(self) -> None:
         self.loaded = await (await self.connect()).loaded()
         self.problem = None
+
+    async def read_engines(self) -> None:
+        """They are read once, and again after each load, which may install one."""
+        if not self._has_read_engines:
+            self.engines, self._has_read_engines = await (await self.connect()).engines(), True
 
     def known(self, name: str | None) -> Model | None:
         listed = next((model for model in self.models if model.name == name), None)
@@ -171,18 +180,23 @@ class Server:
         backend = await self.connect()
         await backend.check(model, options)
         before, own = self.loaded, self.in_memory(model.name)
-        with self._status.working(f"{'Reloading' if own else 'Loading'} {model.name}"):
+        with self._status.working(f"{'Reloading' if own else 'Loading'} {model.name}") as report:
             try:
+                self.loading, self._has_read_engines = model.name, False
                 if own:
                     await backend.unload(model.name)
                 await backend.load(model.name, options, pinned=bool(own and own.pinned))
             except asyncio.CancelledError:
+                report(Progress("Stopping, and putting back what ran"))
                 self._status.notice(" ".join(["The load was stopped.", *await self._bring_back(before)]))
                 raise
             except LemonError as error:
                 outcome = " ".join([*await self._bring_back(before), "The preset is unchanged."])
                 raise type(error)(f"{model.name} did not load. {str(error).rstrip('.')}. {outcome}") from None
-        await self.read_loaded()
+            else:
+                await self.read_loaded()
+            finally:
+                self.loading = None
         await self.measure_window(model.name)
         if evicted := [loaded.name for loaded in before if not self.in_memory(loaded.name)]:
             self._status.notice(f"The server unloaded {', '.join(evicted)} to make room.")

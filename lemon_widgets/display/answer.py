@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lemon_widgets.context.render import rounds
 from lemon_widgets.markdown import fenced, folded, inert
-from lemon_widgets.messages import Message, Reasoning, Text
+from lemon_widgets.messages import Attachment, Message, Reasoning, Text
 from lemon_widgets.storage.records import CallFacts
 from lemon_widgets.tools.calling import CallState, state_of
 
@@ -21,6 +21,9 @@ class ShownCall(NamedTuple):
     printed: str = ""
     # The id of the question that it waits for a click to answer.
     approval: str | None = None
+    # It waits for an answer in a cell.
+    asks_in_cell: bool = False
+    pictures: tuple[Attachment, ...] = ()
 
 
 AnswerPart = Text | Reasoning | ShownCall
@@ -33,15 +36,22 @@ def question_in(messages: Iterable[Message]) -> str | None:
 
 def answer_parts(messages: Sequence[Message], facts: Iterable[CallFacts] = ()) -> Iterator[AnswerPart]:
     """`facts` belong to the calls, in order. A history that was given has none."""
-    known = iter(facts)
+    known, results = iter(facts), (message for message in messages if message.role == "tool")
     for message, pairs in rounds(messages):
         if message.role == "assistant":
             yield from [Reasoning(message.reasoning)] if message.reasoning else []
             yield from [Text(message.text)] if message.text else []
         for call, result in pairs:
             fact = next(known, CallFacts())
+            made = answer.attachments if (answer := next(results, None)) else ()
             yield ShownCall(
-                call.name, _cut(call.arguments), state_of(result), _cut(result), fact.seconds, fact.printed
+                call.name,
+                _cut(call.arguments),
+                state_of(result),
+                _cut(result),
+                fact.seconds,
+                fact.printed,
+                pictures=tuple(part for part in made if part.kind == "image"),
             )
 
 

@@ -179,7 +179,7 @@ def ending_of(node: Node) -> str:
     """Why a reply ended, if that needs saying."""
     if node.reply and node.reply.finish_reason == "length" and not node.messages[-1].text:
         return "no answer: the tokens ran out first; raise max_tokens or ctx_size"
-    return _ENDINGS.get(node.reply.finish_reason, "") if node.reply else ""
+    return _ENDINGS.get(node.reply.finish_reason, "") if node.reply else "unanswered" * node.lacks_answer
 
 
 def parts_of(node: Node) -> tuple[AnswerPart, ...]:

@@ -20,7 +20,6 @@ from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.runner.item import Item
 from lemon_widgets.runner.task import in_plain_words
 from lemon_widgets.schemas.structure import Structure, structure_of
-from lemon_widgets.status import Status
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.blobs import Blobs
 from lemon_widgets.storage.nodes import Branch, Node
@@ -129,9 +128,10 @@ class RecordedRequests:
                 )
                 recorded = self._recorded("conversation", facts, messages[0].text, reply)
                 names = facts.enabled if index == 1 else facts.tools
-                if gone := [name for name in names if name not in self._toolbox.catalogue]:
+                if gone := [name for name in names if name not in self._toolbox.listed]:
                     recorded.notes.append(f"asked without {', '.join(gone)}, which this session lacks")
-                self._place(recorded.item, node.parent, facts.edits, list(messages[:index]), node.id, names)
+                tools = self._offering(names, facts.blocked)
+                self._place(recorded.item, node.parent, facts.edits, list(messages[:index]), node.id, tools)
                 yield recorded
 
     def _recorded(self, source: str, facts: Facts | BatchRecord, prompt: str, reply: str) -> Recorded:
@@ -160,7 +160,7 @@ class RecordedRequests:
         edits: tuple[str, ...],
         current: list[Message],
         turn: str | None,
-        tools: tuple[str, ...] | None,
+        tools: Toolbox | None,
     ) -> None:
         """Have the item sent after a turn, under the summaries that are recorded. A preview makes no new one."""
 
@@ -174,7 +174,7 @@ class RecordedRequests:
                 current,
                 room=room,
                 turn=turn,
-                tools=self._offering(tools),
+                tools=tools,
                 structure=item.structure,
                 examples=None if turn else item.examples,
             )
@@ -182,14 +182,9 @@ class RecordedRequests:
 
         item.fit = fit
 
-    def _offering(self, names: tuple[str, ...] | None) -> Toolbox | None:
-        """The session's tools with the recorded ones enabled, in a box that the session does not share."""
-        if names is None or not self._toolbox.catalogue:
-            return None
-        box = Toolbox(Status(), {})
-        box.catalogue = self._toolbox.catalogue
-        box.set_enabled(names)
-        return box
+    def _offering(self, names: tuple[str, ...], blocked: tuple[str, ...]) -> Toolbox | None:
+        box = self._toolbox.offering(names, blocked)
+        return box if box.catalogue else None
 
 
 def sampled(found: list[T], count: int | None) -> list[T]:

@@ -5,6 +5,7 @@ from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import effect_of, same_model
 from lemon_widgets.presets.sharing import shareable
 from lemon_widgets.presets.starters import default
+from lemon_widgets.redaction import redacted
 from lemon_widgets.status import Status
 from lemon_widgets.storage.preset_file import PresetStore
 
@@ -15,14 +16,21 @@ class Links:
     def __init__(self, store: PresetStore, status: Status) -> None:
         self._store, self._status = store, status
         self._links: dict[str, Preset] = {}
-        try:
-            self.read()
-        except PresetError as error:
-            status.notice(str(error))
+        self._problem = ""
+        self.read()
         self.accept()
 
     def read(self) -> None:
-        self._links = self._store.read().links
+        """A file that cannot be read is said once, and stays on the status line only until it is mended."""
+        try:
+            self._links, problem = self._store.read().links, ""
+        except PresetError as error:
+            problem = str(error)
+        if problem and problem != self._problem:
+            self._status.notice(problem)
+        elif not problem and self._problem and self._status.line == redacted(self._problem):
+            self._status.say("")
+        self._problem = problem
 
     def accept(self) -> None:
         """Take the links as they were last read to be no news."""

@@ -94,10 +94,17 @@ class Runtime:
         running = running or self.settings
         return self.loader.diff(self.name_for(running.model), running.preset, preset)
 
-    async def use_server(self, url: str | None, api_key: str | None) -> None:
-        """Go to another address."""
+    async def use_server(self, url: str | None, api_key: str | None, *, checks: bool = False) -> None:
+        """Go to another address. With `checks`, a server that works is left only for one that answers."""
         old = self.server
-        self.loader = Loader(old.elsewhere(url, api_key), self._status, self.loader.stated_window)
+        new = old.elsewhere(url, api_key)
+        if checks and old.is_listed and not old.problem:
+            async with contextlib.AsyncExitStack() as unless_it_answers:
+                unless_it_answers.push_async_callback(new.close)
+                with self._status.working("Connecting"):
+                    await new.refresh()
+                unless_it_answers.pop_all()
+        self.loader = Loader(new, self._status, self.loader.stated_window)
         await old.close()
 
     def edit_presets(self, edit: Callable[[], object]) -> None:

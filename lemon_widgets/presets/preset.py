@@ -260,6 +260,10 @@ def id_for(name: str) -> str:
     return re.sub(r"\s+", "-", name.strip().casefold())
 
 
+def numbered(name: str) -> Iterator[str]:
+    return itertools.chain([name], (f"{name} {number}" for number in itertools.count(2)))
+
+
 def _label(key: str, value: Any) -> str:
     """A value in the name of a sweep's preset. One that is cut ends in …, and is then told apart by a number."""
     if key not in TASK_FIELDS:

@@ -90,6 +90,8 @@ class Standing:
 
     def _is_chosen_alike(self, click: Click, here: Position) -> bool:
         tree, choice = self._tree, click.choice(self._tree)
+        if any(blocks for _, blocks in choice.blocked):
+            return True  # a tool that the user has forbidden is never allowed by an edit elsewhere
         if any(other.is_choice and other.choice(tree).overlaps(choice) for other in self.lapsed):
             return False
         # A cell that was run again out of its turn chose then what it chooses earlier in a Run All.
@@ -101,6 +103,7 @@ class Standing:
         return any(
             (not choice.changes_settings or _same_effect(then.settings, now.settings))
             and (not choice.tools or then.tools == now.tools)
+            and (not choice.blocked or then.blocked == now.blocked)
             for then in thens
         )
 

@@ -56,7 +56,8 @@ class Player:
         self._has_news = self._is_stale = False
 
     def position(self, selection: Selection) -> Position:
-        return Position(self.run.branch.head.id, selection.settings, selection.tools, self.run.edits)
+        head = self.run.branch.head.id
+        return Position(head, selection.settings, selection.tools, self.run.edits, selection.blocked)
 
     def move(self, selection: Selection, position: Position) -> None:
         self._latest = position.filled(self.run.tree.defaults)

@@ -18,10 +18,11 @@ class Position(NamedTuple):
     tools: tuple[str, ...] = ()
     # The user's changes to the summary since the last turn.
     edits: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
 
     def equals(self, other: "Position") -> bool:
-        here, there = (self.head, self.tools, self.edits), (other.head, other.tools, other.edits)
-        return here == there and same_settings(self.settings, other.settings)
+        is_alike = self._replace(settings=None) == other._replace(settings=None)
+        return is_alike and same_settings(self.settings, other.settings)
 
     def at(self, head: str | None, edits: tuple[str, ...] = ()) -> "Position":
         return self._replace(head=head, edits=edits)
@@ -47,7 +48,7 @@ def position_after(step: Step | None, tree: Tree) -> Position:
     if step is None:
         return Position().filled(tree.defaults)
     settings = tree.settings[step.settings] if step.settings else None
-    return Position(step.head, settings, step.tools, step.edits).filled(tree.defaults)
+    return Position(step.head, settings, step.tools, step.edits, step.blocked).filled(tree.defaults)
 
 
 def position_before(step: Step, tree: Tree) -> Position:
@@ -55,7 +56,7 @@ def position_before(step: Step, tree: Tree) -> Position:
 
 
 class Choice(NamedTuple):
-    """A change of the model, the preset or the enabled tools, which can be made again somewhere else."""
+    """A change of the model, the preset or the tools, which can be made again somewhere else."""
 
     model: str | None = None
     # Only the preset of these settings counts, with what its record leaves out.
@@ -64,30 +65,37 @@ class Choice(NamedTuple):
     servers: tuple[tuple[str, bool], ...] = ()
     tools: tuple[tuple[str, bool], ...] = ()
     only: bool = False
+    # Tools, each with whether it is blocked. `only_blocked` first lifts every block.
+    blocked: tuple[tuple[str, bool], ...] = ()
+    only_blocked: bool = False
 
     @classmethod
     def between(cls, before: Position, after: Position) -> "Choice":
         """The least change that leads from one position's settings and tools to the other's."""
-        old, new, tools = before.settings, after.settings, _switches(before.tools, after.tools)
+        old, new = before.settings, after.settings
+        change = cls(
+            tools=_switches(before.tools, after.tools), blocked=_switches(before.blocked, after.blocked)
+        )
         if new is None or same_settings(old, new):
-            return cls(tools=tools)
+            return change
         model = None if old and same_model(old.model, new.model) else new.model
         if old and old.preset.replace(mcp_server_ids=new.preset.mcp_server_ids) == new.preset:
-            return cls(
-                model, servers=_switches(old.preset.mcp_server_ids, new.preset.mcp_server_ids), tools=tools
-            )
-        return cls(model, new, tools=tools)
+            servers = _switches(old.preset.mcp_server_ids, new.preset.mcp_server_ids)
+            return change._replace(model=model, servers=servers)
+        return change._replace(model=model, preset=new)
 
     def applied(self, position: Position) -> Position:
+        blocked = _switched(() if self.only_blocked else position.blocked, self.blocked)
         tools = _switched(() if self.only else position.tools, self.tools)
+        position = position._replace(tools=tuple(t for t in tools if t not in blocked), blocked=blocked)
         if not self.changes_settings:
-            return position._replace(tools=tools)
+            return position
         current = position.settings or Settings(None, default())
         settings = replace(self.preset or current, model=self.model or current.model)
         if self.servers:
             servers = _switched(settings.preset.mcp_server_ids, self.servers)
             settings = Settings(settings.model, settings.preset.replace(mcp_server_ids=servers))
-        return position._replace(settings=settings, tools=tools)
+        return position._replace(settings=settings)
 
     @property
     def changes_settings(self) -> bool:
@@ -95,23 +103,30 @@ class Choice(NamedTuple):
 
     @property
     def words(self) -> str:
+        tools = {name: "off" if blocks else "on demand" for name, blocks in self.blocked}
+        tools |= {name: "on" if on else tools.get(name, "on demand") for name, on in self.tools}
         parts = [
             f"the model {self.model}" if self.model else "",
             f"the preset {self.preset.preset.name}" if self.preset else "",
-            *(f"{name} {'on' if on else 'off'}" for name, on in (*self.servers, *self.tools)),
+            *(f"{name} {'on' if on else 'off'}" for name, on in self.servers),
+            *(f"{name} {state}" for name, state in tools.items()),
         ]
         return ", ".join(filter(None, parts))
 
     def overlaps(self, other: "Choice") -> bool:
-        """Whether the two change the same thing: the model and its preset, or the tools."""
-        settings = [choice.changes_settings for choice in (self, other)]
-        return all(settings) or all(choice.tools or choice.only for choice in (self, other))
+        """Whether the two change the same thing: the model and its preset, the enabled tools, or the blocked."""
+        one, two = (
+            (each.changes_settings, each.tools or each.only, each.blocked or each.only_blocked)
+            for each in (self, other)
+        )
+        return any(mine and theirs for mine, theirs in zip(one, two, strict=True))
 
     def overrides(self, earlier: "Choice") -> bool:
         """Whether nothing is left of `earlier` once this choice has been made."""
         tools = self.only or (not earlier.only and dict(earlier.tools).keys() <= dict(self.tools).keys())
+        blocked = self.only_blocked or dict(earlier.blocked).keys() <= dict(self.blocked).keys()
         preset = self.preset or not (earlier.preset or earlier.servers)
-        return bool(tools and preset and (self.model or not earlier.model))
+        return bool(tools and blocked and preset and (self.model or not earlier.model))
 
 
 def _switches(before: tuple[str, ...], after: tuple[str, ...]) -> tuple[tuple[str, bool], ...]:

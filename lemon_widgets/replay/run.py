@@ -166,6 +166,7 @@ class Run:
             head=after.head,
             settings=self.journal.settings_id(after.settings) if after.settings else None,
             tools=after.tools,
+            blocked=after.blocked,
             edits=after.edits,
             click=act.click,
             source=site.source if act.site else None,

@@ -1,4 +1,4 @@
-"""One session's own part of a position: its model, preset and enabled tools."""
+"""One session's own part of a position: its model, preset and tools."""
 
 import contextlib
 from dataclasses import replace
@@ -63,7 +63,12 @@ class Selection:
     def tools(self) -> tuple[str, ...]:
         return tuple(self._toolbox.enabled)
 
+    @property
+    def blocked(self) -> tuple[str, ...]:
+        return self._toolbox.blocked
+
     def take(self, position: Position) -> None:
+        self._toolbox.set_blocked(position.blocked)
         if position.tools != self.tools:
             self._toolbox.set_enabled(position.tools)
         wanted, current = position.settings, self.settings
@@ -85,6 +90,7 @@ class Selection:
         """Begin an empty session. What it was not given is settled when it is needed."""
         self._runtime.chosen = self._arguments.applied(Position()).settings
         self._toolbox.set_enabled(())
+        self._toolbox.set_blocked(())
 
     def whole(self, settings: Settings) -> Settings:
         """Recorded settings with the options that the file leaves out, if the preset is at hand."""

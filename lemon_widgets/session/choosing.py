@@ -16,12 +16,16 @@ from lemon_widgets.session.call import Call, Calls
 from lemon_widgets.storage import records
 from lemon_widgets.storage.keys import key_of
 from lemon_widgets.storage.records import Step
+from lemon_widgets.tools.toolbox import Toolbox
 
 
 class Choosing:
     """Each method takes the `site` of the call in the code, or None for a click."""
 
-    def __init__(self, calls: Calls, player: Player, selection: Selection, runtime: Runtime) -> None:
+    def __init__(
+        self, calls: Calls, player: Player, selection: Selection, runtime: Runtime, toolbox: Toolbox
+    ) -> None:
+        self._toolbox = toolbox
         self._calls, self._player, self._selection, self._runtime = calls, player, selection, runtime
 
     async def diff(self, site: Site | None, preset: Preset) -> Diff:
@@ -67,8 +71,17 @@ class Choosing:
             return self._replay(call, preset, model, step)
         if not model:
             call.settle_defaults(runtime.settings)
-        self._record(call, preset, model, outcome, was)
+        await self._record(call, preset, model, outcome, was)
         return outcome
+
+    async def rename_preset(self, preset: Preset) -> None:
+        """A click that gives the running settings another name. The server hears nothing of it."""
+        async with self._calls.making(None, "") as call:
+            if effect_of(preset) == effect_of(self._runtime.preset):
+                choice = Choice(preset=Settings(None, preset))
+                call.lead_to(choice.applied(call.before), "preset", is_new=True, choice=choice)
+                if model := self._runtime.name:
+                    self._runtime.links.save(model, preset)
 
     async def select_model(self, site: Site | None, model: str) -> None:
         async with self._calls.making(site, key_of("settings", model)) as call:
@@ -77,7 +90,7 @@ class Choosing:
                 return
             was = await self._before_choosing(call, model)
             await self._runtime.select(model)
-            self._record(call, None, model, None, was)
+            await self._record(call, None, model, None, was)
 
     async def _before_choosing(self, call: Call, model: str | None) -> str:
         """Note what would have run without this choice, in case its cell is deleted. Returns its effect."""
@@ -103,7 +116,7 @@ class Choosing:
 
         return call.recorded(suits)
 
-    def _record(
+    async def _record(
         self, call: Call, preset: Preset | None, model: str | None, outcome: Diff | None, was: str
     ) -> None:
         after = self._player.position(self._selection)
@@ -116,6 +129,8 @@ class Choosing:
             choice = choice._replace(preset=Settings(None, preset), servers=())
         call.record(after, click, is_new=True, choice=choice, kind=outcome.kind if outcome else None, was=was)
         call.save(is_new=True)
+        if before := call.before.settings:
+            await self._toolbox.stop({*before.preset.mcp_server_ids} - {*self._runtime.preset.mcp_server_ids})
 
     def _replay(self, call: Call, preset: Preset | None, model: str | None, step: Step | None) -> Diff:
         """Change the snapshot alone. The server hears of it with the next real request."""
@@ -143,9 +158,18 @@ class Choosing:
     async def enable_tools(self, site: Site | None, names: list[str], *, only: bool) -> None:
         """Enable these tools, and with `only` no others."""
         choice = Choice(tools=tuple((name, True) for name in names), only=only)
-        async with self._calls.making(site, key_of("tools", names if only else names[0])) as call:
+        await self.choose_tools(site, key_of("tools", names if only else names[0]), choice)
+        if blocked := [name for name in names if name in self._toolbox.blocked]:
+            self._selection.status.notice(f"Blocked, and so not enabled: {', '.join(blocked)}.")
+
+    async def block_tools(self, site: Site | None, names: list[str]) -> None:
+        choice = Choice(blocked=tuple((name, True) for name in names), only_blocked=True)
+        await self.choose_tools(site, key_of("tools", "blocked", names), choice)
+
+    async def choose_tools(self, site: Site | None, key: str, choice: Choice) -> None:
+        async with self._calls.making(site, key) as call:
             after = choice.applied(call.before)
-            changes = after.tools != call.before.tools
+            changes = not after.equals(call.before)
             is_new = not self._recorded(call) and (changes or self._player.journal.path.exists())
             made = choice if site else Choice.between(call.before, after)
             call.lead_to(after, "choose" if changes else None, is_new=is_new, choice=made)

@@ -46,7 +46,7 @@ def services_for(
     limits: ToolLimits,
     embedding_model: str | None,
 ) -> Services:
-    toolbox = Toolbox(status, {BUILT_IN: LemonTools(runtime, store)})
+    toolbox = Toolbox(status, {BUILT_IN: LemonTools(runtime, store)}, lambda: runtime.preset.mcp_server_ids)
     ask = Generator(runtime, status, journal.blobs)
     weights = WeightsCheck(runtime, status)
 
@@ -81,7 +81,7 @@ def components_for(
     """Make them, and join the file's run."""
     runtime, status = services.runtime, services.status
     selection = Selection(runtime, services.toolbox, store, status, arguments)
-    work, asker = Work(status, services.prefetcher), Asker(services, player, selection)
+    work, asker = Work(status, services.prefetcher, services.toolbox), Asker(services, player, selection)
     summaries = Summaries(services, asker, player.journal)
     calls = Calls(work, player, selection, ClickPlayer(player, selection).play)
     player.join(selection, may_echo=not kernel.repeats_the_first(key))
@@ -93,7 +93,7 @@ def components_for(
         asker,
         calls,
         ConversationActions(calls, player, asker, summaries, runtime, status),
-        Choosing(calls, player, selection, runtime),
+        Choosing(calls, player, selection, runtime, services.toolbox),
         Reading(calls, player, selection, runtime, store),
         Servers(services, work, calls),
     )
@@ -133,7 +133,8 @@ def _recover_questions(journal: Journal, status: Status) -> None:
         parent = question.parent if question.parent in tree.nodes else last.head
         journal.add(replace(question, parent=parent))
         if parent == last.head:
-            journal.add(named(replace(step, after=last.id or None, settings=last.settings, tools=last.tools)))
+            placed = replace(step, after=last.id or None, settings=last.settings)
+            journal.add(named(replace(placed, tools=last.tools, blocked=last.blocked)))
         journal.write()
         text = from_dict(question.messages[0]).text
         status.notice(

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from lemon_widgets.context.compaction import edits
@@ -9,11 +10,12 @@ from lemon_widgets.display.reply import Answered, Reply, reply_of
 from lemon_widgets.errors import LemonError, SessionFileError, suggest
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.message_dicts import MessageDict
+from lemon_widgets.messages import Attachment, Message
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import effect_of
 from lemon_widgets.replay.player import Player
-from lemon_widgets.replay.position import position_after
+from lemon_widgets.replay.position import Choice, position_after
 from lemon_widgets.replay.site import Site
 from lemon_widgets.session.asking import Asker
 from lemon_widgets.session.call import Call, Calls
@@ -50,24 +52,27 @@ class ConversationActions:
     async def chat(self, site: Site | None, question: Question) -> Reply:
         async with self._calls.making(site, question.key, is_message=not question.options.effect) as call:
             head = call.head
-            # The same message after a reply that failed or was stopped is another try at it.
-            if (
-                call.may_replay
-                and head.reply
-                and not head.is_answered
-                and head.messages[0] == question.message
-            ):
+            # The same message after a reply that failed, was stopped or never came is another try at it.
+            if (call.may_replay or not site) and head.lacks_answer and head.messages[0] == question.message:
                 question = question._replace(instead_of=head)
             return self._reply(await self._asker.answer(call, question), question)
 
     async def ask_again(
-        self, site: Site | None, index: int, text: str | None, preset: Preset | None = None
+        self,
+        site: Site | None,
+        index: int,
+        text: str | None,
+        preset: Preset | None = None,
+        attached: Sequence[Attachment] | None = None,
     ) -> Reply:
-        """Retry a turn, or edit its message, on a new branch."""
+        """Retry a turn, or edit its message, on a new branch. `attached` takes the place of its attachments."""
         key = key_of("again", repr(index), text, *([effect_of(preset)] if preset else []))
         async with self._calls.making(site, key) as call:
             turn = turn_at(call.head, index)
             message = question_of(turn) if text is None else question_of(turn).with_text(text)
+            if attached is not None:
+                kept = (part for part in message.parts if not isinstance(part, Attachment))
+                message = Message("user", (*kept, *attached))
             question = Question(message, Options(preset), instead_of=turn, is_retry=text is None)
             return self._reply(await self._asker.answer(call, question), question)
 
@@ -128,10 +133,17 @@ class ConversationActions:
 
     async def open(self, site: Site | None, conversation_id: str) -> None:
         async with self._calls.making(site, key_of("open", str(conversation_id))) as call:
-            end = conversations.last_turn(call.tree, conversation_id)
+            end = conversations.where_left(call.tree, conversation_id, call.head)
             # The conversation has grown since, by the calls that follow this one.
             step = call.recorded()
             call.lead_to(call.before.at(step.head if step else end.id), "open", is_new=not step)
+
+    async def rename(self, site: Site | None, conversation_id: str, title: str) -> None:
+        async with self._calls.making(site, key_of("title", str(conversation_id), title)) as call:
+            start, is_new = conversations.last_turn(call.tree, conversation_id).start.id, not call.recorded()
+            if is_new and call.tree.titles.get(start) != title:
+                self._player.journal.add(records.Title(start=start, text=title))
+            call.lead_to(call.before, None, is_new=is_new)
 
     async def set_history(self, site: Site | None, messages: list[MessageDict]) -> None:
         digest = fingerprint(messages)
@@ -166,7 +178,8 @@ class ConversationActions:
                 )
             call.settle_defaults(self._runtime.settings)
             after = loaded._replace(settings=loaded.settings or call.before.settings)
-            call.lead_to(after, "open", is_new=not call.recorded())
+            still_blocked = Choice(blocked=tuple((name, True) for name in call.before.blocked))
+            call.lead_to(still_blocked.applied(after), "open", is_new=not call.recorded())
             # The notebook that made the file may be this one, under another name.
             call.may_echo(tree.run_to(tree.last_step))
             self._status.say(f"Loaded {call.head.number:,} turns from {path.name}.")

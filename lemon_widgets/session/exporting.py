@@ -34,6 +34,7 @@ from lemon_widgets.storage.records import (
     MediaRecord,
     Record,
     Step,
+    Title,
     UsesRecord,
     VectorsRecord,
 )
@@ -41,17 +42,12 @@ from lemon_widgets.storage.references import blobs_of
 from lemon_widgets.storage.tree import Tree, settings_record
 
 
-def export_markdown(run: Run, head: Node, path: Path) -> Path:
-    blocks = [f"# {prose(run.journal.path.name.removesuffix(SUFFIX), for_file=True)}"]
-    files: dict[Path, ShownAttachment] = {}
-
-    def address(item: ShownAttachment) -> str | None:
-        if item.data() is None:  # so from here on the blob's name is a digest, and no path
-            return None
-        name = f"{path.stem}_files/{item.attachment.blob[:16]}.{item.attachment.suffix}"
-        files[path.parent / name] = item
-        return quote(name)
-
+def markdown_of(
+    run: Run, head: Node, address: Callable[[ShownAttachment], str | None] = ShownAttachment.url
+) -> str:
+    """`address` says where an image or a sound is. By default it is in the text itself."""
+    title = run.tree.titles.get(head.start.id) or run.journal.path.name.removesuffix(SUFFIX)
+    blocks = [f"# {prose(title, for_file=True)}"]
     for node in Branch(head).turns():
         attachments = attachments_in(node.messages, run.journal.blobs)
         asked = [inert(message.text, for_file=True) for message in node.messages if message.role == "user"]
@@ -65,7 +61,20 @@ def export_markdown(run: Run, head: Node, path: Path) -> Path:
             attachments_markdown(attachments, generated=True, address=address),
             footer and f"<sub>{footer}</sub>",
         ]
-    _export(run.journal, path, ("\n\n".join(filter(None, blocks)) + "\n").encode("utf-8", "replace"))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def export_markdown(run: Run, head: Node, path: Path) -> Path:
+    files: dict[Path, ShownAttachment] = {}
+
+    def address(item: ShownAttachment) -> str | None:
+        if item.data() is None:  # so from here on the blob's name is a digest, and no path
+            return None
+        name = f"{path.stem}_files/{item.attachment.blob[:16]}.{item.attachment.suffix}"
+        files[path.parent / name] = item
+        return quote(name)
+
+    _export(run.journal, path, markdown_of(run, head, address).encode("utf-8", "replace"))
     for file, item in files.items():
         if not file.exists():
             try:
@@ -80,6 +89,8 @@ def save_copy(
     player: Player, site: Site | None, position: Position, path: Path, notice: Callable[[str], None]
 ) -> Path:
     """A session file of all that the run so far has used, and nothing else."""
+    if path.is_dir():
+        raise LemonError(f"{str(path)!r} is a folder. Give the copy a file name.")
     run, tree, is_used = player.run, player.run.tree, player.used_from(site)
     # The code's calls must replay. Of what was typed in the workbench, only what they or the session stand on is kept.
     heads = [head for step in player.own_calls for head in (step.head, position_before(step, tree).head)]
@@ -101,6 +112,7 @@ def save_copy(
         *(record for answer in used_answers for record in answer.records),
         *used_made,
     )
+    starts = {node.start.id for node in nodes}
     unique = {record.id: record for record in records}
     lines: list[Record] = [
         Header(schema_version=SCHEMA_VERSION),
@@ -111,6 +123,7 @@ def save_copy(
             if ids <= unique.keys()
         ),
         *tree.corrections,
+        *(Title(start=start, text=text) for start, text in tree.titles.items() if start in starts),
         *([Defaults(settings=tree.defaults.id)] if tree.defaults else []),
         *steps,
     ]
@@ -170,11 +183,16 @@ def _steps(run: Run, position: Position, kept: set[str | None]) -> Iterator[Step
         head=position.head,
         settings=position.settings.id if position.settings else None,
         tools=position.tools,
+        blocked=position.blocked,
         edits=position.edits,
     )
     previous = Step(id="", call="")
     for step in (*run.steps[: run.done], last):
-        chooses = (step.settings, step.tools) != (previous.settings, previous.tools)
+        chooses = (step.settings, step.tools, step.blocked) != (
+            previous.settings,
+            previous.tools,
+            previous.blocked,
+        )
         if step.head not in kept and chooses:
             click: Click = "preset" if step.click == "preset" else "choose"
             copy = Step(
@@ -183,6 +201,7 @@ def _steps(run: Run, position: Position, kept: set[str | None]) -> Iterator[Step
                 head=previous.head,
                 settings=step.settings,
                 tools=step.tools,
+                blocked=step.blocked,
                 edits=previous.edits,
                 click=click if step.click else None,
             )

@@ -32,14 +32,16 @@ from lemon_widgets.storage.migrations.format4 import ServerMarks
 from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.tools.calling import Answer, Policy, ToolLimits, calling
 from lemon_widgets.tools.tool import Tool, tool_of
+from lemon_widgets.tools.toolbox import META_TOOLS
 from lemon_widgets.widget_loader import widget
 
 if TYPE_CHECKING:
     from lemon_widgets.evaluation.checks import Verification
     from lemon_widgets.evaluation.comparison import Comparison
     from lemon_widgets.media.results import Picture, Speech, Transcript
+    from lemon_widgets.session.controls import Controls
     from lemon_widgets.session.datawork import DataWork
-    from lemon_widgets.session.snapshot import Snapshot, Snapshots, TurnState
+    from lemon_widgets.session.snapshot import Snapshot, Snapshots
     from lemon_widgets.session.stream import Stream
     from lemon_widgets.tuning.result import Tuning
 
@@ -377,10 +379,18 @@ class Session:
         return self._read(self._components.reading.conversations)
 
     def open_conversation(self, id: str) -> None:
-        """Go to the end of a conversation from `list_conversations`. The preset and the tools stay."""
+        """Go to where a conversation from `list_conversations` was left, or from within it to its end.
+
+        The preset and the tools stay.
+        """
         self._wait(
             self._components.conversation.open(current_site(), id.id if isinstance(id, Conversation) else id)
         )
+
+    def rename_conversation(self, id: str, title: str) -> None:
+        """Give a title to a conversation from `list_conversations`, with all of its branches."""
+        name, text = id.id if isinstance(id, Conversation) else id, _checked_text(title, "A title")
+        self._wait(self._components.conversation.rename(current_site(), name, " ".join(text.split())))
 
     def diff(self, preset: Preset | str) -> Diff:
         """How a preset differs from what is running. Nothing changes."""
@@ -399,7 +409,7 @@ class Session:
         return loop.call(self._store.presets)
 
     def save_preset(self, preset: Preset) -> None:
-        """Keep a preset in this folder, in place of one with the same id."""
+        """Keep a preset in this folder, in place of one with the same id and name."""
         found = self._find(preset)
         loop.call(lambda: self._services.runtime.edit_presets(lambda: self._store.save(found)))
 
@@ -494,10 +504,18 @@ class Session:
 
     def set_enabled_tools(self, names: Iterable[str] | None) -> None:
         """Enable just these tools."""
-        wanted = [names] if isinstance(names, str) else list(names or ())
-        if not all(isinstance(name, str) for name in wanted):
-            raise LemonError(f"Tools are enabled by name, not as {wanted!r:.80}.")
-        self._enable(sorted(set(filter(None, wanted))), only=True)
+        self._enable(_tool_names(names, "enabled"), only=True)
+
+    def get_blocked_tools(self) -> list[str]:
+        """The names of the blocked tools, sorted."""
+        return list(self._read(self._components.reading.position).blocked)
+
+    def set_blocked_tools(self, names: Iterable[str] | None) -> None:
+        """Block just these tools. The model can neither see, enable nor call them."""
+        wanted = _tool_names(names, "blocked")
+        if meta := [name for name in wanted if name in META_TOOLS]:
+            raise LemonError(f"{meta[0]} only manages the other tools, and cannot be blocked. Block those.")
+        self._wait(self._components.choosing.block_tools(current_site(), wanted))
 
     @overload
     def add_tool(self, function_or_tool: F, *, enabled: bool = False) -> F: ...
@@ -649,14 +667,13 @@ class Session:
         message: str | None = None,
         turns: int = 0,
         tools: bool = False,
-        identify: bool = False,
     ) -> "Snapshot":
         """What a widget draws, as last read. No request is made.
 
-        It holds the diff to `preset`, the prompt for `message`, the last `turns` turns, the catalogue
-        and the conversation's id only where they are asked for.
+        It holds the diff to `preset`, the prompt for `message`, the last `turns` turns and the catalogue
+        only where they are asked for.
         """
-        return loop.call(lambda: self._snapshots.take(preset, message, turns, tools=tools, identify=identify))
+        return loop.call(lambda: self._snapshots.take(preset, message, turns, tools=tools))
 
     def watch(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Call `callback` whenever a snapshot would differ. Returns the function that ends this.
@@ -719,24 +736,11 @@ class Session:
         loop.call(lambda: self._player.save_news(self._components.selection))
         return path
 
-    def _try_again(
-        self, turn: int, preset: Preset | None, after: str | None
-    ) -> tuple["TurnState | None", LemonError | None]:
-        """One side of Try both."""
-        node, error = self._wait(self._components.conversation.try_again(turn, preset, after))
-        return loop.call(lambda: self._snapshots.turn(node)) if node else None, error
+    @functools.cached_property
+    def _controls(self) -> "Controls":
+        from lemon_widgets.session.controls import Controls
 
-    def _preset_of(self, model: str) -> Preset | None:
-        """The preset that a model last ran with here."""
-        return loop.call(lambda: self._services.runtime.earlier_preset(model))
-
-    def _last_picture_prompt(self) -> str | None:
-        return next(
-            (record.prompt for record in reversed(self._player.journal.tree.media) if record.prompt), None
-        )
-
-    def _dismiss(self, lapsed: str) -> None:
-        loop.call(lambda: self._player.dismiss(lapsed))
+        return Controls(self._components, self._services, self._player, self._store, self._snapshots)
 
     def _recorded_message(self) -> Message | None:
         """What the running cell asked when it last ran."""
@@ -784,7 +788,8 @@ class Session:
         )
 
     def _answer(self, work: Coroutine[Any, Any, Reply]) -> Reply:
-        return replace(self._wait(work, shows_reply=True), _streamed_in=current_execution())
+        reply = self._wait(work, shows_reply=True)
+        return reply if clicking.get() else replace(reply, _streamed_in=current_execution())
 
     def _wait(self, work: Coroutine[Any, Any, T], *, shows_reply: bool = False) -> T:
         """A widget shows its own progress and notices, so a click has no output."""
@@ -809,7 +814,16 @@ def _message(text: str, attachments: Sequence[Any]) -> Message:
         return Message.of("user", _checked_text(text))
     from lemon_widgets.attachments.values import message_with
 
-    return message_with(_checked_text(text), attachments)
+    return message_with(
+        "" if isinstance(text, str) and not text.strip() else _checked_text(text), attachments
+    )
+
+
+def _tool_names(names: Iterable[str] | None, verb: str) -> list[str]:
+    wanted = [names] if isinstance(names, str) else list(names or ())
+    if not all(isinstance(name, str) for name in wanted):
+        raise LemonError(f"Tools are {verb} by name, not as {wanted!r:.80}.")
+    return sorted(set(filter(None, wanted)))
 
 
 def _checked_text(text: Any, what: str = "A message") -> str:

@@ -11,7 +11,7 @@ from lemon_widgets.replay.position import Position
 from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
 from lemon_widgets.session.call import Calls
-from lemon_widgets.storage.conversations import Conversation, conversations
+from lemon_widgets.storage.conversations import Branched, Conversation, branched, conversations, last_turn
 from lemon_widgets.storage.nodes import Branch
 from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.storage.records import TurnRecord
@@ -64,6 +64,19 @@ class Reading:
         return conversations(
             self._player.run.tree, self._player.not_reached(self._selection, site) if site else frozenset()
         )
+
+    def branched(self, search: str) -> list[Branched]:
+        self._calls.refresh()
+        return branched(self._player.run.tree, self._player.run.branch.head, search)
+
+    def markdown(self, conversation: str, turns: int) -> str:
+        """The first `turns` turns of a branch, with its pictures."""
+        from lemon_widgets.session.exporting import markdown_of
+
+        head = last_turn(self._player.run.tree, conversation)
+        while head.number > turns:
+            head = head.parent
+        return markdown_of(self._player.run, head)
 
     def recorded_message(self, site: Site | None) -> Message | None:
         tree = self._player.run.tree

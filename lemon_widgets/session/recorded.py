@@ -90,7 +90,8 @@ class RecordedTurns:
                 )
                 if (
                     is_alike
-                    and (reply.enabled, reply.edits) == (place.tools, place.edits)
+                    and (reply.enabled, reply.blocked, reply.edits)
+                    == (place.tools, place.blocked, place.edits)
                     and self._has_schema(reply)
                 ):
                     yield node, self.after(node)

@@ -33,9 +33,9 @@ class Servers:
         async with self._work.alone():
             self._status.say(f"{(await self._runtime.server.download(model)).name} is downloaded.")
 
-    async def set_base_url(self, url: str | None, api_key: str | None) -> None:
+    async def set_base_url(self, url: str | None, api_key: str | None, *, checks: bool = False) -> None:
         async with self._work.alone():
-            await self._runtime.use_server(url, api_key)
+            await self._runtime.use_server(url, api_key, checks=checks)
             await self._toolbox.close()
 
     async def add_mcp_servers(self, configs: dict[str, "McpConfig"]) -> None:
@@ -53,7 +53,7 @@ class Servers:
                 if source.failure:
                     await source.close()  # so that it gets a new start
             await self._toolbox.open(self._runtime.preset.mcp_server_ids)
-            return list(self._toolbox.catalogue)
+            return list(self._toolbox.listed)
 
     async def refresh(self) -> None:
         """Look for what others have changed: on the server, in the session file and in the links."""
@@ -66,4 +66,6 @@ class Servers:
             self._status.notice(str(error), once=True)
         with contextlib.suppress(LemonError):  # the snapshot holds it
             await self._runtime.server.briefly(self._runtime.observe())
+            if not self._runtime.server.problem:
+                await self._runtime.server.read_engines()
         self._status.changed()

@@ -17,7 +17,7 @@ from lemon_widgets.session.lapsed import Lapsed
 from lemon_widgets.session.turn import Services
 from lemon_widgets.session.work import Work
 from lemon_widgets.status import Progress
-from lemon_widgets.storage.conversations import conversation_id, title_of
+from lemon_widgets.storage.conversations import title_of
 from lemon_widgets.storage.nodes import Node
 from lemon_widgets.tools.calling import Approval
 from lemon_widgets.tools.tool import schema_of
@@ -35,6 +35,9 @@ class ServerState(NamedTuple):
     is_listed: bool
     models: tuple[Model, ...]
     loaded: frozenset[str]
+    loading: str | None
+    # For each recipe, its backends and whether each is installed.
+    engines: dict[str, dict[str, bool]]
 
 
 class TurnState(NamedTuple):
@@ -62,10 +65,9 @@ class LiveTurn(NamedTuple):
 
 class ConversationState(NamedTuple):
     title: str
-    # The ids of its first and its last turn, and, if it was asked for, its id in the list of conversations.
+    # The ids of its first and its last turn.
     first: str | None
     head: str | None
-    id: str | None
     length: int
     turns: tuple[TurnState, ...]
     summarised: int
@@ -94,6 +96,8 @@ class ToolState(NamedTuple):
     asks_first: bool = False
     always_allowed: bool = False
     evicted: bool = False
+    # The blocked names that hold for it.
+    blocked_as: tuple[str, ...] = ()
     tokens: int = 0
 
 
@@ -138,9 +142,7 @@ class Snapshots:
     def __init__(self, services: Services, player: Player, asker: Asker, work: Work) -> None:
         self._services, self._player, self._asker, self._work = services, player, asker, work
 
-    def take(
-        self, preset: Preset | None, message: str | None, turns: int, *, tools: bool, identify: bool
-    ) -> Snapshot:
+    def take(self, preset: Preset | None, message: str | None, turns: int, *, tools: bool) -> Snapshot:
         runtime, status, turn = self._services.runtime, self._services.status, self._asker.turn
         problem = self._player.journal.problem
         return Snapshot(
@@ -159,7 +161,7 @@ class Snapshots:
             cell_is_working=self._work.is_for_cell,
             closed=self._work.is_closed,
             save_problem=str(problem) if problem else None,
-            conversation=self._conversation(turns, identify),
+            conversation=self._conversation(turns),
             live=LiveTurn(
                 turn.id,
                 turn.messages[0].text,
@@ -167,7 +169,7 @@ class Snapshots:
                 turn.arriving,
                 turn.in_cell,
                 turn.approval,
-                attachments_in(turn.messages[:1], self._player.journal.blobs),
+                attachments_in(turn.messages, self._player.journal.blobs),
             )
             if turn
             else None,
@@ -188,9 +190,11 @@ class Snapshots:
             is_listed=server.is_listed,
             models=tuple(server.models),
             loaded=frozenset(model.name for model in server.models if server.in_memory(model.name)),
+            loading=server.loading,
+            engines=server.engines,
         )
 
-    def _conversation(self, page: int, identify: bool) -> ConversationState:
+    def _conversation(self, page: int) -> ConversationState:
         run, turn = self._player.run, self._asker.turn
         head = run.branch.head
         shown = run.branch.path[head.depth + 1 - min(page, head.number) :]
@@ -201,10 +205,9 @@ class Snapshots:
         ahead = end.number - head.number if end.start is head.start and end.depth > head.depth else 0
         first = run.branch.path[head.start.depth + 1] if head.number else None
         return ConversationState(
-            title=title_of(first) if first else "",
+            title=title_of(run.tree, first) if first else "",
             first=first.id if first else None,
             head=head.id,
-            id=conversation_id(head) if identify else None,
             length=head.number,
             turns=tuple(map(self.turn, shown)),
             summarised=view.summarised,
@@ -252,22 +255,27 @@ class Snapshots:
                 name=name,
                 description=entry.tool.description,
                 server=entry.server,
-                enabled=name in enabled,
+                enabled=name in enabled and name in toolbox.catalogue,
+                blocked_as=tuple(each for each in toolbox.blocked if each in (name, entry.tool.name)),
                 in_catalogue=True,
                 asks_first=entry.needs_approval and self._services.caller.limits.approve == "ask",
                 always_allowed=self._services.caller.is_trusted(entry),
                 evicted=name in enabled & toolbox.evicted,
                 tokens=schema_cost(schema_of(entry.tool, name), counter),
             )
-            for name, entry in toolbox.catalogue.items()
+            for name, entry in toolbox.listed.items()
         ]
+        absent = {*enabled, *toolbox.blocked} - {
+            name for tool in listed for name in (tool.name, *tool.blocked_as)
+        }
         missing = [
-            ToolState(name, "", None, True, False) for name in sorted(enabled - set(toolbox.catalogue))
+            ToolState(name, "", None, name in enabled, False, blocked_as=() if name in enabled else (name,))
+            for name in sorted(absent)
         ]
+        sources = [toolbox.sources[key] for key in wanted if key in toolbox.sources]
+        is_listed = all(source.listed is not None or source.failure for source in sources)
         states = dict.fromkeys(wanted, "not added") | {
             key: source.state for key, source in toolbox.sources.items()
         }
         failures = {key: source.failure for key, source in toolbox.sources.items() if source.failure}
-        return ToolsState(
-            (*listed, *missing), dict(sorted(states.items())), failures, wanted == toolbox.opened
-        )
+        return ToolsState((*listed, *missing), dict(sorted(states.items())), failures, is_listed)

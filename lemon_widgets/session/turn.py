@@ -104,8 +104,13 @@ class Turn:
         for part in answer_parts(self.messages, (watch.facts for watch in self._watches)):
             index, watch = next(calls) if isinstance(part, ShownCall) else (None, None)
             if isinstance(part, ShownCall) and watch and part.state == "stopped":  # it has no result yet
-                asked = approval.id if approval and approval.call == index and not self.in_cell else None
-                yield part._replace(state=watch.state, result="", approval=asked)
+                asked = approval.id if approval and approval.call == index else None
+                yield part._replace(
+                    state=watch.state,
+                    result="",
+                    approval=None if self.in_cell else asked,
+                    asks_in_cell=bool(asked) and self.in_cell,
+                )
             else:
                 yield part
 
@@ -139,6 +144,7 @@ class Turn:
             logprobs=tuple(self._logprobs) or None,
             tools=tools,
             enabled=enabled,
+            blocked=toolbox.blocked,
             tool_schemas=toolbox.schemas_digest(enabled),
             called=tuple(called),
             called_code=toolbox.code_digest(called),

@@ -9,11 +9,12 @@ from lemon_widgets.display.cell import waiter
 from lemon_widgets.errors import LemonError
 from lemon_widgets.session.prefetch import Prefetcher
 from lemon_widgets.status import Status
+from lemon_widgets.tools.toolbox import Toolbox
 
 
 class Work:
-    def __init__(self, status: Status, prefetcher: Prefetcher) -> None:
-        self._status, self._prefetcher = status, prefetcher
+    def __init__(self, status: Status, prefetcher: Prefetcher, toolbox: Toolbox) -> None:
+        self._status, self._prefetcher, self._toolbox = status, prefetcher, toolbox
         self._lock = asyncio.Lock()
         self._task: asyncio.Task[Any] | None = None
         self._for_cell = False
@@ -54,6 +55,7 @@ class Work:
                 yield
             finally:
                 self._task = None
+                self._toolbox.follow_preset()
                 self._status.changed()
 
     def stop(self) -> None:

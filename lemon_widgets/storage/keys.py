@@ -6,7 +6,7 @@ from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.storage.records import Step
 
 # These leave the conversation as it is. Every other call moves it, or depends on where it stands.
-_CHOICES = ("settings:", "tools:", "compare:", "batch:", "session:", "in force")
+_CHOICES = ("settings:", "tools:", "compare:", "batch:", "title:", "session:", "in force")
 
 # The key of a step that records settings which no call of the run accounts for.
 IN_FORCE = "in force"

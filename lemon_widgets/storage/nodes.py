@@ -52,6 +52,11 @@ class Node:
         return self.reply is not None and self.reply.finish_reason not in UNFINISHED
 
     @property
+    def lacks_answer(self) -> bool:
+        """Its reply did not come to an end, or it is a question alone."""
+        return not self.is_answered if self.reply else [message.role for message in self.messages] == ["user"]
+
+    @property
     def next_turns(self) -> list["Node"]:
         return [child for child in self.children if child.is_turn]
 

@@ -1,5 +1,6 @@
 """`lemon-presets.json`: a folder's own presets, and the preset that was last applied to each model."""
 
+import itertools
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 from lemon_widgets.errors import NotFound, PresetError, suggest
 from lemon_widgets.files import filled, locked, write_whole
 from lemon_widgets.jsontext import encode
-from lemon_widgets.presets.preset import FILE_VERSION, TASK_FIELDS, Preset, as_data
+from lemon_widgets.presets.preset import FILE_VERSION, TASK_FIELDS, Preset, as_data, id_for, numbered
 from lemon_widgets.presets.settings import short_name
 from lemon_widgets.presets.sharing import shareable
 from lemon_widgets.presets.starters import starters
@@ -25,6 +26,24 @@ class Contents:
     presets: dict[str, Preset] = field(default_factory=dict)
     # A link is a whole preset, not an id: one that was made in a cell is saved nowhere else.
     links: dict[str, Preset] = field(default_factory=dict)
+
+    def id_of(self, preset: Preset) -> str:
+        """The id that a preset has, or would have, in the file."""
+        known = {each.id: each for each in starters()} | self.presets
+        if preset.id not in known or _is_same(known[preset.id], preset):
+            return preset.id
+        named = (each.id for each in known.values() if id_for(each.name) == id_for(preset.name))
+        free = (id_for(name) for name in numbered(preset.name) if id_for(name) not in known)
+        return next(itertools.chain(named, free))
+
+    def put(self, preset: Preset, old: Preset) -> None:
+        """The models that are linked to `old` follow."""
+        self.presets[preset.id] = preset
+        self.links |= {model: preset for model, link in self.links.items() if _is_same(link, old)}
+
+
+def _is_same(one: Preset, other: Preset) -> bool:
+    return (one.id, id_for(one.name)) == (other.id, id_for(other.name))
 
 
 class PresetStore:
@@ -68,22 +87,33 @@ class PresetStore:
         return matches[0]
 
     def save(self, preset: Preset) -> Preset:
+        """A copy under another name still has its original's id, and is given one of its own."""
+
         def edit(contents: Contents) -> Preset:
-            contents.presets[preset.id] = preset
-            contents.links |= {model: preset for model, old in contents.links.items() if old.id == preset.id}
-            deleted, links = self._deleted.pop(preset.id, (None, {}))
-            if deleted == preset:
+            kept = preset.replace(id=contents.id_of(preset))
+            contents.put(kept, kept)
+            deleted, links = self._deleted.pop(kept.id, (None, {}))
+            if deleted == kept:
                 contents.links = links | contents.links
-            return preset
+            return kept
+
+        return self._edit(edit)
+
+    def rename(self, id: str, name: str, description: str) -> Preset:
+        def edit(contents: Contents) -> Preset:
+            if not (old := contents.presets.get(id)):
+                raise PresetError(f"That preset is no longer in {self.path.name}.")
+            contents.put(renamed := old.replace(name=name, description=description), old)
+            return renamed
 
         return self._edit(edit)
 
     def delete(self, preset: Preset) -> None:
         def edit(contents: Contents) -> None:
-            if (saved := contents.presets.pop(preset.id, None)) is None:
+            if (saved := contents.presets.pop(contents.id_of(preset), None)) is None:
                 raise PresetError(f"{preset.name!r} is not in {self.path.name}; only saved presets can go.")
-            linked = [model for model, old in contents.links.items() if old.id == preset.id]
-            self._deleted[preset.id] = saved, {model: contents.links.pop(model) for model in linked}
+            linked = [model for model, old in contents.links.items() if _is_same(old, saved)]
+            self._deleted[saved.id] = saved, {model: contents.links.pop(model) for model in linked}
 
         self._edit(edit)
 

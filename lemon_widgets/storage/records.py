@@ -95,6 +95,7 @@ class Facts(_Record):
     # The enabled tools after the turn, and before it.
     tools: tuple[str, ...]
     enabled: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
     # Digests of the schemas of the user's enabled functions, and of the code of those in `called`.
     tool_schemas: str | None = None
     called: tuple[str, ...] = ()
@@ -146,6 +147,7 @@ class Step(_Record):
     head: str | None = None
     settings: str | None = None
     tools: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
     edits: tuple[str, ...] = ()
     click: Click | None = None
     # Where in the code the call was made. Only calls have a `source`.
@@ -358,6 +360,15 @@ class Correction(_Record):
     time: int
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Title(_Record):
+    """The user's name for the conversation that begins at `start`, with all of its branches."""
+
+    type: Literal["title"] = "title"
+    start: str | None = None
+    text: str
+
+
 Identified = (
     TurnRecord
     | SettingsRecord
@@ -373,7 +384,7 @@ Identified = (
     | VectorsRecord
     | MediaRecord
 )
-Record = Identified | Step | Header | Defaults | Withdrawal | UsesRecord | ExportRecord | Correction
+Record = Identified | Step | Header | Defaults | Withdrawal | UsesRecord | ExportRecord | Correction | Title
 
 
 def new_id() -> str:

@@ -34,6 +34,7 @@ class Tree:
         self.uses: dict[str, frozenset[str]] = {}
         self.corrections: list[records.Correction] = []
         self.exports: set[str] = set()
+        self.titles: dict[str | None, str] = {}  # by where their conversation begins
         self._batches: dict[str, records.BatchRecord] = {}
         self._inputs: dict[str, records.InputRecord] = {}
         self.vectors: list[records.VectorsRecord] = []
@@ -58,6 +59,7 @@ class Tree:
             "renewal": self._on_renewal,
             "uses": lambda record: self.uses.update({record.place: frozenset(record.ids)}),
             "export": lambda record: self.exports.add(record.id),
+            "title": lambda record: self.titles.update({record.start: record.text}),
             "correction": self.corrections.append,
             "schema": lambda _record: None,  # it is looked up in `by_id`
             "vectors": self.vectors.append,

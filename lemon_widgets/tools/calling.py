@@ -40,7 +40,7 @@ _MAX_RESULT = MAX_RECORD_BYTES // 8
 def state_of(result: str) -> CallState:
     """How a call ended, which its result tells the model too."""
     known: dict[str, CallState] = {UNFINISHED_CALL: "stopped", f"Error: {_DENIED}": "denied"}
-    return known.get(result, "failed" if result.startswith("Error: ") else "done")
+    return known.get(result, "failed" if result.startswith(("Error: ", '{"status": "error"')) else "done")
 
 
 class Approval(NamedTuple):
@@ -56,8 +56,8 @@ class CallWatch:
     """One call as its turn sees it: whom it asks for approval, how long it ran, and what it printed."""
 
     def __init__(self, ask: AskUser, changed: Callable[[], None], *, prints: bool) -> None:
-        """Unless it `prints`, what the tool prints is only collected."""
-        self.ask, self._changed, self._prints = ask, changed, prints
+        """Unless it `prints`, what the tool prints or draws is only collected."""
+        self.ask, self._changed, self.prints = ask, changed, prints
         self.state: CallState = "waiting"
         self.facts = CallFacts()
 
@@ -66,7 +66,7 @@ class CallWatch:
         started, self.state = time.perf_counter(), "running"
         self._changed()
         try:
-            with overhearing(self._hear, passes_on=self._prints):
+            with overhearing(self._hear, passes_on=self.prints):
                 yield
         finally:
             self.facts = replace(self.facts, seconds=round(time.perf_counter() - started, 3))
@@ -104,8 +104,8 @@ class Caller:
         return (entry.server, entry.tool.name) in self._trusted
 
     def revoke(self, name: str) -> None:
-        if not (entry := self._toolbox.catalogue.get(name)):
-            raise NotFound(f"There is no tool {name!r}. {suggest(str(name), self._toolbox.catalogue)}")
+        if not (entry := self._toolbox.listed.get(name)):
+            raise NotFound(f"There is no tool {name!r}. {suggest(str(name), self._toolbox.listed)}")
         self._trusted.discard((entry.server, entry.tool.name))
 
     async def round(
@@ -169,7 +169,7 @@ class Caller:
         try:
             async with limit:
                 with watch.running():
-                    result = await run(entry.tool, checked)
+                    result = await run(entry.tool, checked, keeps_figures=not watch.prints)
         except TimeoutError:
             if limit.expired():
                 raise ToolFailure(f"{name} timed out after {seconds:g} seconds.") from None

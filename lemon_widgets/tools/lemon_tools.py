@@ -33,13 +33,13 @@ class LemonTools:
         self._runtime, self._store = runtime, store
 
     async def entries(self) -> list[Entry]:
-        return self._entries
+        return self.listed
 
     async def close(self) -> None:
         return
 
     @functools.cached_property
-    def _entries(self) -> list[Entry]:
+    def listed(self) -> list[Entry]:
         tools = [tool_of(_reporting(getattr(self, name))) for name in (*_CHANGING, *READ_ONLY)]
         return [Entry(tool, BUILT_IN, needs_approval=tool.name == "pull_model") for tool in tools]
 

@@ -34,14 +34,14 @@ class McpServer:
         self._status = status
         self._task: asyncio.Task[None] | None = None
         self._client: Client | None = None
-        self._entries: list[Entry] = []
+        self.listed: list[Entry] | None = None
         self._settled, self._ended = asyncio.Event(), asyncio.Event()
         self.failure = ""
 
     async def entries(self) -> list[Entry]:
         # One that died while running gets a new start. One that never started would only stall each turn.
-        if self._task is None or (self._task.done() and self._entries):
-            self._entries, self.failure, self.state = [], "", "starting"
+        if self._task is None or (self._task.done() and self.listed):
+            self.listed, self.failure, self.state = None, "", "starting"
             self._settled, self._ended = asyncio.Event(), asyncio.Event()
             self._task = asyncio.create_task(self._own())
         if not self._settled.is_set():
@@ -51,12 +51,12 @@ class McpServer:
             raise LemonError(self.failure)
         if self.has_news and self._client:
             await self._list_again(self._client)
-        return self._entries
+        return self.listed or []
 
     async def _list_again(self, client: "Client") -> None:
         try:
             async with asyncio.timeout(_START_SECONDS):
-                self._entries = await self._list(client)
+                self.listed = await self._list(client)
         except Exception as error:
             self._status.notice(f"The MCP server {self.id!r} did not list its new tools: {_cause(error)}")
 
@@ -69,7 +69,7 @@ class McpServer:
         if task:
             self._ended.set() if self._client else task.cancel()
             await asyncio.wait([task])
-        self.state, self.failure = "not started", ""
+        self.state, self.failure = "not started" if self.listed is None else "stopped", ""
 
     async def _own(self) -> None:
         # A kernel's stderr has no file number to hand to a child.
@@ -103,7 +103,7 @@ class McpServer:
                 # Since the protocol of 2026 a server tells only those who ask. An older one tells everyone.
                 with contextlib.suppress(ListenNotSupportedError, MCPError):
                     await stack.enter_async_context(client.listen(tools_list_changed=True))
-            self._entries = await self._list(client)
+            self.listed = await self._list(client)
             limit.reschedule(None)
             self._client, self.state = client, "running"
             self._settled.set()

@@ -13,6 +13,7 @@ import pydantic
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.loop import in_thread
+from lemon_widgets.tools.figures import Figures
 from lemon_widgets.tools.repairs import Problem, repaired
 from lemon_widgets.tools.results import Result, result_of
 
@@ -191,12 +192,22 @@ def schema_of(tool: Tool, name: str) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-async def run(tool: Tool, arguments: dict[str, Any]) -> Result:
-    """Call a tool with checked arguments. A plain function gets a thread, so it may block."""
-    call = functools.partial(tool.function, **arguments)
-    result = call() if inspect.iscoroutinefunction(tool.function) else await in_thread(call)
+async def run(tool: Tool, arguments: dict[str, Any], *, keeps_figures: bool = False) -> Result:
+    """Call a tool with checked arguments. A plain function gets a thread, so it may block.
+
+    With `keeps_figures`, what it draws is attached to its result, unless that has a picture of its own.
+    """
+    call, figures = functools.partial(tool.function, **arguments), Figures(tool.name, keeps=keeps_figures)
+
+    def watched() -> Any:
+        with figures.watching():
+            return call()
+
+    result = call() if inspect.iscoroutinefunction(tool.function) else await in_thread(watched)
     if inspect.isawaitable(result):
-        result = await result
-    if isinstance(result, str | Result):
-        return Result(result) if isinstance(result, str) else result
-    return await in_thread(lambda: result_of(tool.name, result))
+        with figures.watching():
+            result = await result
+    if isinstance(result, str):
+        result = Result(result)
+    made = result if isinstance(result, Result) else await in_thread(lambda: result_of(tool.name, result))
+    return await in_thread(lambda: figures.added_to(made)) if figures.drawn else made

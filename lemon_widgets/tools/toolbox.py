@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol
 
 from pydantic import BeforeValidator
 
@@ -45,22 +45,37 @@ class Source(Protocol):
     has_news: bool
     failure: str
 
+    @property
+    def listed(self) -> list[Entry] | None:
+        """Its tools as it last gave them, or None if it has not yet."""
+
     async def entries(self) -> list[Entry]:
         """Start if need be. Raises `LemonError` if the server is dead."""
 
     async def close(self) -> None: ...
 
 
+class _Named(NamedTuple):
+    served: list[list[Entry]]
+    listed: dict[str, Entry]
+    allowed: dict[str, Entry]
+
+
 class Toolbox:
-    def __init__(self, status: Status, sources: dict[str, Source]) -> None:
+    def __init__(
+        self, status: Status, sources: dict[str, Source], wanted: Callable[[], tuple[str, ...]] = tuple
+    ) -> None:
+        """`wanted` gives the servers of the running preset."""
         self.functions: dict[str, Entry] = {}
         self.sources = sources
         self.evicted: set[str] = set()
-        self.opened: tuple[str, ...] = ()
-        self._status = status
+        self.blocked: tuple[str, ...] = ()
+        self._status, self._wanted = status, wanted
+        # The servers of the request in hand, whose preset may not be the running one.
+        self._opened: tuple[str, ...] | None = None
+        self._named: _Named | None = None
         self._enabled: dict[str, None] = {}  # least recently used first
         self._this_turn: set[str] = set()
-        self._served: list[Entry] = []
         self._complete = False
         self._listing = ""
         self._scope: object = None
@@ -71,17 +86,29 @@ class Toolbox:
         return sorted(self._enabled)
 
     def set_enabled(self, names: Iterable[str]) -> None:
-        wanted = dict.fromkeys(sorted(names))
+        wanted = dict.fromkeys(sorted(set(names).difference(self.blocked)))
         self._enabled = {name: None for name in self._enabled if name in wanted} | wanted
         self.evicted.clear()
+
+    def set_blocked(self, names: tuple[str, ...]) -> None:
+        if names != self.blocked:
+            self.blocked, self._named = names, None
+            self.set_enabled(self._enabled)
+
+    def offering(self, names: Iterable[str], blocked: tuple[str, ...]) -> "Toolbox":
+        """The same tools with others enabled and blocked, in a box that the session does not share."""
+        box = Toolbox(Status(), self.sources, lambda: self.server_ids)
+        box.functions, box.blocked = self.functions, blocked
+        box.set_enabled(names)
+        return box
 
     def add(self, tool: Tool) -> None:
         if tool.name in META_TOOLS:
             raise LemonError(f"{tool.name} is the name of a built-in tool. Choose another.")
         self.functions[tool.name] = Entry(tool)
         self._code.pop(tool.name, None)
+        self._named = None
         self._status.changed()
-        self.__dict__.pop("catalogue", None)
 
     async def put_source(self, server_id: str, source: Source) -> None:
         """Add a server, in place of one with the same id."""
@@ -102,29 +129,52 @@ class Toolbox:
         tools = [self.functions[name].tool for name in sorted(self.functions.keys() & set(names))]
         return fingerprint([[tool.description, tool.parameters] for tool in tools])[:8] if tools else None
 
-    @functools.cached_property
+    @property
+    def server_ids(self) -> tuple[str, ...]:
+        return self._wanted() if self._opened is None else self._opened
+
+    @property
+    def listed(self) -> dict[str, Entry]:
+        """The tools by name, the blocked ones too."""
+        return self._names().listed
+
+    @property
     def catalogue(self) -> dict[str, Entry]:
-        """The tools by name. A server's tool takes its server's name too where another has its own."""
-        taken = Counter([*META_TOOLS, *self.functions, *(entry.tool.name for entry in self._served)])
+        """The tools that the model may know of."""
+        return self._names().allowed
+
+    def _names(self) -> _Named:
+        served = [self.sources[key].listed or [] for key in self.server_ids if key in self.sources]
+        if not self._named or self._named.served != served:
+            listed = self._by_name([entry for entries in served for entry in entries])
+            # A block holds for a tool that a clash has given a longer name since.
+            allowed = {n: e for n, e in listed.items() if {n, e.tool.name}.isdisjoint(self.blocked)}
+            self._named = _Named(served, listed, allowed)
+        return self._named
+
+    def _by_name(self, served: list[Entry]) -> dict[str, Entry]:
+        """A server's tool takes its server's name too where another has its own."""
+        taken = Counter([*META_TOOLS, *self.functions, *(entry.tool.name for entry in served)])
         named = dict(self.functions)
-        for entry in self._served:
+        for entry in served:
             name, long = entry.tool.name, safe_name(f"{entry.server}__{entry.tool.name}")
             clash = name in self.functions if entry.server == BUILT_IN else taken[name] > 1
-            # A long name stays while it is enabled, even when the tool that it clashed with is away.
-            name = long if clash or long in self._enabled else name
+            # A long name stays while it is enabled or blocked, even when the tool that it clashed with is away.
+            name = long if clash or long in self._enabled or long in self.blocked else name
             named[safe_name(f"{name}.{entry.server}") if name in named else name] = entry
         return dict(sorted(named.items()))
 
     async def open(self, server_ids: tuple[str, ...]) -> None:
-        """Learn the tools of these servers. One that fails is reported, and the rest go on."""
+        """Learn the tools of these servers, and offer them until `follow_preset`. One that fails is reported."""
         served = await asyncio.gather(*map(self._entries, server_ids))
-        self._served = [entry for entries in served for entry in entries or ()]
-        self.opened, self._complete = server_ids, None not in served
-        self.__dict__.pop("catalogue", None)
+        self._opened, self._complete, self._named = server_ids, None not in served, None
+
+    def follow_preset(self) -> None:
+        self._opened = None
 
     async def follow_changes(self) -> None:
-        if any(source.has_news for key, source in self.sources.items() if key in self.opened):
-            await self.open(self.opened)
+        if any(source.has_news for key, source in self.sources.items() if key in self.server_ids):
+            await self.open(self.server_ids)
 
     async def _entries(self, server_id: str) -> list[Entry] | None:
         try:
@@ -137,22 +187,25 @@ class Toolbox:
             self._status.notice(str(error), once=True)
             return None
 
+    async def stop(self, server_ids: Iterable[str]) -> None:
+        await asyncio.gather(*(self.sources[key].close() for key in server_ids if key in self.sources))
+
     async def close(self) -> None:
-        """Stop the servers and forget their tools. The enabled set stays."""
-        await asyncio.gather(*(source.close() for source in self.sources.values()))
-        self.opened, self._served, self._complete = (), [], False
-        self.__dict__.pop("catalogue", None)
+        await self.stop(self.sources)
 
     def begin_turn(self, *, prune: bool) -> None:
-        """Prune the enabled names that the catalogue lacks, if the whole of it is known."""
+        """Prune the enabled names that no function has, and that no server can have."""
         self._this_turn.clear()
-        missing = sorted(set(self._enabled) - set(self.catalogue))
-        idle = [key for key in self.sources if key not in (BUILT_IN, *self.opened)]
-        if missing and idle:
-            self._status.notice(f"The preset's mcp_server_ids leave out {', '.join(idle)}.", once=True)
-        if prune and missing and self.catalogue and self._complete:
+        if not (missing := set(self._enabled) - set(self.listed)):
+            return
+        idle = {key: source for key, source in self.sources.items() if key not in self.server_ids}
+        if others := [key for key in idle if key != BUILT_IN]:
+            self._status.notice(f"The preset's mcp_server_ids leave out {', '.join(others)}.", once=True)
+        missing -= {entry.tool.name for source in idle.values() for entry in source.listed or ()}
+        if prune and missing and self.listed and self._complete and not others:
             self._enabled = {name: None for name in self._enabled if name not in missing}
-            self._status.notice(f"No longer enabled, because the catalogue lacks them: {', '.join(missing)}.")
+            lacking = ", ".join(sorted(missing))
+            self._status.notice(f"No longer enabled, because the catalogue lacks them: {lacking}.")
 
     def touch(self, name: str) -> None:
         """Enable a tool, bring it back if it was evicted, and make it the last to go."""

@@ -5,15 +5,16 @@ import contextvars
 import logging
 import weakref
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from lemon_widgets import loop
 from lemon_widgets.errors import LemonError, Stopped
 from lemon_widgets.replay.site import clicking
 from lemon_widgets.session.facade import Session
 from lemon_widgets.status import audience
-from lemon_widgets.widgets.part import Action
+from lemon_widgets.widgets.part import Action, Lane
 from lemon_widgets.widgets.view import Value
+from lemon_widgets.widgets.wording import for_panel
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ class ActionQueue:
 
     def __init__(self) -> None:
         # Clicks that a cell has held up arrive all at once, and threads alone would reorder them.
-        self._lanes = {True: asyncio.Lock(), False: asyncio.Lock()}
+        self._lanes = {lane: asyncio.Lock() for lane in get_args(Lane)}
         self._panels = 0
         self._watcher: asyncio.Task[None] | None = None
 
@@ -47,23 +48,27 @@ class ActionQueue:
             self._watcher = None
 
     def would_queue(self, action: Action) -> bool:
-        return action.waits and self._lanes[True].locked()
+        return action.lane == "session" and self._lanes[action.lane].locked()
 
     async def perform(self, session: Session, action: Action, details: Value) -> Value:
         """The answer for the browser, which holds a `result` or an `error`."""
         notices: list[str] = []
         audience.set(notices)
         try:
-            async with self._lanes[action.waits]:
+            async with self._lanes[action.lane]:
                 result = await _click(lambda: action.run(**details)) or {}
         except LemonError as error:
-            return {"error": str(error), "stopped": isinstance(error, Stopped)}
+            return {"error": _joined(str(error), notices), "stopped": isinstance(error, Stopped)}
         except Exception as error:  # a callback's traceback would go unseen
             _log.exception("A widget's action failed")
             return {"error": f"Unexpected {type(error).__name__}: {error}"}
-        # The status line holds one thing, so a notice would be gone before it could be read.
-        outcome = result.get("said") or session.snapshot().line * action.waits
-        return {"result": result | {"said": " ".join(dict.fromkeys(filter(None, [outcome, *notices])))}}
+        outcome = result.get("said") or session.snapshot().line * (action.lane == "session")
+        return {"result": result | {"said": _joined(outcome, notices)}}
+
+
+def _joined(outcome: str, notices: list[str]) -> str:
+    """The status line holds one thing, so a notice by itself would be gone before it could be read."""
+    return for_panel(" ".join(dict.fromkeys(filter(None, [outcome, *notices]))))
 
 
 async def _click(function: Callable[[], T]) -> T:

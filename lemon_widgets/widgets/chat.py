@@ -6,12 +6,13 @@ from typing import Any
 from lemon_widgets.display.reply import Reply
 from lemon_widgets.errors import LemonError
 from lemon_widgets.session.facade import Session
-from lemon_widgets.session.snapshot import Snapshot
+from lemon_widgets.session.snapshot import Snapshot, TurnState
 from lemon_widgets.widgets.conversations import begin_anew
 from lemon_widgets.widgets.gallery import Gallery, task_of
+from lemon_widgets.widgets.mentions import known_in, mentioned, offers
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.transcript import key_of, last_turn, turn_value
-from lemon_widgets.widgets.uploads import Uploads, offers
+from lemon_widgets.widgets.uploads import Uploads
 from lemon_widgets.widgets.view import Value, View
 
 _PAGE = 20
@@ -22,6 +23,7 @@ class Chat(Part):
         super().__init__(session, view)
         self._page = _PAGE
         self._uploads, self._gallery = Uploads(), Gallery(session)
+        self._last_sent: tuple[str | None, Value | LemonError] = None, {}
 
     def wants(self) -> dict[str, Any]:
         return {"turns": self._page}
@@ -41,20 +43,41 @@ class Chat(Part):
         return {"chat": value}
 
     @action(waits=True)
-    def send(self, text: str, attached: Sequence[Value] = ()) -> Value:
-        parts = self._uploads.take(list(attached))
+    def send(self, text: str, attached: Sequence[Value] = (), key: str | None = None) -> Value:
+        """A page that was reloaded sends its messages again. One whose `key` is known gets the same outcome."""
+        if key is None or key != self._last_sent[0]:
+            try:
+                self._last_sent = key, self._send(text, list(attached))
+            except LemonError as error:
+                self._last_sent = key, error
+        if isinstance(outcome := self._last_sent[1], LemonError):
+            raise outcome
+        return outcome
+
+    def _send(self, text: str, files: list[Value]) -> Value:
+        parts = self._uploads.get(files)
         if task := task_of(self._session.snapshot().model):
             self._gallery.make(task, text, parts)
-            return {"recorded": True, "whole": True, "said": "Done."}
-        return self._ask(lambda: self._session.chat(text, *parts))
+            outcome = {"recorded": True, "whole": True, "said": "Done."}
+        else:
+            named, remark = mentioned(text)
+            outcome = self._ask(lambda: self._session.chat(text, *parts, *named), remark)
+        for file in files:
+            self._uploads.forget(file["key"])
+        return outcome
 
-    @action(waits=False)
+    @action(waits=False, slow=True)
     def upload(self, key: str, name: str, size: int, start: int, data: str) -> None:
         self._uploads.receive(key, name, size, start, data)
 
+    @action(waits=False, slow=True)
+    def discard(self, key: str) -> None:
+        self._uploads.forget(key)
+
     @action(waits=False)
-    def variables(self, typed: str) -> Value:
-        return {"offers": offers(typed)}
+    def variables(self, text: str, typed: str | None) -> Value:
+        """Those that `text` attaches, and those that the name being `typed` may become."""
+        return {"named": known_in(text), "offers": [] if typed is None else offers(typed)}
 
     @action(waits=False)
     def attachment(self, key: str) -> Value:
@@ -64,7 +87,7 @@ class Chat(Part):
         now = self._shown()
         shown = [item for turn in now.conversation.turns for item in turn.attachments]
         shown += now.live.attachments if now.live else ()
-        if not (found := next((item for item in shown if key_of(item) == key), None)):
+        if not (found := next((item for item in shown if key_of(item.attachment) == key), None)):
             return {"text": "This is no longer in the conversation that is shown."}
         if found.attachment.is_text:
             return {"text": found.attachment.sent or "(It has not been sent.)"}
@@ -72,11 +95,14 @@ class Chat(Part):
 
     @action(waits=True)
     def retry(self, turn: str) -> Value:
-        return self._ask(lambda: self._session.retry(self._number(turn)))
+        return self._ask(lambda: self._session.retry(self._turn(turn).number))
 
     @action(waits=True)
     def edit(self, turn: str, text: str) -> Value:
-        return self._ask(lambda: self._session.edit(self._number(turn), text))
+        old = self._turn(turn)
+        had = [item.attachment for item in old.attachments if not item.is_generated]
+        parts, remark = mentioned(text, had, old.question or "")
+        return self._ask(lambda: self._session._controls.edit(old.number, text, parts), remark)
 
     @action(waits=True)
     def switch_branch(self, depth: int, step: int) -> None:
@@ -96,14 +122,14 @@ class Chat(Part):
     def _shown(self) -> Snapshot:
         return self._session.snapshot(turns=self._page)
 
-    def _number(self, turn: str) -> int:
+    def _turn(self, turn: str) -> TurnState:
         """A cell may have changed the conversation while it held the click up."""
-        numbers = {shown.id: shown.number for shown in self._shown().conversation.turns}
-        if turn not in numbers:
+        turns = {shown.id: shown for shown in self._shown().conversation.turns}
+        if turn not in turns:
             raise LemonError("That turn is no longer in the conversation that is shown.")
-        return numbers[turn]
+        return turns[turn]
 
-    def _ask(self, ask: Callable[[], Reply]) -> Value:
+    def _ask(self, ask: Callable[[], Reply], remark: str = "") -> Value:
         """If nothing was recorded this raises, and the browser gives the text back to the user."""
         before = self._session.snapshot().conversation.head
         try:
@@ -114,4 +140,5 @@ class Chat(Part):
             return {"recorded": True, "whole": False, "said": str(error), "failed": True}
         turn = last_turn(self._session.snapshot(turns=1))
         said = f"The reply ended: {turn.ending}." if turn and turn.ending else "The reply is complete."
-        return {"recorded": True, "whole": reply.finish_reason in ("stop", "length"), "said": said}
+        whole = reply.finish_reason in ("stop", "length")
+        return {"recorded": True, "whole": whole, "said": f"{said} {remark}".strip()}

@@ -36,6 +36,7 @@ class Context(Part):
             "meter": meter(now),
             "about": " ".join(filter(None, facts)),
             "summary": context.summary if (summarised or context.summary) and not is_ready else None,
+            "conversation": now.conversation.first or "",
             "canCompact": now.conversation.length > now.conversation.summarised,
             "canUndo": context.can_undo,
             "worksAhead": context.works_ahead,

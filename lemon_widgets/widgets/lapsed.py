@@ -19,12 +19,12 @@ class LapsedClicks(Part):
         for click in self._session.snapshot().lapsed:
             if click.key == key:
                 self._make(click)
-                self._session._dismiss(key)
+                self._session._controls.dismiss(key)
 
     @action(waits=False)
     def dismiss(self) -> None:
         for click in self._session.snapshot().lapsed:
-            self._session._dismiss(click.key)
+            self._session._controls.dismiss(click.key)
 
     def _make(self, click: Lapsed) -> None:
         session = self._session
@@ -50,9 +50,8 @@ class LapsedClicks(Part):
 
     def _choose(self, choice: Choice) -> None:
         session = self._session
-        now = Position(None, Settings(session.model, session.preset), tuple(session.get_enabled_tools()))
-        wanted = choice.applied(now)
+        wanted = choice.applied(Position(None, Settings(session.model, session.preset)))
         if choice.changes_settings and wanted.settings:
             session.change_preset(wanted.settings.preset, model=choice.model)
-        if choice.tools:
-            session.set_enabled_tools(wanted.tools)
+        if choice.tools or choice.blocked:
+            session._controls.choose_tools(Choice(tools=choice.tools, blocked=choice.blocked))

@@ -5,9 +5,11 @@ from typing import Any
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.errors import ServerError, suggest
 from lemon_widgets.session.snapshot import Snapshot
+from lemon_widgets.status import size_of
 from lemon_widgets.widgets.context import meter
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value
+from lemon_widgets.widgets.wording import for_panel
 
 
 class Header(Part):
@@ -21,18 +23,13 @@ class Header(Part):
         models = [
             _choice(model, now) for model in sorted(server.models, key=lambda model: not model.downloaded)
         ]
-        if not now.model:
-            missing = (
-                f"{now.model_name}{' (not on the server)' if state == 'up' else ''}"
-                if now.model_name
-                else "No model"
-            )
-            models.insert(0, {"name": now.model_name or "", "label": missing, "group": ""})
+        missing = "not on the server" if now.model_name and state == "up" else ""
         header = {
             "server": {"label": label, "state": state, "address": server.url or ""},
-            "problem": now.line if now.closed else now.save_problem or obstacle(now),
+            "problem": for_panel(now.line if now.closed else now.save_problem or obstacle(now)),
             "models": models,
             "name": now.model_name or "",
+            "state": _state(now.model, now) if now.model else missing,
             "offer": _offer(now) if state == "up" and server.loads_models else None,
             "preset": now.preset.name,
             "meter": meter(now),
@@ -59,7 +56,7 @@ class Header(Part):
     def connect(self, address: str) -> Value:
         # The box shows the address without its login, which connecting again must not lose.
         if address.strip() != self._session.snapshot().server.url:
-            self._session.set_base_url(address.strip() or None)
+            self._session._controls.connect(address.strip() or None)
         self._session.refresh()
         if problem := (server := self._session.snapshot().server).problem:
             raise ServerError(problem)
@@ -78,18 +75,23 @@ def obstacle(now: Snapshot) -> str:
 
 
 def _offer(now: Snapshot) -> str | None:
+    if now.server.loading:
+        return None
     if not now.model:
         return "download" if now.model_name else None
     return "unload" if now.model.name in now.server.loaded else "load" if now.model.downloaded else "download"
 
 
+def _state(model: Model, now: Snapshot) -> str:
+    if model.name == now.server.loading:
+        return "loading…"
+    if model.name in now.server.loaded and not (now.server.problem or now.server.loading):
+        return "loaded"
+    return "" if model.downloaded else "to download"
+
+
 def _choice(model: Model, now: Snapshot) -> Value:
-    if model.downloaded:
-        loaded = model.name in now.server.loaded and not now.server.problem
-        return {
-            "name": model.name,
-            "label": model.name + (" (loaded)" if loaded else ""),
-            "group": "On the server",
-        }
-    size = f", {model.size / 1e9:.1f} GB" if model.size else ""
-    return {"name": model.name, "label": f"{model.name} (to download{size})", "group": "To download"}
+    able = {"tools": model.calls_tools, "reasoning": model.thinks, "vision": model.sees, "audio": model.hears}
+    abilities = dict.fromkeys([*model.capabilities, *(name for name, has in able.items() if has)])
+    facts = [size_of(model.size) if model.size else "", model.weights.quantization, *abilities]
+    return {"name": model.name, "state": _state(model, now), "about": " · ".join(filter(None, facts))}

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 from collections.abc import Sequence
+from html import escape
 from typing import Any, ClassVar
 
 import ipywidgets
@@ -12,9 +13,11 @@ from lemon_widgets.errors import LemonError
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
+from lemon_widgets.widget_loader import display_widget
 from lemon_widgets.widgets.actions import ActionQueue
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import STATIC, PanelView, Value, View
+from lemon_widgets.widgets.wording import for_panel
 
 _REDRAW_SECONDS = 0.05
 _LIBRARIES = {name: STATIC / f"{name}.js" for name in ("highlighter", "maths")}
@@ -27,10 +30,9 @@ class StatusLine(Part):
             "fraction": now.progress.done / now.progress.total if now.progress.total else None,
             "inCell": now.cell_is_working,
         }
-        stamp = [now.conversation.head, now.model_name, now.preset.name]
-        return {
-            "status": {"text": now.line, "failed": now.failed or now.closed, "work": work, "stamp": stamp}
-        }
+        stamp = [now.conversation.head, now.model_name, now.preset.name, now.live and now.live.id]
+        line = {"text": for_panel(now.line), "failed": now.failed or now.closed}
+        return {"status": line | {"work": work, "stamp": stamp}}
 
     @action(waits=False)
     def stop(self) -> None:
@@ -75,7 +77,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         self._view.on_msg(self._receive)
 
     def _build(self) -> tuple[View, list[Part]]:
-        view = PanelView(scope=fingerprint([str(self._session.path), type(self).__name__]))
+        view = PanelView(scope=fingerprint([str(self._session.path), type(self).__name__]), id=self.model_id)
         return view, [kind(self._session, view) for kind in self._kinds]
 
     def close(self) -> None:
@@ -88,6 +90,10 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._session.path.name}>"
+
+    def _ipython_display_(self) -> None:
+        words = f"A {type(self).__name__} of the session {self._session.path.name}. Run this cell to use it."
+        display_widget(f'<p class="tex2jax_ignore mathjax_ignore">{escape(words)}</p>', repr(self), self)
 
     def _follow(self) -> None:
         self._queue, self._unwatch = ActionQueue.join(self._session), self._session.watch(self._invalidate)

@@ -2,28 +2,31 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widgets.view import Value, View
 
 Handler = TypeVar("Handler", bound=Callable[..., Value | None])
+Lane = Literal["session", "quick", "slow"]
 
 
 class Action(NamedTuple):
     run: Callable[..., Value | None]
-    waits: bool
+    # The actions of one lane are taken in order, and never wait for those of another.
+    lane: Lane
 
 
-def action(*, waits: bool) -> Callable[[Handler], Handler]:
+def action(*, waits: bool, slow: bool = False) -> Callable[[Handler], Handler]:
     """Lets the browser call a method by its name. Its result may hold `said`, for the status line.
 
-    One that `waits` changes the session, so it waits for a reply in progress. The others never do.
+    One that `waits` changes the session, so it waits for a reply in progress. The others never do,
+    and a `slow` one does not hold up the quick ones, such as Stop.
     """
 
     def mark(method: Handler) -> Handler:
-        method.__dict__["waits"] = waits
+        method.__dict__["lane"] = "session" if waits else "slow" if slow else "quick"
         return method
 
     return mark
@@ -44,5 +47,5 @@ class Part:
         return {}
 
     def actions(self) -> dict[str, Action]:
-        methods = inspect.getmembers(self, lambda member: hasattr(member, "waits"))
-        return {name: Action(method, method.waits) for name, method in methods}
+        methods = inspect.getmembers(self, lambda member: hasattr(member, "lane"))
+        return {name: Action(method, method.lane) for name, method in methods}

@@ -1,8 +1,9 @@
-"""The catalogue with its checkboxes, grouped by server."""
+"""The catalogue with a switch for each tool, grouped by server."""
 
 from collections.abc import Iterable
 from typing import Any
 
+from lemon_widgets.replay.position import Choice
 from lemon_widgets.session.snapshot import Snapshot, ToolState
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value
@@ -22,13 +23,18 @@ class Tools(Part):
             failure, on = now.tools.failures.get(name, ""), name in wanted
             about = {"on": on, "state": "failed" if failure else state, "failure": failure if on else ""}
             groups.append(_group(name, (tool for tool in tools if tool.server == name), about))
-        groups.append(_group("Enabled, but not in the catalogue", (t for t in tools if not t.in_catalogue)))
+        groups.append(_group("Not in the catalogue now", (t for t in tools if not t.in_catalogue)))
         shown = [group for group in groups if group["server"] or group["tools"]]
         return {"tools": {"groups": shown, "window": now.window, "unlisted": not now.tools.is_listed}}
 
     @action(waits=True)
-    def set_tool(self, name: str, on: bool) -> None:
-        self._session.set_enabled_tools(_toggled(self._session.get_enabled_tools(), name, on))
+    def set_tool(self, name: str, state: str) -> None:
+        tools = self._session.snapshot(tools=True).tools
+        held = [
+            each for tool in (tools.tools if tools else ()) if tool.name == name for each in tool.blocked_as
+        ]
+        blocked = ((name, True),) if state == "off" else tuple((each, False) for each in held)
+        self._session._controls.choose_tools(Choice(tools=((name, state == "on"),), blocked=blocked))
 
     @action(waits=True)
     def set_server(self, name: str, on: bool) -> None:
@@ -51,7 +57,7 @@ def _group(title: str, tools: Iterable[ToolState], server: Value | None = None) 
         {
             "name": tool.name,
             "about": tool.description[:_ABOUT] + ("…" if len(tool.description) > _ABOUT else ""),
-            "on": tool.enabled,
+            "state": "off" if tool.blocked_as else "on" if tool.enabled else "demand",
             "tokens": tool.tokens,
             "asks": tool.asks_first,
             "always": tool.always_allowed,

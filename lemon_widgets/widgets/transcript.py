@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from lemon_widgets.display.answer import AnswerPart
 from lemon_widgets.display.attachments import ShownAttachment
-from lemon_widgets.messages import Reasoning, Text
+from lemon_widgets.messages import Attachment, Reasoning, Text
 from lemon_widgets.session.snapshot import Snapshot, TurnState
 from lemon_widgets.widgets.view import Value
+from lemon_widgets.widgets.wording import for_panel
 
 
 def turn_value(turn: TurnState) -> Value:
@@ -17,7 +18,7 @@ def turn_value(turn: TurnState) -> Value:
         "parts": part_values(turn.parts),
         "attachments": attachment_values(turn.attachments),
         "caption": " · ".join(words for words in turn.caption if words != turn.ending),
-        "ending": turn.ending,
+        "ending": for_panel(turn.ending),
         "branch": [turn.branch, turn.branches],
     }
 
@@ -26,7 +27,7 @@ def attachment_values(attachments: Iterable[ShownAttachment]) -> list[Value]:
     """What they hold may be large, so the browser asks for that when it shows one."""
     return [
         {
-            "key": key_of(item),
+            "key": key_of(item.attachment),
             "name": item.attachment.name,
             "about": item.about,
             "kind": "text" if item.attachment.is_text else item.attachment.kind,
@@ -36,8 +37,7 @@ def attachment_values(attachments: Iterable[ShownAttachment]) -> list[Value]:
     ]
 
 
-def key_of(item: ShownAttachment) -> str:
-    part = item.attachment
+def key_of(part: Attachment) -> str:
     return f"{part.blob}:{hash((part.name, part.sent)):x}"
 
 
@@ -45,7 +45,7 @@ def part_values(parts: Iterable[AnswerPart]) -> list[Value]:
     return [
         {"kind": "text" if isinstance(part, Text) else "reasoning", "text": part.text}
         if isinstance(part, Text | Reasoning)
-        else {"kind": "call", **part._asdict()}
+        else {"kind": "call", **part._asdict(), "pictures": list(map(key_of, part.pictures))}
         for part in parts
     ]
 

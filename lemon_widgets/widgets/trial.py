@@ -13,6 +13,7 @@ from lemon_widgets.widgets.gallery import task_of
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.transcript import last_turn, turn_value
 from lemon_widgets.widgets.view import Value, View
+from lemon_widgets.widgets.wording import for_panel
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Trial(Part):
             {
                 "name": side.name,
                 "state": side.state,
-                "error": side.error,
+                "error": for_panel(side.error),
                 "turn": side.turn and turn_value(side.turn),
                 "picture": side.picture,
             }
@@ -71,7 +72,13 @@ class Trial(Part):
         draft, now = draft_of(preset, texts), self._session.snapshot(turns=1)
         draws = task_of(now.model) == "image"
         original = None if draws else last_turn(now)
-        question = self._session._last_picture_prompt() if draws else original.question if original else None
+        question = (
+            self._session._controls.last_picture_prompt()
+            if draws
+            else original.question
+            if original
+            else None
+        )
         if question is None:
             raise LemonError("Send a message first: it is the one that is tried.")
         name = draft.name + (" (edited)" if draft.name == now.preset.name else "")
@@ -112,7 +119,7 @@ class Trial(Part):
             first, turn, error, picture = attempt.sides[0].turn, None, None, None
             try:
                 if attempt.original:
-                    turn, error = self._session._try_again(
+                    turn, error = self._session._controls.try_again(
                         attempt.original.number, side.preset if index else None, first and first.id
                     )
                 else:

@@ -46,6 +46,12 @@ class PanelView(View):
     _esm = (STATIC / "workbench.js").read_text(encoding="utf-8")
     # The browser keeps what is being typed under this name, so that it outlives the kernel.
     scope = _state()
+    # The panel's own name, which ends with the kernel.
+    id = _state()
+    # The digest of the transcript that the notebook should hold.
+    saved = _state()
+    # Set if the panel has a `value`, and so wants to hear what is shown.
+    reports = _state()
     model = _state()
     presets = _state()
     trial = _state()

@@ -1,5 +1,7 @@
 """The public widgets. Each panel is the workbench with only some of its parts."""
 
+from lemon_widgets import loop
+from lemon_widgets.presets.preset import Preset
 from lemon_widgets.session.facade import Session
 from lemon_widgets.widgets.chat import Chat
 from lemon_widgets.widgets.context import Context
@@ -7,13 +9,35 @@ from lemon_widgets.widgets.conversations import Conversations
 from lemon_widgets.widgets.lapsed import LapsedClicks
 from lemon_widgets.widgets.model import Header
 from lemon_widgets.widgets.panel import Panel
+from lemon_widgets.widgets.part import Part
 from lemon_widgets.widgets.presets import Presets
+from lemon_widgets.widgets.saved import SavedTranscript
 from lemon_widgets.widgets.stream import Stream
 from lemon_widgets.widgets.tools import Tools
 from lemon_widgets.widgets.trial import Trial
+from lemon_widgets.widgets.valued import ValuePanel
+from lemon_widgets.widgets.view import Value, View
 
 
-class Workbench(Panel):
+class _Chatting(Panel):
+    """Where there is no kernel, its output is the conversation."""
+
+    def _build(self) -> tuple[View, list[Part]]:
+        view, parts = super()._build()
+        self._saved = SavedTranscript(self._session, view, self)
+        return view, [*parts, self._saved]
+
+    def close(self) -> None:
+        """Stop following the session, and close the view."""
+        if hasattr(self, "_saved"):
+            self._saved.close()
+        super().close()
+
+    def _ipython_display_(self) -> None:
+        self._saved.display()
+
+
+class Workbench(_Chatting):
     """The model picker, the four tabs and the chat. Displaying a `Session` shows one."""
 
     _kinds = (Header, Presets, Trial, Tools, Context, Conversations, Chat, Stream, LapsedClicks)
@@ -23,20 +47,48 @@ class Workbench(Panel):
         self.add_class("lw-workbench")
 
 
-class ModelPanel(Panel):
-    """The server, the model picker with Load, Unload and Download, and a meter of the window."""
+class ModelPanel(ValuePanel):
+    """The server, the model picker with Load, Unload and Download, and a meter of the window.
+
+    `value` is the name of the session's model. Setting it selects that model.
+    """
 
     _kinds = (Header,)
 
+    def _present(self) -> str | None:
+        return self._session.snapshot().model_name
 
-class PresetPanel(Panel):
-    """The preset picker and form, the diff, Try both, and Apply or Reload."""
+    def _choose(self, value: str | None) -> None:
+        if value is not None:
+            self._session.select_model(value)
 
-    _kinds = (Presets, Trial, Stream, LapsedClicks)
+
+class PresetPanel(ValuePanel):
+    """The preset picker and form, the diff, Try both, and Apply or Reload.
+
+    `value` is the `Preset` in the form, with its edits. Setting it to a preset or a name shows that one, and applies nothing.
+    """
+
+    _kinds = (Trial, Stream, LapsedClicks)
+
+    def _build(self) -> tuple[View, list[Part]]:
+        view, parts = super()._build()
+        self._form = Presets(self._session, view)
+        return view, [self._form, *parts]
+
+    def _present(self) -> Preset:
+        return self._form.shown or self._session.snapshot().preset
+
+    def _choose(self, value: Preset | str | None) -> None:
+        self._form.show(self._session._maybe(value))
+        loop.call(self._draw)
+
+    def _note_shown(self, details: Value) -> None:
+        self._form.note_shown(**details)
 
 
 class ToolsPanel(Panel):
-    """Search, a checkbox and a token cost for each tool, and the MCP servers."""
+    """Search, On, On demand or Off and a token cost for each tool, and the MCP servers."""
 
     _kinds = (Tools,)
 
@@ -53,7 +105,7 @@ class SessionPanel(Panel):
     _kinds = (Conversations,)
 
 
-class ChatPanel(Panel):
+class ChatPanel(_Chatting):
     """The conversation, with Stop, Retry, editing, branches and approvals."""
 
     _kinds = (Chat, Stream, LapsedClicks)

@@ -23,9 +23,11 @@ class Field:
     help: str
     serves: tuple[str, ...]
     slider: Slider | None = None
-    kind: Literal["number", "line", "lines"] = "number"
+    kind: Literal["number", "line", "lines", "list", "switch"] = "number"
     more: bool = True
     empty: str = "default"
+    # For a list: each text with its label.
+    choices: tuple[tuple[str, str], ...] = ()
 
     @property
     def name(self) -> str:
@@ -41,6 +43,15 @@ def _line(key: str, label: str, help: str, *serves: str, empty: str = "default")
     return Field(key, label, help, serves, kind="line", empty=empty)
 
 
+def _backend(recipe: str, engine: str, *usual: str) -> Field:
+    """`usual` is listed until the server has said which it has."""
+    choices = tuple(zip(usual, usual, strict=True))
+    return Field(
+        f"{recipe}_backend", "Backend", f"Where {engine} runs.", (recipe,), kind="list", choices=choices
+    )
+
+
+_LEVELS = (("no", "Off"), ("yes", "On"), ("low", "Low"), ("medium", "Medium"), ("high", "High"))
 _SPOKEN = {
     "system_prompt": "system prompt",
     "reply_schema": "reply schema",
@@ -71,7 +82,8 @@ FIELDS = (
     Field("seed", "Seed", "The same seed makes the same random choices.", _TEXT),
     Field("stop", "Stop at", r"Texts that end a reply, one to a line. \n is a line break.", _TEXT,
           kind="lines"),
-    _line("thinking", "Thinking", "Whether the model reasons first: yes, no, low, medium or high.", *_TEXT),
+    Field("thinking", "Thinking", "Whether the model reasons first, and how much.", _TEXT, kind="list",
+          choices=_LEVELS),
     _line("mcp_server_ids", "Tool servers", "Their names, with commas between.", *_TEXT, empty="none"),
     Field("examples", "Examples", 'Shown before each message. One to a line: ["question", "answer"].', _TEXT,
           kind="lines", empty="none"),
@@ -87,12 +99,13 @@ FIELDS = (
           kind="lines", empty="JSON object"),
     Field("ctx_size", "Context size", "The tokens that the model sees. More takes more memory.",
           (*_TEXT, "embedding", "reranking"), Slider(512, 131072), more=False),
-    _line("llamacpp_backend", "Backend", "Where llama.cpp runs, such as cpu, vulkan or rocm.", "llamacpp"),
+    _backend("llamacpp", "llama.cpp", "cpu", "vulkan", "rocm", "metal"),
     _line("llamacpp_device", "Device", "Which device that backend uses, such as Vulkan0.", "llamacpp"),
     _line("llamacpp_args", "Arguments", "More flags for llama-server.", "llamacpp"),
-    _line("merge_args", "Merge arguments", "yes adds to the server's own flags; no replaces them.", "llamacpp"),
+    Field("merge_args", "Merge arguments", "On adds to the server's own flags; off replaces them.",
+          ("llamacpp",), kind="switch"),
     _line("flm_args", "Arguments", "More flags for FastFlowLM.", "flm"),
-    _line("vllm_backend", "Backend", "Where vLLM runs.", "vllm"),
+    _backend("vllm", "vLLM", "rocm"),
     _line("vllm_args", "Arguments", "More flags for vLLM.", "vllm"),
     Field("steps", "Steps", "More steps are slower, and give finer images.", _IMAGE, Slider(1, 60, 1),
           more=False),
@@ -105,13 +118,17 @@ FIELDS = (
     _line("sdcpp_args", "Arguments", "More flags for stable-diffusion.cpp.", "sd-cpp"),
     Field("voice", "Voice", "The name of one of the model's voices.", ("tts",), kind="line", more=False),
     Field("speed", "Speed", "1 is the voice's own pace.", ("tts",), Slider(0.25, 4, 0.05), more=False),
-    _line("whispercpp_backend", "Backend", "Where whisper.cpp runs.", "whispercpp"),
+    _backend("whispercpp", "whisper.cpp", "cpu", "vulkan", "npu"),
     _line("whispercpp_args", "Arguments", "More flags for whisper.cpp.", "whispercpp"),
     _line("engine_hint", "Meant for", "The Lemonade recipe that this preset was made for.", empty="any"),
     Field("recipe_options", "More options", 'Other load options, such as {"num_gpu": 20}.', (),
           kind="lines", empty="JSON object"),
 )
 # fmt: on
+
+
+def label_of(key: str) -> str:
+    return next((field.label for field in FIELDS if field.key == key), key)
 
 
 def keys_for(traits: set[str]) -> list[str]:

@@ -1,12 +1,11 @@
 """The presets that the picker lists, and the rules for naming and importing them."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.diff import classify_preset_change
-from lemon_widgets.presets.preset import Preset, id_for
+from lemon_widgets.presets.preset import Preset, id_for, numbered
 from lemon_widgets.presets.starters import starters
 
 
@@ -27,8 +26,11 @@ class PresetList:
     def named(self, name: str) -> Preset | None:
         return next((preset for preset in self.presets if id_for(preset.name) == id_for(name)), None)
 
-    def holds(self, wanted: Preset) -> bool:
-        return any(preset.id == wanted.id and looks_like(preset, wanted) for preset in self.presets)
+    def get(self, id: str) -> Preset | None:
+        return next((preset for preset in self.presets if preset.id == id), None)
+
+    def like(self, wanted: Preset) -> Preset | None:
+        return next((preset for preset in self.presets if looks_like(preset, wanted)), None)
 
     def as_new(self, preset: Preset, name: str) -> Preset:
         """`preset` under `name`, with an id that no other has."""
@@ -58,7 +60,3 @@ class PresetList:
             f"Another preset is named {preset.name}, so this one is {name}." if name != preset.name else ""
         )
         return self.as_new(preset, name), clash
-
-
-def numbered(name: str) -> "itertools.chain[str]":
-    return itertools.chain([name], (f"{name} {number}" for number in itertools.count(2)))

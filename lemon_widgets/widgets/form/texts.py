@@ -12,7 +12,7 @@ from typing import Any
 from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.options import RecipeOptions, Sampling
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.widgets.form.fields import FIELDS, Field
+from lemon_widgets.widgets.form.fields import FIELDS, Field, label_of
 
 _GROUPS = ("sampling", "recipe_options")
 _SMALLEST_WINDOW = 128
@@ -70,6 +70,18 @@ def draft_of(base: str, texts: Mapping[str, str]) -> Preset:
     if field := next((field for field in FIELDS if field.key in problems), None):
         raise PresetError(f"{field.label}: {problems[field.key]}")
     return preset
+
+
+def merged(
+    saved: Preset, seen: Mapping[str, str], was: Mapping[str, str], texts: Mapping[str, str]
+) -> tuple[Preset, list[str]]:
+    """`saved` with the boxes that differ from those last `seen`, and the labels of those that it has changed too."""
+    now = texts_of(saved)
+    edits = {key: texts.get(key, "") for key in {*seen, *texts} if texts.get(key, "") != seen.get(key, "")}
+    preset = read(saved, now | edits)[0]
+    after = texts_of(preset)
+    clashes = [key for key in edits if now.get(key, "") not in (was.get(key, ""), after.get(key, ""))]
+    return preset, sorted(map(label_of, clashes))
 
 
 class _Unreadable(Exception):

@@ -7,14 +7,21 @@ from lemon_widgets.presets.diff import Change
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.session.snapshot import Snapshot
-from lemon_widgets.widgets.form.fields import FIELDS, Field, keys_for
+from lemon_widgets.widgets.form.fields import FIELDS, Field, keys_for, label_of
 from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, looks_like
 from lemon_widgets.widgets.form.texts import text_of, texts_of
 from lemon_widgets.widgets.view import Value
+from lemon_widgets.widgets.wording import for_panel
 
 
-def fields(model: Model | None) -> list[Value]:
-    return [_field(field, model) for field in FIELDS]
+def fields(now: Snapshot) -> list[Value]:
+    return [_field(field, now.model) | {"choices": _choices(field, now)} for field in FIELDS]
+
+
+def _choices(field: Field, now: Snapshot) -> list[tuple[str, str]]:
+    engines = now.server.engines.get(field.key.removesuffix("_backend"), {})
+    told = [(name, name if installed else f"{name} (downloads first)") for name, installed in engines.items()]
+    return told or list(field.choices)
 
 
 def _field(field: Field, model: Model | None) -> Value:
@@ -35,13 +42,16 @@ def _field(field: Field, model: Model | None) -> Value:
     }
 
 
-def picker(listed: PresetList, now: Snapshot) -> Value:
-    """The saved presets and the starters, and also the running and the offered one where they are neither."""
+def picker(listed: PresetList, now: Snapshot, given: Preset | None) -> Value:
+    """The saved presets and the starters, and also the running, the offered and the given one where they are neither."""
     entries = [_entry(preset, preset.id, now.model) for preset in listed.presets]
     keys: dict[str, str | None] = {}
-    for role, preset in {"running": now.preset, "offered": _offered(listed, now)}.items():
-        keys[role] = preset.id if preset else None
-        if preset and not listed.holds(preset):
+    for role, preset in {"running": now.preset, "offered": _offered(listed, now), "given": given}.items():
+        alike = preset and listed.like(preset)
+        keys[role] = alike.id if alike else None
+        if preset and role == "given" and looks_like(preset, now.preset):
+            keys[role] = keys["running"]
+        elif preset and not alike:
             keys[role] = key = f"{role}:{preset.id}"
             entries.append(_entry(preset, key, now.model) | {"group": "running", "saved": False})
     return {"entries": entries, **keys}
@@ -49,7 +59,7 @@ def picker(listed: PresetList, now: Snapshot) -> Value:
 
 def _offered(listed: PresetList, now: Snapshot) -> Preset | None:
     """What was linked to the model elsewhere, or an edit of the running preset that was saved and not applied."""
-    saved = next((preset for preset in listed.presets if preset.id == now.preset.id), None)
+    saved = listed.named(now.preset.name)
     # Applying links a preset to the model. While the link is the running one, that is the later edit.
     applied_last = now.linked and looks_like(now.linked, now.preset)
     offered = now.offered or (None if applied_last or saved in starters() else saved)
@@ -90,7 +100,10 @@ def verdict(draft: Preset, now: Snapshot, trouble: str) -> Value:
         # Another name for the same settings can be applied too, and is then the name that is running.
         "action": "live" if diff.kind == "none" and (diff.changes or not is_running) else diff.kind,
         "changes": list(map(change_value, diff.changes)),
-        "notes": list(diff.notes) if diff.changes else [_no_changes(now, trouble, is_running), *diff.notes],
+        "notes": [
+            *([] if diff.changes else [_no_changes(now, trouble, is_running)]),
+            *map(for_panel, diff.notes),
+        ],
         "problems": {},
     }
 
@@ -106,4 +119,10 @@ def _no_changes(now: Snapshot, trouble: str, is_running: bool) -> str:
 
 
 def change_value(change: Change) -> Value:
-    return {"field": change.field, "effect": change.effect, "note": change.note, "sides": change._sides()}
+    return {
+        "field": change.field,
+        "label": label_of(change.field),
+        "effect": change.effect,
+        "note": for_panel(change.note),
+        "sides": change._sides(),
+    }

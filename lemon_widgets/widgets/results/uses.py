@@ -1,13 +1,12 @@
 """The buttons in each column's head, which apply its model and preset, or save the preset."""
 
-import itertools
 from dataclasses import replace
 from typing import Any
 
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.presets.diff import Change, changes_between
 from lemon_widgets.presets.options import SENT_WITH_REQUESTS
-from lemon_widgets.presets.preset import id_for
+from lemon_widgets.presets.preset import id_for, numbered
 from lemon_widgets.presets.settings import effect_of, same_model
 from lemon_widgets.presets.starters import default
 from lemon_widgets.session.facade import Session
@@ -30,7 +29,7 @@ class Uses(Part):
         self._drawn: tuple[object, list[Value]] | None = None
 
     def draw(self, now: Snapshot) -> dict[str, Any]:
-        own = [self._session._preset_of(head.model) for head in self._heads if self._draws]
+        own = [self._session._controls.preset_of(head.model) for head in self._heads if self._draws]
         basis = now.preset, now.model_name, now.server.loaded, own
         if not (self._drawn and self._drawn[0] == basis):
             self._drawn = basis, [self._use(head, now) for head in self._heads]
@@ -39,7 +38,9 @@ class Uses(Part):
     def _use(self, head: Row, now: Snapshot) -> Value:
         is_same_model = not head.model or same_model(head.model, now.model_name)
         if self._draws:
-            running = now.preset if is_same_model else self._session._preset_of(head.model) or default()
+            running = (
+                now.preset if is_same_model else self._session._controls.preset_of(head.model) or default()
+            )
             changes = [_as_request(change) for change in changes_between(running, head.preset)]
             is_running = looks_like(head.preset, running)
         else:
@@ -67,8 +68,7 @@ class Uses(Part):
         preset = self._heads[column].preset
         others = [other for other in self._session.list_presets() if effect_of(other) != effect_of(preset)]
         taken = {key for other in others for key in (other.id, id_for(other.name))}
-        names = itertools.chain([preset.name], (f"{preset.name} {number}" for number in itertools.count(2)))
-        name = next(name for name in names if id_for(name) not in taken)
+        name = next(name for name in numbered(preset.name) if id_for(name) not in taken)
         self._session.save_preset(preset.replace(name=name, id=id_for(name)))
         return {"said": f"Saved as {name}."}
 
