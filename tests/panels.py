@@ -47,5 +47,5 @@ class Browser:
         return {"preset": entry["preset"], "texts": entry["texts"] | texts}
 
     def connected(self):
-        eventually(lambda: self.model["server"]["state"] == "up" and self.model["models"][-1]["group"])
+        eventually(lambda: self.model["server"]["state"] == "up" and self.model["models"])
         return self

@@ -24,21 +24,23 @@ class SavedTranscript(Part):
         self._output: Value = {}
         self._basis: object = None
         self._is_due = self._cell_runs = False
-        self._events = {"pre_run_cell": self._cell_began, "post_run_cell": self._cell_ended}
+        self._listening = contextlib.ExitStack()
 
     def display(self) -> None:
         if not self._output and (kernel := shell()) and not tested_notebook():
             self._cell_runs = kernel.kernel.get_parent().get("msg_type") == "execute_request"
-            for event, listener in self._events.items():
+            for event, listener in {
+                "pre_run_cell": self._cell_began,
+                "post_run_cell": self._cell_ended,
+            }.items():
                 kernel.events.register(event, listener)
+                self._listening.callback(kernel.events.unregister, event, listener)
         loop.call(lambda: self._render(self._session.snapshot()))
         self._is_due = False
         display_after(self._output, self._panel)
 
     def close(self) -> None:
-        for event, listener in self._events.items() if shell() else ():
-            with contextlib.suppress(ValueError):
-                shell().events.unregister(event, listener)
+        self._listening.close()
 
     def draw(self, now: Snapshot) -> dict[str, Any]:
         if self._output and not self._cell_runs:

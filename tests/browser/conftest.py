@@ -162,6 +162,22 @@ class Lab:
         self.button("More preset actions").click()
         self.button(item).click()
 
+    def pick_model(self, name):
+        self.field("Model").click()
+        self.panel.get_by_role("option", name=name, exact=True).click()
+
+    def set_tool(self, name, state):
+        self.field(name).get_by_role("button", name=state, exact=True).click()
+
+    def reload(self):
+        self.save()
+        self.page.reload()
+        self.wait_for_kernel()
+
+    def save(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+        return (self.folder / "demo.ipynb").read_text("utf-8")
+
     def picked(self, label="Preset"):
         return self.field(label).locator("option:checked")
 

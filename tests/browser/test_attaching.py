@@ -26,9 +26,7 @@ def test_files_and_variables_are_attached_and_an_image_model_draws(lab, lemonade
         "session.compare('A lemon', ['Quality', 'Preview', 'Turbo'])",
         "session",
     )
-    expect(
-        lab.page.get_by_role("region", name="Comparison").get_by_role("img", name="A lemon")
-    ).to_have_count(3)
+    expect(lab.page.get_by_role("region", name="Replies").get_by_role("img", name="A lemon")).to_have_count(3)
     box, pending = (
         lab.field("Message"),
         lab.panel.get_by_role("list", name="Attachments").get_by_role("listitem"),
@@ -37,8 +35,11 @@ def test_files_and_variables_are_attached_and_an_image_model_draws(lab, lemonade
         lab.button("Attach files").click()
     chooser.value.set_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"Ripe in May."})
     box.evaluate(HAND_OVER, ["paste", "pasted.png", base64.b64encode(png((300, 120))).decode()])
-    lab.log.evaluate(HAND_OVER, ["drop", "dropped.txt", "SGk="])
+    lab.field("system prompt").evaluate(HAND_OVER, ["drop", "dropped.txt", "SGk="])
     lab.button("Remove dropped.txt").click()
+    lab.log.evaluate(HAND_OVER, ["drop", "broken.png", "AAECAwAA"])
+    expect(lab.status).to_contain_text("broken.png")
+    expect(pending).to_have_text(["notes.txt", "pasted.png"])
     box.press_sequentially("Read @rev")
     expect(lab.panel.get_by_role("listbox").get_by_role("option")).to_have_text(
         ["revenue int", "reviews list"]
@@ -50,7 +51,9 @@ def test_files_and_variables_are_attached_and_an_image_model_draws(lab, lemonade
     expect(lab.status).to_contain_text("smol-a has no vision")
     expect(pending).to_have_text(["notes.txt", "pasted.png", "reviews"])
     expect(box).to_have_value("Read @reviews ")
-    lab.field("Model").select_option("eyes")
+    lab.reload()
+    expect(pending).to_have_text(["notes.txt", "pasted.png", "reviews"])
+    lab.pick_model("eyes")
     box.press("Enter")
     expect(lab.log).to_contain_text("reply 1")
     assert (
@@ -61,7 +64,7 @@ def test_files_and_variables_are_attached_and_an_image_model_draws(lab, lemonade
     expect(lab.log.locator("pre")).to_contain_text("<b>Refund!</b>")
     expect(lab.log.get_by_role("img", name="pasted.png")).to_have_js_property("naturalWidth", 300)
     lab.inspect("attached")
-    lab.field("Model").select_option("sd-turbo")
+    lab.pick_model("sd-turbo")
     expect(box).to_have_attribute("placeholder", "Describe a picture")
     lab.send("A lime")
     expect(lab.log.get_by_role("img", name="A lime")).to_have_js_property("naturalWidth", 256)

@@ -36,17 +36,21 @@ def test_the_other_tabs_in_notebook_7(lab, lemonade):
     lab.button("Save summary").click()
     lab.field("Next message").fill("What was R0?")
     expect(lab.field("What will be sent")).to_contain_text("user: Tell me about part number R0")
+    box, recalled = lab.field("Next message"), lab.field("What will be sent").get_by_text("What was R0?")
+    assert 0 < recalled.bounding_box()["y"] - box.bounding_box()["y"] < 120
     assert len(set(lab.panel.locator(".lw-total").all_inner_texts())) == 1
     lab.inspect("context")
     lab.button("Undo").click()
     expect(lab.field("Summary")).to_have_value("reply 7")
 
     lab.tab("Tools")
-    for name in ("lemonade", "broken", "row_count"):
+    for name in ("lemonade", "broken"):
         lab.field(name).check()
+    lab.set_tool("row_count", "On")
+    lab.set_tool("pull_model", "Off")
     expect(lab.field("Tools")).to_contain_text("No token was given")
     expect(lab.button("Retry broken")).to_be_enabled()
-    expect(lab.panel).to_contain_text("1 of 10 enabled")
+    expect(lab.panel).to_contain_text("1 of 10 on")
     lemonade.say(
         Say(calls=[call("row_count", {"table": name}, name) for name in ("users", "nope")]), "1,204."
     )
@@ -58,16 +62,26 @@ def test_the_other_tabs_in_notebook_7(lab, lemonade):
     expect(done.locator("pre")).to_have_text(['{ "table": "users" }', "Scanning users", '{ "rows": 1204 }'])
     lab.inspect("tools")
     lab.field("Search tools").fill("rows")
-    expect(lab.field("Tools").get_by_role("checkbox")).to_have_count(1)
+    expect(lab.field("Tools").get_by_role("group")).to_have_count(1)
 
-    lab.tab("Conversations")
+    lab.tab("Context")
+    lab.field("Summary").fill("A draft for this conversation alone")
     lab.button("New conversation").click()
     expect(lab.log).to_contain_text("Start a conversation")
+    expect(lab.field("Summary")).to_have_count(0)
+    lab.tab("Conversations")
     lab.send("Something else")
     rows = lab.panel.get_by_role("list", name="Conversations").get_by_role("listitem")
     expect(rows).to_contain_text(["Something else1 turn · Today", "7 turns"])
-    rows.last.get_by_role("button").last.click()
-    expect(lab.status).to_contain_text("Wrote tell-me-about")
+    rows.last.get_by_role("button", name="Rename").click()
+    lab.field("Title").fill("Parts")
+    lab.field("Title").press("Enter")
+    with lab.page.expect_download() as download:
+        lab.button("Export Parts").click()
+    assert download.value.suggested_filename == "parts.md"
+    assert "1,204." in download.value.path().read_text("utf-8")
+    lab.field("Search conversations").fill("R3")
+    expect(rows).to_have_count(1)
     rows.last.get_by_role("button").first.click()
     expect(lab.log).to_contain_text("1,204.")
     lab.panel.get_by_text("Share or load a file").click()

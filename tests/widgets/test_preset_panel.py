@@ -16,8 +16,8 @@ def own(session):
     return [preset.name for preset in session.list_presets()[11:]]
 
 
-def save_as(browser, draft, name, *, renames=False, replace=False):
-    return browser.do("save_as", **draft, name=name, description="", renames=renames, replace=replace)
+def save_as(browser, draft, name, *, replace=False):
+    return browser.do("save_as", **draft, name=name, description="", replace=replace)
 
 
 def upload(browser, preset):
@@ -83,7 +83,7 @@ def test_another_notebooks_preset_is_offered(open_session, show):
 def test_a_name_that_is_taken_is_asked_about(session, show):
     session.save_preset(MINE)
     browser = show(session)
-    assert "A starter is named Creative" in save_as(browser, browser.draft(), " creative ")["said"]
+    assert "A starter is named Creative" in save_as(browser, browser.draft(), " creative ")["question"]
     draft = browser.draft("code")
     assert "key" not in save_as(browser, draft, "MINE")
     assert session.list_presets()[11:] == [MINE]
@@ -97,7 +97,7 @@ def test_renaming_keeps_one_preset_and_frees_the_name(session, show):
     session.save_preset(MINE)
     session.change_preset(MINE)
     browser = show(session)
-    save_as(browser, browser.draft(), "Ours", renames=True)
+    browser.do("rename", key="mine", name="Ours", description="")
     assert (own(session), session.preset.name) == (["Ours"], "Ours")
     save_as(browser, browser.draft("code"), "Mine")
     assert sorted(own(session)) == ["Mine", "Ours"]
@@ -109,10 +109,10 @@ def test_deleting_can_be_undone_and_overwrites_nothing(session, show):
     undo = browser.do("delete", key="mine")["undo"]
     with pytest.raises(Refused, match="no longer"):
         browser.do("delete", key="mine")
-    browser.do("undelete", **undo)
+    browser.do("undo", **undo)
     assert session.list_presets()[11:] == [MINE]
     session.save_preset(MINE.replace(seed=1))
-    browser.do("undelete", **undo)
+    browser.do("undo", **undo)
     assert own(session) == ["Mine", "Mine 2"]
 
 
@@ -124,7 +124,7 @@ def test_undoing_a_delete_links_the_models_that_have_no_new_link(session, show, 
     undo = browser.do("delete", key="mine")["undo"]
     session.change_preset("Code")
     assert open_session("before", model="smol-a").snapshot().linked is None
-    browser.do("undelete", **undo)
+    browser.do("undo", **undo)
     linked = [open_session(model, model=model).snapshot().linked.name for model in ("smol-a", "smol-b")]
     assert linked == ["Mine", "Code"]
 
@@ -139,7 +139,7 @@ def test_a_starter_can_be_saved_over_and_restored(session, show):
 
 def test_imports_are_not_doubled_and_are_explained(session, show):
     browser = show(session).connected()
-    assert upload(browser, MINE) == {"key": "mine", "said": "Imported Mine.", "remarks": []}
+    assert upload(browser, MINE) == {"key": "mine", "said": "Added “Mine” from p.json.", "remarks": []}
     assert "already have" in upload(browser, MINE)["remarks"][0]
     assert "this one is Mine 2" in upload(browser, MINE.replace(seed=1))["remarks"][0]
     assert upload(browser, MINE.replace(seed=1))["key"] == "mine-2"
@@ -211,3 +211,68 @@ def test_chat_template_kwargs_outlive_a_restart(open_session, lemonade):
     assert ("enable_thinking" in written, "-x" in written) == (True, False)
     open_session().chat("Hi")
     assert extra.items() <= lemonade.chats[0].items()
+
+
+def test_saving_over_a_namesake_asks_and_can_be_undone(session, show):
+    session.save_preset(MINE)
+    session.change_preset(lw.Preset(name="Mine", sampling={"top_k": 5}))
+    browser = show(session)
+    assert "has other settings" in browser.do("save", **browser.draft())["question"]
+    assert session.list_presets()[11:] == [MINE]
+    undo = browser.do("save", **browser.draft(), replace=True)["undo"]
+    assert session.list_presets()[11].sampling.top_k == 5
+    browser.do("undo", **undo)
+    assert session.list_presets()[11:] == [MINE]
+
+
+def test_a_copy_under_another_name_is_a_second_preset(session):
+    for preset in (MINE, MINE.replace(name="B", seed=1), MINE.replace(name="B", seed=2)):
+        session.save_preset(preset)
+    assert {p.name: p.sampling.seed for p in session.list_presets()[11:]} == {"Mine": None, "B": 2}
+
+
+def test_two_notebooks_edits_are_both_kept_or_asked_about(open_session, show):
+    (here := open_session("here")).save_preset(MINE)
+    first, second = show(here), show(open_session("there"))
+    seeded, cut, clashing = (
+        first.draft("mine", **edit) for edit in ({"seed": "1"}, {"top_k": "5"}, {"seed": "2"})
+    )
+    first.do("save", **seeded, was={"seed": ""})
+    second.do("save", **cut, was={"top_k": ""})
+    assert "with another Seed" in second.do("save", **clashing, was={"seed": ""})["question"]
+    assert here.list_presets()[11:] == [MINE.replace(seed=1, top_k=5)]
+
+
+def test_saving_applies_nothing(session, show, lemonade):
+    session.save_preset(MINE)
+    session.load_model("smol-a", preset=MINE.replace(ctx_size=1024))
+    browser = show(session)
+    browser.do("save", **browser.draft(temperature="0.9"), replace=True)
+    for model in ("smol-b", "smol-a"):
+        browser.do("select_model", name=model)
+    assert session.preset.sampling.temperature == 0.3
+    lemonade.loaded.clear()
+    save_as(browser, browser.draft(), "Copy")
+    assert (session.preset.name, lemonade.loaded) == ("Copy", {})
+
+
+def test_an_error_in_the_preset_file_goes_when_it_is_mended(session, show):
+    browser, file = show(session), session.path.with_name("lemon-presets.json")
+    file.write_text("{")
+    session.refresh()
+    eventually(lambda: "cannot be read" in browser.presets["problem"])
+    file.unlink()
+    session.refresh()
+    eventually(lambda: (browser.presets["problem"], browser.status["text"]) == ("", ""))
+
+
+def test_the_form_has_lists_and_plain_labels(session, show):
+    browser = show(session).connected()
+    changes = browser.do("check", **browser.draft(ctx_size="512", thinking="no"))["changes"]
+    assert [change["label"] for change in changes] == ["Context size", "Thinking"]
+    kinds = {field["key"]: field["kind"] for field in browser.presets["fields"]}
+    assert [kinds[key] for key in ("thinking", "merge_args", "llamacpp_backend")] == [
+        "list",
+        "switch",
+        "list",
+    ]

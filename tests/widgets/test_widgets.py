@@ -91,7 +91,10 @@ def test_a_closed_session_is_said(session, show):
 
 def test_clicks_that_arrive_together_keep_their_order(session, show):
     browser = show(session)
-    for result in [browser.start("set_tool", name=f"t{n // 2}", on=n % 2 == 0 or n > 9) for n in range(14)]:
+    for result in [
+        browser.start("set_tool", name=f"t{n // 2}", state="on" if n % 2 == 0 or n > 9 else "demand")
+        for n in range(14)
+    ]:
         result()
     assert session.get_enabled_tools() == ["t5", "t6"]
 
@@ -273,7 +276,7 @@ def test_the_meter_and_the_tab_agree_and_the_summary_shows_once(session, show, l
     assert json.dumps([browser.context, preview]).count("They talked about numbers.") == 1
 
 
-def test_conversations_are_listed_opened_and_exported(session, show, tmp_path):
+def test_conversations_are_listed_opened_and_exported(session, show):
     session.chat("Why is df[df.a < 3] empty?")
     browser = show(session, lw.SessionPanel)
     browser.do("new_conversation")
@@ -283,13 +286,13 @@ def test_conversations_are_listed_opened_and_exported(session, show, tmp_path):
         ("Other", True),
         ("Why is df[df.a < 3] empty?", False),
     ]
-    for name in ("why-is-df-df-a-3.md", "why-is-df-df-a-3-2.md"):
-        assert name in browser.do("export_conversation", conversation=old["id"], title=old["title"])["said"]
-    assert "## You\n\nWhy is df[df.a < 3] empty?\n" in (tmp_path / name).read_text("utf-8")
+    file = browser.do("export_conversation", conversation=old["id"], turns=1, title=old["title"])
+    assert file["name"] == "why-is-df-df-a-3.md"
+    assert "## You\n\nWhy is df[df.a < 3] empty?\n" in file["text"]
     browser.do("save_copy", name="other")
     browser.do("open_conversation", conversation=old["id"])
     assert texts(session.get_history())[1] == "reply 1"
     [file] = browser.do("list_conversations")["files"]
     assert "Loaded 1 turn" in browser.do("load_session", name=file)["said"]
-    with pytest.raises(Refused, match="Type a file name"):
-        browser.do("export_markdown", name=" ")
+    with pytest.raises(Refused, match="Type something"):
+        browser.do("save_copy", name=" ")

@@ -78,6 +78,8 @@ def test_a_notebook_that_has_just_been_recorded_passes_nbval(folder, server, now
     ]
     folder.save(notebook(**measures(1), **{f"c{number}": code for number, code in enumerate(shown)}))
     assert tool("nbconvert", "--execute", "--inplace", "--to", "notebook", url=server.url).returncode == 0
+    page = tool("nbconvert", "--to", "html", "--stdout").stdout.rpartition('class="lw-summary"')[2]
+    assert "Preset Code" in page and "You:" in page
     checked = tool("pytest", "--nbval", "-p", "no:cacheprovider")
     assert checked.returncode == 0, checked.stdout
     folder.file.write_text(folder.file.read_text().replace(server.replies[-2], "Another reply"))
