@@ -96,6 +96,10 @@ export interface Verdict {
   changes: Change[];
   notes: string[];
   problems: Texts;
+  memory?: string;
+  fits?: boolean;
+  /** The largest context size that the free memory holds, if that is a limit. */
+  mostTokens?: number | null;
 }
 
 export interface Presets {

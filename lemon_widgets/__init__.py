@@ -35,6 +35,7 @@ from lemon_widgets.tools.tool import Tool
 if TYPE_CHECKING:
     from lemon_widgets.evaluation.comparison import Comparison
     from lemon_widgets.evaluation.row import Row
+    from lemon_widgets.presets.exporters import write_preset
     from lemon_widgets.presets.importers import read_presets
     from lemon_widgets.tuning.result import Tuning
     from lemon_widgets.widgets.workbench import (
@@ -79,6 +80,7 @@ __all__ = [
     "Workbench",
     "classify_preset_change",
     "read_presets",
+    "write_preset",
 ]
 
 _ON_FIRST_USE = {
@@ -93,6 +95,7 @@ _ON_FIRST_USE = {
     "Tuning": "tuning.result",
     "Workbench": "widgets.workbench",
     "read_presets": "presets.importers",
+    "write_preset": "presets.exporters",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lemon_widgets.errors import LemonError, missing_extra
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.settings import same_model
 from lemon_widgets.session.facade import Session
 
 
@@ -72,6 +73,9 @@ def copy_examples(target: Path) -> None:
 
 
 def _check(base_url: str | None, model: str | None) -> None:
+    from lemon_widgets.backends.embedded import starter
+    from lemon_widgets.backends.embedded.backend import DEFAULT_MODEL
+
     preset = Preset(name="Check", sampling={"max_tokens": 200})
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -87,6 +91,12 @@ def _check(base_url: str | None, model: str | None) -> None:
             f"speed   {f'{reply.tokens_per_second:,.0f} tokens/s' if reply.tokens_per_second else 'not measured'}"
         )
         print(f"reply   {' '.join((reply.text or reply.reasoning).split())!r}")
+    if same_model(reply.model, starter.NAME):
+        print(
+            "note    This is the tiny starter model, and its answers are weak. For a better one, call\n"
+            f'        session.download_model("{DEFAULT_MODEL}") or session.add_model("path/to/model.gguf"),\n'
+            "        or start Lemonade, Ollama or LM Studio."
+        )
 
 
 def _mcp(directory: Path, base_url: str | None) -> None:

@@ -87,7 +87,7 @@ def weights_in(entry: dict[str, Any]) -> ModelIdentity:
         checkpoint = PureWindowsPath(checkpoint.partition("?")[0]).name
     named = _QUANTIZATION.search(checkpoint or "")
     meta = entry.get("meta")
-    size = meta.get("size") if isinstance(meta, dict) else None
+    size = meta.get("size") if isinstance(meta, dict) else entry.get("size_bytes")
     return ModelIdentity(
         digest=_text(entry, "digest") or checkpoint,
         quantization=_text(entry.get("details"), "quantization_level")

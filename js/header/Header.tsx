@@ -34,6 +34,7 @@ export function Header({ model, children }: { model: Model; children?: Component
           name={name}
           state={name === model.name && !dead ? model.state : ""}
           onPick={choose}
+          onAdd={(source) => link.act("add_model", { source })}
         />
         <Button class="lw-offer" disabled={!offer} onPress={() => link.act(offer ?? "load", { name })}>
           {OFFERS[offer ?? "load"]}

@@ -7,18 +7,24 @@ interface Props {
   name: string;
   state: string;
   onPick: (name: string) => void;
+  onAdd: (source: string) => void;
 }
 
 /** A list to search by typing. Only Enter or a click chooses, since a choice also changes the preset. */
-export function ModelPicker({ models, name, state, onPick }: Props) {
+export function ModelPicker({ models, name, state, onPick, onAdd }: Props) {
   // `null` while the list is closed.
   const [search, setSearch] = useState<string | null>(null);
   const [place, setPlace] = useState(0);
   const [id, list] = [useId(), useRef<HTMLDivElement>(null)];
   const words = (search ?? "").toLowerCase().split(/\s+/);
-  const found = models.filter((model) =>
+  const matches = models.filter((model) =>
     words.every((word) => `${model.name} ${model.about} ${model.state}`.toLowerCase().includes(word)),
   );
+  // What names a file or a Hugging Face repository, and no model, can be added.
+  const source = !matches.length && /[/\\]\S|\.gguf/i.test(search ?? "") ? (search ?? "") : "";
+  const found = source
+    ? [{ name: `Add ${source}`, about: "Copies or downloads it to the server", state: "" }]
+    : matches;
   const [isOpen, current] = [search !== null, Math.min(place, found.length - 1)];
   useLayoutEffect(
     () => list.current?.children[current]?.scrollIntoView({ block: "nearest" }),
@@ -37,7 +43,8 @@ export function ModelPicker({ models, name, state, onPick }: Props) {
 
   function choose(wanted: string | undefined) {
     setSearch(null);
-    if (wanted && wanted !== name) onPick(wanted);
+    if (source) onAdd(source);
+    else if (wanted && wanted !== name) onPick(wanted);
   }
 
   function onKeyDown(event: KeyboardEvent) {
@@ -103,7 +110,12 @@ export function ModelPicker({ models, name, state, onPick }: Props) {
               </div>
             ))}
           </div>
-          {!found.length && <p class="lw-help">No model matches that.</p>}
+          {!source && (
+            <p class="lw-help">
+              {!found.length && "No model matches that. "}To add one, type the path of a GGUF file, or a
+              Hugging Face name such as org/repo:Q4_K_M.
+            </p>
+          )}
         </div>
       )}
     </span>

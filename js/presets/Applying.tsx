@@ -28,6 +28,7 @@ export function Applying({ presets, verdict }: { presets: Presets; verdict: Verd
             <b>{presets.fields.find((field) => field.key === key)?.label}.</b> {sentence}
           </p>
         ))}
+        {verdict.memory && <p class={verdict.fits ? "lw-help" : "lw-problem"}>{verdict.memory}</p>}
         {changes.length > 0 && <Changes changes={changes} />}
         {notes.map((note) => (
           <p key={note} class="lw-help">

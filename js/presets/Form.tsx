@@ -1,11 +1,11 @@
 import { usePanel } from "../kernel/panel";
 import { count } from "../text/format";
-import type { Field, Texts } from "../types";
+import type { Field, Verdict } from "../types";
 import { Setting } from "./Setting";
 
 const HEADINGS = { live: "Applies at once", reload: "Needs a reload" };
 
-export function Form({ fields, problems }: { fields: Field[]; problems: Texts }) {
+export function Form({ fields, verdict: { problems, mostTokens } }: { fields: Field[]; verdict: Verdict }) {
   const { drafts } = usePanel();
   const { entry, texts } = drafts.picked;
   const running = drafts.running.texts;
@@ -28,6 +28,7 @@ export function Form({ fields, problems }: { fields: Field[]; problems: Texts })
                 text={texts[field.key] ?? ""}
                 running={running[field.key] ?? ""}
                 problem={problems[field.key]}
+                limit={field.key === "ctx_size" ? (mostTokens ?? undefined) : undefined}
                 onEdit={(text) => drafts.edit(field.key, text)}
               />
             ))}

@@ -1,7 +1,7 @@
 import { useSignal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
 import { usePanel } from "../kernel/panel";
-import type { Presets } from "../types";
+import type { Presets, Texts } from "../types";
 import { Button } from "../ui/Button";
 import { chooseFile, copy, download } from "../ui/files";
 import { Menu } from "../ui/Menu";
@@ -12,6 +12,8 @@ import { type Draft, whole } from "./drafts";
 import { Form } from "./Form";
 import { Naming, type Saving, type Subject } from "./Naming";
 import { useVerdict } from "./verdict";
+
+const FORMATS = { json: "Lemonade", Modelfile: "Ollama", "preset.json": "LM Studio", ini: "llama.cpp" };
 
 /** What stays above the form until it is dismissed, or until the next takes its place. */
 interface Report {
@@ -83,10 +85,26 @@ export function PresetsTab({ presets }: { presets: Presets }) {
     if (outcome?.key) drafts.pick(outcome.key);
     if (outcome) report(outcome.remarks.length ? { text: outcome.said, list: outcome.remarks } : null);
   }
-  async function exportAs(form: "json" | "python") {
-    const forms = await link.act<{ json: string; python: string }>("export_preset", whole(draft));
-    if (forms && form === "json") download(forms.json, `${entry.id}.json`);
-    else if (forms) report({ text: (await copy(forms.python)) ? "Copied:" : "To copy:", code: forms.python });
+  async function exportAs(suffix: string) {
+    const file = await link.act<{ name: string; text: string; remarks: string[] }>("export_preset", {
+      ...whole(draft),
+      suffix,
+    });
+    if (!file) return;
+    if (suffix === "py")
+      return report({ text: (await copy(file.text)) ? "Copied:" : "To copy:", code: file.text });
+    download(file.text, file.name);
+    report(file.remarks.length ? { text: `${file.name} cannot hold everything:`, list: file.remarks } : null);
+  }
+  async function tuneSpeed() {
+    const outcome = await link.act<{ said: string; remarks: string[]; edits: Texts }>(
+      "tune_speed",
+      whole(draft),
+    );
+    if (!outcome) return;
+    drafts.pick(entry.key);
+    for (const [field, text] of Object.entries(outcome.edits)) drafts.edit(field, text);
+    report({ text: outcome.said, list: outcome.remarks });
   }
 
   return (
@@ -106,9 +124,14 @@ export function PresetsTab({ presets }: { presets: Presets }) {
             { label: "Save as", disabled: invalid, run: () => askName("save_as") },
             { label: "Rename", run: () => askName("rename") },
             { label: "Revert edits", disabled: !drafts.isEdited, run: () => drafts.revert() },
+            { label: "Tune speed (up to 5 min)", divided: true, disabled: invalid, run: tuneSpeed },
             { label: "Import", divided: true, run: () => chooseFile(importFile) },
-            { label: "Export", disabled: invalid, run: () => exportAs("json") },
-            { label: "Copy as Python", disabled: invalid, run: () => exportAs("python") },
+            ...Object.entries(FORMATS).map(([suffix, program]) => ({
+              label: `Export for ${program}`,
+              disabled: invalid,
+              run: () => exportAs(suffix),
+            })),
+            { label: "Copy as Python", disabled: invalid, run: () => exportAs("py") },
             {
               label: entry.starter && entry.saved ? "Restore the starter" : "Delete",
               divided: true,
@@ -130,7 +153,7 @@ export function PresetsTab({ presets }: { presets: Presets }) {
             onDismiss={() => dropUndo(each)}
           />
         ))}
-        <Form fields={presets.fields} problems={verdict.problems} />
+        <Form fields={presets.fields} verdict={verdict} />
       </div>
       <Applying presets={presets} verdict={verdict} />
     </div>

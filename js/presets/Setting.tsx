@@ -1,4 +1,5 @@
 import { useId } from "preact/hooks";
+import { number } from "../text/format";
 import type { Field } from "../types";
 import { Button } from "../ui/Button";
 import { Picker } from "../ui/Picker";
@@ -10,11 +11,13 @@ interface Props {
   text: string;
   running: string;
   problem?: string;
+  /** The value above which the model may not fit in memory. */
+  limit?: number;
   onEdit: (text: string) => void;
 }
 
 /** One setting. It takes the same room whether or not it is changed, so that nothing moves. */
-export function Setting({ field, text, running, problem, onEdit }: Props) {
+export function Setting({ field, text, running, problem, limit, onEdit }: Props) {
   const id = useId();
   const labelOf = (value: string) => field.choices.find(([choice]) => choice === value)?.[1] ?? value;
   const changed = text !== running;
@@ -88,19 +91,21 @@ export function Setting({ field, text, running, problem, onEdit }: Props) {
       </div>
       {field.kind === "line" && input}
       {field.kind === "lines" && <Textarea {...box} rows={2} onEdit={onEdit} />}
-      <Slider field={field} text={text} onEdit={onEdit} />
+      <Slider field={field} text={text} limit={limit} onEdit={onEdit} />
       <p id={`${id}-help`} class={problem ? "lw-problem" : "lw-help"}>
-        {problem ?? field.help}
+        {problem ??
+          (limit === undefined ? field.help : `The free memory holds about ${number(limit)} tokens.`)}
       </p>
     </div>
   );
 }
 
-function Slider({ field, text, onEdit }: Pick<Props, "field" | "text" | "onEdit">) {
+function Slider({ field, text, limit, onEdit }: Pick<Props, "field" | "text" | "limit" | "onEdit">) {
   if (!field.slider) return null;
   const { min, max, step, toPosition, toText } = scale(field.slider);
   const value = roughly(text, field.slider);
   const position = Math.min(Math.max(toPosition(value ?? field.default ?? field.slider.low), min), max);
+  const share = (place: number) => `${(100 * (place - min)) / (max - min)}%`;
   return (
     <input
       type="range"
@@ -108,7 +113,10 @@ function Slider({ field, text, onEdit }: Pick<Props, "field" | "text" | "onEdit"
       value={position}
       data-unset={value === null}
       data-empty={value === null && field.default === null}
-      style={{ "--lw-filled": `${(100 * (position - min)) / (max - min)}%` }}
+      style={{
+        "--lw-filled": share(position),
+        "--lw-fits": share(limit === undefined ? max : toPosition(limit)),
+      }}
       aria-label={`${field.label} slider`}
       aria-valuetext={text || field.empty}
       onInput={(event) => onEdit(toText(event.currentTarget.valueAsNumber))}

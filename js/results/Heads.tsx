@@ -75,6 +75,7 @@ function Figures({ head, range }: { head: Head; range: readonly [number, number]
     typeof f1 === "number" && `F1 ${f1.toFixed(2)}`,
     typeof seconds === "number" && `${duration(seconds)} a reply`,
     speed && `${Math.round(speed)} tok/s`,
+    ...(head.facts ?? []),
   ];
   return (
     <>

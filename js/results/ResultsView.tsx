@@ -8,7 +8,7 @@ import { ConfusionView } from "./ConfusionView";
 import { Heads } from "./Heads";
 import { LineView } from "./LineView";
 import { Plot } from "./Plot";
-import { Scores, Trials } from "./Tables";
+import { Scores, Timings, Trials } from "./Tables";
 import type { Page, Query, Results } from "./types";
 
 const START: Query = { filter: "all", search: "", sort: "input", column: null, cell: null, page: 0 };
@@ -62,6 +62,7 @@ export function ResultsView({ link, results }: { link: Link; results: Results })
         </div>
       </div>
       {results.trials && <Trials results={results} />}
+      {results.timings && <Timings timings={results.timings} />}
       {results.first.total > 0 && (
         <>
           <Toolbar results={results} query={query} cellName={cellName} change={change} />

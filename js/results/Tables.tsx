@@ -72,3 +72,39 @@ export function Trials({ results: { trials = [], requests = 0 } }: { results: Re
     </details>
   );
 }
+
+export function Timings({ timings: [heads, ...lines] }: { timings: NonNullable<Results["timings"]> }) {
+  return (
+    <details class="lw-trials">
+      <summary>The search: {count(lines.length, "set")} of options</summary>
+      <table class="lw-plain">
+        <thead>
+          <tr>
+            {heads?.cells.map((name) => (
+              <th key={name} scope="col">
+                {name}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {lines.map(({ cells: [name, ...figures], chosen }) => (
+            <tr key={name}>
+              <th scope="row">
+                {name}{" "}
+                {chosen && (
+                  <span class="lw-tag" data-tone="up">
+                    <Icon name="check" /> chosen
+                  </span>
+                )}
+              </th>
+              {figures.map((figure, index) => (
+                <td key={index}>{figure}</td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </details>
+  );
+}

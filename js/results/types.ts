@@ -17,6 +17,7 @@ export interface Head {
   f1?: number | null;
   seconds?: number | null;
   speed?: number | null;
+  facts?: string[];
 }
 
 export interface Results {
@@ -36,6 +37,8 @@ export interface Results {
   confusion?: Confusion | null;
   trials?: { words: string; prompt: string; rows: number; score: string; chosen: boolean }[];
   requests?: number;
+  /** What `tune_speed` tried. The first line has the headings. */
+  timings?: { cells: string[]; chosen: boolean }[];
 }
 
 export interface Use {

@@ -65,7 +65,8 @@ class Http:
         return found if isinstance(found, dict) else {}
 
     async def upload(self, path: str, content: AsyncIterator[bytes]) -> None:
-        (await self._client.post(self.root + path, content=content, timeout=PATIENT)).raise_for_status()
+        async with self.stream(path, content):
+            pass
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -116,7 +117,9 @@ class Http:
         return error
 
 
-def _sendable(body: Any) -> bytes:
+def _sendable(body: Any) -> bytes | AsyncIterator[bytes]:
+    if isinstance(body, AsyncIterator):
+        return body
     if isinstance(body, httpx.Request):  # a form, which httpx has encoded
         return body.read()
     return to_json(body)  # several times as fast as `json` on a long history

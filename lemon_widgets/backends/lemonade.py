@@ -2,20 +2,25 @@
 
 import contextlib
 import json
-import shlex
 from collections.abc import AsyncGenerator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from lemon_widgets.backends import thinking
+from lemon_widgets.backends import gguf, thinking
+from lemon_widgets.backends import lemonade_host as host
+from lemon_widgets.backends.adding import name_is_taken
+from lemon_widgets.backends.address import is_loopback
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.media import MediaRoutes
 from lemon_widgets.backends.openai import embeddings, stream_chat, tokenize
-from lemon_widgets.backends.protocol import CHATTING, Backend, Loaded, Model, Payload
-from lemon_widgets.backends.streams import sent_events
-from lemon_widgets.errors import PresetError, ServerError
+from lemon_widgets.backends.protocol import CHATTING, Backend, Loaded, Machine, Model, Payload, Shape
+from lemon_widgets.backends.streams import amount, sent_events
+from lemon_widgets.errors import LemonError, PresetError, ServerError
 from lemon_widgets.events import Event
+from lemon_widgets.loop import in_thread
+from lemon_widgets.presets.arguments import flags_in
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import weights_in
 from lemon_widgets.status import Progress, Report
@@ -70,11 +75,13 @@ class Lemonade(Backend):
     loads_models = True
     has_tokenizer = True
     may_swap = True
+    tunable = frozenset({"llamacpp_args", "llamacpp_backend"})
 
     def __init__(self, http: Http, version: str) -> None:
         self._http = http
         self.label = f"Lemonade {version}"
         self._health: dict[str, Any] = {}
+        self._info: dict[str, Any] = {}
         self.media = MediaRoutes(http, API)
         # The models that each Omni collection is made of, its chat model first.
         self._components: dict[str, list[str]] = {}
@@ -133,8 +140,8 @@ class Lemonade(Backend):
             return len(slots) if isinstance(slots, list) else None
         return None
 
-    def translate(self, sampling: dict[str, Any]) -> dict[str, Any]:
-        return thinking.for_lemonade(sampling)
+    def translate(self, sampling: dict[str, Any], model: Model | None) -> dict[str, Any]:
+        return thinking.for_lemonade(sampling, model.recipe if model else None)
 
     async def embed(self, model: str, texts: list[str]) -> list[list[float]]:
         self._health.pop("model_loaded", None)  # the embedding model becomes the most recent one
@@ -180,17 +187,32 @@ class Lemonade(Backend):
                 raise
 
     async def engines(self) -> dict[str, dict[str, bool]]:
-        info = await self._http.probe(f"{API}/system-info")
+        self._info = await self._http.probe(f"{API}/system-info")
         with expecting("/system-info"):
-            return {
-                recipe: {
-                    name: backend.get("state") not in ("installable", "update_required")
-                    for name, backend in about["backends"].items()
-                    if backend.get("state") != "unsupported"
-                }
-                for recipe, about in info.get("recipes", {}).items()
-                if about.get("backends")
-            }
+            return host.engines_in(self._info)
+
+    async def machine(self) -> Machine:
+        self._info = self._info or await self._http.probe(f"{API}/system-info")
+        stats = await self._http.probe(f"{API}/system-stats")
+        with expecting("/system-stats"):
+            return host.machine_in(self._info, stats)
+
+    async def shape(self, model: Model) -> Shape | None:
+        """Lemonade does not publish it, so it is read from the model's file where that is on this computer."""
+        if model.recipe != "llamacpp" or not is_loopback(self._http.root):
+            return None
+        route = f"{API}/models/{quote(model.name, safe='')}"
+        found = await self._http.probe(f"{route}/files?include_paths=true")
+        window = (await self._http.probe(f"{route}/options")).get("resolved_ctx_size")
+        with expecting("/files"):
+            files = found.get("files") or ()
+            if not (main := next((Path(file["path"]) for file in files if file["role"] == "main"), None)):
+                return None
+            others = sum(file["size_bytes"] for file in files if file["role"] != "main")
+        weights = sum(part.stat().st_size for part in gguf.parts_of(main) if part.is_file())
+        return Shape(
+            weights + others, await in_thread(lambda: gguf.read_header(main)), int(amount(window)) or None
+        )
 
     async def _check_backend(self, key: str, wanted: str) -> None:
         usable = (await self.engines()).get(key.removesuffix("_backend"))
@@ -212,9 +234,33 @@ class Lemonade(Backend):
                     raise
 
     async def pull(self, model: str, report: Report) -> None:
+        await self._pull(model, {"model_name": model}, report)
+
+    async def add_from_hub(self, checkpoint: str, name: str, report: Report) -> None:
+        if any(each.name == name and each.weights.digest != checkpoint for each in await self.models()):
+            raise name_is_taken(name)
+        await self._pull(
+            name, {"model_name": f"user.{name}", "recipe": "llamacpp", "checkpoint": checkpoint}, report
+        )
+
+    async def add_file(self, parts: list[Path], name: str, report: Report) -> None:
+        """As Lemonade's own app does, it copies the file into the server's store, and has it registered."""
+        storage = (await self._http.probe(f"{API}/system-info")).get("model_storage") or {}
+        if not (storage.get("path") and is_loopback(self._http.root)):
+            raise LemonError(host.BY_SETTING)
+        folder = Path(storage["path"]) / f"models--{name}"
+        if any(each.name == name for each in await self.models()):
+            if await host.holds_copy(folder, parts):
+                return
+            raise name_is_taken(name)
+        async with host.copied(parts, folder, name, report):
+            body = {"model_name": f"user.{name}", "recipe": "llamacpp", "local_import": True}
+            await self._http.json(f"{API}/pull", body)
+
+    async def _pull(self, model: str, body: dict[str, Any], report: Report) -> None:
         files: dict[Any, int] = {}
         async with (
-            self._http.stream(f"{API}/pull", {"model_name": model, "stream": True}) as response,
+            self._http.stream(f"{API}/pull", body | {"stream": True}) as response,
             contextlib.aclosing(sent_events(response)) as events,
         ):
             async for name, text in events:
@@ -240,17 +286,20 @@ def _model(entry: dict[str, Any]) -> Model:
     modes = {_CAPABILITIES[mark] for mark in marks if mark != "audio"} - CHATTING
     if modes and {"chat", "llm", "omni", _OMNI}.isdisjoint([entry.get("recipe"), *labels]):
         able -= CHATTING
+    # The catalogue counts in GB. A file on the disk is measured in GiB, to three digits.
+    downloaded = entry.get("downloaded", True)
+    size = int(round(entry["size"] * (2**30 if downloaded else 1e9), -6)) if entry.get("size") else None
     return Model(
         name=entry["id"],
-        downloaded=entry.get("downloaded", True),
-        size=int(entry["size"] * 1e9) if entry.get("size") else None,
+        downloaded=downloaded,
+        size=size,
         trained_window=entry.get("max_context_window"),
         capabilities=tuple(sorted(able)) or ("chat",),
         calls_tools="tool-calling" in labels or None,  # a local file has no labels of its own
         recipe=entry.get("recipe"),
         sees="vision" in labels,
         hears="chat-transcription" in labels,
-        weights=weights_in(entry),
+        weights=replace(weights_in(entry), size=size if downloaded else None),
     )
 
 
@@ -265,11 +314,7 @@ def _loaded(entry: dict[str, Any]) -> Loaded:
 
 
 def _check_flags(arguments: str) -> None:
-    try:
-        words = shlex.split(arguments, posix=False)
-    except ValueError as error:
-        raise PresetError(f"llamacpp_args cannot be read: {error}.") from None
-    if reserved := _RESERVED_FLAGS.intersection(word.partition("=")[0] for word in words):
+    if reserved := _RESERVED_FLAGS.intersection(flags_in(arguments)):
         raise PresetError(
             f"Lemonade sets {', '.join(sorted(reserved))} itself. Remove it from llamacpp_args; "
             "ctx_size and llamacpp_device are fields of their own."

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -40,6 +41,8 @@ class LMStudio(OpenAICompatible):
     label = "LM Studio"
     loads_models = True
     may_swap = True
+    makes_room = False
+    tunable = frozenset({"flash_attention", "eval_batch_size"})
 
     def __init__(self, http: Http) -> None:
         super().__init__(http, "/v1")
@@ -82,7 +85,11 @@ class LMStudio(OpenAICompatible):
 
     def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
         unknown = [key for key in load_fields(preset) if key not in _OPTIONS]
-        return dict.fromkeys(unknown, "LM Studio's API has no such option")
+        fields = dict.fromkeys(unknown, "LM Studio's API has no such option")
+        levels = _levels(self._entries.get(model.name, {})) if model else []
+        if preset.sampling.thinking is False and levels and "off" not in levels:
+            fields["thinking"] = "this model always thinks"
+        return fields
 
     async def load(self, model: str, options: dict[str, Any], *, pinned: bool = False) -> None:
         await self.unload(model)  # a second load would put a second copy beside the first
@@ -115,6 +122,13 @@ class LMStudio(OpenAICompatible):
                 "Resume or retry it in LM Studio's list of downloads."
             )
 
+    async def add_file(self, parts: list[Path], name: str, report: Report) -> None:
+        raise LemonError(f'LM Studio\'s API takes no file. In a terminal, run: lms import "{parts[0]}"')
+
+    async def add_from_hub(self, checkpoint: str, name: str, report: Report) -> None:
+        link = f"https://huggingface.co/{checkpoint.replace(':', '@')}"
+        raise LemonError(f"LM Studio names such a model itself. In a terminal, run: lms get {link}")
+
     def chat(self, payload: Payload) -> AsyncGenerator[Event]:
         instance = self._instance(payload.model)
         return super().chat(payload._replace(model=instance["id"]) if instance else payload)
@@ -130,10 +144,15 @@ def _model(name: str, entry: dict[str, Any]) -> Model:
         capabilities=chatting if entry["type"] == "llm" else (str(entry["type"]),),
         sees=bool(able.get("vision")),
         hears=False,
+        thinks=any(level != "off" for level in _levels(entry)) or None,
         # LM Studio gives other models a tool format of its own, which they may follow.
         calls_tools=bool(able.get("trained_for_tool_use")) or None,
         weights=weights_in(entry),
     )
+
+
+def _levels(entry: dict[str, Any]) -> list[str]:
+    return list(((entry.get("capabilities") or {}).get("reasoning") or {}).get("allowed_options") or ())
 
 
 def _loaded(name: str, instance: dict[str, Any]) -> Loaded:

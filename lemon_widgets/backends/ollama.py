@@ -2,17 +2,22 @@
 
 import asyncio
 import contextlib
+import hashlib
 import itertools
 import re
+import sys
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from lemon_widgets.backends import thinking
+from lemon_widgets.backends.adding import name_is_taken, pieces_of
+from lemon_widgets.backends.address import is_loopback
 from lemon_widgets.backends.failures import is_failure, server_error
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import call_piece
-from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
+from lemon_widgets.backends.protocol import Backend, Loaded, Machine, Model, Payload, Shape
 from lemon_widgets.backends.streams import amount, json_lines
 from lemon_widgets.errors import ServerError
 from lemon_widgets.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed, Weighed
@@ -20,7 +25,7 @@ from lemon_widgets.logprobs import tokens_in
 from lemon_widgets.messages import Audio, Image, Message, ToolResult, Usage
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import short_name
+from lemon_widgets.presets.settings import same_model, short_name
 from lemon_widgets.provenance import weights_in
 from lemon_widgets.schemas.wire import inlined
 from lemon_widgets.status import Progress, Report
@@ -47,6 +52,8 @@ _UNLOAD_POLLS = 100
 class Ollama(Backend):
     loads_models = True
     options_travel = True
+    tunable = frozenset({"num_thread", "num_batch"})
+    _uses_gpu = False
 
     def __init__(self, http: Http, version: str) -> None:
         self._http = http
@@ -60,7 +67,8 @@ class Ollama(Backend):
 
     async def _json(self, path: str, body: Any = None) -> Any:
         http = await self._server()
-        return await (http.json(path, body, PATIENT) if path == "/api/chat" else http.json(path, body))
+        runs_model = path in ("/api/chat", "/api/embed")
+        return await (http.json(path, body, PATIENT) if runs_model else http.json(path, body))
 
     async def models(self) -> list[Model]:
         listing = await self._json("/api/tags")
@@ -97,14 +105,30 @@ class Ollama(Backend):
         listing = await self._json("/api/ps")
         with expecting("/api/ps"):
             entries = sorted(listing["models"], key=lambda entry: entry.get("expires_at", ""), reverse=True)
-            sizes = [
-                (short_name(entry["name"]), int(amount(entry.get("context_length"))), weights_in(entry))
-                for entry in entries
-            ]
-        return [
-            Loaded(name, {"ctx_size": size} if size else {}, size or None, weights=weights)
-            for name, size, weights in sizes
-        ]
+            self._uses_gpu |= any(entry.get("size_vram") for entry in entries)
+            return list(map(_loaded, entries))
+
+    async def shape(self, model: Model) -> Shape | None:
+        shown = await self._json("/api/show", {"model": model.name})
+        with expecting("/api/show"):
+            header = shown.get("model_info") or {}
+            if any(value in (None, []) for key, value in header.items() if ".attention." in key):
+                # A value for each layer comes only together with the vocabulary.
+                header = (await self._json("/api/show", {"model": model.name, "verbose": True}))["model_info"]
+            header = {key: value for key, value in header.items() if not key.startswith("tokenizer.")}
+        size = next((each.size for each in await Ollama.models(self) if each.name == model.name), None)
+        window = dict(model.defaults).get("ctx_size")
+        return Shape(size, header, int(window) if window else None) if size else None
+
+    async def machine(self) -> Machine:
+        """Ollama tells nothing of its computer, so only this one is known, and not the memory of its GPU."""
+        import psutil
+
+        if not is_loopback((await self._server()).root):
+            return Machine()
+        is_known = not self._uses_gpu or sys.platform == "darwin"
+        free = psutil.virtual_memory().available if is_known else None
+        return Machine(free, psutil.cpu_count(logical=False), psutil.cpu_count())
 
     def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
         unknown = [key for key in load_fields(preset) if key not in _LOAD_OPTIONS]
@@ -113,7 +137,7 @@ class Ollama(Backend):
         refused = {"thinking": "this model does not think"} if cannot_think else {}
         return dict.fromkeys(unknown, "Ollama has no such option") | refused
 
-    def translate(self, sampling: dict[str, Any]) -> dict[str, Any]:
+    def translate(self, sampling: dict[str, Any], model: Model | None) -> dict[str, Any]:
         return thinking.for_ollama(sampling)
 
     async def embed(self, model: str, texts: list[str]) -> list[list[float]]:
@@ -136,6 +160,30 @@ class Ollama(Backend):
     async def pull(self, model: str, report: Report) -> None:
         await self._follow("/api/pull", {"model": model}, f"Downloading {model}", report)
 
+    async def add_file(self, parts: list[Path], name: str, report: Report) -> None:
+        digests = {part: await _digest(part, report) for part in parts}
+        if any(same_model(model.name, name) for model in await Ollama.models(self)):
+            # Ollama joins the parts of a split file, which then cannot be recognised.
+            made_from = (await self._json("/api/show", {"model": name})).get("modelfile", "")
+            if len(parts) == 1 and digests[parts[0]] in made_from:
+                return
+            raise name_is_taken(name)
+        for part, digest in digests.items():
+            await (await self._server()).upload(
+                f"/api/blobs/sha256:{digest}", pieces_of(part, "Copying", report)
+            )
+        files = {f"{part.stem}.gguf": f"sha256:{digest}" for part, digest in digests.items()}
+        await self._follow("/api/create", {"model": name, "files": files}, f"Adding {name}", report)
+
+    async def add_from_hub(self, checkpoint: str, name: str, report: Report) -> None:
+        await self.pull(source := f"hf.co/{checkpoint}", report)
+        models = await Ollama.models(self)
+        old, new = ([each.weights for each in models if same_model(each.name, key)] for key in (name, source))
+        if old and old != new:
+            raise name_is_taken(name)
+        async with (await self._server()).stream("/api/copy", {"source": source, "destination": name}):
+            pass
+
     async def _follow(self, path: str, body: dict[str, Any], label: str, report: Report) -> None:
         layers: dict[str, tuple[int, int]] = {}
         status = None
@@ -152,6 +200,22 @@ class Ollama(Backend):
             raise ServerError(f"{label} broke off. Start it again.")
 
     async def chat(self, payload: Payload) -> AsyncGenerator[Event]:
+        try:
+            async with contextlib.aclosing(self._chat(payload)) as events:
+                async for event in events:
+                    yield event
+        except ServerError as error:
+            # Most models that think have no levels, which only this refusal shows.
+            if not (
+                error.status == 400 and "think" in str(error) and type(payload.sampling.get("think")) is str
+            ):
+                raise
+            switched_on = payload._replace(sampling=payload.sampling | {"think": True})
+            async with contextlib.aclosing(self._chat(switched_on)) as events:
+                async for event in events:
+                    yield event
+
+    async def _chat(self, payload: Payload) -> AsyncGenerator[Event]:
         sampling = dict(payload.sampling)
         body = {key: sampling.pop(key) for key in _BESIDE_OPTIONS & set(sampling)} | {
             "model": payload.model,
@@ -173,6 +237,19 @@ class Ollama(Backend):
             async for line in lines:
                 for event in _events(line, positions):
                     yield event
+
+
+def _loaded(entry: dict[str, Any]) -> Loaded:
+    window, memory = (int(amount(entry.get(key))) or None for key in ("context_length", "size"))
+    options = {"ctx_size": window} if window else {}
+    return Loaded(short_name(entry["name"]), options, window, weights=weights_in(entry), memory=memory)
+
+
+async def _digest(path: Path, report: Report) -> str:
+    digest = hashlib.sha256()
+    async for data in pieces_of(path, "Reading", report):
+        digest.update(data)
+    return digest.hexdigest()
 
 
 def _capabilities(able: list[str]) -> tuple[str, ...]:

@@ -110,7 +110,7 @@ class OpenAICompatible(Backend):
         slots = (await self._props(model)).get("total_slots") if self.label == _LLAMA else None
         return slots if isinstance(slots, int) and slots > 0 else None
 
-    def translate(self, sampling: dict[str, Any]) -> dict[str, Any]:
+    def translate(self, sampling: dict[str, Any], model: Model | None) -> dict[str, Any]:
         return (thinking.for_template if self.label in (_LLAMA, _VLLM) else thinking.for_openai)(sampling)
 
     async def embed(self, model: str, texts: list[str]) -> list[list[float]]:

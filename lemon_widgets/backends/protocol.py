@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lemon_widgets.backends import thinking
@@ -57,6 +58,25 @@ class Loaded:
     weights: ModelIdentity = field(default=ModelIdentity(), compare=False)
     # It stands for several models, each of which is listed too.
     is_collection: bool = False
+    # The bytes that it takes, where the server says.
+    memory: int | None = field(default=None, compare=False)
+
+
+class Shape(NamedTuple):
+    """What a model's memory follows from: the bytes of its weights, and its GGUF header."""
+
+    weights: int
+    header: dict[str, Any]
+    # The window that it gets if none is asked for.
+    window: int | None = None
+
+
+class Machine(NamedTuple):
+    """The server's computer, as far as it is known. `free` is in bytes."""
+
+    free: int | None = None
+    cores: int | None = None
+    threads: int | None = None
 
 
 class Payload(NamedTuple):
@@ -85,6 +105,10 @@ class Backend(ABC):
     options_travel = False
     # It answers a request with whatever it runs by then, which another client may have changed.
     may_swap = False
+    # It unloads other models by itself when one is loaded.
+    makes_room = True
+    # The load options that `tune_speed` may try.
+    tunable: frozenset[str] = frozenset()
     # Models to fetch, best first, for a user who has chosen none.
     default_models: tuple[str, ...] = ()
     # For images, transcription and speech, where the server has such routes.
@@ -132,11 +156,17 @@ class Backend(ABC):
         """For each recipe, the backends that this machine can run, and whether each is installed."""
         return {}
 
+    async def shape(self, model: Model) -> Shape | None:
+        return None
+
+    async def machine(self) -> Machine:
+        return Machine()
+
     async def slots(self, model: str) -> int | None:
         """How many requests the server answers at once with this model, if it tells."""
         return None
 
-    def translate(self, sampling: dict[str, Any]) -> dict[str, Any]:
+    def translate(self, sampling: dict[str, Any], model: Model | None) -> dict[str, Any]:
         """Sampling fields, with `thinking` as this server takes it."""
         return thinking.for_openai(sampling)
 
@@ -156,6 +186,16 @@ class Backend(ABC):
 
     async def pull(self, model: str, report: Report) -> None:
         raise self._cannot("download")
+
+    async def add_file(self, parts: list[Path], name: str, report: Report) -> None:
+        """Make a model of a GGUF file's parts. A name that is taken by other weights is refused."""
+        raise LemonError("This server takes a model only when it starts, as in: llama-server -m FILE")
+
+    async def add_from_hub(self, checkpoint: str, name: str, report: Report) -> None:
+        """`checkpoint` is "org/repo", with or without ":QUANT"."""
+        raise LemonError(
+            f"This server takes a model only when it starts, as in: llama-server -hf {checkpoint}"
+        )
 
     def _cannot(self, verb: str) -> LemonError:
         return LemonError(f"This server cannot be told to {verb} a model. Use the server's own tools.")

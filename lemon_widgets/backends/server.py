@@ -1,12 +1,18 @@
 """A session's server: the connection, made on first use, and the last that was read from it."""
 
 import asyncio
-from collections.abc import Awaitable
+import contextlib
+import os
+import re
+from collections.abc import Awaitable, Mapping
+from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from lemon_widgets.backends.address import clean_url, digest_of
-from lemon_widgets.backends.protocol import Backend, Loaded, Model
+from lemon_widgets.backends.protocol import Backend, Loaded, Machine, Model, Shape
 from lemon_widgets.errors import LemonError, NotFound, ServerError, suggest
+from lemon_widgets.loop import in_thread
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.status import Progress, Status
@@ -26,6 +32,8 @@ class Server:
         self.problem: str | None = None
         self.engines: dict[str, dict[str, bool]] = {}
         self._has_read_engines = False
+        self.machine = Machine()
+        self._shapes: dict[tuple[str, ModelIdentity], Shape | None] = {}
         # The model that is being loaded. Until that ends, `loaded` is out of date.
         self.loading: str | None = None
         self._api_key = api_key.strip() if api_key else None
@@ -74,9 +82,34 @@ class Server:
         self.problem = None
 
     async def read_engines(self) -> None:
-        """They are read once, and again after each load, which may install one."""
+        """They are read once, and again after a load that installs one."""
         if not self._has_read_engines:
             self.engines, self._has_read_engines = await (await self.connect()).engines(), True
+
+    async def read_memory(self, name: str | None) -> None:
+        """What cannot be read stays unknown."""
+        backend, model = await self.connect(), self.known(name)
+        with contextlib.suppress(LemonError):
+            self.machine = await backend.machine()
+        if model and model.downloaded and (key := (model.name, model.weights)) not in self._shapes:
+            try:
+                if shape := await backend.shape(model):
+                    self._shapes[key] = shape
+            except LemonError:
+                self._shapes[key] = None
+
+    def shape(self, name: str | None) -> Shape | None:
+        return self._shapes.get((model.name, model.weights)) if (model := self.known(name)) else None
+
+    def engine_to_fetch(self, model: Model | None, options: Mapping[str, object]) -> str | None:
+        """The backend that the server will download before it can load the model with these options."""
+        recipe = model.recipe or "" if model else ""
+        wanted = {**dict(model.defaults if model else ()), **options}.get(f"{recipe}_backend")
+        return (
+            f"the {wanted} backend of {recipe}"
+            if self.engines.get(recipe, {}).get(str(wanted)) is False
+            else None
+        )
 
     def known(self, name: str | None) -> Model | None:
         listed = next((model for model in self.models if model.name == name), None)
@@ -122,6 +155,30 @@ class Server:
         size = f" ({known.size / 1e6:,.0f} MB)" if known and known.size else ""
         with self._status.working(f"Downloading {name}{size}") as report:
             await backend.pull(known.name if known else name, report)
+        self._described.clear()
+        await self.refresh()
+        return await self.find(name)
+
+    async def add(self, source: str | os.PathLike[str], name: str | None) -> Model:
+        from lemon_widgets.backends import gguf
+        from lemon_widgets.backends.adding import checkpoint_in
+
+        checkpoint, path = checkpoint_in(source), Path(source).expanduser()
+        parts = [] if checkpoint else await in_thread(lambda: gguf.model_files(path))
+        own = re.sub(
+            r"[^A-Za-z0-9_.-]+", "-", checkpoint.partition("/")[2] if checkpoint else gguf.name_of(path)
+        )
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name := name or own.strip("-_.")[:80]):
+            raise LemonError(
+                f"A model's name has letters, digits, dots and dashes, and {name!r:.90} cannot be one."
+            )
+        backend = await self.connect()
+        with self._status.working(f"Adding {name}") as report:
+            await (
+                backend.add_from_hub(checkpoint, name, report)
+                if checkpoint
+                else backend.add_file(parts, name, report)
+            )
         self._described.clear()
         await self.refresh()
         return await self.find(name)
@@ -180,9 +237,14 @@ class Server:
         backend = await self.connect()
         await backend.check(model, options)
         before, own = self.loaded, self.in_memory(model.name)
-        with self._status.working(f"{'Reloading' if own else 'Loading'} {model.name}") as report:
+        label = f"{'Reloading' if own else 'Loading'} {model.name}"
+        await self.read_engines()
+        if engine := self.engine_to_fetch(model, options):
+            self._status.notice(f"The server first downloads {engine}, which can take minutes.")
+            label, self._has_read_engines = f"Downloading {engine}, then loading {model.name}", False
+        with self._status.working(label) as report:
             try:
-                self.loading, self._has_read_engines = model.name, False
+                self.loading = model.name
                 if own:
                     await backend.unload(model.name)
                 await backend.load(model.name, options, pinned=bool(own and own.pinned))
@@ -201,14 +263,20 @@ class Server:
         if evicted := [loaded.name for loaded in before if not self.in_memory(loaded.name)]:
             self._status.notice(f"The server unloaded {', '.join(evicted)} to make room.")
 
-    async def restore(self, before: list[Loaded]) -> str | None:
-        """Have just these models loaded again. Returns what went wrong, if anything did."""
+    async def restore(self, before: list[Loaded], unreported: dict[str, dict[str, Any]]) -> str | None:
+        """Have just these models loaded again, some with options that the server does not report.
+
+        Returns what went wrong, if anything did.
+        """
         backend = await self.connect()
         try:
             await self.read_loaded()
             for loaded in self.loaded if backend.loads_models else ():
                 if loaded not in before and not loaded.is_collection:
                     await backend.unload(loaded.name)
+            for loaded in (each for each in before if each.name in unreported):
+                await backend.unload(loaded.name)
+                await backend.load(loaded.name, unreported[loaded.name] | loaded.options)
             await self.read_loaded()
         except LemonError as error:
             return f"The server could not be put back as it was: {error}"

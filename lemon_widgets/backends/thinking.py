@@ -19,9 +19,10 @@ def for_template(sampling: dict[str, Any]) -> dict[str, Any]:
     return rest | level | {"chat_template_kwargs": switches}
 
 
-def for_lemonade(sampling: dict[str, Any]) -> dict[str, Any]:
-    """Lemonade's own switch also reaches the engines that have no template options."""
-    return for_template(sampling) | ({"enable_thinking": False} if sampling.get("thinking") is False else {})
+def for_lemonade(sampling: dict[str, Any], recipe: str | None) -> dict[str, Any]:
+    """Lemonade's own switch writes /no_think into the message. Only engines with no template options need that."""
+    needs_switch = sampling.get("thinking") is False and recipe not in ("llamacpp", "vllm")
+    return for_template(sampling) | ({"enable_thinking": False} if needs_switch else {})
 
 
 def for_openai(sampling: dict[str, Any]) -> dict[str, Any]:

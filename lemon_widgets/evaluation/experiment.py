@@ -130,6 +130,7 @@ def row_of(item: Item, case: Case, preset: Preset, repeat: int = 0, model: str =
         made = {name: getattr(answer.record, name) for name in names} | {
             "usage": Usage(answer.record.prompt_tokens, answer.record.completion_tokens),
             "provenance": Provenance.of(answer.batch.provenance, model, answer.time),
+            "memory": answer.batch.memory,
         }
     system = sys.intern(system_prompt(item.preset, item.structure))  # all rows of a column share it
     return Row(

@@ -11,6 +11,7 @@ from lemon_widgets.messages import Message, Usage
 from lemon_widgets.presets.diff import live_fields, load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import Provenance
+from lemon_widgets.status import size_of
 
 
 class Sent(NamedTuple):
@@ -50,6 +51,8 @@ class Row:
     provenance: Provenance | None = None
     image: Picture | None = None
     confidence: float | None = None
+    # The bytes that the loaded model took, where that is known.
+    memory: int | None = None
     # The scorers that raised for this reply.
     _failed_scorers: tuple[str, ...] = field(default=(), repr=False)
     _sent: Sent | None = field(default=None, repr=False, compare=False)
@@ -64,6 +67,11 @@ class Row:
     def _is_prose(self) -> bool:
         """Whether it is shown as Markdown. What is matched with an answer is shown as it was written."""
         return self.parsed is None and self.expected is None and not self.has_failed
+
+    @property
+    def _model_facts(self) -> list[str]:
+        quantization = self.provenance.quantization if self.provenance else None
+        return list(filter(None, [quantization, f"{size_of(self.memory)} in memory" if self.memory else ""]))
 
     @property
     def has_failed(self) -> bool:

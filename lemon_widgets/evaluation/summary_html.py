@@ -22,7 +22,11 @@ def figures(sheet: Sheet, standings: Sequence[Standing]) -> list[str]:
         shown, seconds = standing.shown, standing.median("seconds")
         interval = "" if standing.low is None else f" ({shown(standing.low)} to {shown(standing.high)})"
         score = "" if standing.mean is None else f"<div><b>{shown(standing.mean)}</b>{interval}</div>"
-        facts = [*([] if seconds is None else [f"{seconds:,.2f} s a reply"]), *differences]
+        facts = [
+            *([] if seconds is None else [f"{seconds:,.2f} s a reply"]),
+            *standing.rows[0]._model_facts,
+            *differences,
+        ]
         cells.append(score + "".join(f'<div style="{QUIET}">{text(_cut(fact, 80))}</div>' for fact in facts))
     return cells
 

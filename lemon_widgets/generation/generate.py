@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
 from lemon_widgets import logprobs
-from lemon_widgets.backends.protocol import Backend, Payload
+from lemon_widgets.backends.protocol import Backend, Model, Payload
 from lemon_widgets.errors import CacheFull, InvalidReply, Overflow, ServerError, ToolsRefused
 from lemon_widgets.generation.completion import Completion
 from lemon_widgets.generation.gate import Gate
@@ -117,7 +117,9 @@ class Generator:
     async def _send(self, request: Request, room: Room, completion: Completion, gate: Gate) -> None:
         """A prompt that fits alone is never made smaller for its neighbours' sake. It waits, and goes again whole."""
         server, prompt = self._runtime.server, request.prompt
-        payload = _payload(request, room, backend := await server.connect())
+        payload = _payload(
+            request, room, backend := await server.connect(), server.known(request.target.model)
+        )
         if prompt.has_media:
             from lemon_widgets.generation.modalities import for_the_wire
 
@@ -128,6 +130,8 @@ class Generator:
                 try:
                     completion.begin(prompt)
                     await completion.read(backend.chat(payload))
+                    if request.target.preset.sampling.thinking is False and completion.message().reasoning:
+                        self._status.notice(f"{payload.model} thinks even with thinking off.", once=True)
                     return
                 except ServerError as error:
                     if completion.is_told or (error.is_busy and not completion.is_empty):
@@ -156,9 +160,9 @@ def _parsed(request: Request, completion: Completion) -> object:
     return request.structure.parse(message.text, completion.finish_reason)
 
 
-def _payload(request: Request, room: Room, backend: Backend) -> Payload:
+def _payload(request: Request, room: Room, backend: Backend, model: Model | None) -> Payload:
     prompt, structure = request.prompt, request.structure
-    target, sampling = request.target, backend.translate(request.target.sampling)
+    target, sampling = request.target, backend.translate(request.target.sampling, model)
     if prompt.tools:  # llama-server refuses a stream that has both
         sampling = {key: value for key, value in sampling.items() if key not in logprobs.OPTIONS}
     # vLLM refuses a request whose prompt and `max_tokens` together pass the window.

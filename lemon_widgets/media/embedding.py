@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 from lemon_widgets.backends.http import expecting
 from lemon_widgets.backends.protocol import Model
-from lemon_widgets.errors import LemonError, NotFound, Overflow, ReplayMiss, ServerError
+from lemon_widgets.errors import (
+    KeyRefused,
+    LemonError,
+    NotFound,
+    Overflow,
+    ReplayMiss,
+    ServerError,
+    Unreachable,
+)
 from lemon_widgets.frames import is_missing
 from lemon_widgets.jsontext import fingerprint, mended
 from lemon_widgets.models.retry import with_retries
@@ -121,22 +129,34 @@ class Embedder:
 
     def _recorded(self, model: str, wanted: set[str]) -> list[_Batch]:
         """The latest first."""
+        tree = self._journal.tree
+        places = {place for digest in wanted for place in tree.vector_places.get(digest, ())}
         return [
             _Batch.of(record, blob)
-            for record in reversed(self._journal.tree.vectors)
-            if same_model(record.model, model) and not wanted.isdisjoint(record.texts)
+            for record in map(tree.vectors.__getitem__, sorted(places, reverse=True))
+            if same_model(record.model, model)
             if (blob := self._blobs.get(record.blob)) and not len(blob) % (len(record.texts) * _FLOAT_BYTES)
         ]
 
     async def _ask_missing(self, model: str, digests: dict[str, str], known: list[_Batch]) -> list[_Batch]:
         held = {digest for each in known for digest in each.vectors}
         missing, new = [text for text, digest in digests.items() if digest not in held], []
+        start, size = 0, _BATCH
         with self._status.working("Embedding") as report:
             meter = Meter(report, Progress("Embedding", len(digests) - len(missing), len(digests), "texts"))
             meter.begin()
-            for start in range(0, len(missing), _BATCH):
-                new.append(await self._ask(model, batch := missing[start : start + _BATCH]))
-                meter.count(len(batch))
+            while batch := missing[start : start + size]:
+                try:
+                    new.append(await self._ask(model, batch))
+                except ServerError as error:
+                    if isinstance(error, Unreachable | KeyRefused) or error.is_busy:
+                        raise
+                    if len(batch) == 1:
+                        raise _blamed(error, model, batch[0]) from None
+                    size = (len(batch) + 1) // 2  # the server takes fewer, or one text is at fault
+                else:
+                    start += len(batch)
+                    meter.count(len(batch))
         return new
 
     async def _find(self, name: str | None) -> Model:
@@ -164,14 +184,9 @@ class Embedder:
 
     async def _ask(self, model: str, texts: list[str]) -> _Batch:
         server, journal = self._runtime.server, self._journal
-        try:
-            vectors = await with_retries(
-                functools.partial((await server.connect()).embed, model, texts), self._status
-            )
-        except Overflow as error:
-            raise LemonError(
-                f"A text is too long for {model}. Split it. The longest of its batch begins {max(texts, key=len)!r:.80}. {error}"
-            ) from None
+        vectors = await with_retries(
+            functools.partial((await server.connect()).embed, model, texts), self._status
+        )
         with expecting("the request for embeddings"):
             numbers = [number for vector in vectors for number in vector]
             if (
@@ -203,6 +218,14 @@ class Embedder:
         await with_retries(server.read_loaded, self._status)
         if evicted := [loaded.name for loaded in before if not server.in_memory(loaded.name)]:
             self._status.notice(f"The server unloaded {', '.join(evicted)} to make room.")
+
+
+def _blamed(error: ServerError, model: str, text: str) -> LemonError:
+    if isinstance(error, Overflow):
+        return LemonError(f"The text that begins {text!r:.80} is too long for {model}. Split it. {error}")
+    return ServerError(
+        f"The text that begins {text!r:.80} could not be embedded. {error}", status=error.status
+    )
 
 
 def _unpacked(data: bytes) -> list[float]:

@@ -9,7 +9,8 @@ from lemon_widgets.backends.drift import Baseline, differing, unmet
 from lemon_widgets.backends.protocol import Loaded, Model
 from lemon_widgets.backends.server import Server
 from lemon_widgets.errors import ServerError
-from lemon_widgets.presets.diff import Change, Diff, changes_between, kind_of
+from lemon_widgets.models.memory import estimate, largest_window
+from lemon_widgets.presets.diff import Change, Diff, Memory, changes_between, kind_of
 from lemon_widgets.presets.options import SENT_WITH_REQUESTS
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import ModelIdentity
@@ -52,6 +53,9 @@ class Loader:
         self.restored: Preset | None = None
         # The windows that overflows have shown. Each holds until its model is loaded again.
         self._learnt_windows: dict[str | None, int] = {}
+        # The last model that this session has loaded and that was not in memory before.
+        self._brought_in: str | None = None
+        self._last_asked: tuple[str, dict[str, Any]] | None = None
         self._refuse_tools: set[str | None] = set()
 
     def forget(self) -> None:
@@ -147,7 +151,39 @@ class Loader:
             for key, value in self._set_outside(name, running, preset).items():
                 rows.setdefault(key, Change(key, value, None, "reload", _GOES))
         message = "This server cannot honour the differences." if rows and kind == "none" else _OFFERS[kind]
-        return Diff(kind, tuple(rows.values()), tuple(notes), message)
+        if kind == "reload" and (engine := self.server.engine_to_fetch(self.server.known(name), wanted)):
+            notes.append(f"The server will first download {engine}.")
+        return Diff(kind, tuple(rows.values()), tuple(notes), message, self._memory(name, running, preset))
+
+    def memory_now(self, name: str | None) -> int | None:
+        loaded = self.server.in_memory(name)
+        return (loaded.memory or self._estimate(name, loaded.options)) if loaded else None
+
+    def _estimate(self, name: str | None, options: dict[str, Any]) -> int | None:
+        if not (shape := self.server.shape(name)):
+            return None
+        window = max(options.get("ctx_size", 0), 0) or shape.window
+        return estimate(shape, window, options.get("llamacpp_args")) if window else None
+
+    def _memory(self, name: str | None, running: Preset, preset: Preset) -> Memory:
+        """What the server reports beyond the estimate, such as a GPU's buffers, is taken to stay."""
+        loaded, shape, model = self.server.in_memory(name), self.server.shape(name), self.server.known(name)
+        now, free, options = self.memory_now(name), self.server.machine.free, self.options(name, preset)
+        if not (shape and model):
+            return Memory(now, None, free)
+        if loaded and not (shape.window or running.recipe_options.ctx_size):
+            options = {"ctx_size": loaded.window or 0} | options  # the server chose it, and will again
+        own = dict(model.defaults).get("llamacpp_args", "") if options.get("merge_args", True) else ""
+        arguments = f"{own} {options.get('llamacpp_args', '')}"
+        estimated = loaded and self._estimate(name, loaded.options)
+        beyond = now - estimated if now and estimated else 0
+        following = self._estimate(name, options | {"llamacpp_args": arguments})
+        most = None
+        if free is not None and model.trained_window:
+            most = largest_window(shape, free + (now or 0) - beyond, model.trained_window, arguments)
+        return Memory(
+            now, following and following + beyond, free, None if most == model.trained_window else most
+        )
 
     def _set_outside(self, name: str | None, *presets: Preset) -> dict[str, Any]:
         """The running options that another client may have set, and that none of the presets names."""
@@ -250,7 +286,13 @@ class Loader:
             )
 
     async def load(self, model: Model, preset: Preset) -> None:
-        asked = self.options(model.name, preset)
+        asked, backend = self.options(model.name, preset), await self.server.connect()
+        if not self.server.in_memory(model.name):
+            if self._brought_in and not backend.makes_room:
+                await backend.unload(self._brought_in)
+                await self.server.read_loaded()
+            self._brought_in = model.name
+        self._last_asked = model.name, asked
         await self.server.reload_model(model, asked)
         self._learnt_windows.pop(model.name, None)
         if not (loaded := self.server.in_memory(model.name)):
@@ -272,14 +314,23 @@ class Loader:
         await self.read_loaded()
         return f"{model.name} unloaded."
 
+    def _unreported(self, baseline: Baseline | None) -> dict[str, dict[str, Any]]:
+        """Ollama reports only the window. So a model that was last loaded with more needs its earlier options again."""
+        if not (self._last_asked and self.server.backend and self.server.backend.options_travel):
+            return {}
+        model, asked = self._last_asked
+        before = baseline.asked if baseline and baseline.model == model else {}
+        return {model: before} if set(differing(before, asked)) - {"ctx_size"} else {}
+
     @contextlib.asynccontextmanager
     async def restoring(self) -> AsyncIterator[None]:
         """Let the block load what it likes, and then have the server as it was."""
-        loaded, baseline = self.server.loaded, self._baseline
+        baseline, brought_in = self._baseline, self._brought_in
+        loaded, self._last_asked = self.server.loaded, None
         try:
             yield
         finally:
             with self._status.working("Restoring the model"):
-                if problem := await self.server.restore(loaded):
+                if problem := await self.server.restore(loaded, self._unreported(baseline)):
                     self._status.notice(problem)
-            self._baseline = baseline
+            self._baseline, self._brought_in = baseline, brought_in

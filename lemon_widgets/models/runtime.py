@@ -183,7 +183,7 @@ class Runtime:
         kind, may_substitute = classify_preset_change(running.preset, preset), not model
         found = None
         if kind == "reload" or load or self.diff(preset, running).kind == "reload":
-            found = await self._resolve(running.model, preset, may_substitute)
+            found = await self.resolve(running.model, preset, may_substitute)
             running = replace(running, model=found.name)
         elif kind == "none" or (self._pick(running.model) is None and "all" not in preset.applies_to):
             with contextlib.suppress(Unreachable):
@@ -192,7 +192,7 @@ class Runtime:
         name, diff = self.name_for(running.model), self.diff(preset, running)
         if diff.kind == "reload" or (load and not self.server.in_memory(name)):
             verb = "reloaded" if self.server.in_memory(name) else "loaded"
-            await self.loader.load(found or await self._resolve(name, preset, may_substitute), preset)
+            await self.loader.load(found or await self.resolve(name, preset, may_substitute), preset)
             window = f" Its window is {size:,} tokens." if (size := self.loader.window(name)) else ""
             diff = replace(diff, kind="reload", message=f"{name} {verb} with {preset.name}.{window}")
         elif diff.kind == "live":
@@ -227,7 +227,7 @@ class Runtime:
         """Have a model loaded for a request, and wait for a server that is busy. With no name, one is picked."""
 
         async def attempt() -> Target:
-            model = await self._resolve(wanted, preset, may_substitute)
+            model = await self.resolve(wanted, preset, may_substitute)
             if not model.chats:
                 raise LemonError(
                     f"{model.name} is a model for {model.capabilities[0]}; choose one that chats."
@@ -236,7 +236,7 @@ class Runtime:
 
         return await with_retries(attempt, self._status)
 
-    async def _resolve(self, wanted: str | None, preset: Preset, may_substitute: bool) -> Model:
+    async def resolve(self, wanted: str | None, preset: Preset, may_substitute: bool) -> Model:
         """A model that is on the server's disk now, and that the preset suits. What is loaded has just been read."""
         server = self.server
         backend = await server.connect()

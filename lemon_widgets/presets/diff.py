@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from lemon_widgets.errors import PresetError
@@ -11,6 +11,7 @@ from lemon_widgets.markdown import plain
 from lemon_widgets.nbval_plugin import lasting_from
 from lemon_widgets.presets.preset import TASK_FIELDS, Preset
 from lemon_widgets.redaction import masked
+from lemon_widgets.status import size_of
 
 Kind = Literal["none", "live", "reload"]
 Effect = Literal["live", "reload", "unsupported"]
@@ -55,6 +56,29 @@ def changed_words(before: str, after: str) -> tuple[Runs, Runs]:
 
 
 @dataclass(frozen=True)
+class Memory:
+    """The bytes that the model takes now, that it would take next, and that are free now. None is unknown."""
+
+    running: int | None = None
+    next: int | None = None
+    free: int | None = None
+    # The largest window that would fit, if that is less than the model's own limit.
+    _most_tokens: int | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def _fits(self) -> bool:
+        return self.next is None or self.free is None or self.next - (self.running or 0) <= self.free
+
+    @property
+    def _sentence(self) -> str:
+        if self.next is None:
+            return ""
+        change = " to ".join(size_of(size) for size in (self.running, self.next) if size)
+        free = "" if self.free is None else f", of {size_of(self.free)} free"
+        return f"Memory: {change}{free}.{'' if self._fits else ' That may not fit.'}"
+
+
+@dataclass(frozen=True)
 class Diff:
     """How a preset differs from what is running. It displays as a table."""
 
@@ -62,10 +86,15 @@ class Diff:
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()
     message: str = ""
+    memory: Memory = field(default=Memory(), compare=False)
+
+    @property
+    def _remarks(self) -> list[str]:
+        return list(filter(None, [self.memory._sentence * (self.kind == "reload"), *self.notes]))
 
     def __repr__(self) -> str:
         rows = [f"  {c.field}: {show(c.field, c.running)} -> {c._next} ({_effect(c)})" for c in self.changes]
-        return "\n".join([self.message, *rows, *self.notes])
+        return "\n".join([self.message, *rows, *self._remarks])
 
     def _repr_mimebundle_(self, **_options: Any) -> tuple[dict[str, str], dict[str, Any]]:
         """All of it depends on what the server happens to run."""
@@ -77,7 +106,7 @@ class Diff:
             old, new = change._sides()
             cells = plain(change.field), _marked(old, "del"), _marked(new, "ins"), plain(_effect(change))
             rows.append(f"| {' | '.join(cells)} |")
-        return "\n\n".join(filter(None, [plain(self.message), "\n".join(rows), *map(plain, self.notes)]))
+        return "\n\n".join(filter(None, [plain(self.message), "\n".join(rows), *map(plain, self._remarks)]))
 
 
 def _effect(change: Change) -> str:

@@ -1,20 +1,21 @@
 """Which recorded answers, media and vectors the notebook still uses."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from typing import NamedTuple
 
 from lemon_widgets.replay.site import Site
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.journal import Journal
-from lemon_widgets.storage.records import MediaRecord, Step, UsesRecord, VectorsRecord
+from lemon_widgets.storage.records import MediaRecord, SpeedRecord, Step, UsesRecord, VectorsRecord
 
-Result = Answer | MediaRecord | VectorsRecord
+Result = Answer | MediaRecord | VectorsRecord | SpeedRecord
 
 
 class _Execution(NamedTuple):
     id: str | None
     results: set[str]
     groups: set[str]
+    is_recorded: bool = False
 
 
 class Uses:
@@ -30,14 +31,19 @@ class Uses:
         if place not in self._now or self._now[place].id != execution:
             self._now[place] = _Execution(execution, set(), set())
         now = self._now[place]
+        groups = set()
         for result in results:
             now.results.add(_id(result))
-            now.groups.add(_group(result))
-        if is_new := not now.groups <= self.recorded(site):
-            self._journal.add(UsesRecord(place=place, ids=tuple(sorted(now.groups))))
-        return is_new
+            groups.add(_group(result))
+        now.groups.update(groups)
+        if new := groups - self.recorded(site):
+            # A loop of calls adds to its record, which would otherwise be written whole for each.
+            ids = tuple(sorted(new if now.is_recorded else now.groups))
+            self._journal.add(UsesRecord(place=place, ids=ids, more=now.is_recorded))
+            self._now[place] = now._replace(is_recorded=True)
+        return bool(new)
 
-    def recorded(self, site: Site | None) -> frozenset[str]:
+    def recorded(self, site: Site | None) -> Set[str]:
         return self._journal.tree.uses.get(_place(site), frozenset())
 
     def seen_from(self, site: Site | None, steps: list[Step]) -> Callable[[Result], bool]:

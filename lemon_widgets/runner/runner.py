@@ -188,6 +188,8 @@ class Runner:
             for each in (each for each in alike if not each.is_done):
                 each.model, each.error = wanted or runtime.name or "", error
             return None
+        if plan.is_experiment and self._cache:
+            await runtime.server.read_memory(target.model)
         plan.on_ready(self._picked if item.named else target.model)
         if self._cache:
             self._cache.take(alike, Origin(target.model, target.identity), target.window)
@@ -227,6 +229,7 @@ class Runner:
             provenance=target.identity,
             template=scope.template,
             asked_for=item.asked_for,
+            memory=self._runtime.loader.memory_now(target.model) if self._plan.is_experiment else None,
         )
         return named(batch)
 

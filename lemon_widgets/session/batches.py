@@ -12,9 +12,10 @@ from lemon_widgets.errors import ReplayMiss
 from lemon_widgets.evaluation.checks import Check
 from lemon_widgets.evaluation.experiment import Experiment, sent_after
 from lemon_widgets.evaluation.verification import Recorded, RecordedRequests, check_picture, sampled
+from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.media.runner import MediaRequest, MediaResult, MediaRunner
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import Settings
+from lemon_widgets.presets.settings import Settings, effect_of, same_model
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.selection import ReplayMode, Selection
 from lemon_widgets.replay.site import Site
@@ -27,7 +28,7 @@ from lemon_widgets.session.options import Options
 from lemon_widgets.session.turn import Services
 from lemon_widgets.storage.keys import key_of
 from lemon_widgets.storage.nodes import Branch
-from lemon_widgets.storage.records import MediaRecord
+from lemon_widgets.storage.records import MediaRecord, SpeedRecord
 from lemon_widgets.template import Template
 
 # The key says nothing of what is asked, so other rows, or another order, leave the run's steps as they are.
@@ -144,6 +145,31 @@ class Batches:
                 checks.append(await check_picture(record, preset, journal.blobs, self._media))
             return checks, len(media) - len(pictures)
 
+    async def time_options(
+        self, site: Site | None, prompt: str | None, given: Preset | None, seconds: float, *, fresh: bool
+    ) -> tuple[SpeedRecord, Preset, str, bool]:
+        """The timings, the preset and the prompt that they are for, and whether they were replayed."""
+        from lemon_widgets.tuning.speed import USUAL_PROMPT, measure_speeds
+
+        services, runtime = self._services, self._services.runtime
+        async with self._standing(site) as call:
+            preset, last = given or runtime.preset, call.head.messages[0] if call.head.is_turn else None
+            sent = last and "\n\n".join([*(part.sent or "" for part in last.attachments), last.text]).strip()
+            text = prompt or sent or USUAL_PROMPT
+            key = fingerprint([text, effect_of(preset), float(seconds), runtime.server.mark])
+            known = call.tree.speeds if call.may_replay and not fresh else []
+            suits = (each for each in reversed(known) if same_model(each.model, runtime.model or each.model))
+            if old := next((each for each in suits if each.key == key), None):
+                record = old
+            else:
+                call.refuse_if_only_replaying("no timings for this call.")
+                record = await measure_speeds(
+                    runtime, services.generate, services.status, key, preset, text, seconds
+                )
+                self._player.journal.write(record)
+            self._player.note_used(self._selection, site, [record], is_new=not old)
+            return record, preset, text, bool(old)
+
     async def draws(self, site: Site | None, models: Sequence[str]) -> bool:
         """Whether all of these models make pictures. An empty name is the session's."""
         async with self._calls.making(site, _KEY) as call:
@@ -223,7 +249,7 @@ class Batches:
             runtime.server.mark,
             template=template.parts if template else ("", ""),
             window=runtime.loader.stated_window,
-            used=self._player.uses.recorded(site),
+            used=frozenset(self._player.uses.recorded(site)),
         )
 
     async def _answer(self, call: Call, items: list[Item], plan: Plan, scope: Scope, *, fresh: bool) -> None:

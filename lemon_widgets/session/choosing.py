@@ -32,6 +32,8 @@ class Choosing:
         runtime, notes = self._runtime, []
         try:
             await runtime.observe()
+            await runtime.server.read_memory(runtime.name)
+            await runtime.server.read_engines()
         except (ServerError, NotFound) as error:
             notes.append(f"The server was not checked. {error}")
         seen = self._player.seen_from(self._selection, site).settings

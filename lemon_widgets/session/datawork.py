@@ -123,6 +123,15 @@ class DataWork:
         self._check_caller()
         return TuneWork(self._batches, self._status, session, problem).run()
 
+    def tune_speed(
+        self, session: object, prompt: str | None, preset: Preset | None, seconds: float, *, fresh: bool
+    ) -> "Tuning":
+        from lemon_widgets.tuning.speed_result import speed_tuning
+
+        work = self._batches.time_options(current_site(), prompt, preset, seconds, fresh=fresh)
+        record, start, text, replayed = self._wait(work)
+        return speed_tuning(record, start, text, session, replayed=replayed)
+
     def judge(self, criterion: str, model: str | None, preset: Preset | None) -> Judge:
         # The session's own system prompt and temperature would make the verdicts depend on what is running.
         own = preset or Preset(name="Judge", sampling={"temperature": 0})

@@ -33,6 +33,7 @@ from lemon_widgets.storage.records import (
     Identified,
     MediaRecord,
     Record,
+    SpeedRecord,
     Step,
     Title,
     UsesRecord,
@@ -97,7 +98,7 @@ def save_copy(
     nodes = _nodes(tree, [*heads, position.head])
     steps = list(_steps(run, position, {None, *(node.id for node in nodes)}))
     answers = [answer for each in tree.answers.values() for answer in each]
-    made: list[MediaRecord | VectorsRecord] = [*tree.media, *tree.vectors]
+    made: list[MediaRecord | VectorsRecord | SpeedRecord] = [*tree.media, *tree.vectors, *tree.speeds]
     used_answers, used_made = list(filter(is_used, answers)), list(filter(is_used, made))
     needed = [
         *(key for answer in used_answers for key in (answer.batch.settings, answer.batch.schema)),
@@ -134,7 +135,7 @@ def save_copy(
         - sum(node.is_turn for node in nodes),
         "replies outside the conversation": sum(isinstance(r, AnswerRecord) for r in tree.records)
         - len(used_answers),
-        "images, sounds and batches of vectors": len(made) - len(used_made),
+        "images, sounds, timings and batches of vectors": len(made) - len(used_made),
     }
     if listed := ", ".join(f"{what} ({count:,})" for what, count in left_out.items() if count):
         notice(f"{named_path.name} leaves out what this run has not used: {listed}.")

@@ -441,6 +441,10 @@ class Session:
         """Have the server download a model. An interrupt stops it."""
         self._wait(self._components.servers.download_model(model))
 
+    def add_model(self, source: PathLike, *, name: str | None = None) -> str:
+        """Make a GGUF file, or a Hugging Face name such as "org/repo:Q4_K_M", a model of the server. Returns its name."""
+        return self._wait(self._components.servers.add_model(source, name))
+
     def set_base_url(self, url: str | None, *, api_key: str | None = None) -> None:
         """Use another server. The history and the enabled tools stay."""
         self._wait(self._components.servers.set_base_url(url, api_key))
@@ -641,6 +645,23 @@ class Session:
         prompts = [None] if prompt is None else listed("prompts", prompt)
         problem = Problem(table, presets, prompts, schema, expected, score, holdout, max_requests)
         return self._data.tune(self, problem)
+
+    def tune_speed(
+        self,
+        prompt: str | None = None,
+        *,
+        preset: Preset | str | None = None,
+        seconds: float = 300,
+        fresh: bool = False,
+    ) -> "Tuning":
+        """Time load options on the server's machine, and return the preset with the shortest wait for a reply.
+
+        `prompt` is one of the kind that you send, and defaults to your last message. A recorded result is replayed.
+        """
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < 1e6:
+            raise LemonError(f"seconds is a number above 0, not {seconds!r:.40}.")
+        text = None if prompt is None else _checked_text(prompt, "A prompt")
+        return self._data.tune_speed(self, text, self._maybe(preset), seconds, fresh=fresh)
 
     def review(self, table: Any, column: str) -> Any:
         """A widget for checking and correcting the labels in a column. Its `table` has the corrections."""

@@ -1,6 +1,7 @@
 """A session's model server and MCP servers: the actions on them that leave no trace in the run."""
 
 import contextlib
+import os
 from typing import TYPE_CHECKING
 
 from lemon_widgets.errors import LemonError
@@ -32,6 +33,16 @@ class Servers:
             raise LemonError(f"Name the model to download, not {model!r}.")
         async with self._work.alone():
             self._status.say(f"{(await self._runtime.server.download(model)).name} is downloaded.")
+
+    async def add_model(self, source: "str | os.PathLike[str]", name: str | None) -> str:
+        if not isinstance(source, str | os.PathLike):
+            raise LemonError(
+                f'Give the path of a GGUF file, or a name such as "org/repo:Q4_K_M", not {source!r:.60}.'
+            )
+        async with self._work.alone():
+            model = await self._runtime.server.add(source, name)
+            self._status.say(f"{model.name} is on the server.")
+            return model.name
 
     async def set_base_url(self, url: str | None, api_key: str | None, *, checks: bool = False) -> None:
         async with self._work.alone():
@@ -68,4 +79,5 @@ class Servers:
             await self._runtime.server.briefly(self._runtime.observe())
             if not self._runtime.server.problem:
                 await self._runtime.server.read_engines()
+                await self._runtime.server.read_memory(self._runtime.name)
         self._status.changed()

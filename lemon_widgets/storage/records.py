@@ -2,7 +2,7 @@
 
 import functools
 import uuid
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -227,6 +227,8 @@ class BatchRecord(_Record):
     cut_to: int | None = None
     # The model was asked for a bare label, or for JSON with the logprobs of its labels.
     asked_for: AskedFor = "reply"
+    # The bytes that the loaded model took, for a comparison.
+    memory: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -291,6 +293,8 @@ class UsesRecord(_Record):
     type: Literal["uses"] = "uses"
     place: str
     ids: tuple[str, ...]
+    # These add to those of the record before.
+    more: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -369,6 +373,38 @@ class Title(_Record):
     text: str
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Timing:
+    """One request under some load options, or the reason why there was none."""
+
+    # What differs from the preset. A key that begins with a dash is a flag of llama-server.
+    changes: dict[str, str | int | bool] = field(default_factory=dict)
+    # It is one of the fresh runs that test the search's result.
+    confirms: bool = False
+    error: str | None = None
+    text: str = ""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    first_token_seconds: float = 0.0
+    tokens_per_second: float = 0.0
+    memory: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SpeedRecord(_Record):
+    """A run of `tune_speed`. `key` is a digest of the call."""
+
+    type: Literal["speed"] = "speed"
+    id: str
+    key: str
+    model: str
+    provenance: ModelIdentity
+    time: str
+    # The length of the whole reply, which a timing cuts short.
+    reply_tokens: int
+    timings: tuple[Timing, ...]
+
+
 Identified = (
     TurnRecord
     | SettingsRecord
@@ -383,6 +419,7 @@ Identified = (
     | SchemaRecord
     | VectorsRecord
     | MediaRecord
+    | SpeedRecord
 )
 Record = Identified | Step | Header | Defaults | Withdrawal | UsesRecord | ExportRecord | Correction | Title
 

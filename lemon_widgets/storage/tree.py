@@ -31,13 +31,15 @@ class Tree:
         # By their key, oldest first, without those that a renewal has replaced.
         self.answers: dict[str, list[Answer]] = defaultdict(list)
         self.renewals: list[records.Renewal] = []
-        self.uses: dict[str, frozenset[str]] = {}
+        self.uses: dict[str, set[str]] = {}
         self.corrections: list[records.Correction] = []
         self.exports: set[str] = set()
         self.titles: dict[str | None, str] = {}  # by where their conversation begins
         self._batches: dict[str, records.BatchRecord] = {}
         self._inputs: dict[str, records.InputRecord] = {}
         self.vectors: list[records.VectorsRecord] = []
+        self.vector_places: dict[str, list[int]] = {}  # by the digest of a text
+        self.speeds: list[records.SpeedRecord] = []
         self.media: list[records.MediaRecord] = []
         # In the order in which they were last recorded. The last of all ends the saved run.
         self.steps: dict[str, Step] = {}
@@ -57,12 +59,13 @@ class Tree:
             "input": lambda record: self._inputs.setdefault(record.id, record),
             "answer": self._on_answer,
             "renewal": self._on_renewal,
-            "uses": lambda record: self.uses.update({record.place: frozenset(record.ids)}),
+            "uses": self._on_uses,
             "export": lambda record: self.exports.add(record.id),
             "title": lambda record: self.titles.update({record.start: record.text}),
             "correction": self.corrections.append,
             "schema": lambda _record: None,  # it is looked up in `by_id`
-            "vectors": self.vectors.append,
+            "vectors": self._on_vectors,
+            "speed": self.speeds.append,
             "media": self.media.append,
             "defaults": self._on_defaults,
             "withdrawal": lambda record: self.withdrawn.add(record.call),
@@ -151,6 +154,16 @@ class Tree:
         _ = [self.nodes[key] for key in (record.at, record.through, record.stubs_through)]
         _ = [self.summaries[key] for key in record.summaries]
         self.compactions.append(record)
+
+    def _on_uses(self, record: records.UsesRecord) -> None:
+        if not record.more:
+            self.uses[record.place] = set()
+        self.uses.setdefault(record.place, set()).update(record.ids)
+
+    def _on_vectors(self, record: records.VectorsRecord) -> None:
+        for digest in record.texts:
+            self.vector_places.setdefault(digest, []).append(len(self.vectors))
+        self.vectors.append(record)
 
     def _on_batch(self, record: records.BatchRecord) -> None:
         _ = self.settings[record.settings]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _START_SECONDS = 60
 _LOG_TAIL = 800
 _CONNECTION_CLOSED = -32000
+_LARGEST_EVENT = 64 * 2**20
 
 
 class McpServer:
@@ -37,10 +38,15 @@ class McpServer:
         self.listed: list[Entry] | None = None
         self._settled, self._ended = asyncio.Event(), asyncio.Event()
         self.failure = ""
+        self._has_run = False
+        # What the last HTTP status says, which the SDK does not pass on.
+        self._refusal = ""
+        self._has_forgotten = False
+        self._reconnecting = asyncio.Lock()
 
     async def entries(self) -> list[Entry]:
         # One that died while running gets a new start. One that never started would only stall each turn.
-        if self._task is None or (self._task.done() and self.listed):
+        if self._task is None or (self._task.done() and (self.listed or (self._has_run and self.config.url))):
             self.listed, self.failure, self.state = None, "", "starting"
             self._settled, self._ended = asyncio.Event(), asyncio.Event()
             self._task = asyncio.create_task(self._own())
@@ -72,6 +78,7 @@ class McpServer:
         self.state, self.failure = "not started" if self.listed is None else "stopped", ""
 
     async def _own(self) -> None:
+        self._refusal, self._has_forgotten = "", False
         # A kernel's stderr has no file number to hand to a child.
         with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
             cause = ""
@@ -80,7 +87,7 @@ class McpServer:
             except ImportError:
                 cause = str(missing_extra("mcp", "It"))
             except Exception as error:
-                cause = _cause(error)
+                cause = self._refusal or _cause(error)
             finally:
                 self._client = None
                 if cause:
@@ -105,7 +112,7 @@ class McpServer:
                     await stack.enter_async_context(client.listen(tools_list_changed=True))
             self.listed = await self._list(client)
             limit.reschedule(None)
-            self._client, self.state = client, "running"
+            self._client, self.state, self._has_run = client, "running", True
             self._settled.set()
             await self._ended.wait()
             if self._task:  # a call found it dead; `close` would have let go of the task
@@ -120,13 +127,25 @@ class McpServer:
         if config.url:
             timeout = httpx2.Timeout(None, connect=10)
             http = httpx2.AsyncClient(
-                headers=config.headers, timeout=timeout, trust_env=not is_loopback(config.url)
+                headers=config.headers,
+                timeout=timeout,
+                trust_env=not is_loopback(config.url),
+                event_hooks={"response": [self._note_status]},
             )
-            return streamable_http_client(config.url, http_client=await stack.enter_async_context(http))
+            await stack.enter_async_context(http)
+            return streamable_http_client(config.url, http_client=http, max_sse_event_size=_LARGEST_EVENT)
         program = StdioServerParameters(
             command=config.command or "", args=list(config.args), env=config.env, cwd=config.cwd
         )
         return stdio_client(program, errlog=log)
+
+    async def _note_status(self, response: Any) -> None:
+        if response.request.method == "POST":
+            status = response.status_code
+            self._refusal = f"it refused the credentials (HTTP {status}). Check its headers." * (
+                status in (401, 403)
+            )
+            self._has_forgotten |= status == 404 and "mcp-session-id" in response.request.headers
 
     async def _list(self, client: "Client") -> list[Entry]:
         entries: list[Entry] = []
@@ -146,22 +165,36 @@ class McpServer:
                 return entries
 
     async def _call(self, name: str, /, **arguments: Any) -> Result:
-        from mcp import MCPError
-
-        if not (self._client and self._task):
-            raise ToolFailure(self.failure or f"The MCP server {self.id!r} is not running.")
         try:
-            result = await self._client.call_tool(name, arguments)
-        except MCPError as error:
-            if error.code == _CONNECTION_CLOSED and self._task:
-                self._ended.set()
-                await asyncio.wait([self._task])
-            raise ToolFailure(self.failure or str(error)) from None
+            result = await self._ask(name, arguments)
+        except ToolFailure:
+            if not self._has_forgotten:
+                raise
+            # A server that has restarted refuses the old session before any tool runs, so asking again is safe.
+            async with self._reconnecting:
+                if self._has_forgotten:
+                    await self.close()
+                    await self.entries()
+            result = await self._ask(name, arguments)
         blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
         found = await in_thread(lambda: result_from(name, blocks, result.structured_content))
         if result.is_error:
             raise ToolFailure(found.text)
         return found
+
+    async def _ask(self, name: str, arguments: dict[str, Any]) -> Any:
+        from mcp import MCPError
+
+        if not (self._client and self._task):
+            raise ToolFailure(self.failure or f"The MCP server {self.id!r} is not running.")
+        try:
+            return await self._client.call_tool(name, arguments)
+        except MCPError as error:
+            if error.code == _CONNECTION_CLOSED and self._task:
+                self._ended.set()
+                await asyncio.wait([self._task])
+            refused = self._refusal and f"The MCP server {self.id!r} did not answer: {self._refusal}"
+            raise ToolFailure(self.failure or refused or str(error)) from None
 
 
 def _cause(error: BaseException) -> str:

@@ -57,8 +57,8 @@ class Tuning:
         return "\n".join([*self._sentences(), *self.comparison._field_scores, *changes])
 
     def _repr_html_(self) -> str:
-        heads = _line("th", "field", self.start.name, self.preset.name)
-        lines = "".join(_line("td", c.field, show(c.field, c.running), c._next) for c in self._changes)
+        heads = table_line("th", "field", self.start.name, self.preset.name)
+        lines = "".join(table_line("td", c.field, show(c.field, c.running), c._next) for c in self._changes)
         diff = f'<table style="margin:.6em 0"><thead>{heads}</thead><tbody>{lines}</tbody></table>' * bool(
             lines
         )
@@ -72,7 +72,7 @@ class Tuning:
         display_widget(self._repr_html_(), repr(self), widget("results.Results", self._session, self))
 
 
-def _line(tag: str, *cells: str) -> str:
+def table_line(tag: str, *cells: str) -> str:
     return (
         "<tr>"
         + "".join(f'<{tag} style="{CELL}">{text(cell, _LONGEST_VALUE)}</{tag}>' for cell in cells)

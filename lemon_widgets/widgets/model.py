@@ -53,6 +53,11 @@ class Header(Part):
         self._session.download_model(name)
 
     @action(waits=True)
+    def add_model(self, source: str) -> Value:
+        self._session.select_model(name := self._session.add_model(source.strip().strip('"')))
+        return {"said": f"{name} is on the server, and is picked."}
+
+    @action(waits=True)
     def connect(self, address: str) -> Value:
         # The box shows the address without its login, which connecting again must not lose.
         if address.strip() != self._session.snapshot().server.url:

@@ -6,16 +6,19 @@ The browser owns the drafts. Each action is given a whole one, as a preset's JSO
 import base64
 import contextlib
 import json
+import re
 from typing import Any
 
 from lemon_widgets.errors import PresetError
+from lemon_widgets.presets.exporters import written
 from lemon_widgets.presets.importers import parse_presets
-from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.preset import Preset, id_for
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.storage.preset_file import FILE_NAME
 from lemon_widgets.widgets.form import values
+from lemon_widgets.widgets.form.fields import label_of
 from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, looks_like
 from lemon_widgets.widgets.form.texts import draft_of, merged, read, texts_of
 from lemon_widgets.widgets.gallery import task_of
@@ -160,9 +163,24 @@ class Presets(Part):
         return {"key": taken[0][0].id if taken else None, "said": said, "remarks": remarks}
 
     @action(waits=False)
-    def export_preset(self, preset: str, texts: Texts) -> Value:
-        draft = draft_of(preset, texts)
-        return {"json": draft.to_json(), "python": draft.to_python()}
+    def export_preset(self, preset: str, texts: Texts, suffix: str) -> Value:
+        """`suffix` picks the format, and "py" is code for a cell."""
+        draft, model = draft_of(preset, texts), self._session.snapshot().model_name
+        if suffix == "py":
+            return {"text": draft.to_python()}
+        if suffix == "Modelfile" and not model:
+            raise PresetError("A Modelfile names its model. Pick one first.")
+        text, notes = written(draft, name := f"{id_for(draft.name)}.{suffix}", model)
+        return {"name": name, "text": text, "remarks": list(map(_with_label, notes))}
+
+    @action(waits=True)
+    def tune_speed(self, preset: str, texts: Texts) -> Value:
+        """The result goes into the form, where the diff shows it and Reload applies it."""
+        tuning = self._session.tune_speed(preset=draft_of(preset, texts))
+        old, new = texts_of(tuning.start), texts_of(tuning.preset)
+        said, *remarks = tuning._sentences()
+        edits = {key: text for key, text in new.items() if old.get(key) != text}
+        return {"said": said + " It is in the form." * bool(edits), "remarks": remarks, "edits": edits}
 
     def _preset_list(self) -> PresetList:
         return PresetList(self._session.list_presets())
@@ -182,3 +200,7 @@ def _name_is_taken(other: Preset) -> Value:
 def _undo(lost: Preset | None, by: Preset | None = None) -> Value | None:
     is_lost = lost and lost not in starters()
     return {"preset": lost.to_json(), "over": by and by.to_json()} if lost and is_lost else None
+
+
+def _with_label(note: str) -> str:
+    return re.sub(r"^'(.+?)'", lambda found: label_of(found[1]), note)

@@ -12,7 +12,7 @@ PHRASES = {
     r"Fetch one with download_model\(name\)": f"To fetch one, {_DOWNLOAD}",
     r"Fetch one, as with download_model\((.*?)\)": rf"To fetch one such as \1, {_DOWNLOAD}",
     r"Choose one with select_model\(name\) or Session\(model=name\)": "Pick one under Model",
-    r"choose another with set_base_url\(\.\.\.\)": f"choose another with {_SERVER}",
+    r"set_base_url\(\.\.\.\);": f"{_SERVER};",
     r"call set_base_url\(\.\.\.\)": f"connect again with {_SERVER}",
     r"Check base_url": "Check the address",
     r"give base_url a server": "connect to a server",

@@ -139,7 +139,7 @@ def test_a_draft_lasts_until_it_is_saved(lab, lemonade):
     lab.button("Undo").click()
     expect(lab.picked()).to_have_text("Mine (running)")
     with lab.page.expect_download() as download:
-        lab.menu("Export")
+        lab.menu("Export for Lemonade")
     assert json.loads(download.value.path().read_bytes()) == saved(lab)[1]
 
     with lab.page.expect_file_chooser() as chooser:

@@ -65,7 +65,12 @@ class FakeLemonade(Fake):
 
     def health_route(self, _):
         entries = [
-            entry | {"model_name": name, "max_context_window": 8192}
+            entry
+            | {
+                "model_name": name,
+                "max_context_window": 8192,
+                "checkpoint": self.models[name].get("checkpoint", ""),
+            }
             for name, entry in list(self.loaded.items())
         ]
         latest = entries[-1]["model_name"] if entries else None

@@ -54,7 +54,7 @@ def test_an_edit_that_is_saved_and_not_applied_is_offered_after_a_restart(open_s
     session.change_preset(running)
     session.chat("Hi")
     browser = show(session)
-    key = browser.do("save", **browser.draft(temperature="0.9"))["key"]
+    key = browser.do("save", **browser.draft(temperature="0.9"), was=browser.entry()["texts"])["key"]
     session.refresh()
     assert not noticed(session, "elsewhere")
     for shown in (browser, show(open_session())):

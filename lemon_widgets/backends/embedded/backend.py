@@ -6,7 +6,7 @@ from lemon_widgets.backends.embedded import starter
 from lemon_widgets.backends.embedded.engine import ENGINE, models_folder
 from lemon_widgets.backends.http import Http
 from lemon_widgets.backends.ollama import Ollama
-from lemon_widgets.backends.protocol import Loaded, Model
+from lemon_widgets.backends.protocol import Loaded, Machine, Model, Shape
 from lemon_widgets.presets.settings import short_name
 from lemon_widgets.status import Progress, Report, Status
 
@@ -63,6 +63,12 @@ class Embedded(Ollama):
 
     async def loaded(self) -> list[Loaded]:
         return await super().loaded() if await ENGINE.is_running() else []
+
+    async def shape(self, model: Model) -> Shape | None:
+        return await super().shape(model) if await ENGINE.is_running() else None
+
+    async def machine(self) -> Machine:
+        return await super().machine() if await ENGINE.is_running() else Machine()
 
     async def pull(self, model: str, report: Report) -> None:
         if model not in starter.SOURCES:

@@ -4,6 +4,8 @@ import asyncio
 import atexit
 import contextlib
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,13 +15,21 @@ from typing import IO
 from urllib.parse import urlsplit
 
 from lemon_widgets.backends.embedded import watchdog
-from lemon_widgets.backends.embedded.install import find_program, install_program
+from lemon_widgets.backends.embedded.install import install_program, installed_program
 from lemon_widgets.backends.http import Http
 from lemon_widgets.errors import LemonError, Unreachable
 from lemon_widgets.files import cache_folder
-from lemon_widgets.status import Status
+from lemon_widgets.status import Report, Status
 
 _START_POLLS = 1200
+# An earlier Ollama cuts long prompts, or has no logprobs.
+_OLDEST = (0, 12, 11)
+# What a program, its GPU and its downloads need. Settings such as OLLAMA_ORIGINS are meant for the user's own server.
+_INHERITED = re.compile(
+    r"PATH(EXT)?|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PROGRAM(FILES|DATA)|TE?MP|TMPDIR|LANG|LC_\w+|TZ|(DY)?LD_LIBRARY_PATH"
+    r"|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|(CUDA|HIP|ROCR|GGML_VK)_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION",
+    re.IGNORECASE,
+)
 
 
 def models_folder() -> Path:
@@ -52,8 +62,17 @@ class Engine:
             if self._http is None or not await self.is_running():
                 await self.stop()
                 with status.working("Starting the embedded engine") as report:
-                    self._http = await self._start(find_program() or await install_program(report))
+                    self._http = await self._start_recent(report)
             return self._http
+
+    async def _start_recent(self, report: Report) -> Http:
+        if program := shutil.which("ollama"):
+            self._http = http = await self._start(program)
+            version = str((await http.probe("/api/version")).get("version"))
+            if tuple(map(int, re.findall(r"\d+", version)[:3])) >= _OLDEST:
+                return http
+            await self.stop()
+        return await self._start(installed_program() or await install_program(report))
 
     async def stop(self) -> None:
         self._end_process()
@@ -100,13 +119,14 @@ def _spawn(program: str, address: str, log: IO[bytes]) -> "subprocess.Popen[byte
         "OLLAMA_KEEP_ALIVE": "-1",
         "OLLAMA_NO_CLOUD": "1",
         "OLLAMA_NOPRUNE": "1",  # another kernel's engine may be downloading into the same folder
-        "HOME": str(cache_folder()),  # it writes a key there
+        # It writes a key and logs there.
+        **dict.fromkeys(["HOME", "USERPROFILE", "LOCALAPPDATA"], str(cache_folder())),
     }
     try:
         models_folder().mkdir(parents=True, exist_ok=True)
         return subprocess.Popen(
             [sys.executable, "-I", watchdog.__file__, program, "serve"],
-            env=os.environ | settings,
+            env={name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)} | settings,
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -1,4 +1,4 @@
-"""Getting the `ollama` program: from PATH, or from conda-forge into the user's cache."""
+"""Getting the `ollama` program from conda-forge into the user's cache."""
 
 import contextlib
 import os
@@ -14,9 +14,9 @@ from lemon_widgets.status import Progress, Report
 _SPEC = "ollama >=0.24"
 
 
-def find_program() -> str | None:
+def installed_program() -> str | None:
     folders = [cache_folder() / "engine" / folder for folder in ("bin", "Library/bin", "Scripts")]
-    return shutil.which("ollama") or shutil.which("ollama", path=os.pathsep.join(map(str, folders)))
+    return shutil.which("ollama", path=os.pathsep.join(map(str, folders)))
 
 
 class _Downloads:
@@ -68,6 +68,6 @@ async def install_program(report: Report) -> str:
             f"The embedded engine could not be installed from conda-forge: {error}. "
             "Check the network, or install Ollama yourself."
         ) from None
-    if program := find_program():
+    if program := installed_program():
         return program
     raise LemonError(f"The engine in {target} is damaged. Delete that folder and try again.")

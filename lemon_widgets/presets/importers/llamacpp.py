@@ -62,6 +62,12 @@ _SETTINGS = {
     **{flag.removeprefix("--"): flag for flag in [*flags.VALUED, *flags.SWITCHES]},
     **{alias: setting for setting, aliases in _ALIASES.items() for alias in aliases.split()},
 }
+# The key that is written for each setting that is no flag.
+KEYS = {setting: setting.replace("_", "-") for setting in SAMPLING if setting != "num_keep"} | {
+    setting: aliases.split()[0]
+    for setting, aliases in _ALIASES.items()
+    if setting[0] != "-" and setting != "seed"
+}
 _NEGATED = {
     **{f"no-{name}": setting for name, setting in _SETTINGS.items() if setting in flags.SWITCHES},
     "nkvo": "--kv-offload",
@@ -79,6 +85,12 @@ _REASONS = {
 }
 
 _Section = tuple[Entry, list[Entry]]
+
+
+def long_flag(flag: str) -> str:
+    """The long name of a flag that is imported, and any other as it is."""
+    setting = _SETTINGS.get(_name(flag), "")
+    return setting if setting.startswith("--") else flag
 
 
 def read(text: str, found: Findings) -> None:

@@ -1,6 +1,7 @@
 """LM Studio's presets since version 0.3: two lists of `{key, value}` fields."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -20,7 +21,7 @@ ALL_LAYERS = 999
 # Load comes first, so that a prediction's seed or thread count wins.
 _LISTS = ("load", "operation")
 _BOOKKEEPING = {"identifier", "changed", "importedtimestamp"}
-_SPELLED = {
+SPELLED = {
     "llm.prediction.systemPrompt": "system_prompt",
     "llm.prediction.temperature": "temperature",
     "llm.prediction.topKSampling": "top_k",
@@ -53,7 +54,11 @@ _SPELLED = {
     "llm.load.llama.ropeFrequencyBase": "--rope-freq-base",
     "llm.load.llama.ropeFrequencyScale": "--rope-freq-scale",
 }
-_SETTINGS = {key.lower(): setting for key, setting in _SPELLED.items()}
+# LM Studio writes these as a value with a tick.
+TICKED = re.compile(
+    r"(topP|minP|Typical)Sampling|Penalty|maxPredicted|seed|xtc|QuantizationType|ropeFrequency"
+)
+_SETTINGS = {key.lower(): setting for key, setting in SPELLED.items()}
 # An unticked box turns these samplers off, whereas a server that is told nothing has them on.
 _OFF = {"min_p": 0, "top_p": 1, "repeat_penalty": 1}
 _MIROSTAT = {"version": "mirostat", "learningrate": "mirostat_eta", "targetentropy": "mirostat_tau"}

@@ -20,7 +20,7 @@ _SAME_NAME = (
     *("repeat_penalty", "presence_penalty", "frequency_penalty", "mirostat", "mirostat_tau", "mirostat_eta"),
     *("num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread", "draft_num_predict"),
 )
-_SETTINGS = {"num_ctx": "ctx_size", "num_predict": "max_tokens"} | {name: name for name in _SAME_NAME}
+SETTINGS = {"num_ctx": "ctx_size", "num_predict": "max_tokens"} | {name: name for name in _SAME_NAME}
 
 START = re.compile(rf"({'|'.join(_INSTRUCTIONS)})\s", re.IGNORECASE)
 _BEFORE_VALUE = rf"\s*+({'|'.join(_INSTRUCTIONS)})\s++(\w++\s++)?"
@@ -46,9 +46,9 @@ def read(text: str, found: Findings) -> None:
             found.leave_out(entry, _REASONS[instruction])
         elif entry.key.lower() == "stop":
             stops.append(entry)
-        elif entry.key.lower() in _SETTINGS:
+        elif entry.key.lower() in SETTINGS:
             draft.set(
-                _SETTINGS[entry.key.lower()], replace(entry, value=entry.value.partition("#")[0].strip())
+                SETTINGS[entry.key.lower()], replace(entry, value=entry.value.partition("#")[0].strip())
             )
         else:
             found.leave_out(entry)

@@ -104,6 +104,9 @@ def verdict(draft: Preset, now: Snapshot, trouble: str) -> Value:
             *([] if diff.changes else [_no_changes(now, trouble, is_running)]),
             *map(for_panel, diff.notes),
         ],
+        "memory": diff.memory._sentence * (diff.kind == "reload"),
+        "fits": diff.memory._fits,
+        "mostTokens": diff.memory._most_tokens,
         "problems": {},
     }
 

@@ -1,8 +1,11 @@
 """What stands above a comparison's rows: the verdict, each column's head, and the other scores."""
 
+from statistics import median
+
 from lemon_widgets.evaluation.comparison import Comparison
 from lemon_widgets.evaluation.verdict import SIGNIFICANT, Standing
 from lemon_widgets.tuning.result import Tuning
+from lemon_widgets.tuning.speed_result import SpeedTuning
 from lemon_widgets.widgets.results.query import clipped
 from lemon_widgets.widgets.view import Value
 
@@ -59,6 +62,7 @@ def _head(comparison: Comparison, standing: Standing, differences: list[str]) ->
         "f1": comparison._macro_f1(standing) if has_classes(comparison, standing, None) else None,
         "seconds": standing.median("seconds"),
         "speed": standing.median("tokens_per_second"),
+        "facts": standing.rows[0]._model_facts,
         "differences": [clipped(each, 200) for each in differences],
     }
 
@@ -73,7 +77,31 @@ def _score(standing: Standing) -> Value | None:
     return numbers | {"text": standing.shown(standing.mean), "interval": interval}
 
 
+def speed_figures(tuning: SpeedTuning) -> Value:
+    columns, heads = tuning.comparison._columns, figures(tuning.comparison)["columns"]
+    for head, rows in zip(heads, columns, strict=True):
+        read = [row.usage.prompt_tokens / row.first_token_seconds for row in rows if row.first_token_seconds]
+        speeds = {"reads": median(read) if read else None, "writes": head.pop("speed")}
+        head["facts"][:0] = [f"{verb} {speed:,.0f} tok/s" for verb, speed in speeds.items() if speed]
+        head["mark"] = (
+            "Best"
+            if rows[0].preset is tuning.preset and len(columns) > 1 and tuning.preset is not tuning.start
+            else ""
+        )
+    chosen = [False, *(trial.chosen for trial in tuning.trials)]
+    return {
+        "sentences": tuning._sentences(),
+        "columns": heads,
+        "timings": [
+            {"cells": cells, "chosen": flag} for cells, flag in zip(tuning._lines, chosen, strict=True)
+        ],
+        "tuned": next((place for place, head in enumerate(heads) if head["mark"]), None),
+    }
+
+
 def tuning_figures(tuning: Tuning) -> Value:
+    if isinstance(tuning, SpeedTuning):
+        return speed_figures(tuning)
     trials = [
         {
             "words": ", ".join(

@@ -1,0 +1,184 @@
+"""A preset in another program's format, with a sentence for each thing that the format cannot hold."""
+
+import json
+import os
+import re
+import shlex
+import unicodedata
+import warnings
+from pathlib import Path
+from typing import Any
+
+from lemon_widgets.errors import LemonWarning, PresetError
+from lemon_widgets.files import write_whole
+from lemon_widgets.presets.arguments import flags_in
+from lemon_widgets.presets.diff import live_fields, load_fields
+from lemon_widgets.presets.importers import llamacpp, lmstudio, modelfile, parse_presets
+from lemon_widgets.presets.preset import Preset
+
+_FORMATS = "Modelfile, NAME.preset.json (LM Studio), NAME.ini (llama.cpp) or NAME.json (Lemonade)"
+
+
+class _Settings:
+    """A writer takes what its format can hold, and the rest is left out."""
+
+    def __init__(self, preset: Preset) -> None:
+        self.values = live_fields(preset) | load_fields(preset)
+        self.values |= flags_in(self.values.pop("llamacpp_args", None))
+        self.notes: list[str] = []
+
+    def take(self, names: dict[str, str]) -> list[tuple[str, Any]]:
+        """Those of these settings that are set, each under the format's own name."""
+        return [(names[key], self.values.pop(key)) for key in list(self.values) if key in names]
+
+    def leave_out(self, key: str, reason: str) -> None:
+        self.notes.append(f"{key!r} was left out, because {reason}.")
+
+
+def write_preset(preset: Preset, path: str | os.PathLike[str], *, model: str | None = None) -> Path:
+    """Write a preset for Ollama, LM Studio, llama.cpp or Lemonade. The file's name picks the format.
+
+        write_preset(preset, "tutor.Modelfile", model="qwen3:4b")
+
+    `model` is the one that a Modelfile or an INI section is for. One `LemonWarning` lists what was left out.
+    """
+    if not (isinstance(preset, Preset) and isinstance(path, str | os.PathLike)):
+        raise PresetError("write_preset takes a Preset and then the path of a file.")
+    file = Path(path).expanduser()
+    text, notes = written(preset, file.name, model)
+    try:
+        if file.exists() and not _is_replaceable(file, preset, text):
+            raise PresetError(
+                f"{file.name} holds more than this preset. Choose another name, or delete it first."
+            )
+        write_whole(file, text.encode("utf-8", "replace"))
+    except OSError as error:
+        raise PresetError(f"{file.name} could not be written: {error.strerror}.") from None
+    if notes:
+        warnings.warn(
+            "\n- ".join([f"{file.name} cannot hold all of {preset.name}:", *notes]),
+            LemonWarning,
+            stacklevel=2,
+        )
+    return file
+
+
+def written(preset: Preset, filename: str, model: str | None) -> tuple[str, list[str]]:
+    name = filename.lower()
+    if name == "lemon-presets.json":
+        raise PresetError("That file is the folder's own. Keep a preset there with save_preset.")
+    if name.endswith(".json") and not name.endswith(".preset.json"):
+        return preset.to_json(), []
+    writers = {r"\.preset\.json$": _lm_studio, r"\.ini$": _ini, "modelfile": _modelfile}
+    if not (writer := next((each for mark, each in writers.items() if re.search(mark, name)), None)):
+        raise PresetError(f"The name {filename!r} picks no format. Name it {_FORMATS}.")
+    if model is not None and not (isinstance(model, str) and model.isprintable() and model.strip()):
+        raise PresetError(f"A model's name is one line of text, not {model!r:.60}.")
+    text = writer(preset, settings := _Settings(preset), model)
+    for key in settings.values:
+        settings.leave_out(key, "this format has no such setting")
+    return text, settings.notes
+
+
+def _is_replaceable(file: Path, preset: Preset, text: str) -> bool:
+    """Whether the file holds nothing but an earlier version of this preset."""
+    if (data := file.read_bytes()) == text.encode("utf-8", "replace"):
+        return True
+    try:
+        (old, *others), left_out = parse_presets(data, file.name)
+        return not (others or left_out) and old.name in (
+            preset.name,
+            parse_presets(text.encode(), file.name)[0][0].name,
+        )
+    except ValueError:
+        return False
+
+
+def _modelfile(preset: Preset, settings: _Settings, model: str | None) -> str:
+    if not model:
+        raise PresetError('A Modelfile needs its model. Pass one, as in model="qwen3:4b".')
+    lines = [f"FROM {model}"]
+
+    def add(key: str, *statements: tuple[str, str]) -> None:
+        if problem := next(filter(None, (_unquotable(text) for _, text in statements)), None):
+            settings.leave_out(key, problem)
+        else:
+            lines.extend(f'{start} """{text}"""' for start, text in statements)
+
+    for name, value in settings.take(_reversed(modelfile.SETTINGS)):
+        lines.append(f"PARAMETER {name} {json.dumps(value)}")
+    for stop in settings.values.pop("stop", ()):
+        add("stop", ("PARAMETER stop", stop))
+    if system := settings.values.pop("system_prompt", ""):
+        add("system_prompt", ("SYSTEM", system))
+    for question, answer in settings.values.pop("examples", ()):
+        if isinstance(question, str) and isinstance(answer, str):
+            add("examples", ("MESSAGE user", question), ("MESSAGE assistant", answer))
+        elif not any("is a row" in note for note in settings.notes):
+            settings.leave_out("examples", "a Modelfile holds only pairs of texts, and an example is a row")
+    return "\n".join(lines) + "\n"
+
+
+def _unquotable(text: str) -> str:
+    """A Modelfile has no escapes."""
+    if re.search(r'"""\s*\n', text) or re.search(r"^\s*\n", text):
+        return "one of its lines ends in three quotes, or its first is blank, which ends a Modelfile's text"
+    odd = (sign for sign in text if sign not in " \n\t" and unicodedata.category(sign)[0] in "CZ")
+    return next((f"Ollama would drop its character U+{ord(sign):04X}" for sign in odd), "")
+
+
+def _lm_studio(preset: Preset, settings: _Settings, _model: str | None) -> str:
+    for ours, flag in {"flash_attention": "--flash-attn", "eval_batch_size": "--batch-size"}.items():
+        settings.values |= {flag: settings.values.pop(ours)} if ours in settings.values else {}
+    names = _reversed(lmstudio.SPELLED) | {"reply_schema": "llm.prediction.structured"}
+    lists: dict[str, list[dict[str, Any]]] = {"operation": [], "load": []}
+    if settings.values.get("--flash-attn") == "auto":
+        del settings.values["--flash-attn"]
+    for key, given in settings.take(names):
+        value = _typed(given) if key.startswith("llm.load") or key.endswith("cpuThreads") else given
+        value = {"type": "json", "jsonSchema": value} if key.endswith("structured") else value
+        field = {
+            "key": key,
+            "value": {"checked": True, "value": value} if lmstudio.TICKED.search(key) else value,
+        }
+        lists["load" if key.startswith("llm.load") else "operation"].append(field)
+    document = {"identifier": f"@local:{preset.id}", "name": preset.name, "changed": True}
+    fields = {name: {"fields": each} for name, each in lists.items()}
+    return json.dumps(document | fields, indent=2, ensure_ascii=False) + "\n"
+
+
+def _typed(value: Any) -> Any:
+    """A flag's value, as JSON has it."""
+    if isinstance(value, str) and re.fullmatch(r"[\d.]+", value):
+        return float(value) if "." in value else int(value)
+    return {"": True, "on": True, "off": False}.get(value, value)
+
+
+def _ini(preset: Preset, settings: _Settings, model: str | None) -> str:
+    if isinstance(thinking := settings.values.get("thinking"), bool):
+        settings.values["--reasoning"] = "on" if settings.values.pop("thinking") else "off"
+    elif thinking:
+        settings.values["reasoning_effort"] = settings.values.pop("thinking")
+    own = {key: key.lstrip("-") for key in settings.values if key.startswith("-")}
+    lines = [f"[{re.sub(r'[][]', '', ' '.join((model or preset.name).split()))}]"]
+    for key, value in settings.take(llamacpp.KEYS | own):
+        texts = (
+            (shlex.split(value) or ["true"])
+            if key in own.values()
+            else value
+            if key == "reverse-prompt"
+            else [value]
+        )
+        text = texts[0] if isinstance(texts[0], str) else json.dumps(texts[0])
+        if len(texts) > 1 or re.search(r"[;#\n\r]|^\s|\s$", text):
+            settings.leave_out(
+                key, "an INI key has one value, of one line, with no ; or # and no space at its ends"
+            )
+        else:
+            lines.append(f"{key} = {text}")
+    return "\n".join(lines) + "\n"
+
+
+def _reversed(names: dict[str, str]) -> dict[str, str]:
+    """Where a setting has two names, the first is the usual one."""
+    return {ours: theirs for theirs, ours in reversed(names.items())}
