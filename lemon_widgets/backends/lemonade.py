@@ -256,6 +256,11 @@ class Lemonade(Backend):
         async with host.copied(parts, folder, name, report):
             body = {"model_name": f"user.{name}", "recipe": "llamacpp", "local_import": True}
             await self._http.json(f"{API}/pull", body)
+            if not any(each.name == name and each.downloaded for each in await self.models()):
+                # A server in a container has a folder of that name too, but another one.
+                with contextlib.suppress(ServerError):
+                    await self._http.json(f"{API}/delete", {"model_name": f"user.{name}"})
+                raise LemonError(host.BY_SETTING)
 
     async def _pull(self, model: str, body: dict[str, Any], report: Report) -> None:
         files: dict[Any, int] = {}

@@ -60,7 +60,7 @@ async def holds_copy(folder: Path, parts: list[Path]) -> bool:
 async def copied(parts: list[Path], folder: Path, name: str, report: Report) -> AsyncIterator[None]:
     """Put the files into a new folder of Lemonade's store, which stays only if the block succeeds."""
     try:
-        folder.mkdir()
+        folder.mkdir(parents=True)
     except FileExistsError:
         raise name_is_taken(name) from None
     except OSError:

@@ -11,6 +11,7 @@ from lemon_widgets.context.prompt import lone_prompt
 from lemon_widgets.errors import LemonError, Unreachable
 from lemon_widgets.generation.completion import Completion
 from lemon_widgets.generation.generate import Generate, Request, Room
+from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.loading import Target
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
@@ -18,7 +19,7 @@ from lemon_widgets.redaction import redacted
 from lemon_widgets.storage.records import Timing
 from lemon_widgets.tuning.load_options import Changes, changed
 
-_TIMED_TOKENS = 32
+_TIMED_TOKENS = 24
 # A trial is given up when it takes this many times as long as the start, and these seconds more.
 _PATIENCE, _SLACK = 2, 3
 
@@ -32,6 +33,7 @@ class Timer:
         self._began, self.seconds = time.monotonic(), seconds
         self._load_seconds = self._run_seconds = 0.0
         self.reply_tokens = _TIMED_TOKENS
+        self._half = ""  # of a long reply
         self.timings: list[Timing] = []
 
     @property
@@ -54,11 +56,14 @@ class Timer:
                 self._load_seconds = self.spent
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(self._left / 6):
-                        await self._ask(target, self._prompt, None, reply)
+                        await self._generate(Request(target, self._prompt_for(target)), into=reply)
                 if reply.first_token_seconds is None:
                     raise TimeoutError
                 written = (reply.speed() or 0) * (reply.seconds - reply.first_token_seconds) + 1
                 self.reply_tokens = reply.usage.completion_tokens or round(written)
+                if self.reply_tokens > 3 * _TIMED_TOKENS:
+                    said = reply.message().reasoning + reply.message().text
+                    self._half = said[: len(said) // 2]
                 began = self.spent
                 self.timings.append(await self._time(target, {}, confirms=False))
                 self._run_seconds = self.spent - began
@@ -87,30 +92,45 @@ class Timer:
         return await self._runtime.target_for(self._model, changed(self._preset, changes), "exact")
 
     async def _time(self, target: Target, changes: Changes, *, confirms: bool) -> Timing:
+        """Writing slows down as a reply grows, so a long one is timed from its middle."""
         # The first request after a load also waits for the weights to be read from the disk.
-        await self._ask(target._replace(preset=Preset(name="Warm-up")), "Hi", 1, Completion())
+        await self._ask(target, Prompt([Message.of("user", "Hi")], (), {}), 1)
         # No other request begins with this mark, so the server's cache holds nothing of the prompt.
-        mark, reply = f"({uuid.uuid4().int % 1000:03}{len(self.timings)}) ", Completion()
-        await self._ask(target, self._prompt, min(self.reply_tokens, _TIMED_TOKENS), reply, mark)
-        if reply.first_token_seconds is None:
+        prompt = self._prompt_for(target, f"({uuid.uuid4().int % 1000:03}{len(self.timings)}) ")
+        read = written = await self._ask(
+            target, prompt, 1 if self._half else min(self.reply_tokens, _TIMED_TOKENS)
+        )
+        if self._half:
+            later = [
+                *prompt.messages,
+                Message.of("assistant", self._half),
+                Message.of("user", "Go on, at length."),
+            ]
+            written = await self._ask(target, prompt._replace(messages=later), _TIMED_TOKENS)
+        if written.is_empty:
             raise LemonError("The reply was empty.")
         return Timing(
             changes=changes,
             confirms=confirms,
-            text=reply.message().text or reply.message().reasoning,
-            prompt_tokens=(reply.usage.prompt_tokens or reply.prompt.tokens) - (reply.cached_tokens or 0),
-            completion_tokens=reply.usage.completion_tokens,
-            first_token_seconds=round(reply.first_token_seconds, 4),
-            tokens_per_second=round(reply.speed() or 0, 2),
+            text=written.message().text or written.message().reasoning,
+            prompt_tokens=(read.usage.prompt_tokens or prompt.tokens) - (read.cached_tokens or 0),
+            completion_tokens=written.usage.completion_tokens,
+            first_token_seconds=round(read.first_token_seconds or 0, 4),
+            tokens_per_second=round(written.speed() or 0, 2),
             memory=self._runtime.loader.memory_now(target.model),
         )
 
-    async def _ask(
-        self, target: Target, text: str, most: int | None, into: Completion, mark: str = ""
-    ) -> None:
-        system, examples = target.preset.system_prompt, examples_of(target.preset, None)
-        if system or examples:
-            system, mark = mark + system, ""
-        prompt = lone_prompt(system, examples[: target.preset.nearest], mark + text, Room.of(target))
-        sampling = target.sampling | ({"max_tokens": most} if most else {})
-        await self._generate(Request(target._replace(sampling=sampling), prompt), into=into)
+    def _prompt_for(self, target: Target, mark: str = "") -> Prompt:
+        system, examples = (
+            target.preset.system_prompt,
+            examples_of(target.preset, None)[: target.preset.nearest],
+        )
+        system, text = (mark + system, self._prompt) if system or examples else ("", mark + self._prompt)
+        return lone_prompt(system, examples, text, Room.of(target))
+
+    async def _ask(self, target: Target, prompt: Prompt, most: int) -> Completion:
+        request = Request(target._replace(sampling=target.sampling | {"max_tokens": most}), prompt)
+        reply = await self._generate(request)
+        # A reply of one token may be a mark that the server keeps to itself.
+        reply.first_token_seconds = reply.first_token_seconds or reply.seconds
+        return reply

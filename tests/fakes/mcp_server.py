@@ -39,6 +39,15 @@ if sys.argv[1] == "growing":
         await context.notify_tools_changed()
 
 
+if sys.argv[1] == "large":
+
+    @server.tool(annotations=READ_ONLY)
+    async def flood(context: Context) -> str:
+        """Give a long result, in a stream."""
+        await context.report_progress(1)
+        return "word " * 400_000
+
+
 if sys.argv[2:]:
     server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[2]))
 else:

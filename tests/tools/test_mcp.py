@@ -2,12 +2,15 @@
 
 import asyncio
 import base64
+import contextlib
+import functools
 import json
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import mcp
 import psutil
 import pytest
 from mcp import Client, StdioServerParameters, stdio_client
@@ -55,25 +58,15 @@ def test_a_file_in_the_folder_starts_nothing(open_session, tmp_path):
 
 
 def test_http_with_a_policy_and_a_server_that_goes_away(open_session, lemonade):
-    port = free_port()
-
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen([sys.executable, SERVER, "web", str(port)]) as server:
-        try:
-            eventually(listening, 60)
-            preset = lw.Preset(mcp_server_ids=["web"])
-            session = open_session(preset=preset, approve=lambda name, arguments: arguments["text"] == "fine")
-            session.add_mcp_server("web", url=f"http://127.0.0.1:{port}/mcp", headers={"X-Test": "1"})
-            session.set_enabled_tools(["write"])
-            allowed, denied = use(
-                session, lemonade, call("write", {"text": "fine"}), call("write", {"text": "no"}, "2")
-            )
-            assert (allowed, "denied" in denied) == ("wrote fine", True)
-        finally:
-            server.kill()
+    with over_http("web", free_port()) as url:
+        preset = lw.Preset(mcp_server_ids=["web"])
+        session = open_session(preset=preset, approve=lambda name, arguments: arguments["text"] == "fine")
+        session.add_mcp_server("web", url=url, headers={"X-Test": "1"})
+        session.set_enabled_tools(["write"])
+        allowed, denied = use(
+            session, lemonade, call("write", {"text": "fine"}), call("write", {"text": "no"}, "2")
+        )
+        assert (allowed, "denied" in denied) == ("wrote fine", True)
     assert use(session, lemonade, call("write", {"text": "fine"}))[0].startswith("Error")
     assert (noticed(session, "'web' is not running"), session.get_enabled_tools()) == (True, ["write"])
 
@@ -248,3 +241,43 @@ def test_the_files_of_other_clients(tmp_path):
         "gemini": {"url": "http://box/mcp"},
         "loose": {"command": "run", "env": {"DEBUG": "true", "PORT": "80"}},
     }
+
+
+@contextlib.contextmanager
+def over_http(name, port):
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([sys.executable, SERVER, name, str(port)]) as server:
+        try:
+            eventually(listening, 60)
+            yield f"http://127.0.0.1:{port}/mcp"
+        finally:
+            server.kill()
+
+
+@pytest.mark.parametrize("protocol", ["auto", "legacy"])
+def test_http_outlasts_a_restart_and_a_long_result(open_session, lemonade, monkeypatch, protocol):
+    monkeypatch.setattr(mcp, "Client", functools.partial(Client, mode=protocol))
+    session, port = open_session(preset=lw.Preset(mcp_server_ids=["large"])), free_port()
+    with over_http("large", port) as url:
+        session.add_mcp_server("large", url=url)
+        session.set_enabled_tools(["flood", "whoami"])
+        assert use(session, lemonade, call("flood"))[0].startswith("word word")
+        session.new_conversation()
+    with over_http("large", port):
+        assert use(session, lemonade, call("whoami"))[0].startswith("large")
+    assert use(session, lemonade, call("whoami"))[0].startswith("Error")
+    session.chat("It is still away")
+    with over_http("large", port):
+        assert use(session, lemonade, call("whoami"))[0].startswith("large")
+
+
+def test_a_refused_key_is_named(open_session, openai):
+    openai.api_key = "secret"
+    (session := open_session(preset=lw.Preset(mcp_server_ids=["web"]))).add_mcp_server(
+        "web", url=f"{openai.url}/mcp"
+    )
+    session.list_tools()
+    assert noticed(session, "refused the credentials (HTTP 401)")

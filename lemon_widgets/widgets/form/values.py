@@ -1,6 +1,7 @@
 """The form's fields, its picker and its diff, as the values that js/presets/ draws."""
 
 import functools
+from dataclasses import replace
 
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.presets.diff import Change
@@ -12,6 +13,8 @@ from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, looks
 from lemon_widgets.widgets.form.texts import text_of, texts_of
 from lemon_widgets.widgets.view import Value
 from lemon_widgets.widgets.wording import for_panel
+
+_SWITCH = {True: "On", False: "Off"}
 
 
 def fields(now: Snapshot) -> list[Value]:
@@ -122,6 +125,10 @@ def _no_changes(now: Snapshot, trouble: str, is_running: bool) -> str:
 
 
 def change_value(change: Change) -> Value:
+    running, following = (
+        _SWITCH[side] if type(side) is bool else side for side in (change.running, change.next)
+    )
+    change = replace(change, running=running, next=following)
     return {
         "field": change.field,
         "label": label_of(change.field),

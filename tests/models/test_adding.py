@@ -1,0 +1,76 @@
+"""Bringing one's own model."""
+
+import pytest
+
+import lemon_widgets as lw
+from lemon_widgets.backends.embedded.engine import models_folder
+from tests import gguf
+from tests.conftest import STARTER
+
+
+@pytest.fixture
+def store(lemonade, tmp_path, monkeypatch):
+    folder, pull = tmp_path / "hub", lemonade.pull_route
+    lemonade.overrides["/api/v1/system-info"] = {"model_storage": {"path": str(folder)}}
+
+    def register(body):
+        lemonade.add(
+            name := body["model_name"].removeprefix("user."), ["chat"], checkpoint=body.get("checkpoint")
+        )
+        return {"status": "success"} if body.get("local_import") else pull({"model_name": name})
+
+    monkeypatch.setattr(lemonade, "pull_route", register)
+    return folder
+
+
+def test_a_file_is_added_once_and_replaces_no_other(session, store, tmp_path, lemonade):
+    parts = [gguf.write(tmp_path / f"My Model-0000{n}-of-00002.gguf") for n in (1, 2)]
+    assert [session.add_model(parts[1]), session.add_model(str(parts[0]))] == ["My-Model"] * 2
+    assert (len(list((store / "models--My-Model").iterdir())), len(lemonade.posted("/pull"))) == (2, 1)
+    with pytest.raises(lw.LemonError, match="already has another model named My-Model"):
+        session.add_model(gguf.write(tmp_path / "other.gguf"), name="My-Model")
+    with pytest.raises(lw.LemonError, match="cannot be one"):
+        session.add_model(parts[0], name="../out")
+
+
+def test_a_name_on_hugging_face_is_pulled_from_the_picker(session, store, lemonade, show):
+    (browser := show(session)).do("add_model", source="org/Repo-GGUF:Q4_K_M")
+    assert lemonade.posted("/pull")[0]["checkpoint"] == "org/Repo-GGUF:Q4_K_M"
+    assert browser.model["name"] == session.add_model("org/Repo-GGUF:Q4_K_M") == "Repo-GGUF-Q4_K_M"
+    assert "Q4_K_M · chat" in browser.model["models"][-2]["about"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda file: file.write_text("<html>Sign in</html>"), "not a GGUF file"),
+        (lambda file: file.write_bytes(file.read_bytes()[:300]), "damaged or incomplete"),
+        (lambda file: file.write_bytes(file.read_bytes()[:-3000]), "damaged or incomplete"),
+        (lambda file: gguf.write(file, gguf.header("clip")), "no model of its own"),
+        (lambda file: file.unlink(), "cannot be read"),
+    ],
+)
+def test_a_file_that_is_no_model_is_refused_with_its_cause(session, store, tmp_path, spoil, cause):
+    spoil(file := gguf.write(tmp_path / "a.gguf"))
+    with pytest.raises(lw.LemonError, match=cause):
+        session.add_model(file)
+    assert not store.exists()
+
+
+def test_a_server_that_cannot_take_a_file_says_how(open_session, openai, lemonade, tmp_path):
+    lemonade.overrides["/api/v1/system-info"] = {"devices": {}}
+    for server, how in [(openai, "llama-server -m"), (lemonade, "extra_models_dir")]:
+        with pytest.raises(lw.LemonError, match=how):
+            open_session(base_url=server.url).add_model(gguf.write(tmp_path / "a.gguf"))
+
+
+@pytest.mark.engine
+def test_the_real_engine_takes_a_file(open_session, tmp_path):
+    session = open_session(base_url="embedded", model=STARTER)
+    session.load_model()
+    blobs = (models_folder() / "blobs").iterdir()
+    blob = next(file for file in blobs if 270e6 < file.stat().st_size < 272e6)
+    (file := tmp_path / "own-starter.gguf").symlink_to(blob)
+    assert [session.add_model(file), session.add_model(file)] == ["own-starter"] * 2
+    session.select_model("own-starter")
+    assert session.ask("Hello", max_tokens=8).usage.completion_tokens > 0
