@@ -22,10 +22,22 @@ def main(arguments: list[str] | None = None) -> int:
         "lab", help="copy the example notebooks here and open JupyterLab, which gets other options"
     )
     check = commands.add_parser("check", help="report the server, model and window, and send one prompt")
-    check.add_argument("--model", help="default: LEMON_MODEL, or the model that is loaded")
+    table = commands.add_parser(
+        "map", help="run a preset's task over a CSV, Excel, Parquet or JSON Lines file"
+    )
+    table.add_argument("preset", help="a name from this folder's lemon-presets.json, or a preset file")
+    table.add_argument("input", type=Path)
+    table.add_argument("-o", "--output", type=Path, required=True, help="its name picks the format")
+    table.add_argument("--into", default="reply", help="the name of the new column")
+    for command in (check, table):
+        command.add_argument("--model", help="default: LEMON_MODEL, or the model that is loaded")
+    diff = commands.add_parser("diff", help="say what has changed between two session files")
+    diff.add_argument(
+        "files", nargs="+", type=Path, metavar="OLD NEW", help="or the arguments of a git diff driver"
+    )
     mcp = commands.add_parser("mcp", help="serve Lemon-Tools over stdio")
     mcp.add_argument("--directory", type=Path, default=Path(), help="the folder of lemon-presets.json")
-    for command in (check, mcp):
+    for command in (check, table, mcp):
         command.add_argument(
             "--base-url", default=os.environ.get("LEMON_BASE_URL"), help='an address, or "embedded"'
         )
@@ -37,6 +49,14 @@ def main(arguments: list[str] | None = None) -> int:
             _lab(others)
         elif options.command == "check":
             _check(options.base_url, options.model)
+        elif options.command == "map":
+            from lemon_widgets.commands.mapping import map_file
+
+            return map_file(
+                options.preset, options.input, options.output, options.base_url, options.model, options.into
+            )
+        elif options.command == "diff":
+            _diff(options.files)
         else:
             _mcp(options.directory, options.base_url)
     except LemonError as error:
@@ -97,6 +117,17 @@ def _check(base_url: str | None, model: str | None) -> None:
             f'        session.download_model("{DEFAULT_MODEL}") or session.add_model("path/to/model.gguf"),\n'
             "        or start Lemonade, Ollama or LM Studio."
         )
+
+
+def _diff(files: list[Path]) -> None:
+    from lemon_widgets.commands.differences import differences
+
+    if len(files) in (7, 9):  # git gives the path, and then a file, a digest and a mode for each side
+        print(files[0])
+        files = [files[1], files[4]]
+    if len(files) != 2:
+        raise LemonError("diff takes two session files: the old one, and the new one.")
+    print(*differences(*files), sep="\n")
 
 
 def _mcp(directory: Path, base_url: str | None) -> None:

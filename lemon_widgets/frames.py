@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
+from lemon_widgets.conversion import is_missing, series_values
 from lemon_widgets.errors import LemonError, suggest
 from lemon_widgets.schemas.columns import Column, ColumnType
 
@@ -98,14 +99,6 @@ def expected_values(expected: Any, table: Table | None, count: int) -> Expected 
     return Expected(values, are_columns)
 
 
-def is_missing(value: Any) -> bool:
-    return (
-        value is None
-        or (isinstance(value, float) and value != value)
-        or type(value).__name__ in ("NAType", "NaTType")
-    )
-
-
 class _Rows:
     index = None
 
@@ -140,7 +133,7 @@ class _Frame:
         return len(self._frame)
 
     def values(self, name: str) -> list[Any]:
-        return list(self._frame.get_column(self._keys[name]).to_list())
+        return series_values(self._frame.get_column(self._keys[name]))
 
     def extended(self, columns: dict[str, Column]) -> Any:
         import narwhals as nw

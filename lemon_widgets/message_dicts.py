@@ -54,7 +54,9 @@ def _part(data: dict[str, Any]) -> Text | Media:
         case {"input_audio": {"data": str(sound), "format": str(kind)}}:
             return Audio(sound, kind)
         case {"type": "attachment", "attachment": dict(fields)} if _is_attachment(fields):
-            return Attachment(**{name: fields[name] for name in _ATTACHMENT_FIELDS})
+            return Attachment(
+                **{name: fields[name] for name in _ATTACHMENT_FIELDS}, table=str(fields.get("table", ""))
+            )
     return Foreign(json.dumps(data))
 
 
@@ -103,7 +105,8 @@ def _part_dict(part: Text | Media) -> Any:
         case Attachment():
             return {
                 "type": "attachment",
-                "attachment": {name: getattr(part, name) for name in _ATTACHMENT_FIELDS},
+                "attachment": {name: getattr(part, name) for name in _ATTACHMENT_FIELDS}
+                | ({"table": part.table} if part.table else {}),
             }
         case Foreign(text):
             return json.loads(text)

@@ -100,6 +100,12 @@ class Attachment:
     # The text that the model was sent for it and, if the whole did not fit, which part that is.
     sent: str = field(default="", compare=False, repr=False)
     part: str = field(default="", compare=False)
+    # The name under which the model may query the whole of a table that was cut.
+    table: str = field(default="", compare=False)
+    # What the file holds and this does not, for a notice when it is first sent.
+    lacks: str = field(default="", compare=False, repr=False)
+    # An image that its message can do without.
+    is_optional: bool = field(default=False, compare=False, repr=False)
     # The bytes, for one that was made in this kernel and not read from a record.
     data: bytes | None = field(default=None, compare=False, repr=False)
 

@@ -4,6 +4,7 @@ import string
 from collections.abc import Mapping
 from typing import Any
 
+from lemon_widgets.conversion import plain_value
 from lemon_widgets.errors import LemonError
 from lemon_widgets.jsontext import mended
 
@@ -44,7 +45,8 @@ class Template:
             parts.append(text)
             if name is None:
                 continue
-            if (value := next(iter(row.values())) if not name and len(row) == 1 else row.get(name)) is None:
+            value = plain_value(next(iter(row.values())) if not name and len(row) == 1 else row.get(name))
+            if value is None:
                 raise LemonError(f"the value of {{{name}}} is missing.")
             try:
                 parts.append(format(formatter.convert_field(value, conversion), form or ""))

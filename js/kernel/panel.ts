@@ -1,9 +1,9 @@
-import { effect } from "@preact/signals";
+import { effect, signal } from "@preact/signals";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { Outbox } from "../chat/outbox";
 import { Drafts } from "../presets/drafts";
-import { keeper } from "./kept";
+import { type Keep, keeper } from "./kept";
 import { type Comm, Link } from "./link";
 import { keepSaved, type Manager } from "./saved";
 import { reportShown } from "./shown";
@@ -12,7 +12,10 @@ import { Stream } from "./stream";
 /** What the views of one widget share. */
 export function makePanel(comm: Comm & { widget_manager?: Manager }) {
   const link = new Link(comm);
-  const keep = keeper(String(comm.get("scope")));
+  // A session that saves nothing has no scope, and leaves nothing in the browser's storage either.
+  const keep: Keep = comm.get("scope")
+    ? keeper(String(comm.get("scope")))
+    : (_name, initial) => signal(initial);
   const stream = new Stream(() => link.request("resend"));
   comm.on("msg:custom", (message) => message.type === "delta" && stream.receive(message));
   if (link.get("live")) stream.askForAll();

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pydantic import TypeAdapter
@@ -15,7 +16,7 @@ MAX_CHARACTERS = 5_000_000
 
 
 class Content(NamedTuple):
-    """A table's pieces are its rows, a PDF's are its pages, and any other text is one piece."""
+    """A table's pieces are its rows, a PDF's its pages, and a folder's its files. Any other text is one piece."""
 
     pieces: Sequence[str]
     # A table's line of column names, and the statistics that stand in for rows which do not fit.
@@ -23,6 +24,10 @@ class Content(NamedTuple):
     summary: str = ""
     # The rows of a table that no window could hold. They are not kept.
     left_out: int = 0
+    # Set if the whole is a table in CSV.
+    delimiter: str = ""
+    # The file, and any page, that each piece of a folder is.
+    labels: Sequence[str] = ()
 
     @classmethod
     def read(cls, data: bytes) -> "Content":
@@ -30,20 +35,33 @@ class Content(NamedTuple):
         return TypeAdapter(cls).validate_json(data)
 
     def whole(self, kind: AttachmentKind) -> str:
-        if kind == "pdf":
-            return "\n\n".join(f"[page {number}]\n{page}" for number, page in enumerate(self.pieces, 1))
+        if labelled := self.labelled(kind):
+            return "\n\n".join(f"[{label}]\n{piece}" for label, piece in labelled)
         return "\n".join([self.header, *self.pieces] if self.header else self.pieces)
 
-    def attached(self, name: str, kind: AttachmentKind, about: str, rest: bytes = b"") -> Attachment:
-        """`rest` stands for what is left out, so that a change there makes another attachment too."""
-        if (size := sum(map(len, self.pieces))) > MAX_CHARACTERS:
+    def labelled(self, kind: AttachmentKind) -> list[tuple[str, str]]:
+        pages = (f"page {number}" for number in range(1, len(self.pieces) + 1) if kind == "pdf")
+        return list(zip(self.labels or pages, self.pieces, strict=False))
+
+    def attached(
+        self, name: str, kind: AttachmentKind, about: str, rest: bytes = b"", lacks: Iterable[str] = ()
+    ) -> Attachment:
+        """`rest` stands for the rows that are left out, so that a change there makes another attachment too.
+
+        `lacks` names what else the file holds, which both the user and the model are told.
+        """
+        lacking = "; ".join(filter(None, lacks))
+        about += f", without {lacking}" * bool(lacking)
+        if not (self.delimiter or kind == "table") and (size := sum(map(len, self.pieces))) > MAX_CHARACTERS:
             raise LemonError(
                 f"{name} has {size:,} characters of text, and the limit is {MAX_CHARACTERS:,}. Attach a part of it."
             )
         data = mended(json.dumps(self, ensure_ascii=False)).encode()
         # The statistics are left out of the digest, because their last digits vary between machines.
-        values = json.dumps([self.pieces, self.header, about]).encode()
-        return stored(name, kind, about, "application/json", data, source=values + rest)
+        values = json.dumps([self.pieces, self.header, about, *self.labels]).encode()
+        return replace(
+            stored(name, kind, about, "application/json", data, source=values + rest), lacks=lacking
+        )
 
 
 def stored(

@@ -1,22 +1,28 @@
-"""A file as attachments, by what its name says that it is."""
+"""A file as attachments, by what its name or its first bytes say that it is."""
 
 import contextlib
 import io
-import json
-import re
+import warnings
 import wave
+from collections.abc import Iterator
 from pathlib import Path, PurePath
-from typing import Any
 
-from lemon_widgets.attachments.content import stored, text_attachment
-from lemon_widgets.errors import LemonError, suggest
+from lemon_widgets.attachments.content import Content, counted, stored, text_attachment
+from lemon_widgets.attachments.markup import html_text, notebook_text, without_embedded
+from lemon_widgets.attachments.sheets import WORKBOOKS, delimiter_of
+from lemon_widgets.conversion import sniffed
+from lemon_widgets.errors import LemonError, missing_extra, suggest
 from lemon_widgets.messages import AUDIO_TYPES, Attachment
 
 MAX_FILE_BYTES = 50 << 20
 IMAGE_SUFFIXES = ("png", "jpg", "jpeg", "gif", "webp", "bmp", "tif", "tiff")
 _TOKENS_PER_SECOND = 25
 _COMPRESSED_BYTES_PER_SECOND = 16_000
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_OFFICE = {
+    **dict.fromkeys(WORKBOOKS, "workbook_attachments"),
+    **dict.fromkeys(["docx", "docm", "dotx"], "word_attachments"),
+    **dict.fromkeys(["pptx", "pptm"], "slides_attachments"),
+}
 
 
 def read_file(path: Path) -> bytes:
@@ -26,7 +32,7 @@ def read_file(path: Path) -> bytes:
             near = suggest(path.name, (file.name for file in path.parent.glob("*")))
             raise LemonError(f"There is no file {str(path)!r}. {near}")
         if not path.is_file():
-            raise LemonError(f"{str(path)!r} is a folder or a device. Attach files one by one.")
+            raise LemonError(f"{str(path)!r} is not a file.")
         refuse_oversize(path.name, path.stat().st_size)
         return path.read_bytes()
     except OSError as error:
@@ -48,18 +54,66 @@ def file_attachments(name: str, data: bytes, suffix: str) -> list[Attachment]:
     refuse_oversize(name, len(data))
     if not data:
         raise LemonError(f"{name} is empty.")
-    if suffix in IMAGE_SUFFIXES:
-        from lemon_widgets.attachments.images import image_from_bytes
+    if suffix in AUDIO_TYPES:
+        return [audio_attachment(name, data, suffix)]
+    with reading(name, suffix):
+        return _read(name, data, suffix)
 
-        return [image_from_bytes(name, data)]
-    if suffix == "pdf":
+
+@contextlib.contextmanager
+def reading(name: str, suffix: str) -> Iterator[None]:
+    """Each library has its own errors for a damaged file, and also fails with Python's."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of what they would drop if they wrote the file again
+            yield
+    except LemonError:
+        raise
+    except ImportError:
+        raise missing_extra("files", f"Reading {name}") from None
+    except Exception as error:
+        raise LemonError(
+            f"{name} cannot be read as a {suffix.upper() or 'text'} file. It may be damaged, or have a password "
+            f"({type(error).__name__}: {error!s:.200})."
+        ) from None
+
+
+def _read(name: str, data: bytes, suffix: str) -> list[Attachment]:
+    if reader := _OFFICE.get(suffix):
+        from lemon_widgets.attachments import office
+
+        return list(getattr(office, reader)(name, data, suffix))
+    if suffix == "parquet":
+        import pyarrow.parquet
+
+        from lemon_widgets.attachments.tables import table_attachment
+
+        return [table_attachment(name, pyarrow.parquet.read_table(io.BytesIO(data)))]
+    text, kind = sniffed(data)
+    if suffix == "pdf" or kind == "application/pdf":
         from lemon_widgets.attachments.pdf import pdf_attachments
 
         return pdf_attachments(name, data)
-    if suffix in AUDIO_TYPES:
-        return [audio_attachment(name, data, suffix)]
-    text = _text(name, data)
-    return [text_attachment(name, _notebook(name, text) if suffix == "ipynb" else text)]
+    if suffix in IMAGE_SUFFIXES or kind.startswith("image/"):
+        from lemon_widgets.attachments.images import images_from_bytes
+
+        return images_from_bytes(name, data)
+    if text is None or "\0" in text:
+        raise LemonError(
+            f"{name} is not text, a PDF, a DOCX, PPTX, Excel or Parquet file, an image or audio. "
+            "Save it as one of those, or read it in Python and attach the value."
+        )
+    return [_text_file(name, text.rstrip("\n"), suffix)]
+
+
+def _text_file(name: str, text: str, suffix: str) -> Attachment:
+    if suffix in ("csv", "tsv"):
+        about = counted(len(text.splitlines()), "line")
+        return Content([text], delimiter=delimiter_of(text)).attached(name, "document", about)
+    if suffix in ("html", "htm", "xhtml"):
+        return Content([html_text(text)]).attached(name, "document", "the text of a web page")
+    if suffix == "ipynb":
+        return text_attachment(name, notebook_text(text))
+    return text_attachment(name, without_embedded(text) if suffix in ("md", "markdown") else text)
 
 
 def audio_attachment(name: str, data: bytes, suffix: str) -> Attachment:
@@ -71,37 +125,4 @@ def audio_attachment(name: str, data: bytes, suffix: str) -> Attachment:
         about = f"audio, {seconds:,.1f} s"
     return stored(
         name, "audio", about, AUDIO_TYPES[suffix], data, tokens=int(seconds * _TOKENS_PER_SECOND) + 1
-    )
-
-
-def _text(name: str, data: bytes) -> str:
-    with contextlib.suppress(UnicodeDecodeError):
-        if b"\0" not in data:
-            return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read().rstrip("\n")
-    raise LemonError(
-        f"{name} is not UTF-8 text, a PDF, an image or audio. Save it as one of those, or read it in Python "
-        "and attach the value."
-    )
-
-
-def _notebook(name: str, text: str) -> str:
-    """Its cells and their results, without the images and the metadata that make up most of the file."""
-    try:
-        return "\n\n".join(_cell(number, cell) for number, cell in enumerate(json.loads(text)["cells"], 1))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise LemonError(f"{name} is not a Jupyter notebook ({type(error).__name__}: {error}).") from None
-
-
-def _cell(number: int, cell: dict[str, Any]) -> str:
-    outputs = [f"[output]\n{_output(output).rstrip()}" for output in cell.get("outputs", ())]
-    return "\n".join([f"[cell {number}, {cell['cell_type']}]", "".join(cell["source"]), *outputs])
-
-
-def _output(output: dict[str, Any]) -> str:
-    if "traceback" in output:
-        return _COLOURS.sub("", "\n".join(output["traceback"]) or f"{output['ename']}: {output['evalue']}")
-    shown = output.get("data", {})
-    text = "".join(output.get("text") or shown.get("text/plain", ""))
-    return text + (
-        "\n(An image is left out here.)" if any(kind.startswith("image/") for kind in shown) else ""
     )

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from lemon_widgets.attachments.content import stored
@@ -9,12 +10,13 @@ from lemon_widgets.errors import LemonError, missing_extra
 from lemon_widgets.messages import Attachment
 
 try:
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 except ImportError:
     raise missing_extra("media", "Attaching an image") from None
 
 LONGEST_SIDE = 1024
 MAX_PIXELS = 64_000_000
+MAX_SCANNED_PAGES = 8
 # Pillow reads many more, some of them by starting other programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 # Qwen's vision models, which are among the dearest, spend a token on each square of 28 by 28 pixels.
@@ -22,18 +24,26 @@ _PIXELS_PER_TOKEN = 28 * 28
 _LEAST_TOKENS = 256
 
 
-def image_from_bytes(name: str, data: bytes) -> Attachment:
+def images_from_bytes(name: str, data: bytes) -> list[Attachment]:
+    """The frames of a TIFF are pages. Those of any other format are an animation, or another view."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # the limit here is lower
-            image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        return image_attachment(name, image, data)
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        with warnings.catch_warnings(action="error", category=UserWarning):  # a TIFF that is cut only warns
+            pages = getattr(image, "n_frames", 1)
+        if image.format != "TIFF" or pages == 1:
+            return [image_attachment(name, image, data)]
+        if pages > MAX_SCANNED_PAGES:
+            raise LemonError(
+                f"{name} has {pages:,} pages, and the limit for images is {MAX_SCANNED_PAGES}. Split it."
+            )
+        frames = enumerate(ImageSequence.Iterator(image), 1)
+        return [image_attachment(f"{name}, page {number}", page.copy(), data) for number, page in frames]
     except Image.DecompressionBombError:
         raise LemonError(f"{name} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down.") from None
     except UnidentifiedImageError:
-        raise LemonError(f"{name} is not an image in one of these formats: {', '.join(_FORMATS)}.") from None
-    except (OSError, ValueError, SyntaxError) as error:
-        raise LemonError(f"The image {name} is damaged: {error}.") from None
+        raise LemonError(
+            f"{name} is damaged, or is not an image in one of these formats: {', '.join(_FORMATS)}."
+        ) from None
 
 
 def figure_attachment(name: str, figure: Any) -> Attachment:
@@ -59,8 +69,13 @@ def image_attachment(name: str, image: Image.Image, source: bytes = b"") -> Atta
     about += f", scaled down from {width} × {height}" if flat.size != (width, height) else ""
     about += f", one of {frames:,} frames" if frames > 1 and kind == "PNG" else ""
     tokens = max(flat.width * flat.height // _PIXELS_PER_TOKEN, _LEAST_TOKENS)
-    return stored(
+    made = stored(
         name, "image", about, f"image/{kind.lower()}", buffer.getvalue(), source=source, tokens=tokens
+    )
+    return (
+        replace(made, lacks=f"{frames - 1:,} of its {frames:,} frames")
+        if frames > 1 and kind == "PNG"
+        else made
     )
 
 

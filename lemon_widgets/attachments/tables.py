@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 
-from lemon_widgets.attachments.content import MAX_CHARACTERS, Content, counted
+from lemon_widgets.attachments.content import Content, counted
+from lemon_widgets.conversion import plain_value, series_values
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import Attachment
 
 MAX_CELLS = 50_000_000
-_KEPT_CHARACTERS = MAX_CHARACTERS // 2
+_KEPT_CHARACTERS = 50_000_000
 _CELLS_AT_ONCE = 50_000
 _COMMONEST = 5
 _EXAMPLE_CHARACTERS = 40
@@ -29,18 +30,16 @@ class _Column(NamedTuple):
     series: "nw.Series[Any]"
 
     def values(self, start: int, count: int) -> list[Any]:
-        part = self.series[start : start + count]
-        pairs = zip(part.to_list(), part.is_null().to_list(), strict=True)
-        return [None if is_missing else _plain(value) for value, is_missing in pairs]
+        return list(map(plain_value, series_values(self.series[start : start + count])))
 
 
 def table_attachment(name: str, table: Any) -> Attachment:
     _refuse_oversize(name, math.prod(table.shape) if hasattr(table, "shape") else len(table))
     columns = _columns(table)
     length = len(columns[0].series) if columns else 0
-    rows = _kept(_lines(_rows(columns, length)))
-    header = next(_lines([[column.name for column in columns]]))
-    content = Content(rows, header, "\n".join(map(_described, columns)), length - len(rows))
+    rows = _kept(csv_lines(_rows(columns, length)))
+    header = next(csv_lines([[column.name for column in columns]]))
+    content = Content(rows, header, "\n".join(map(_described, columns)), length - len(rows), ",")
     rest = b"".join(_digest(column.series[len(rows) :]) for column in columns) if content.left_out else b""
     about = f"CSV, {counted(length, 'row')} × {counted(len(columns), 'column')}"
     return content.attached(name, "table", about, rest)
@@ -51,7 +50,7 @@ def array_attachment(name: str, array: Any) -> Attachment:
 
     _refuse_oversize(name, array.size)
     array = array if numpy.ma.isMaskedArray(array) else numpy.asarray(array)
-    rows = _kept(json.dumps(_plain(row), ensure_ascii=False, default=str) for row in array)
+    rows = _kept(json.dumps(plain_value(row), ensure_ascii=False, default=str) for row in array)
     summary = ""
     if array.dtype.kind in "iuf" and (known := numpy.ma.masked_invalid(array).compressed()).size:
         summary = (
@@ -97,20 +96,13 @@ def _pandas_columns(table: Any) -> list[_Column]:
     ]
 
 
-def _plain(value: Any) -> Any:
-    if type(value).__module__.partition(".")[0] != "numpy":
-        return value
-    # As Python values, dates of nanosecond precision would be bare integers.
-    return (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
-
-
 def _rows(columns: list[_Column], length: int) -> Iterator[tuple[Any, ...]]:
     step = _CELLS_AT_ONCE // max(len(columns), 1) + 1
     for start in range(0, length, step):
         yield from zip(*(column.values(start, step) for column in columns), strict=True)
 
 
-def _lines(rows: Iterable[Iterable[Any]]) -> Iterator[str]:
+def csv_lines(rows: Iterable[Iterable[Any]]) -> Iterator[str]:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     for row in rows:
@@ -121,7 +113,7 @@ def _lines(rows: Iterable[Iterable[Any]]) -> Iterator[str]:
 
 
 def _kept(rows: Iterator[str]) -> list[str]:
-    """The first rows, up to more than any window holds."""
+    """The first rows, up to as many as can be queried."""
     rows, measured = itertools.tee(rows)
     ends = itertools.accumulate(len(row) + 1 for row in measured)
     return [row for row, _ in zip(rows, itertools.takewhile(_KEPT_CHARACTERS.__ge__, ends), strict=False)]
@@ -156,10 +148,11 @@ def _statistics(known: "nw.Series[Any]") -> list[str]:
     if known.is_empty():
         return []
     if known.dtype.is_numeric():
+        low, high = series_values(known[[known.arg_min() or 0, known.arg_max() or 0]])
         return [
-            f"min {known.min()}",
+            f"min {low}",
             f"mean {known.mean():.6g}",
-            f"max {known.max()}",
+            f"max {high}",
             f"sum {known.sum():.10g}",
         ]
     if known.dtype.is_temporal():

@@ -2,10 +2,11 @@
 
 import base64
 import inspect
+import itertools
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +14,12 @@ from typing import Any, NamedTuple
 from lemon_widgets.attachments.code import source_text, traceback_text, without_addresses
 from lemon_widgets.attachments.content import text_attachment
 from lemon_widgets.attachments.files import file_attachments, read_file, suffix_of
+from lemon_widgets.conversion import text_of
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import Attachment, Message, Text
 
 MAX_ATTACHMENTS = 64
+_MOST_ITEMS = 100_000
 
 # Each takes the name that the user gave, which may be empty, and the value.
 Reader = Callable[[str, Any], list[Attachment]]
@@ -33,7 +36,9 @@ def message_with(text: str, values: Iterable[Any]) -> Message:
     """A user's message. Attachments that would share a name are numbered, so that the model can tell them apart."""
     found = [part for value in values for part in attachments_of(value)]
     if len(found) > MAX_ATTACHMENTS:
-        raise LemonError(f"A message takes up to {MAX_ATTACHMENTS} attachments, not {len(found):,}.")
+        raise LemonError(
+            f"A message takes up to {MAX_ATTACHMENTS} attachments, not {len(found):,}. Pass many files as one list."
+        )
     names, seen = Counter(part.name for part in found), Counter[str]()
     for index, part in enumerate(found):
         if names[part.name] > 1:
@@ -46,6 +51,16 @@ def attachments_of(value: Any, name: str = "") -> list[Attachment]:
     """A string is text, never a path or an address. So is the `str` of a value with no better form."""
     if reader := _reader(value):
         return reader(name, value)
+    if isinstance(value, Iterator) and not hasattr(value, "read"):
+        value = list(itertools.islice(value, _MOST_ITEMS + 1))
+        if not 0 < len(value) <= _MOST_ITEMS:
+            raise LemonError(
+                f"An iterator, such as a glob, must give 1 to {_MOST_ITEMS:,} items to be attached."
+            )
+    if is_files(value):
+        from lemon_widgets.attachments.folders import list_attachments
+
+        return list_attachments(name, list(map(Path, value)))
     if is_rich(value):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         prefix = name or type(value).__name__
@@ -54,16 +69,26 @@ def attachments_of(value: Any, name: str = "") -> list[Attachment]:
         kind = "None" if value is None else f"A {type(value).__name__} object"
         raise LemonError(f"{kind} cannot be attached. Pass a Path, a table, a figure, an image or text.")
     return [
-        text_attachment(name or "text", value if isinstance(value, str) else without_addresses(str(value)))
+        text_attachment(
+            name or "text", value if isinstance(value, str) else without_addresses(text_of(value))
+        )
     ]
 
 
+def is_files(value: Any) -> bool:
+    is_list = isinstance(value, list | tuple | set) and bool(value)
+    return is_list and all(isinstance(item, os.PathLike) for item in value)
+
+
 def is_rich(value: Any) -> bool:
-    """Whether `str(value)` would tell a model less than an attachment does."""
+    """Whether its text would tell a model less than an attachment does."""
     if type(value) in (list, tuple, dict):
-        # A list of paths is a listing, and not a wish to have each file read.
+        # In a tool's result or a template, a list of paths is a listing, and not a wish to have each file read.
         items = value.values() if isinstance(value, dict) else value
-        return any(_reader(item) in (_table, _array, _figure, _image, _shown) for item in items)
+        kinds = (_table, _array, _figure, _image, _shown)
+        return any(
+            is_rich(item) if type(item) in (list, tuple, dict) else _reader(item) in kinds for item in items
+        )
     reader = _reader(value)
     return os.path.isfile(os.path.expanduser(value)) if reader is _path else reader is not None  # noqa: PTH111, PTH113 (these never raise)
 
@@ -115,8 +140,14 @@ def _library_reader(value: Any) -> Reader | None:
     return _shown if hasattr(type(value), "_repr_png_") and _picture_of(value) else None
 
 
-def _path(_name: str, value: "os.PathLike[str]") -> list[Attachment]:
-    path = Path(value)
+def _path(name: str, value: "os.PathLike[str]") -> list[Attachment]:
+    from lemon_widgets.attachments import folders
+
+    path = Path(value).expanduser()
+    if os.path.isdir(path):  # noqa: PTH112 (this never raises)
+        return folders.folder_attachments(name, path)
+    if folders.is_pattern(path):
+        return folders.pattern_attachments(name, path)
     return file_attachments(path.name, read_file(path), suffix_of(path.name))
 
 

@@ -1,7 +1,7 @@
 """Fitting a conversation into the window: attachments, then compaction, then recall."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from lemon_widgets.backends.protocol import Backend
@@ -14,7 +14,7 @@ from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW, Budget, Compacti
 from lemon_widgets.context.tokens.counter import Counter, clip, pieces
 from lemon_widgets.errors import PromptTooLarge
 from lemon_widgets.generation.generate import Generate, Room
-from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.messages import Attachment, Message, Prompt
 from lemon_widgets.models.loading import Target
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.schemas.structure import Structure
@@ -58,8 +58,9 @@ class Context:
         status: Status,
         settings: Compaction,
         embed: "Embed | None",
+        may_query: Callable[[], bool] = lambda: True,
     ) -> None:
-        self.settings, self._embed = settings, embed
+        self.settings, self._embed, self._may_query = settings, embed, may_query
         self._journal, self._runtime, self._generate, self._status = journal, runtime, generate, status
         self._counters: dict[tuple[Backend | None, str | None], Counter] = {}
         self._blocks: dict[Node, Block] = {}
@@ -80,7 +81,8 @@ class Context:
         """One model call's inputs. `current` is the turn so far, and `turn` its id. `examples` replace the preset's."""
         room, system = room or Room.of(target), system_prompt(target.preset, structure)
         frame = Frame(history, target, self.counter(target.model), system, current, turn, room.window)
-        frame.squeeze = room.squeeze
+        frame.squeeze, frame.may_query = room.squeeze, room.tools and self._may_query()
+        frame.earlier_tables = [part for part in _cut_lately(history) if part.table]
         frame.examples = examples_of(target.preset, structure) if examples is None else examples
         frame.shown = None if target.preset.nearest and frame.examples else frame.examples
         if tools and room.tools:
@@ -90,6 +92,9 @@ class Context:
                 tools.introduce(frame.question, scope, listing_budget(room.window)),
             )
         return frame
+
+    async def query(self, frame: Frame, sql: str) -> str:
+        return await self._attached.query(frame.tables, sql)
 
     def counter(self, model: str | None) -> Counter:
         backend, _ = key = self._runtime.server.backend, model
@@ -304,6 +309,7 @@ class Context:
 
     async def _take_in(self, frame: Frame) -> None:
         """Check and fit what is new: the question's attachments, or else those that tools have just returned."""
+        from lemon_widgets.context.attached import Reader
         from lemon_widgets.generation.modalities import refuse_unsupported
 
         runtime, parts, budget = self._runtime, Parts(frame), self.budget(frame)
@@ -315,7 +321,9 @@ class Context:
         ceiling = budget.turn_ceiling if frame.limit else 8 * NOMINAL_WINDOW
         summary = budget.summary if frame.history.branch.head.number else 0
         room = ceiling - parts.without_turn("", []) - frame.counter(frame.hint) - summary
-        frame.fitted = await self._attached.fitted(frame.current, room, frame.counter)
+        model = runtime.server.known(frame.target.model)
+        reader = Reader(model.sees if model else None, frame.may_query and frame.target.calls_tools)
+        frame.fitted = await self._attached.fitted(frame.current, room, frame.counter, reader)
         frame.current = list(frame.fitted)
 
     def _learn_from_refusal(self, frame: Frame, refused: Prompt, counted: int | None) -> None:
@@ -336,17 +344,14 @@ class Context:
             frame.current = [frame.current[0].with_text(shorter), *frame.current[1:]]
             self._status.notice("The message no longer fits the window, so the model now sees it clipped.")
         elif parts.system + parts.question <= largest:
-            frame.tools, frame.matches = None, []
+            frame.tools, frame.matches, frame.may_query = None, [], False
             self._status.notice("This message leaves no room for tools, so it is sent without them.")
         else:
             frame.tools = None
             raise _too_large(frame, parts)
 
     def _recall(self, frame: Frame, view: SentHistory, blocks: list[Block], held: int) -> list[str]:
-        branch = frame.history.branch
-        recent = branch.path[len(branch.path) - min(branch.head.number, _SEARCHED_TURNS) :]
-        sent = [part for node in recent for part in node.messages[0].attachments]
-        documents = [part for part in sent if part.part and part not in frame.current[0].attachments]
+        documents = [part for part in _cut_lately(frame.history) if part not in frame.current[0].attachments]
         if not ((view.summarised or documents) and frame.question):
             return []
         parts, budget = Parts(frame), self.budget(frame)
@@ -358,6 +363,13 @@ class Context:
             return lines
         room -= sum(count(line) + 1 for line in lines)
         return self.past.find(view, blocks, frame.question, room, count) + lines
+
+
+def _cut_lately(history: History) -> list[Attachment]:
+    """The attachments of recent turns of which only a part was sent."""
+    path = history.branch.path
+    recent = path[len(path) - min(history.branch.head.number, _SEARCHED_TURNS) :]
+    return [part for node in recent for part in node.messages[0].attachments if part.part]
 
 
 def _nearest(frame: Frame) -> "Nearest":

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from lemon_widgets.context import table_tool
 from lemon_widgets.context.examples import Example, as_messages
 from lemon_widgets.context.history import Block, History, cost
 from lemon_widgets.context.render import MESSAGE_HEADING, Round, clipped, prefaced, rounds, sendable
@@ -12,7 +13,7 @@ from lemon_widgets.context.tokens.counter import PER_MESSAGE, Counter, clip
 from lemon_widgets.context.tokens.estimate import estimate_tokens
 from lemon_widgets.errors import PromptTooLarge
 from lemon_widgets.generation.generate import Room
-from lemon_widgets.messages import Message, Prompt
+from lemon_widgets.messages import Attachment, Message, Prompt
 from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.schemas.structure import Structure
@@ -66,6 +67,14 @@ class Frame:
     recalled: list[str] | None = None
     # `current` with its attachments as they were fitted, for the caller to record. None if there were none to fit.
     fitted: list[Message] | None = None
+    # Whether the model may be offered SQL, and the tables of earlier turns that it could query.
+    may_query: bool = False
+    earlier_tables: Sequence[Attachment] = ()
+
+    @property
+    def tables(self) -> list[Attachment]:
+        own = (part for part in self.current[0].attachments if part.table)
+        return [*self.earlier_tables, *own] if self.may_query else []
 
     @property
     def question(self) -> str:
@@ -94,7 +103,11 @@ class Frame:
 
     @property
     def schemas(self) -> list[dict[str, Any]]:
-        return [*self.tools.meta_schemas(), *self.enabled.values()] if self.tools else []
+        return [*self.fixed_schemas, *self.enabled.values()]
+
+    @property
+    def fixed_schemas(self) -> list[dict[str, Any]]:
+        return [*(self.tools.meta_schemas() if self.tools else []), *[table_tool.SCHEMA] * bool(self.tables)]
 
     def eviction_order(self) -> tuple[list[str], list[str]]:
         return self.tools.eviction_order() if self.tools else ([], [])
@@ -121,6 +134,8 @@ class Frame:
             self.tools,
             self.examples,
             None if self.target.preset.nearest else self.shown,
+            may_query=self.may_query,
+            earlier_tables=self.tables if history else self.earlier_tables,
         )
 
 
@@ -201,7 +216,7 @@ class Parts:
 
     @property
     def fixed(self) -> int:
-        return self.system + self.tools(self._frame.tools.meta_schemas() if self._frame.tools else [])
+        return self.system + self.tools(self._frame.fixed_schemas)
 
     @property
     def question(self) -> int:

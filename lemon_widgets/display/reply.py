@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from lemon_widgets.context import table_tool
 from lemon_widgets.display.answer import AnswerPart, answer_parts, as_markdown
 from lemon_widgets.display.attachments import ShownAttachment, attachments_in, attachments_markdown
 from lemon_widgets.logprobs import Token, shaded
@@ -138,7 +139,7 @@ def reply_of_item(item: Item, answer: Answer, blobs: Blobs) -> Reply:
         parsed=item.parsed,
         provenance=Provenance.of(answer.batch.provenance, model, answer.time),
         logprobs=_tokens(record.logprobs),
-        _parts=tuple(answer_parts([message])),
+        _parts=tuple(answer_parts([*table_tool.as_messages(record.queries), message])),
         _attachments=attachments_in([Message("user", tuple(answer.attachments))], blobs),
         _footer=" · ".join(filter(None, parts)),
     )

@@ -1,6 +1,7 @@
 """`compare`: its arguments, checked, as requests, and their replies as rows."""
 
 import asyncio
+import functools
 import itertools
 import sys
 from collections import Counter
@@ -8,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from lemon_widgets.context import table_tool
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
 from lemon_widgets.context.prompt import system_prompt
@@ -15,7 +17,7 @@ from lemon_widgets.context.recall.meaning import Embed
 from lemon_widgets.evaluation.cases import Arm, Case
 from lemon_widgets.evaluation.row import Row, Sent
 from lemon_widgets.generation.generate import Room
-from lemon_widgets.messages import Prompt, Usage
+from lemon_widgets.messages import Message, Prompt, Text, Usage
 from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import effect_of, short_name
@@ -25,6 +27,8 @@ from lemon_widgets.runner.item import Item
 from lemon_widgets.storage.keys import key_of
 from lemon_widgets.storage.migrations.format4 import comparison_keys
 from lemon_widgets.storage.records import new_id
+
+_MOST_QUERIES = 8
 
 
 class Experiment(NamedTuple):
@@ -95,18 +99,21 @@ def sent_after(
     turn = new_id()  # no turn has it, so what is compacted for this request holds for no other
 
     async def fit(target: Target, room: Room) -> Prompt:
+        asked = Message("user", (Text(item.prompt), *item.sent)) if item.queries else item.message
         frame = context.frame(
             history,
             target,
-            [item.message],
+            [asked, *table_tool.as_messages(item.queries)],
             room=room,
             turn=turn,
             structure=item.structure,
             examples=item.examples,
         )
+        frame.may_query &= item.asked_for == "reply" and len(item.queries) < _MOST_QUERIES
         async with turns:  # so that requests share the summaries that the first one has made
             prompt = await context.fit(frame, room)
         item.sent = tuple(frame.fitted[0].attachments) if frame.fitted else ()
+        item.query = functools.partial(context.query, frame) if frame.tables else None
         return prompt
 
     return fit

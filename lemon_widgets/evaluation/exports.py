@@ -81,11 +81,11 @@ def as_pandas(rows: list[Row], scorers: list[str], table: Table | None) -> "pand
 def as_csv(rows: list[Row], scorers: list[str]) -> str:
     columns, buffer = _beside(columns_of(rows, scorers), _parsed(rows), "reply"), io.StringIO()
     lines = [list(columns), *zip(*columns.values(), strict=True)]
-    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, line) for line in lines)
+    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(map(spreadsheet_cell, line) for line in lines)
     return buffer.getvalue()
 
 
-def _cell(value: Any) -> Any:
+def spreadsheet_cell(value: Any) -> Any:
     if isinstance(value, list | dict | set):
         value = json.dumps(
             value, ensure_ascii=False, default=lambda v: sorted(v, key=str) if isinstance(v, set) else str(v)

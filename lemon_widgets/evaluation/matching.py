@@ -14,7 +14,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any, TypeVar
 
-from lemon_widgets.frames import is_missing
+from lemon_widgets.conversion import is_missing
 
 T = TypeVar("T")
 

@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
+from lemon_widgets.context import table_tool
 from lemon_widgets.context.examples import Example, examples_of
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
@@ -110,7 +111,8 @@ class RecordedRequests:
             item.examples = [item.examples[index] for index in examples if 0 <= index < len(item.examples)]
         if after in self._tree.nodes and (after or answer.attachments):
             message = Message("user", (Text(answer.prompt), *answer.attachments))
-            self._place(recorded.item, self._tree.nodes[after], (), [message], None, None)
+            current = [message, *table_tool.as_messages(answer.record.queries)]
+            self._place(recorded.item, self._tree.nodes[after], (), current, None, None)
         return recorded
 
     def _examples(self, batch: BatchRecord, item: Item) -> list[Example]:

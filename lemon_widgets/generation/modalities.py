@@ -13,7 +13,7 @@ from lemon_widgets.storage.blobs import Blobs
 
 def _kind(part: Part) -> str | None:
     if isinstance(part, Attachment):
-        return None if part.is_text else part.kind
+        return None if part.is_text or part.part else part.kind
     return "image" if isinstance(part, Image) else "audio" if isinstance(part, Audio) else None
 
 
@@ -24,7 +24,7 @@ def _takes(model: Model | None, kind: str) -> bool | None:
 async def refuse_unsupported(message: Message, server: Server, name: str, blobs: Blobs) -> None:
     """Raise if a new message holds what the model cannot take, or what is lost."""
     for part in message.media:
-        if not (kind := _kind(part)):
+        if not (kind := _kind(part)) or (isinstance(part, Attachment) and part.is_optional):
             continue
         if _takes(server.known(name), kind) is False:
             what = (
@@ -86,6 +86,8 @@ def portable(message: Message, blobs: Blobs, notice: Callable[[str], None]) -> M
 def _spelt_out(part: Attachment, blobs: Blobs, notice: Callable[[str], None]) -> list[Part]:
     if part.is_text:
         return [Text(part.sent or part.mark)]
+    if part.part:
+        return [Text(f"[{part.name}: {part.kind} that is left out]")]
     if (data := blobs.of(part)) is None:
         notice(f"{blobs.lack_of(part)} A short mark stands in its place.")
         return [Text(f"[{part.name}: {part.kind} that is no longer available]")]

@@ -7,6 +7,7 @@ import shlex
 from typing import Any, NoReturn
 
 from lemon_widgets.attachments.values import attachments_of, is_rich, message_with
+from lemon_widgets.conversion import text_of
 from lemon_widgets.errors import LemonError, suggest
 from lemon_widgets.magics.cells import Cells
 from lemon_widgets.messages import Attachment
@@ -81,7 +82,7 @@ def _value(found: re.Match[str], variables: dict[str, Any], named: dict[str, lis
         raise LemonError(f"The notebook has no variable {found[2]!r}. {near}")
     name, value = found[2], variables[found[2]]
     if not is_rich(value):
-        return str(value)
+        return text_of(value)
     parts = named[name] = named.get(name) or attachments_of(value, name)
     return " ".join(part.mark for part in parts)
 

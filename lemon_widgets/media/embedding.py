@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from lemon_widgets.backends.http import expecting
 from lemon_widgets.backends.protocol import Model
+from lemon_widgets.conversion import is_missing
 from lemon_widgets.errors import (
     KeyRefused,
     LemonError,
@@ -17,7 +18,6 @@ from lemon_widgets.errors import (
     ServerError,
     Unreachable,
 )
-from lemon_widgets.frames import is_missing
 from lemon_widgets.jsontext import fingerprint, mended
 from lemon_widgets.models.retry import with_retries
 from lemon_widgets.models.runtime import Runtime

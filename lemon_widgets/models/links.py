@@ -17,6 +17,7 @@ class Links:
         self._store, self._status = store, status
         self._links: dict[str, Preset] = {}
         self._problem = ""
+        self.are_saved = True
         self.read()
         self.accept()
 
@@ -47,6 +48,8 @@ class Links:
         return None if effect_of(link) in (effect_of(running), effect_of(shareable(running)[0])) else link
 
     def save(self, model: str, preset: Preset) -> None:
+        if not self.are_saved:
+            return
         try:
             self._store.link(model, preset)
             self.read()

@@ -1,6 +1,5 @@
 """A preset's examples as JSON values, from pairs or from a table."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime, time
@@ -8,8 +7,9 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from lemon_widgets.conversion import plain_value
 from lemon_widgets.errors import PresetError
-from lemon_widgets.frames import expected_values, is_missing, rows_of, table_of
+from lemon_widgets.frames import expected_values, rows_of, table_of
 from lemon_widgets.presets.options import ReadOnly
 from lemon_widgets.template import Template
 
@@ -52,22 +52,15 @@ def _cell(value: Any) -> Any:
     """A row's value, in a form that a prompt shows as it shows the value itself."""
     if isinstance(value, os.PathLike | bytes) or hasattr(value, "_repr_png_"):
         raise ValueError(f"an example is text, and cannot hold the attachment {value!r:.60}")
-    value = value.item() if hasattr(value, "item") and not getattr(value, "ndim", 0) else value
-    if is_missing(value):
-        return None
-    return value if isinstance(value, str | int | float) else str(value)
+    value = plain_value(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
 
 
 def as_json(value: Any) -> Any:
     """An answer as a JSON value. Raises `ValueError`."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if is_missing(value):
-        return None
-    match value:
+    match value := plain_value(value):
         case Mapping():
             return ReadOnly({str(name): as_json(inner) for name, inner in value.items()})
-        case set() | frozenset():
-            return sorted(map(as_json, value), key=json.dumps)
         case list() | tuple():
             return list(map(as_json, value))
         case float() if value.is_integer():  # pandas holds whole numbers so once one is missing

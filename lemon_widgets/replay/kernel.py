@@ -13,6 +13,7 @@ class Key(NamedTuple):
 
     path: Path
     only_replays: bool
+    saves: bool = True
 
 
 class _Member(NamedTuple):

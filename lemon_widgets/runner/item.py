@@ -45,6 +45,9 @@ class Item:
     # The attachments as they were last fitted, and the tool calls that the model made.
     sent: tuple[Attachment, ...] = ()
     calls: tuple[str, ...] = ()
+    # What runs SQL over the attached tables, if the last prompt offered that, and each query with its result.
+    query: Callable[[str], Awaitable[str]] | None = None
+    queries: tuple[tuple[str, str], ...] = ()
     model: str = ""
     answer: Answer | None = None
     parsed: Any = None

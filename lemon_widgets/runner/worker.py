@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from lemon_widgets.context import table_tool
 from lemon_widgets.context.prompt import lone_prompt, system_prompt
 from lemon_widgets.errors import InvalidReply, LemonError, Overflow, ServerError, Unreachable
 from lemon_widgets.generation.completion import Completion
@@ -20,6 +21,7 @@ from lemon_widgets.schemas.structure import Structure
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.lines import named
 from lemon_widgets.storage.records import BatchRecord, new_id
+from lemon_widgets.tools.written import written_calls
 
 _FAILURES_BEFORE_A_TEST = 5
 _BROKEN_OFF = (None, 502, 504)
@@ -79,7 +81,9 @@ class Worker:
 
     async def _reply(self, item: Item, send: Send) -> Labelled:
         if item.asked_for == "reply" or not item.structure:
-            await send({}, item.structure)
+            item.queries = ()
+            while await _has_queried(item, await send({}, item.structure)):
+                pass
             return Labelled()
         self._labeller = self._labeller or Labeller(item.structure, item.preset)
         return await (self._labeller.label if item.asked_for == "label" else self._labeller.fields)(send)
@@ -160,8 +164,24 @@ class Worker:
             logprobs=(item.asked_for == "reply" and tuple(reply.logprobs)) or None,
             confidence=labelled.confidence,
             shares=labelled.shares,
+            queries=item.queries,
             **own,
         )
+
+
+async def _has_queried(item: Item, reply: Completion) -> bool:
+    """Run the SQL that a reply asks for. What goes wrong is the result, which the model reads."""
+    if not item.query:
+        return False
+    calls = reply.calls or written_calls(reply.message().text, {table_tool.NAME})
+    for call in calls:
+        sql = str((call.parsed() or {}).get("sql", ""))
+        try:
+            result = await item.query(sql)
+        except LemonError as error:
+            result = f"Error: {error}"
+        item.queries += ((sql, result),)
+    return bool(calls)
 
 
 def _finished(completion: Completion) -> Completion:

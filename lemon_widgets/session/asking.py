@@ -105,9 +105,8 @@ class Asker:
             waiting.turn = turn
         run.show(place)
         services.status.changed()
-        with (
-            contextlib.nullcontext() if question.is_trial else pending.keeping(run.journal.path, asked, step)
-        ):
+        is_kept = run.journal.saves and not question.is_trial
+        with pending.keeping(run.journal.path, asked, step) if is_kept else contextlib.nullcontext():
             try:
                 first = await services.ready(preset)
                 services.toolbox.begin_turn(prune=not question.options.effect)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from lemon_widgets.context import table_tool
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.tokens.budget import Compaction
 from lemon_widgets.generation.generate import Generator
@@ -57,7 +58,12 @@ def services_for(
             texts, embedding_model, True, fresh=False
         )
 
-    context = Context(journal, runtime, ask, status, compaction, embed if embedding_model else None)
+    def may_query() -> bool:
+        return table_tool.NAME not in (*toolbox.blocked, *toolbox.listed)
+
+    context = Context(
+        journal, runtime, ask, status, compaction, embed if embedding_model else None, may_query
+    )
     prefetcher = Prefetcher(runtime, context, ask, journal, status)
     return Services(runtime, context, ask, toolbox, Caller(toolbox, limits), status, weights, prefetcher)
 
@@ -100,20 +106,20 @@ def components_for(
 
 
 def open_player(
-    name: str | None, directory: Path, site: Site | None, status: Status, *, may_write: bool
+    name: str | None, directory: Path, site: Site | None, status: Status, *, may_write: bool, saves: bool
 ) -> tuple[kernel.Key, Player]:
     """The player of a session's file, which other sessions of this kernel may have opened already."""
     path, notice = session_path(name, directory, site)
 
     def read() -> Player:
-        journal = Journal(path, site and site.cell)
-        if may_write:
+        journal = Journal(path, site and site.cell, saves=saves)
+        if may_write and saves:
             _recover_questions(journal, status)
         return Player(journal)
 
-    key = kernel.Key(path, only_replays=not may_write)
+    key = kernel.Key(path, only_replays=not may_write, saves=saves)
     player = kernel.player_for(key, site, read)
-    if notice:
+    if notice and saves:
         status.notice(notice)
     if name is None and may_write and kernel.others_on(key, site):
         status.notice(

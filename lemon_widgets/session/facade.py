@@ -75,6 +75,7 @@ class Session:
         model: str | None = None,
         preset: Preset | str | None = None,
         replay: ReplayMode = True,
+        save: bool = True,
         context_window: int | None = None,
         compaction: Compaction | None = None,
         embedding_model: str | None = None,
@@ -85,6 +86,8 @@ class Session:
     ) -> None:
         if replay not in (True, False, "only"):
             raise LemonError(f'replay is True, False or "only", not {replay!r}.')
+        if replay == "only" and not save:
+            raise LemonError('With save=False there is no record, so replay="only" could answer nothing.')
         if context_window is not None and (not isinstance(context_window, int) or context_window < 256):
             raise LemonError(f"context_window is a number of tokens, 256 or more, not {context_window!r}.")
         if embedding_model is not None:
@@ -99,9 +102,12 @@ class Session:
             in_code=bool(base_url),
         )
         folder = Path(directory or ".").expanduser().absolute()
-        self._key, self._player = open_player(name, folder, site, status, may_write=replay != "only")
+        self._key, self._player = open_player(
+            name, folder, site, status, may_write=replay != "only", saves=bool(save)
+        )
         self._store = store = PresetStore(self.path.parent)
         runtime = Runtime(server, store, status, context_window)
+        runtime.links.are_saved = bool(save)
         self._services = services_for(
             self._player.journal, runtime, store, status, compaction or Compaction(), limits, embedding_model
         )
@@ -762,6 +768,10 @@ class Session:
         from lemon_widgets.session.controls import Controls
 
         return Controls(self._components, self._services, self._player, self._store, self._snapshots)
+
+    @property
+    def _saves(self) -> bool:
+        return self._key.saves
 
     def _recorded_message(self) -> Message | None:
         """What the running cell asked when it last ran."""

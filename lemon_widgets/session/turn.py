@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from lemon_widgets.context import table_tool
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
 from lemon_widgets.context.prompt import Frame
 from lemon_widgets.context.render import signature
 from lemon_widgets.display.answer import AnswerPart, ShownCall, answer_parts
-from lemon_widgets.errors import ServerError
+from lemon_widgets.errors import LemonError, ServerError
 from lemon_widgets.generation.completion import Completion, StreamedCompletion
 from lemon_widgets.generation.generate import Generate, Request, Room
 from lemon_widgets.logprobs import Token
@@ -27,6 +28,7 @@ from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import UNFINISHED, Facts, new_id, now
 from lemon_widgets.tools.calling import UNFINISHED_CALL, Answer, Approval, Caller, CallWatch
 from lemon_widgets.tools.results import Result
+from lemon_widgets.tools.tool import Tool, ToolFailure
 from lemon_widgets.tools.toolbox import META_TOOLS, Toolbox
 from lemon_widgets.tools.written import looks_like_a_call, written_calls
 
@@ -181,7 +183,7 @@ class Turn:
         message, toolbox = self._messages[-1], self._services.toolbox
         if self._structure or not completion.prompt.tools:
             return []
-        if calls := written_calls(message.text, {*META_TOOLS, *toolbox.catalogue}):
+        if calls := written_calls(message.text, {*META_TOOLS, *toolbox.attached, *toolbox.catalogue}):
             self._messages[-1] = Message("assistant", (*message.only(Reasoning), Text("")))
         elif looks_like_a_call(message.text):
             self._services.status.notice(
@@ -235,9 +237,13 @@ class Turn:
                 structure=structure,
             )
             frame.recalled = self._frame.recalled if self._frame else None
+            frame.may_query &= with_tools
             await services.prefetcher.give_way_to(frame)
             prompt = await services.context.fit(frame, room)
             self._messages, self._frame = frame.fitted or self._messages, frame
+            services.toolbox.attached = (
+                {table_tool.NAME: _query_tool(services.context, frame)} if frame.tables else {}
+            )
             return prompt
 
         self._completion = completion
@@ -298,6 +304,16 @@ class Turn:
         finally:
             self._approval = None
             self._services.status.say("")
+
+
+def _query_tool(context: Context, frame: Frame) -> Tool:
+    async def query(sql: str, **_others: Any) -> str:
+        try:
+            return await context.query(frame, sql)
+        except LemonError as error:
+            raise ToolFailure(str(error)) from None
+
+    return Tool(name=table_tool.NAME, function=query, parameters=table_tool.PARAMETERS)
 
 
 def _results_in(node: Node | None) -> dict[tuple[str, str], Result]:

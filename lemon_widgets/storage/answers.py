@@ -45,6 +45,13 @@ class Answer(NamedTuple):
         )
 
     @property
+    def values(self) -> tuple[str, ...]:
+        """What its row has put into the template."""
+        return (
+            self.input.values if self.input else _values(self.prompt, self.batch.template) or (self.prompt,)
+        )
+
+    @property
     def attachments(self) -> list[Attachment]:
         parts = self.input.attachments if self.input else ()
         return from_dict({"role": "user", "content": list(parts)}).attachments if parts else []

@@ -16,8 +16,8 @@ _MAX_BYTES = 256 << 20
 class Blobs:
     """The folder holds only what a model was sent or has made. The whole of an attachment that was cut is in the user's cache."""
 
-    def __init__(self, session_file: Path) -> None:
-        self.folder = session_file.with_suffix(".blobs")
+    def __init__(self, session_file: Path, *, saves: bool = True) -> None:
+        self.folder, self._saves = session_file.with_suffix(".blobs"), saves
         self._unsaved: dict[str, bytes] = {}
         self._private: dict[str, bytes] = {}
 
@@ -61,10 +61,11 @@ class Blobs:
     def save(self) -> None:
         """Raises `OSError`."""
         self._save_private()
-        _write(self.folder, self._unsaved)
+        if self._saves:
+            _write(self.folder, self._unsaved)
 
     def _save_private(self) -> None:
-        if self._private:
+        if self._private and self._saves:
             with contextlib.suppress(OSError):  # a replay does without them
                 _write(_cache(), self._private)
 

@@ -19,9 +19,10 @@ from lemon_widgets.storage.tree import Tree, settings_record
 class Journal:
     """A record always reaches the tree. It reaches the file with the first write that succeeds."""
 
-    def __init__(self, path: Path, cell: str | None) -> None:
-        self.path, self.blobs = path, Blobs(path)
-        self.tree, self._file, self._unsaved = read_session(path)
+    def __init__(self, path: Path, cell: str | None, *, saves: bool = True) -> None:
+        """Unless it `saves`, it neither reads nor writes, and `path` only names it."""
+        self.path, self.blobs, self.saves = path, Blobs(path, saves=saves), saves
+        self.tree, self._file, self._unsaved = read_session(path) if saves else (Tree(), LogFile(path), [])
         self.problem: SessionFileError | None = None
         self._cell = cell
         self._news: list[str] = []
@@ -75,6 +76,10 @@ class Journal:
 
         A failure is kept in `problem`, for `check` to raise when the work in hand is done.
         """
+        if not self.saves:
+            yield
+            self._unsaved = []
+            return
         self.problem = None
         with contextlib.ExitStack() as stack:
             with self._keeping_failure():
@@ -105,7 +110,7 @@ class Journal:
             self.write()
             return
         try:
-            if self._file.changed():
+            if self.saves and self._file.changed():
                 with locked(self.path):
                     self._catch_up()
         except OSError as error:

@@ -272,6 +272,8 @@ class AnswerRecord(_Record):
     confidence: dict[str, float] | None = None
     # The likeliest labels' shares of the probability, before any bias.
     shares: dict[str, float] | None = None
+    # The SQL that the model ran on attached tables, each with its result.
+    queries: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from lemon_widgets.attachments.values import attachments_of, is_rich, message_with
+from lemon_widgets.attachments.values import attachments_of, is_files, is_rich, message_with
 from lemon_widgets.errors import LemonError
 from lemon_widgets.frames import rows_of, table_of
 from lemon_widgets.runner.item import Asked
@@ -37,4 +37,6 @@ class Prompts:
 
 def _is_attached(value: Any) -> bool:
     """A path to a file that is gone must fail its row, and not be sent as a name."""
-    return not isinstance(value, str | None) and (isinstance(value, os.PathLike) or is_rich(value))
+    return not isinstance(value, str | None) and (
+        isinstance(value, os.PathLike) or is_rich(value) or is_files(value)
+    )

@@ -155,10 +155,10 @@ class Caller:
 
     async def _call(self, call: ToolCall, watch: CallWatch) -> Result:
         entry = self._toolbox.entry(name := call.name)
-        if name not in (*META_TOOLS, *self._toolbox.enabled):
+        if name in self._toolbox.catalogue and name not in self._toolbox.enabled:
             raise ToolFailure(f'{name} is not enabled. Call enable_tool with {{"tools": ["{name}"]}} first.')
         arguments = entry.tool._repaired(_arguments(call))
-        if name not in META_TOOLS:
+        if name in self._toolbox.catalogue:
             self._toolbox.touch(name)
         checked = entry.tool._checked(arguments)
         if entry.needs_approval and not await self._approved(name, entry, arguments, watch.ask):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pydantic_core
 
+from lemon_widgets.conversion import plain_value
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import Attachment
 
@@ -25,25 +26,23 @@ def result_of(name: str, value: Any) -> Result:
 
     found: list[Attachment] = []
 
-    def plain(part: Any) -> Any:
-        if type(part).__module__ == "numpy" and hasattr(part, "tolist") and _is_small(part):
-            return part.tolist()
-        if not is_rich(part):
-            return str(part)
+    def attached(part: Any) -> str | None:
+        if isinstance(part, dict | list | tuple) or not is_rich(part) or _is_small_array(part):
+            return None
+        if isinstance(part, os.PathLike) and part is not value:
+            return None
         parts = attachments_of(part, f"result of {name}" + (f" {len(found) + 1}" if found else ""))
         found.extend(parts)
         return " ".join(each.mark for each in parts)
 
     if isinstance(value, os.PathLike):
         with contextlib.suppress(LemonError):  # the tool has worked, even if its file is of no use to a model
-            found += attachments_of(value)
-    elif not isinstance(value, dict | list | tuple) and is_rich(value):
-        value = plain(value)
-        if found:
-            return Result(value, tuple(found))
-    data = pydantic_core.to_jsonable_python(value, fallback=plain, bytes_mode="base64")
+            attached(value)
+    elif isinstance(value := plain_value(value, attached), str) and found:
+        return Result(value, tuple(found))
+    data = pydantic_core.to_jsonable_python(value, fallback=str, bytes_mode="base64")
     return Result(json.dumps(data, ensure_ascii=False), tuple(found))
 
 
-def _is_small(array: Any) -> bool:
-    return not array.ndim or (array.size <= _SMALL_ARRAY and array.dtype.kind not in "mM")
+def _is_small_array(value: Any) -> bool:
+    return type(value).__module__.partition(".")[0] == "numpy" and value.size <= _SMALL_ARRAY

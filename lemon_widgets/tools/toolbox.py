@@ -69,6 +69,8 @@ class Toolbox:
         self.functions: dict[str, Entry] = {}
         self.sources = sources
         self.evicted: set[str] = set()
+        # Those that the turn's attachments bring. Like the meta tools, they need no enabling.
+        self.attached: dict[str, Tool] = {}
         self.blocked: tuple[str, ...] = ()
         self._status, self._wanted = status, wanted
         # The servers of the request in hand, whose preset may not be the running one.
@@ -243,8 +245,8 @@ class Toolbox:
         self.evicted.update(names)
 
     def entry(self, name: str) -> Entry:
-        if name in self.meta_tools:
-            return Entry(self.meta_tools[name])
+        if own := self.meta_tools.get(name) or self.attached.get(name):
+            return Entry(own)
         if name not in self.catalogue:
             raise ToolFailure(f"There is no tool {name!r}. {suggest(name, self.catalogue)}")
         return self.catalogue[name]
@@ -275,9 +277,9 @@ class Toolbox:
             except ToolFailure as unknown:
                 lines.append(str(unknown))
                 continue
-            if name not in META_TOOLS:
+            if name in self.catalogue:
                 change(name)
-            lines.append(f"{name} is {'always available' if name in META_TOOLS else outcome}.")
+            lines.append(f"{name} is {outcome if name in self.catalogue else 'always available'}.")
         return "\n".join(lines) or "No tool was named."
 
 

@@ -22,6 +22,7 @@ class Conversations(Part):
     def draw(self, now: Snapshot) -> dict[str, Any]:
         path = self._session.path
         saved = "Saved in {}." if path.exists() else "{} is created at the first change."
+        saved = saved if self._session._saves else "Nothing is saved. The conversation ends with the kernel."
         value = {
             "file": now.save_problem or saved.format(path.name),
             "stem": path.name.removesuffix(SUFFIX),

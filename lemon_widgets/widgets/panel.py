@@ -77,7 +77,8 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         self._view.on_msg(self._receive)
 
     def _build(self) -> tuple[View, list[Part]]:
-        view = PanelView(scope=fingerprint([str(self._session.path), type(self).__name__]), id=self.model_id)
+        scope = fingerprint([str(self._session.path), type(self).__name__]) if self._session._saves else None
+        view = PanelView(scope=scope, id=self.model_id)
         return view, [kind(self._session, view) for kind in self._kinds]
 
     def close(self) -> None:

@@ -34,7 +34,7 @@ class _Chatting(Panel):
         super().close()
 
     def _ipython_display_(self) -> None:
-        self._saved.display()
+        self._saved.display() if self._session._saves else super()._ipython_display_()
 
 
 class Workbench(_Chatting):

@@ -27,12 +27,6 @@ LONG = 'It stood in the cellar all winter, "unopened",\nand the code on its lid 
 TABLES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "pyarrow": pa.table}
 
 
-@pytest.fixture
-def seeing(open_session, lemonade):
-    lemonade.add("eyes", ["chat", "vision", "tool-calling", "chat-transcription"])
-    return open_session(model="eyes")
-
-
 def sent(server):
     return said(server.chats[-1]["messages"][-1])
 
@@ -92,7 +86,7 @@ def test_a_table_that_fits_is_sent_with_every_value(session, lemonade, make):
         (pd.DataFrame({"a": []}), "0 rows × 1 column]\na\n"),
         (pl.Series("tags", [[1, 2], None]), 'tags\n"[1, 2]"\n'),
         (pa.array([4, 5]), "value\n4\n5\n"),
-        (np.array([[1.5, np.nan]]), "(1, 2), a line for each row]\n[1.5, NaN]\n"),
+        (np.array([[1.5, np.nan]]), "(1, 2), a line for each row]\n[1.5, null]\n"),
         (np.array(["2026-01-02"], "datetime64[ns]"), "2026-01-02T00:00"),
         ({"train": pd.DataFrame({"a": [1]}), "seed": 7}, "[dict['train']: CSV, 1 row × 1 column]\na\n1\n"),
     ],
@@ -104,19 +98,17 @@ def test_indexes_missing_values_and_dates_are_kept(session, lemonade, value, exp
 
 
 @pytest.mark.parametrize("make", TABLES.values(), ids=TABLES)
-def test_a_long_table_goes_as_statistics_and_whole_rows(session, lemonade, make):
+def test_a_long_table_goes_as_statistics_and_rows_from_all_through_it(open_session, ollama, make):
+    session = open_session(base_url=ollama.url, model="smol")
     session.chat("Look.", make({"n": list(range(5000)), "kind": ["pear", "pear", "plum", None] * 1250}))
-    text = sent(lemonade)
-    kept = int(re.search(r"only a part: the first (\d+) of 5,000 rows", text)[1])
-    assert [line.split(",")[0] for line in text.split("n,kind\n")[1].split("\n")[:-2]] == list(
-        map(str, range(kept))
-    )
-    assert (
-        "0 missing, min 0, mean 2499.5, max 4999" in text
-        and "1,250 missing, 2 distinct, most often 'pear' (2,500)" in text
-    )
-    assert 4096 / 3 < lemonade.size(lemonade.chats[-1]) < 4096 and not lemonade.overflows
-    assert noticed(session, f"The model is sent the first {kept} of 5,000 rows")
+    text = sent(ollama)
+    kept = int(re.search(r"only a part: (\d+) rows from all 5,000", text)[1])
+    numbers = [int(line.split(",")[0]) for line in text.split("n,kind\n")[1].split("\n")[:-2]]
+    assert (len(numbers), numbers[0], numbers[-1], "tools" in ollama.chats[-1]) == (kept, 0, 4999, False)
+    assert "0 missing, min 0, mean 2499.5, max 4999" in text
+    assert "1,250 missing, 2 distinct, most often 'pear' (2,500)" in text
+    assert 4096 / 4 < ollama.size(ollama.chats[-1]) < 4096 and not ollama.overflows
+    assert noticed(session, f"The model is sent {kept} rows from all 5,000")
 
 
 @pytest.mark.parametrize("make", [*TABLES.values(), lambda data: np.array(data["n"])], ids=[*TABLES, "numpy"])
@@ -132,8 +124,9 @@ def test_a_table_shrinks_when_the_server_counts_more_than_was_estimated(open_ses
     count = lemonade.count
     lemonade.overrides["/api/v1/tokenize"] = {"error": "none"}
     lemonade.count = lambda text: 6 * count(text)
-    assert open_session().chat("Look.", pd.DataFrame({"n": range(900)})).finish_reason == "stop"
-    assert lemonade.overflows and "of 900 rows" in sent(lemonade)
+    (session := open_session()).set_blocked_tools(["query_table"])
+    assert session.chat("Look.", pd.DataFrame({"n": range(900)})).finish_reason == "stop"
+    assert lemonade.overflows and "from all 900" in sent(lemonade)
 
 
 class Shown:
@@ -231,13 +224,13 @@ def huge_image():
     ("make", "words"),
     [
         (lambda: file("report.txt", "x").with_name("reprot.txt"), "no file .*Did you mean 'report.txt'"),
-        (Path, "is a folder"),
+        (Path, "holds no file"),
         (lambda: file("a.txt", ""), "a.txt is empty"),
-        (lambda: file("a.xlsx", b"PK\3\4\0\xff"), "a.xlsx is not UTF-8 text"),
-        (lambda: file("a.png", "text"), "a.png is not an image"),
-        (lambda: file("a.png", png()[:70]), "a.png is damaged"),
+        (lambda: file("a.xlsx", b"PK\3\4\0\xff"), "a.xlsx cannot be read as a XLSX"),
+        (lambda: file("a.png", "text"), "a.png is damaged, or is not an image"),
+        (lambda: file("a.png", png()[:70]), "a.png .* damaged"),
         (lambda: file("a.pdf", "text"), "a.pdf cannot be read as a PDF"),
-        (lambda: file("a.ipynb", "[]"), "a.ipynb is not a Jupyter notebook"),
+        (lambda: file("a.ipynb", "[]"), "a.ipynb cannot be read"),
         (lambda: file("scan.pdf", pdf([""] * 9)), "scan.pdf is a scan.* limit is 8"),
         (lambda: file("a.pdf", pdf(["x"] * 2001)), "2,001 pages, and the limit is 2,000"),
         (huge_file, "limit for a file is 50 MiB"),
@@ -273,7 +266,7 @@ def test_a_tools_table_and_figure_reach_the_model(seeing, lemonade):
     seeing.chat("Go.")
     table, nested, plot = (m["content"] for m in lemonade.chats[-1]["messages"] if m["role"] == "tool")
     assert rows(table) == [["note"], [LONG]] and plot == "[result of plot]" and len(images(lemonade)) == 1
-    assert nested.startswith('{"total": 3, "rows": "[result of nested]"}') and "of 9,000 rows" in nested
+    assert nested.startswith('{"total": 3, "rows": "[result of nested]"}') and "from all 9,000" in nested
     assert "clipped" not in nested and not lemonade.overflows
 
 

@@ -29,16 +29,21 @@ def wav(tenths=10):
 
 def pdf(pages):
     """A page for each text, which must have no brackets. An empty one stands for a scanned page."""
+    lines = ("".join(f"({line})' " for line in text.splitlines()) for text in pages)
+    return drawn_pdf([f"BT /F 9 Tf 11 TL 20 780 Td {each}ET" for each in lines])
+
+
+def drawn_pdf(pages, entries=""):
+    """A page for each content stream. `entries` go into each page's dictionary."""
     kids = " ".join(f"{4 + 2 * index} 0 R" for index in range(len(pages)))
     objects = [
         "<</Type/Catalog/Pages 2 0 R>>",
         f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>",
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
     ]
-    for text in pages:
-        drawing = "BT /F 9 Tf 11 TL 20 780 Td " + "".join(f"({line})' " for line in text.splitlines()) + "ET"
+    for drawing in pages:
         objects += [
-            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Resources<</Font<</F 3 0 R>>>>/Contents {len(objects) + 2} 0 R>>",
+            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Resources<</Font<</F 3 0 R>>>>{entries}/Contents {len(objects) + 2} 0 R>>",
             f"<</Length {len(drawing)}>>stream\n{drawing}\nendstream",
         ]
     body, places = "%PDF-1.4\n", []

@@ -5,6 +5,7 @@ import re
 import warnings
 from pathlib import Path, PureWindowsPath
 
+from lemon_widgets.conversion import sniffed
 from lemon_widgets.errors import LemonWarning, PresetError
 from lemon_widgets.presets.importers import (
     huggingface,
@@ -88,15 +89,8 @@ def _read(filename: str) -> bytes:
 def _decode(data: bytes) -> str:
     if len(data) > _MAX_BYTES:
         raise BadLine(None, f"it is larger than {_MAX_MEGABYTES} MB, the limit for a preset file.")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = len(error.object[: error.start + 1].splitlines())
-        raise BadLine(line, "this is not UTF-8 text. If it is a preset file, save it as UTF-8.") from None
-    text = re.sub(r"\r\n?", "\n", text)
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise BadLine(line, "this is binary data, not UTF-8 text. If it is a preset file, save it as UTF-8.")
+    if (text := sniffed(data)[0]) is None or "\0" in text:
+        raise BadLine(None, f"this is binary data, not text. Choose {_FORMATS}.")
     if text.count("\n") > _MAX_LINES:
         raise BadLine(None, f"it has more than {_MAX_LINES:,} lines, the limit for a preset file.")
     return text

@@ -1,0 +1,30 @@
+"""The tool by which a model queries attached tables, as a prompt and a record hold it."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from lemon_widgets.messages import Message, Text, ToolCall, ToolResult
+
+NAME = "query_table"
+DESCRIPTION = (
+    "Run one read-only SQLite SELECT over all rows of the attached tables. It also has median() and stddev()."
+)
+PARAMETERS: dict[str, Any] = {
+    "type": "object",
+    "properties": {"sql": {"type": "string"}},
+    "required": ["sql"],
+}
+SCHEMA = {
+    "type": "function",
+    "function": {"name": NAME, "description": DESCRIPTION, "parameters": PARAMETERS},
+}
+
+
+def as_messages(queries: Iterable[tuple[str, str]]) -> list[Message]:
+    """Each query with its result, as a round of a turn."""
+    messages = []
+    for number, (sql, result) in enumerate(queries):
+        call = ToolCall(f"query{number:04}", NAME, json.dumps({"sql": sql}, ensure_ascii=False))
+        messages += [Message("assistant", (Text(""), call)), Message("tool", (ToolResult(call.id, result),))]
+    return messages
