@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import lemon_widgets as lw
-from benchmarks.conversations import Conversation, Message, airline, talks, turns_of
+from benchmarks.conversations import Conversation, Message, airline, locomo, talks, turns_of
 from benchmarks.loopback import MODEL, serving
 from benchmarks.playback import EMBEDDER, TOKENIZER, Model, ModelHandler, OverflowedError, encode, prompt_ids
 from benchmarks.report import progress, require, table
@@ -63,12 +63,18 @@ def main() -> None:
     parser.add_argument("--talks", choices=["unseen", "tuning"], default="unseen")
     parser.add_argument("--airline", type=Path, metavar="PATH", help="tau-bench's airline conversations")
     parser.add_argument(
+        "--locomo", type=Path, nargs="+", metavar="FILE", help="run only these of LoCoMo's talks"
+    )
+    parser.add_argument(
         "--plot", type=Path, metavar="PATH", help="where to draw the first conversation's waits"
     )
     options = parser.parse_args()
     if options.airline and not options.airline.is_file():
         parser.error(f"there is no file {options.airline}")
     print(require("tokenizers", "huggingface-hub", "matplotlib"), f"Counted with {TOKENIZER}.")
+    if options.locomo:
+        _compare_by_passages(list(map(locomo, options.locomo)))
+        return
     written, ours = talks(options.talks), next(iter(_SESSIONS))
     cases = [(name, _WINDOW) for name in (*_SESSIONS, *_BASELINES)] + [
         (ours, size) for size in _OTHER_WINDOWS
@@ -101,6 +107,16 @@ def _compare(
     return all_counts
 
 
+def _compare_by_passages(conversations: list[Conversation]) -> None:
+    questions = [question for _, each in conversations for question in each]
+    for name in list(_SESSIONS)[:2]:
+        all_counts = _compare(name, conversations, [(name, _WINDOW)])[name, _WINDOW]
+        found = list(zip(questions, (each for counts in all_counts for each in counts.found), strict=True))
+        for kind, needs_more in [("one passage", False), ("several", True)]:
+            own = [is_found for question, is_found in found if bool(question.more) == needs_more]
+            print(f"Evidence for the {len(own):,} questions that need {kind}: {sum(own) / len(own):.1%}")
+
+
 def run(name: str, window: int, conversation: Conversation) -> Counts:
     logging.getLogger("lemon_widgets").setLevel(logging.ERROR)
     (messages, questions), model, counts, size = conversation, Model(window), Counts(), 0
@@ -117,7 +133,9 @@ def run(name: str, window: int, conversation: Conversation) -> Counts:
             model.begin([])
             with _counting_failure(counts):
                 strategy.ask(question.text)
-            counts.found.append(question.evidence in model.last_prompt)
+            counts.found.append(
+                all(each in model.last_prompt for each in (question.evidence, *question.more))
+            )
     return counts
 
 

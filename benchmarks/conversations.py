@@ -1,5 +1,6 @@
 """Long conversations, with questions whose evidence lies somewhere in them."""
 
+import itertools
 import json
 import random
 import re
@@ -22,10 +23,13 @@ class Question:
     text: str
     evidence: str
     answer: str = ""
+    # Evidence in further messages, all of which is needed too.
+    more: tuple[str, ...] = ()
 
 
 Conversation = tuple[list[Message], list[Question]]
 
+_UNANSWERABLE = 5
 _TALKS = Path(__file__).parent / "talks"
 
 
@@ -156,6 +160,26 @@ def airline(path: Path) -> Iterator[Conversation]:
     for start in range(0, len(recorded), 10):
         messages = [m for each in recorded[start : start + 10] for m in each if m["role"] != "system"]
         yield messages, _answerable([q for m in messages for q in _questions_about(m)], messages)
+
+
+def locomo(path: Path) -> Conversation:
+    """One of LoCoMo's talks between two people, of whom the first to speak is the user."""
+    talk = json.loads(path.read_text(encoding="utf-8"))
+    lines = [line for number in range(1, len(talk)) for line in talk.get(f"session_{number}", ())]
+    messages = [
+        {
+            "role": "user" if speaker == lines[0]["speaker"] else "assistant",
+            "content": "\n".join(line["text"].strip() for line in own),
+        }
+        for speaker, own in itertools.groupby(lines, lambda line: line["speaker"])
+    ]
+    texts, questions = {line["dia_id"]: line["text"].strip() for line in lines}, []
+    for asked in talk["qa"]:
+        marks = list(dict.fromkeys(asked["evidence"]))
+        if marks and texts.keys() >= set(marks) and asked["category"] != _UNANSWERABLE:
+            first, *more = map(texts.__getitem__, marks)
+            questions.append(Question(asked["question"], first, more=tuple(more)))
+    return messages, questions
 
 
 def _pronouns(person: str | None) -> dict[str, str]:

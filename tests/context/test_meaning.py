@@ -22,7 +22,9 @@ def open_long(open_session, ollama):
     def answer(path, body):
         if path != "/api/embed":
             return route(path, body)
-        return {"embeddings": [[float(text in (FACT, QUESTION)), 0.1] for text in body["input"]]}
+        return {
+            "embeddings": [[int(text in (FACT, QUESTION)), 0.1, text.count("Peru")] for text in body["input"]]
+        }
 
     def make(name="test", **options):
         session = open_session(name, base_url=ollama.url, model="smol", preset=window(2048), **options)

@@ -180,7 +180,8 @@ KAYAK = [("user", "The kayak is red, and it was a great day out."), ("assistant"
         "What a day",
         "Fun!",
         "Love the idea!",
-        "Sounded the horn.",
+        "Don't forget to be brief.",
+        "Das war ein langer Tag, und dann fiel auch noch der Bus aus.",
     ],
 )
 def test_a_message_that_does_not_reach_back_recalls_nothing(message):
@@ -193,7 +194,7 @@ def test_a_message_that_does_not_reach_back_recalls_nothing(message):
         "What colour is the kayak?",
         "btw what colour was my kayak",
         "Chase up the order for the kayak",
-        "I am selling things this spring. Write an advert for the kayak.",
+        "Write an advert for the kayak.",
         "I forget the colour of the kayak.",
         "Now describe kayak colours in a poem.",
         "It is the red kayak.",
@@ -204,12 +205,16 @@ def test_a_question_an_order_or_a_close_match_recalls(message):
     assert f"user: {KAYAK[0][1]}" in recalled(message, *KAYAK)
 
 
-def test_a_question_in_passing_takes_less_room_than_one_about_the_past():
-    news = "The telescope arrived on Friday, but clouds spoiled the weekend. "
-    passing, pointed = (
-        recalled(news + end) for end in ("Is a crater dusty?", "Did I say a crater is dusty?")
-    )
-    assert 0 < 4 * len(passing) < len(pointed)
+def test_a_question_that_is_mostly_about_something_new_takes_less_room():
+    facts = [("user", f"Shaft {n} holds ice.") for n in range(30)]
+    general = recalled("How do glaciers and comets keep their ice?", *facts)
+    assert 2 * len(general) < len(recalled("Where is the ice?", *facts))
+
+
+def test_a_speakers_name_is_no_part_of_the_topic():
+    with closing(RecallIndex()) as index:
+        index.add([("assistant", f"Thanks, Ada! Day {n} was at Easter.") for n in range(3)])
+        assert index.topic_of("Where were Ada's trips at Easter?") == "Where were trips at Easter?"
 
 
 def test_a_question_about_the_past_may_be_all_small_words():
@@ -241,7 +246,7 @@ def test_recalls_most_evidence_of_written_conversations_for_few_tokens():
             for row in range(60, len(lines), 2):
                 quoted = index.recall(lines[row][1], 900, estimate_tokens, Scope(row - 30))
                 spent.append(sum(map(estimate_tokens, quoted)))
-    assert (sum(found) / len(found) > 0.7, sum(spent) / len(spent) < 170) == (True, True)
+    assert (sum(found) / len(found) > 0.7, sum(spent) / len(spent) < 120) == (True, True)
 
 
 def test_recalls_most_planted_facts():

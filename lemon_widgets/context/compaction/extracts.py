@@ -23,7 +23,7 @@ def names_in(lines: list[Line]) -> list[str]:
 
 def extract(lines: list[Line], tokens: int, count: Callable[[str], int]) -> str:
     """The whole sentences that seem to state the most, in their order and within `tokens`."""
-    from lemon_widgets.context.recall.reach import sentences  # its patterns take long to compile
+    from lemon_widgets.context.recall.terms import sentences  # its patterns take long to compile
 
     # What the user said is what they expect to be remembered.
     asked = [line for line in lines if line[0] == "user"] or lines

@@ -12,7 +12,8 @@ Embed = Callable[[list[str]], Awaitable[list[list[float]]]]
 
 # Each search compares the message with every vector, so older passages are found by their words alone.
 MOST_PASSAGES = 4000
-_NEAREST = 40
+_NEAREST = 100
+_SAME = 0.9999
 # Small embedding models take no more.
 LONGEST_TEXT = 480
 
@@ -29,9 +30,9 @@ class Meaning:
             found = self._vectors | dict(zip(missing, map(unit, await self._embed(missing)), strict=True))
             self._vectors = {text: found[text] for text in texts}
 
-    async def hear(self, message: str) -> None:
+    async def hear(self, message: str, topic: str) -> None:
         self._message = None
-        [vector] = await self._embed([message.strip()[-LONGEST_TEXT:]])
+        [vector] = await self._embed([topic.strip()[-LONGEST_TEXT:]])
         self._message = message, unit(vector)
 
     def likeness(self, message: str, passages: list[Passage], end: int) -> dict[int, float] | None:
@@ -44,9 +45,9 @@ class Meaning:
         )
         cosines = ((sum(map(mul, wanted, vector)), row) for row, vector in vectors if vector)
         nearest = heapq.nlargest(_NEAREST + 1, cosines)
-        if not nearest or (high := nearest[0][0]) == (low := nearest[-1][0]):
+        if not nearest or (low := nearest[-1][0]) > _SAME:
             return None
-        return {row: (cosine - low) / (high - low) for cosine, row in nearest if cosine > low}
+        return {row: (cosine - low) / (1 - low) for cosine, row in nearest if cosine > low}
 
 
 def _rows(end: int) -> range:

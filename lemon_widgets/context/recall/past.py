@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from lemon_widgets.context.history import Block, SentHistory
 from lemon_widgets.context.recall.index import RecallIndex, Scope
 from lemon_widgets.context.recall.meaning import Embed, Meaning
-from lemon_widgets.context.recall.reach import reach_of
+from lemon_widgets.context.recall.terms import keywords
 from lemon_widgets.context.render import said
 from lemon_widgets.errors import LemonError
 from lemon_widgets.status import Status
@@ -31,13 +31,13 @@ class Past:
 
     async def understand(self, view: SentHistory, message: str) -> None:
         """Do what takes time before `find`."""
-        reach = reach_of(message)
-        if reach.asked or reach.others:
-            await self._catch_up(view)
-        if self._meaning and reach.asked:
+        if not keywords(message):
+            return
+        await self._catch_up(view)
+        if self._meaning:
             try:
                 await self.prepare(view)
-                await self._meaning.hear(message)
+                await self._meaning.hear(message, self._index.topic_of(message))
             except LemonError as error:
                 self._status.notice(
                     f"Recall goes by words alone, because embedding_model failed. {error}", once=True
@@ -47,8 +47,7 @@ class Past:
         self, view: SentHistory, blocks: list[Block], message: str, room: int, count: Callable[[str], int]
     ) -> list[str]:
         """Lines from the turns that `view` summarises, but none that its summary or `blocks` hold."""
-        reach = reach_of(message)
-        if not (reach.asked or reach.others):
+        if not keywords(message):
             return []
         self._extend(view, view.summarised)
         end, sent = self._ends[view.summarised], (line for block in blocks for line in said(block.messages))

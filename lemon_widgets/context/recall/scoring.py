@@ -41,8 +41,8 @@ def by_words(terms: list[Term], worth: Callable[[int], float]) -> defaultdict[in
 
 def add_meaning(scores: defaultdict[int, float], likeness: dict[int, float]) -> None:
     """The nearest passage in meaning counts for as much as the best in words."""
-    best = max(scores.values(), default=1)
-    _lend([(row, best * strength, _STATED) for row, strength in likeness.items()], scores)
+    scale = max(scores.values(), default=1) / max(likeness.values(), default=1)
+    _lend([(row, scale * strength, _STATED) for row, strength in likeness.items()], scores)
 
 
 def _best(matches: list[tuple[float, set[int]]], worth: Callable[[int], float], most: int) -> list[int]:

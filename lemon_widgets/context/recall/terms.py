@@ -13,17 +13,10 @@ of off on once only onto or other our ours out over re really s shall she should
 such t than that the their theirs them themselves then there these they this those to too up us ve very
 was wasn we were weren what when where whether which while who whom whose why will with would wouldn you
 your yours yourself
-ah alright bye haha hello hey hi hmm lol nope oh ok okay please sorry sure thank thanks thx wow yeah yep yes
+ah alright awesome brilliant bye cheers continue cool excellent fine good goodbye great haha hello helpful hey
+hi hmm lol nice nope oh ok okay perfect please sorry sounds sure thank thanks thx wow yeah yep yes
 danke gracias grazie merci obrigado да нет спасибо شكرا धन्यवाद
 """
-# Words that matter beside others ("Great Dane", "fine") but ask for nothing by themselves.
-_SMALL_TALK = """
-ahead amazing appreciate awesome brilliant carry cheers continue cool excellent fantastic fine go good goodbye
-goodnight great help helpful helps idea interesting lot love lovely makes morning next nice night noted
-perfect right see sense sounds understood well wonderful
-"""
-# Words with which people point at the past instead of naming what they want from it.
-_ASKING = "earlier forget kind know likely mention mentioned recall remember remind said say tell told type"
 # The index's stemmer only strips suffixes.
 _IRREGULAR = """
 eat,ate,eaten become,became begin,began,begun buy,bought break,broke,broken bring,brought build,built
@@ -36,10 +29,10 @@ swim,swam teach,taught tooth,teeth think,thought throw,threw take,took,taken go,
 woman,women win,won wear,wore,worn write,wrote,written
 """
 _STOP = frozenset(_STOP_WORDS.split())
-_FILLER = _STOP | frozenset(_SMALL_TALK.split())
-_FRAMING = frozenset(_ASKING.split())
 _FORMS = {word: forms.split(",") for forms in _IRREGULAR.split() for word in forms.split(",")}
 
+_QUESTION_MARKS = ("?", "？", "؟")
+_SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？\n])")
 _HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 # Korean has spaces, but its particles stick to the word.
 _UNSPACED = f"{_HAN}\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\uac00-\ud7a3"
@@ -66,29 +59,29 @@ def words_of(text: str) -> list[str]:
     bare = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text)))
     words: list[str] = []
     for run, word in _WORD.findall(_UNSPACED_FILLER.sub(" ", bare).casefold()):
-        if (
-            run
-        ):  # without a dictionary, overlapping pairs stand in for words, and some characters are words alone
+        if run:
+            # Without a dictionary, overlapping pairs stand in for words. Some characters are words alone.
             words += [*map("".join, pairwise(run)), *_LONE_WORD.findall(run)]
         else:
             words.append(word if word.isascii() or word in _STOP else _AFFIX.sub("", word))
     return words
 
 
-def is_filler(word: str) -> bool:
-    return word.casefold() in _FILLER
+def keywords(text: str) -> list[str]:
+    """The distinct words that are worth searching for, in order."""
+    return list(dict.fromkeys(word for word in words_of(text) if word not in _STOP))
 
 
-def has_filler(text: str) -> bool:
-    return not _FILLER.isdisjoint(words_of(text))
+def sentences(text: str) -> list[str]:
+    return _SENTENCE_END.split(text)
 
 
-def keywords(text: str, *, in_earnest: bool = False) -> list[str]:
-    """The distinct words that are worth searching for, in order. Small talk has none, unless it is `in_earnest`."""
-    words = [word for word in words_of(text) if word not in _STOP]
-    if _FILLER.issuperset(words) and not in_earnest:
-        return []
-    return list(dict.fromkeys([word for word in words if word not in _FRAMING] or words))
+def split_questions(text: str) -> tuple[str, str]:
+    """The statements of `text`, and the sentences that end in a question mark."""
+    if not any(mark in text for mark in _QUESTION_MARKS):
+        return text, ""
+    parts = [(each, each.rstrip("!\n ").endswith(_QUESTION_MARKS)) for each in sentences(text)]
+    return " ".join(each for each, asks in parts if not asks), " ".join(each for each, asks in parts if asks)
 
 
 def forms_of(word: str) -> list[str]:
