@@ -25,7 +25,7 @@ def test_the_public_names_are_pinned():
     names = (
         "SCHEMA_VERSION Change ChatPanel Compaction Comparison ContextPanel Conversation Diff InvalidReply LemonError LemonWarning ModelPanel NotFound "
         "Preset PresetError PresetPanel PromptTooLarge ReplayMiss Reply Row ServerError Session SessionFileError SessionPanel Tool ToolsPanel Tuning Usage Workbench "
-        "classify_preset_change read_presets"
+        "classify_preset_change read_presets write_preset"
     )
     assert lw.__all__ == names.split()
     reference = (ROOT / "docs" / "api.md").read_text("utf-8")

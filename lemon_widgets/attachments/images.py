@@ -30,6 +30,9 @@ def images_from_bytes(name: str, data: bytes) -> list[Attachment]:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         with warnings.catch_warnings(action="error", category=UserWarning):  # a TIFF that is cut only warns
             pages = getattr(image, "n_frames", 1)
+        for frame in (pages - 1, 0) if image.format == "GIF" else ():  # to find one that is cut
+            image.seek(frame)
+            image.load()
         if image.format != "TIFF" or pages == 1:
             return [image_attachment(name, image, data)]
         if pages > MAX_SCANNED_PAGES:

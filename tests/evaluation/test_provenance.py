@@ -182,7 +182,7 @@ def test_what_embed_refuses(session, lemonade):
         session.embed(["a", None])
     with pytest.raises(lw.LemonError, match="no embedding model"):
         session.embed(["a"])
-    lemonade.overrides["/api/v1/embeddings"] = {"data": [{"embedding": [1.0]}]}
+    lemonade.overrides["/api/v1/embeddings"] = {"data": [{"embedding": []}]}
     with pytest.raises(lw.ServerError, match="one whole vector for each"):
         session.embed(["a", "b"], "smol-b")
     assert (session.embed([]), session.path.exists()) == ([], False)

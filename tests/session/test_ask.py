@@ -119,10 +119,7 @@ def test_thinking_is_translated_for_each_server(open_session, lemonade, ollama, 
         }
 
     ollama.models["deep:latest"] = ["completion", "thinking"]
-    assert sent(lemonade, "off") == {
-        "enable_thinking": False,
-        "chat_template_kwargs": {"enable_thinking": False},
-    }
+    assert sent(lemonade, "off") == {"chat_template_kwargs": {"enable_thinking": False}}
     assert sent(lemonade, "low")["chat_template_kwargs"] == {
         "enable_thinking": True,
         "reasoning_effort": "low",

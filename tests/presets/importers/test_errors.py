@@ -18,9 +18,7 @@ from tests.presets.importers.samples import lmstudio, parse
         ("# nothing\n", None, "only comments"),
         pytest.param(b" " * 3_000_000, None, "larger than 2 MB", id="huge"),
         pytest.param("c = 1\n" * 60_000, None, "more than 50,000 lines", id="long"),
-        (b"FROM m\r\nSYSTEM caf\xe9", 2, "not UTF-8"),
-        ("FROM m".encode("utf-16"), 1, "not UTF-8"),
-        (b"GGUF\x03\0\0\0", 1, "binary"),
+        (b"GGUF\x03\0\0\0", None, "binary"),
         ("\nDear reader,", 2, "not the start of"),
         ('{\n"name": "a"\n"id": "b"}', 3, "JSON is broken"),
         pytest.param("[" * 100_000, 1, "nested more than 64", id="deep"),
@@ -112,3 +110,9 @@ def test_one_warning_lists_keys_but_no_values(tmp_path, monkeypatch):
 def test_files_that_hold_no_settings(text, cause):
     with pytest.raises(PresetError, match=cause):
         parse(text)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_a_file_from_windows_reads_as_any_other(encoding):
+    text = "FROM m\r\nSYSTEM Réponds comme un garçon de café."
+    assert parse(text.encode(encoding)) == parse(text)
