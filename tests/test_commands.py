@@ -1,6 +1,7 @@
 """`lemon-widgets map` and `diff`, and a session that saves nothing."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -117,3 +118,30 @@ def test_a_session_that_does_not_save_writes_nothing(open_session, lemonade, tmp
     assert show(session).scope is None
     session.close()
     assert (during, files()) == ([], [])
+
+
+def test_a_cover_sheet_and_empty_margins_change_nothing(run):
+    with pd.ExcelWriter("in.xlsx", engine="openpyxl") as book:
+        pd.DataFrame({"Exported": ["today"]}).to_excel(book, sheet_name="Cover", index=False)
+        ROWS[1:].to_excel(book, sheet_name="Rows", index=False, startrow=2, startcol=1)
+    Path("in.csv").write_text("id,text,\n   \nNA,Café,\n", "utf-8")
+    for source in ("in.xlsx", "in.csv"):
+        assert run("map", "Echo", source, "-o", "out.jsonl")[0] == 0
+        row = {"id": "NA", "text": "Café", "reply": "=Say NA Café", "error": None}
+        assert json.loads(Path("out.jsonl").read_text("utf-8")) == row
+
+
+def test_the_regression_test_of_the_manual_replays_and_can_fail(session, lemonade, nowhere):
+    page = (Path(__file__).parents[1] / "docs" / "scripts.md").read_text("utf-8")
+    Path("test_teams.py").write_text(page.split("```py\n")[1].split("```")[0])
+    Path("tickets.csv").write_text("text,team\nPay,billing\nSend,billing\n")
+    lemonade.responder = lambda body: "billing" if "Team" in body["messages"][-1]["content"] else "Hm"
+
+    def passes(prompt, url):
+        session.save_preset(lw.Preset(name="Teams", prompt=prompt))
+        command = [sys.executable, "-m", "pytest", "test_teams.py"]
+        env = os.environ | {"LEMON_BASE_URL": url}
+        return subprocess.run(command, env=env, capture_output=True, check=False).returncode == 0
+
+    runs = [("Team: {text}", lemonade.url), ("Team: {text}", nowhere), ("Guess: {text}", lemonade.url)]
+    assert [passes(*each) for each in runs] == [True, True, False]

@@ -102,3 +102,18 @@ def test_a_notebook_runs_live(name):
 def test_a_recorded_notebook_replays_with_no_server(nowhere, tmp_path, name):
     shutil.copy(recorded := ROOT / "notebooks" / f"{name}.lemon.jsonl", tmp_path)
     assert run_notebook(name, LEMON_BASE_URL=nowhere) == recorded.read_bytes()
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)}
+
+    broken = [
+        (page.name, name, anchor)
+        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8"))
+        if not (target := page.parent / name if name else page).exists()
+        or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []

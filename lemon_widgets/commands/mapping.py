@@ -10,6 +10,7 @@ from lemon_widgets.presets.importers import parse_presets
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.session.facade import Session
 from lemon_widgets.storage.preset_file import PresetStore
+from lemon_widgets.template import Template
 
 _PROGRESS_SECONDS = 5
 
@@ -26,7 +27,7 @@ def map_file(
     check_writable(target)
     if target.resolve() == source.resolve():
         raise LemonError("The output would replace the input. Give it another name.")
-    table = read_table(source)
+    table = read_table(source, set(Template(preset.prompt).names))
     if not table.rows:
         raise LemonError(f"{source.name} has no rows.")
     for notice in table.notices:

@@ -3,6 +3,7 @@
 import csv
 import importlib.util
 import io
+import itertools
 import json
 from decimal import Decimal
 from pathlib import Path
@@ -38,7 +39,8 @@ class Source(NamedTuple):
     notices: tuple[str, ...] = ()
 
 
-def read_table(path: Path) -> Source:
+def read_table(path: Path, needed: set[str]) -> Source:
+    """Of a workbook, the first sheet that has the `needed` columns."""
     if (suffix := suffix_of(path.name)) not in (*_WRITTEN, *WORKBOOKS):
         raise LemonError(f"{path.name} is not a CSV, Excel, Parquet or JSON Lines file, by its name.")
     try:
@@ -55,14 +57,18 @@ def read_table(path: Path) -> Source:
                 table.column_names, [dict(zip(table.column_names, row, strict=True)) for row in cells], table
             )
         if suffix in WORKBOOKS:
-            (title, rows), *others = (sheets_of(data, suffix) or {"": []}).items()
-            return _gridded(path, rows, [f"Only the first sheet, {title}, is used."] * bool(others))
+            sheets = sheets_of(data, suffix) or {"": []}
+            tables = [
+                _gridded(path, rows, [f"Only the sheet {title} is used."] * (len(sheets) > 1))
+                for title, rows in sheets.items()
+            ]
+            return max(tables, key=lambda table: len(needed.intersection(table.names)))
         if (text := sniffed(data)[0]) is None:
             raise LemonError(f"{path.name} is not text.")
         if suffix in _LINES:
             return _json_lines(path, text)
         delimiter = delimiter_of(text)
-        rows = [list(row) for row in csv_rows(text, delimiter) if any(row)]
+        rows = [list(row) for row in csv_rows(text, delimiter) if "".join(row).strip()]
         return _gridded(path, rows, [])._replace(delimiter=delimiter)
 
 
@@ -70,9 +76,12 @@ def _gridded(path: Path, rows: list[list[Any]], notices: list[str]) -> Source:
     if not rows:
         raise LemonError(f"{path.name} is empty.")
     place = header_place(rows)
-    names = column_names(rows[place], max(map(len, rows[place:])))
+    columns = itertools.zip_longest(*rows[place:])
+    filled = [column for column in columns if any(cell not in (None, "") for cell in column)]
+    head, *cells = zip(*filled, strict=True)
+    names = column_names(head, len(head))
     notices += [f"The lines above the names of the columns are left out: {place}."] * bool(place)
-    body = [dict.fromkeys(names) | dict(zip(names, row, strict=False)) for row in rows[place + 1 :]]
+    body = [dict(zip(names, row, strict=True)) for row in cells]
     return Source(names, body, notices=tuple(notices))
 
 
