@@ -48,8 +48,8 @@ def _own_environment(nowhere):
 
 @pytest.fixture(autouse=True)
 def _scratch_folder(request, tmp_path, tmp_path_factory, monkeypatch):
-    """Only the engine's tests use the developer's cache, for the downloads."""
-    if not request.node.get_closest_marker("engine"):
+    """Only the tests of a real engine keep their cache, for the downloads."""
+    if not any(map(request.node.get_closest_marker, ["engine", "opt_in"])):
         monkeypatch.setenv("LEMON_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.chdir(tmp_path)
 

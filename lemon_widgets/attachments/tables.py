@@ -148,7 +148,7 @@ def _statistics(known: "nw.Series[Any]") -> list[str]:
     if known.is_empty():
         return []
     if known.dtype.is_numeric():
-        low, high = series_values(known[[known.arg_min() or 0, known.arg_max() or 0]])
+        low, high = series_values(known[[int(known.arg_min() or 0), int(known.arg_max() or 0)]])
         return [
             f"min {low}",
             f"mean {known.mean():.6g}",

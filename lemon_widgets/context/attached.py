@@ -147,7 +147,7 @@ class Attached:
         among = (
             f"the first {total:,} of {total + content.left_out:,}" if content.left_out else f"all {total:,}"
         )
-        which = f"{counted(len(rows), 'row')} from {among}, and statistics{', and can query them all' * may_query}"
+        which = f"{counted(len(rows), 'row')} from {among}, and statistics{', with a tool to query the rest' * may_query}"
         text = "\n".join([*above, *rows] if rows else above[: above.index("Some rows:")])
         return replace(_cut(part, which, text), table=name * may_query)
 

@@ -15,6 +15,8 @@ from lemon_widgets.attachments.tables import csv_lines
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import AttachmentKind
 
+# Without this, a small model sends the same query again and again.
+_GO_ON = "\nIf this answers the question, say so in words now."
 MOST_COLUMNS = 2000  # SQLite's limit
 _SECONDS, _MOST_ROWS, _MOST_CHARACTERS, _LONGEST_VALUE = 10, 100, 8000, 10_000_000
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
@@ -135,7 +137,7 @@ class Database:
         text = "\n".join(csv_lines([names, *shown]))
         if len(rows) > _MOST_ROWS or len(text) > _MOST_CHARACTERS:
             return f"{text[:_MOST_CHARACTERS]}\n(The result is cut here. Count or aggregate in SQL, or narrow it.)"
-        return text if rows else f"{text}\n(No row matches.)"
+        return f"{text}\n{_GO_ON if rows else '(No row matches.)'}"
 
 
 def _quoted(name: str) -> str:

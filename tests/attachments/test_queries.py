@@ -5,6 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from lemon_widgets.attachments.content import Content
+from lemon_widgets.attachments.tables import table_attachment
 from lemon_widgets.context import querying
 from tests.attachments.test_attachments import file, sent
 from tests.fakes import Say, call
@@ -17,7 +19,9 @@ SALES = pd.DataFrame(
     }
 )
 BEST = "SELECT kind, avg(price) AS mean, min(code) AS code FROM {} GROUP BY kind ORDER BY 2 DESC"
-RESULT = "kind,mean,code\nplum,9.0,04000\npear,1.5,00000"
+RESULT = (
+    "kind,mean,code\nplum,9.0,04000\npear,1.5,00000\n\nIf this answers the question, say so in words now."
+)
 
 
 def querying_with(server, sql):
@@ -70,7 +74,7 @@ def test_a_later_question_can_query_after_a_restart_unless_the_tool_is_off(open_
     open_session().chat("Look.", SALES)
     querying_with(lemonade, "SELECT median(price), count(*) FROM data")
     (session := open_session()).chat("And the median?")
-    assert result(lemonade).endswith("\n1.5,5000")
+    assert "\n1.5,5000\n" in result(lemonade)
     session.set_blocked_tools(["query_table"])
     session.chat("Again.", SALES[:4000])
     assert "tools" not in lemonade.chats[-1] and "query_table" not in sent(lemonade)
@@ -101,3 +105,11 @@ def test_a_query_only_reads_and_has_limits(session, lemonade, monkeypatch, sql, 
     querying_with(lemonade, sql)
     session.ask("Go.", SALES)
     assert said in result(lemonade) and not Path("stolen.db").exists()
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_the_statistics_of_a_column_need_no_order(library):
+    make = pytest.importorskip(library)
+    table = (make.table if library == "pyarrow" else make.DataFrame)({"price": [3.5, 1.5, None, 7.0, 3.0]})
+    summary = Content.read(table_attachment("t", table).data).summary
+    assert summary.endswith("1 missing, min 1.5, mean 3.75, max 7.0, sum 15")

@@ -7,6 +7,7 @@ import enum
 import os
 import sys
 
+import pandas as pd
 import pytest
 
 import lemon_widgets as lw
@@ -91,3 +92,12 @@ def test_lemon_tools_change_the_preset(real):
     real.set_enabled_tools(["change_preset"])
     real.chat('Call change_preset with the preset "Terse".')
     assert real.preset.name == "Terse", real.get_history()
+
+
+def test_a_table_that_does_not_fit_is_queried_once(real):
+    kinds = ["toys", "garden", "books"] * 2000
+    prices = [10 + n % 7 + (kind == "garden") for n, kind in enumerate(kinds)]
+    reply = real.chat(
+        "Which category has the highest mean price?", pd.DataFrame({"category": kinds, "price": prices})
+    )
+    assert (len(results(real)), "garden" in reply.text.lower()) == (1, True), real.get_history()

@@ -27,9 +27,9 @@ _ASIDE, _PREFIX, _PAIR = 0.4, 0.4, 0.6
 # So does a passage by another than the speaker who is named, or else by the assistant.
 _NOT_NAMED, _ASSISTANT = 0.45, 0.7
 # The evidence with which a question begins to earn room, and with which it earns all of it.
-_LEAST, _ENOUGH = 0.1, 0.35
+_LEAST, _ENOUGH = 0.1, 0.3
 # A message that earns less of the room has matched by chance.
-_LEAST_SHARE = 1 / 8
+_LEAST_SHARE = 0.1
 # Some passage is this near in meaning to anything.
 _CHANCE = 0.2
 # An order, or a question without its mark, has about so many keywords. A remark has more.
@@ -90,7 +90,7 @@ class RecallIndex:
         """`find`, for a message that may have no need of the past. It takes the room that its evidence earns."""
         message, scope = _ends_of(message), scope or Scope(len(self.passages))
         scores, evidence = self._search(message, scope)
-        share = min(max(evidence - _LEAST, 0) / (_ENOUGH - _LEAST), 1) * _asking(message)
+        share = min(max(evidence - _LEAST, 0) / (_ENOUGH - _LEAST), 1) * asking(message)
         if share < _LEAST_SHARE:
             return []
         return _quoted(scores, Quotes(self.passages, int(room * share), count, scope.held))
@@ -120,8 +120,9 @@ class RecallIndex:
         scores = by_words(terms, worth)
         matched = max(weighed(scores).values(), default=0) / (sum(term.weight for term in terms) or 1)
         add_meaning(scores, likeness)
+        is_about_them = asking(query) > 0.5 and f", {name}" not in query
         nearness = (max(likeness.values(), default=0) - _CHANCE) * 3
-        return weighed(scores), max(matched, nearness, _ENOUGH if name and _asking(query) > 0.5 else 0)
+        return weighed(scores), max(matched, nearness, _ENOUGH if name and is_about_them else 0)
 
     def _cut(self, messages: Iterable[tuple[str, str]]) -> Iterator[tuple[int, str, str]]:
         """Keep the passages, and give the row of the index for each."""
@@ -186,13 +187,13 @@ class RecallIndex:
         return "", _spoken_by("assistant")
 
 
-def _asking(message: str) -> float:
+def asking(message: str) -> float:
     """How likely the message is to want an answer from the past, by its marks and its length alone."""
     words, asked = len(keywords(message)), len(keywords(split_questions(message)[1]))
     if words < 2:  # one word stands out wherever it occurs
         return asked
     brevity = min(_FEW / words, 1) ** 3
-    return max((asked / words) ** 2, brevity if message.rstrip()[-1].isalnum() else brevity / 2)
+    return max((asked / words) ** 2, brevity if message.rstrip()[-1].isalnum() else math.sqrt(brevity) / 4)
 
 
 def _ends_of(text: str) -> str:

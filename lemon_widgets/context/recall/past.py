@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 
 from lemon_widgets.context.history import Block, SentHistory
-from lemon_widgets.context.recall.index import RecallIndex, Scope
+from lemon_widgets.context.recall.index import RecallIndex, Scope, asking
 from lemon_widgets.context.recall.meaning import Embed, Meaning
 from lemon_widgets.context.recall.terms import keywords
 from lemon_widgets.context.render import said
@@ -14,6 +14,8 @@ from lemon_widgets.storage.nodes import Node
 
 # So many turns are indexed before the loop gets on with its other work.
 _TURNS_AT_ONCE = 500
+# A remark earns too little room to wait for its vector.
+_WORTH_EMBEDDING = 0.2
 
 
 class Past:
@@ -34,7 +36,7 @@ class Past:
         if not keywords(message):
             return
         await self._catch_up(view)
-        if self._meaning:
+        if self._meaning and asking(message) > _WORTH_EMBEDDING:
             try:
                 await self.prepare(view)
                 await self._meaning.hear(message, self._index.topic_of(message))
