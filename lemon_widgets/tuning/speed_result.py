@@ -72,7 +72,10 @@ def speed_tuning(
     chosen = next(
         (changes for changes, gain in gains if gain and gain.is_clear and not can_change_answers(changes)), {}
     )
-    presets = {words_for(changes): _preset(start, changes) for changes in _options_in(record.timings)}
+    presets = {
+        words_for(changes): _preset(start, changes, changes == chosen)
+        for changes in _options_in(record.timings)
+    }
     shown = fresh or [timing for timing in record.timings if not timing.changes]
     rows = [
         _row(record, timing, presets[words_for(changes)], prompt, repeat, replayed)
@@ -95,11 +98,10 @@ def _options_in(timings: Sequence[Timing]) -> list[Changes]:
     return list({words_for(timing.changes): timing.changes for timing in timings}.values())
 
 
-def _preset(start: Preset, changes: Changes) -> Preset:
+def _preset(start: Preset, changes: Changes, is_chosen: bool) -> Preset:
     """A name of its own, so that saving it replaces no preset that it was made from."""
-    name = (
-        f"{start.name.removesuffix(', fast')}, {'quantised cache' if can_change_answers(changes) else 'fast'}"
-    )
+    kind = "fast" if is_chosen else "quantised cache" if can_change_answers(changes) else "trial"
+    name = f"{start.name.removesuffix(', fast')}, {kind}"
     return changed(start, changes).replace(name=name, id=id_for(name)) if changes else start
 
 

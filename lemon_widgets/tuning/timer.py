@@ -82,7 +82,8 @@ class Timer:
             async with asyncio.timeout(limit := min(self._left, _PATIENCE * self._run_seconds + _SLACK)):
                 self.timings.append(await self._time(target, changes, confirms=confirms))
         except TimeoutError:
-            self.timings.append(failed(error=f"Given up after {max(limit, 0):,.0f} s."))
+            if self._left > 0:  # else the search's time is up, which says nothing of these options
+                self.timings.append(failed(error=f"Given up after {limit:,.0f} s."))
         except Unreachable:
             raise
         except LemonError as error:

@@ -51,6 +51,7 @@ def test_chat_apply_and_reload(real):
 def test_an_image_is_refused_and_a_long_table_is_cut_to_fit(real):
     with pytest.raises(lw.LemonError, match="has no vision"):
         real.chat("What is this?", Image.new("RGB", (9, 9)))
+    real.set_blocked_tools(["query_table"])
     assert 512 < real.chat("How many rows?", pd.DataFrame({"n": range(5000)})).usage.prompt_tokens < 1024
 
 

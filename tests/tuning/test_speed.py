@@ -47,6 +47,7 @@ def test_the_fastest_safe_options_are_found_and_the_server_is_put_back(open_sess
     writes_at(lemonade, lambda flags: 10 * math.prod(gain for flag, gain in gains.items() if flag in flags))
     tuning = session.tune_speed("Tell a story.")
     found = "--mlock --flash-attn off --cache-type-k f32 --cache-type-v f32 --parallel 1"
+    assert [trial.chosen for trial in tuning.trials if "fast" in trial.preset.name] == [True]
     assert tuning.preset == start.replace(name="Mine, fast", id=tuning.preset.id, llamacpp_args=found)
     assert "2.16 times as fast" in repr(tuning) and "That can change answers, so it is not chosen" in repr(
         tuning
