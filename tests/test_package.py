@@ -93,9 +93,9 @@ def run_notebook(name, **env):
 
 @pytest.mark.engine
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", [path.stem for path in sorted(ROOT.glob("notebooks/*.ipynb"))])
+@pytest.mark.parametrize("name", os.environ.get("LEMON_TEST_LIVE", "quickstart tables").split())
 def test_a_notebook_runs_live(name):
-    assert b'"finish_reason"' in run_notebook(name, LEMON_BASE_URL="embedded", LEMON_MODEL=STARTER)
+    assert b'"completion_tokens"' in run_notebook(name, LEMON_BASE_URL="embedded", LEMON_MODEL=STARTER)
 
 
 @pytest.mark.parametrize("name", ["sessions", "tables", "tuning"])

@@ -65,6 +65,10 @@ class Http:
         return found if isinstance(found, dict) else {}
 
     async def upload(self, path: str, content: AsyncIterator[bytes]) -> None:
+        """Unless it is there. Ollama would then answer at once, and break off the upload."""
+        with contextlib.suppress(httpx.HTTPError):  # the upload reports a server that is down
+            if (await self._client.head(self.root + path)).is_success:
+                return
         async with self.stream(path, content):
             pass
 

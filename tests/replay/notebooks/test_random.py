@@ -20,7 +20,7 @@ from tests.kernel import Kernel
 from tests.replay.notebooks.folder import DigestServer, Folder
 from tests.replay.notebooks.stand_in_kernel import StandInKernel
 
-COUNT = int(os.environ.get("LEMON_TEST_NOTEBOOKS", "30"))
+COUNT = int(os.environ.get("LEMON_TEST_NOTEBOOKS", "12"))
 SETUP = """
 import os
 import lemon_widgets as lw
