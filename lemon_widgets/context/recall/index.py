@@ -83,12 +83,12 @@ class RecallIndex:
 
     def find(self, query: str, budget: int, count: Count) -> list[str]:
         """Lines "speaker: text" in conversation order, with `sum(count(line) + 1) <= budget`."""
-        scores, _ = self._search(_ends_of(query), Scope(len(self.passages)))
+        scores, _ = self._search(ends_of(query), Scope(len(self.passages)))
         return _quoted(scores, Quotes(self.passages, budget, count, ""))
 
     def recall(self, message: str, room: int, count: Count, scope: Scope | None = None) -> list[str]:
         """`find`, for a message that may have no need of the past. It takes the room that its evidence earns."""
-        message, scope = _ends_of(message), scope or Scope(len(self.passages))
+        message, scope = ends_of(message), scope or Scope(len(self.passages))
         scores, evidence = self._search(message, scope)
         share = min(max(evidence - _LEAST, 0) / (_ENOUGH - _LEAST), 1) * asking(message)
         if share < _LEAST_SHARE:
@@ -120,9 +120,9 @@ class RecallIndex:
         scores = by_words(terms, worth)
         matched = max(weighed(scores).values(), default=0) / (sum(term.weight for term in terms) or 1)
         add_meaning(scores, likeness)
-        is_about_them = asking(query) > 0.5 and f", {name}" not in query
+        is_about_them = name and asking(query) > 0.5 and f", {name}" not in query
         nearness = (max(likeness.values(), default=0) - _CHANCE) * 3
-        return weighed(scores), max(matched, nearness, _ENOUGH if name and is_about_them else 0)
+        return weighed(scores), max(matched, nearness, _ENOUGH if is_about_them else 0)
 
     def _cut(self, messages: Iterable[tuple[str, str]]) -> Iterator[tuple[int, str, str]]:
         """Keep the passages, and give the row of the index for each."""
@@ -196,7 +196,7 @@ def asking(message: str) -> float:
     return max((asked / words) ** 2, brevity if message.rstrip()[-1].isalnum() else math.sqrt(brevity) / 4)
 
 
-def _ends_of(text: str) -> str:
+def ends_of(text: str) -> str:
     return f"{text[:_EDGE]}\n{text[-_EDGE:]}" if len(text) > 2 * _EDGE else text
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 
 from lemon_widgets.context.history import Block, SentHistory
-from lemon_widgets.context.recall.index import RecallIndex, Scope, asking
+from lemon_widgets.context.recall.index import RecallIndex, Scope, asking, ends_of
 from lemon_widgets.context.recall.meaning import Embed, Meaning
 from lemon_widgets.context.recall.terms import keywords
 from lemon_widgets.context.render import said
@@ -33,7 +33,7 @@ class Past:
 
     async def understand(self, view: SentHistory, message: str) -> None:
         """Do what takes time before `find`."""
-        if not keywords(message):
+        if not keywords(ends_of(message)):
             return
         await self._catch_up(view)
         if self._meaning and asking(message) > _WORTH_EMBEDDING:
@@ -49,7 +49,7 @@ class Past:
         self, view: SentHistory, blocks: list[Block], message: str, room: int, count: Callable[[str], int]
     ) -> list[str]:
         """Lines from the turns that `view` summarises, but none that its summary or `blocks` hold."""
-        if not keywords(message):
+        if not keywords(ends_of(message)):
             return []
         self._extend(view, view.summarised)
         end, sent = self._ends[view.summarised], (line for block in blocks for line in said(block.messages))
