@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.expectation import Expectation
 from lemon_widgets.evaluation.scoring import Scoring
-from lemon_widgets.frames import Table, expected_values, table_of
 from lemon_widgets.jsontext import mended
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.runner.item import Asked
+from lemon_widgets.runner.prompts import Prompts
 from lemon_widgets.runner.task import Task
 from lemon_widgets.schemas.structure import Structure, structure_of
-from lemon_widgets.tables.prompts import Prompts
+from lemon_widgets.tables.frames import Table, expected_values, table_of
 from lemon_widgets.template import Template
 
 

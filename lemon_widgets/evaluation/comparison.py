@@ -17,10 +17,10 @@ from lemon_widgets.evaluation.scoring import Scoring
 from lemon_widgets.evaluation.sheet import Sheet
 from lemon_widgets.evaluation.summary_html import PAGE, figures, table
 from lemon_widgets.evaluation.verdict import Standing, columns, listing, sentences, standings
-from lemon_widgets.frames import Table
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.schemas.columns import TEXT, Column
+from lemon_widgets.tables.frames import Table
 from lemon_widgets.widget_loader import display_widget, widget
 
 if TYPE_CHECKING:

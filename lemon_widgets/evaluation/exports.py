@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from lemon_widgets.errors import missing_extra
 from lemon_widgets.evaluation.row import Row
-from lemon_widgets.frames import Table, column
 from lemon_widgets.presets.diff import brief
 from lemon_widgets.redaction import masked
+from lemon_widgets.tables.frames import Table, column
 
 if TYPE_CHECKING:
     import pandas

@@ -21,6 +21,7 @@ from lemon_widgets.presets.options import REQUEST_OPTIONS
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.site import clicking, current_site
 from lemon_widgets.runner.item import Asked, Item
+from lemon_widgets.runner.mapping import Mapping
 from lemon_widgets.runner.runner import Plan
 from lemon_widgets.schemas.structure import structure_of
 from lemon_widgets.session.batches import Batches
@@ -28,7 +29,6 @@ from lemon_widgets.session.mediawork import MediaWork
 from lemon_widgets.session.options import Options, counted
 from lemon_widgets.status import Status
 from lemon_widgets.storage.blobs import Blobs
-from lemon_widgets.tables.mapping import Mapping
 
 if TYPE_CHECKING:
     from lemon_widgets.tuning.problem import Problem

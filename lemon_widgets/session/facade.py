@@ -274,7 +274,7 @@ class Session:
         Each row is saved as it arrives, and only new, changed or failed rows are asked. `saved_only` asks
         nothing. `concurrency` defaults to the server's slots. `prompt` and `schema` default to the preset's.
         """
-        from lemon_widgets.tables.mapping import Mapping
+        from lemon_widgets.runner.mapping import Mapping
 
         preset = self._maybe(preset)
         if prompt is None or schema is None:
@@ -671,7 +671,7 @@ class Session:
 
     def review(self, table: Any, column: str) -> Any:
         """A widget for checking and correcting the labels in a column. Its `table` has the corrections."""
-        from lemon_widgets.tables.corrections import Corrections
+        from lemon_widgets.labels.corrections import Corrections
 
         journal, may_write = self._player.journal, not self._key.only_replays
         corrections = Corrections(table, column, journal, self._status, may_write=may_write)

@@ -1,1 +1,1 @@
-"""`map`: a prompt over the rows of a table."""
+"""Tables, from whichever library or file they come."""

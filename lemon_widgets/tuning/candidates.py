@@ -10,9 +10,9 @@ from lemon_widgets.context.examples import answer_text
 from lemon_widgets.context.tokens.estimate import estimate_tokens
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.cases import Case
-from lemon_widgets.frames import rows_of
 from lemon_widgets.presets.examples import as_json, checked_examples
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.tables.frames import rows_of
 from lemon_widgets.tuning.problem import Problem
 
 # The number of examples, and whether they are the nearest. The likeliest to help come first.

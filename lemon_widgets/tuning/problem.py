@@ -4,11 +4,11 @@ from typing import Any
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.cases import Arm, Case, cases_of
-from lemon_widgets.frames import rows_of
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.runner.labelling import MOST_REQUESTS
 from lemon_widgets.schemas.structure import structure_of
+from lemon_widgets.tables.frames import rows_of
 
 FEWEST_ROWS = 4
 # The held-out rows are asked twice, and most of the requests are for the search.

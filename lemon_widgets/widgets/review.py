@@ -3,10 +3,10 @@
 from typing import Any
 
 from lemon_widgets.evaluation.markup import paragraph
+from lemon_widgets.labels.corrections import Corrections
 from lemon_widgets.schemas.labels import name_of
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
-from lemon_widgets.tables.corrections import Corrections
 from lemon_widgets.widget_loader import display_widget
 from lemon_widgets.widgets.panel import Panel, QuietStatusLine
 from lemon_widgets.widgets.part import Part, action

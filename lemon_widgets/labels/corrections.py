@@ -9,7 +9,6 @@ from typing import Any
 
 from lemon_widgets import loop
 from lemon_widgets.errors import LemonError
-from lemon_widgets.frames import column, table_of
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.examples import as_json
 from lemon_widgets.schemas.columns import NUMBER, Column, ColumnType
@@ -17,6 +16,7 @@ from lemon_widgets.schemas.labels import name_of
 from lemon_widgets.status import Status
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.records import Correction
+from lemon_widgets.tables.frames import column, table_of
 
 _KINDS = {str: "text", bool: "boolean", int: "integer", float: "number"}
 

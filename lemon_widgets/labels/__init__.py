@@ -1,0 +1,1 @@
+"""Labels after a model has given them: the corrections that a person makes."""
