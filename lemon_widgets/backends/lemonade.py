@@ -12,13 +12,13 @@ from lemon_widgets.backends import gguf, thinking
 from lemon_widgets.backends import lemonade_host as host
 from lemon_widgets.backends.adding import name_is_taken
 from lemon_widgets.backends.address import is_loopback
+from lemon_widgets.backends.events import Event
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.media import MediaRoutes
 from lemon_widgets.backends.openai import embeddings, stream_chat, tokenize
 from lemon_widgets.backends.protocol import CHATTING, Backend, Loaded, Machine, Model, Payload, Shape
 from lemon_widgets.backends.streams import amount, sent_events
 from lemon_widgets.errors import LemonError, PresetError, ServerError
-from lemon_widgets.events import Event
 from lemon_widgets.loop import in_thread
 from lemon_widgets.presets.arguments import flags_in
 from lemon_widgets.presets.preset import Preset

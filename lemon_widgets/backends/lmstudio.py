@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from lemon_widgets.backends.events import Event
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import OpenAICompatible
 from lemon_widgets.backends.protocol import Loaded, Model, Payload
 from lemon_widgets.backends.streams import amount
 from lemon_widgets.errors import LemonError, ServerError
-from lemon_widgets.events import Event
 from lemon_widgets.presets.diff import load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import weights_in

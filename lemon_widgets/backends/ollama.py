@@ -14,13 +14,13 @@ from typing import Any
 from lemon_widgets.backends import thinking
 from lemon_widgets.backends.adding import name_is_taken, pieces_of
 from lemon_widgets.backends.address import is_loopback
+from lemon_widgets.backends.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed, Weighed
 from lemon_widgets.backends.failures import is_failure, server_error
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import call_piece
 from lemon_widgets.backends.protocol import Backend, Loaded, Machine, Model, Payload, Shape
 from lemon_widgets.backends.streams import amount, json_lines
 from lemon_widgets.errors import ServerError
-from lemon_widgets.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed, Weighed
 from lemon_widgets.logprobs import tokens_in
 from lemon_widgets.messages import Audio, Image, Message, ToolResult, Usage
 from lemon_widgets.presets.diff import load_fields

@@ -9,13 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from lemon_widgets.backends import thinking
-from lemon_widgets.backends.failures import is_failure, server_error
-from lemon_widgets.backends.http import PATIENT, Http, expecting
-from lemon_widgets.backends.media import MediaRoutes
-from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
-from lemon_widgets.backends.streams import amount, json_object, sent_events
-from lemon_widgets.errors import Unreachable
-from lemon_widgets.events import (
+from lemon_widgets.backends.events import (
     Cached,
     CallPiece,
     Counted,
@@ -26,6 +20,12 @@ from lemon_widgets.events import (
     Timed,
     Weighed,
 )
+from lemon_widgets.backends.failures import is_failure, server_error
+from lemon_widgets.backends.http import PATIENT, Http, expecting
+from lemon_widgets.backends.media import MediaRoutes
+from lemon_widgets.backends.protocol import Backend, Loaded, Model, Payload
+from lemon_widgets.backends.streams import amount, json_object, sent_events
+from lemon_widgets.errors import Unreachable
 from lemon_widgets.logprobs import tokens_in
 from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Usage

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lemon_widgets.backends import thinking
+from lemon_widgets.backends.events import Event
 from lemon_widgets.errors import LemonError
-from lemon_widgets.events import Event
 from lemon_widgets.messages import Message
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import ModelIdentity

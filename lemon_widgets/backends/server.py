@@ -24,7 +24,7 @@ class Server:
     def __init__(self, url: str | None, api_key: str | None, status: Status, *, in_code: bool = True) -> None:
         self.url = clean_url(url) if url else None
         # Records hold it. An address from the environment is each user's own, and so leaves no mark.
-        self.mark = digest_of(self.url if in_code else None)
+        self.address_digest = digest_of(self.url if in_code else None)
         self.backend: Backend | None = None
         self.models: list[Model] = []
         self.is_listed = False

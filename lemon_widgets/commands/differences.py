@@ -15,8 +15,8 @@ from lemon_widgets.presets.diff import changes_between, show
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.replay.position import position_after
 from lemon_widgets.storage.answers import Answer
+from lemon_widgets.storage.logfile import read_session
 from lemon_widgets.storage.nodes import Branch, Node
-from lemon_widgets.storage.reading import read_session
 from lemon_widgets.storage.tree import Tree
 
 _EXAMPLES = 5

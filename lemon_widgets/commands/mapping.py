@@ -8,9 +8,9 @@ from lemon_widgets.commands.table_files import check_writable, read_table, write
 from lemon_widgets.errors import LemonError
 from lemon_widgets.presets.importers import parse_presets
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.template import Template
 from lemon_widgets.session.facade import Session
 from lemon_widgets.storage.preset_file import PresetStore
-from lemon_widgets.template import Template
 
 _PROGRESS_SECONDS = 5
 

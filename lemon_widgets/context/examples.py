@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from lemon_widgets.errors import InvalidReply, LemonError, PresetError
 from lemon_widgets.messages import Message
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.template import Template
 from lemon_widgets.schemas.labels import name_of
 from lemon_widgets.schemas.structure import Structure
-from lemon_widgets.template import Template
 
 
 class Example(NamedTuple):

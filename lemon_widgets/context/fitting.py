@@ -13,7 +13,7 @@ from lemon_widgets.context.prompt import Frame, Parts, Tools, refuse_examples, s
 from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW, Budget, Compaction, listing_budget
 from lemon_widgets.context.tokens.counter import Counter, clip, pieces
 from lemon_widgets.errors import PromptTooLarge
-from lemon_widgets.generation.generate import Generate, Room
+from lemon_widgets.generation.generate import Generate, PromptLimits
 from lemon_widgets.messages import Attachment, Message, Prompt
 from lemon_widgets.models.loading import Target
 from lemon_widgets.models.runtime import Runtime
@@ -72,14 +72,14 @@ class Context:
         target: Target,
         current: list[Message],
         *,
-        room: Room | None = None,
+        room: PromptLimits | None = None,
         turn: str | None = None,
         tools: Tools | None = None,
         structure: Structure | None = None,
         examples: Sequence[Example] | None = None,
     ) -> Frame:
         """One model call's inputs. `current` is the turn so far, and `turn` its id. `examples` replace the preset's."""
-        room, system = room or Room.of(target), system_prompt(target.preset, structure)
+        room, system = room or PromptLimits.of(target), system_prompt(target.preset, structure)
         frame = Frame(history, target, self.counter(target.model), system, current, turn, room.window)
         frame.squeeze, frame.may_query = room.squeeze, room.tools and self._may_query()
         frame.earlier_tables = [part for part in _cut_lately(history) if part.table]
@@ -132,7 +132,7 @@ class Context:
         window = frame.limit or NOMINAL_WINDOW
         return Budget(window, self.settings, Parts(frame).fixed, frame.max_tokens)
 
-    async def fit(self, frame: Frame, room: Room) -> Prompt:
+    async def fit(self, frame: Frame, room: PromptLimits) -> Prompt:
         """The prompt for a model call, after whatever it takes to make it fit."""
         if room.refused:
             self._learn_from_refusal(frame, room.refused, room.refused_tokens)

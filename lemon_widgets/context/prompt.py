@@ -12,7 +12,7 @@ from lemon_widgets.context.render import MESSAGE_HEADING, Round, clipped, prefac
 from lemon_widgets.context.tokens.counter import PER_MESSAGE, Counter, clip
 from lemon_widgets.context.tokens.estimate import estimate_tokens
 from lemon_widgets.errors import PromptTooLarge
-from lemon_widgets.generation.generate import Room
+from lemon_widgets.generation.generate import PromptLimits
 from lemon_widgets.messages import Attachment, Message, Prompt
 from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import Preset
@@ -156,7 +156,7 @@ def _messages(
     return [*([Message.of("system", opening)] if opening else []), *shown, *turns]
 
 
-def lone_prompt(system: str, examples: Sequence[Example], text: str, room: Room) -> Prompt:
+def lone_prompt(system: str, examples: Sequence[Example], text: str, room: PromptLimits) -> Prompt:
     """A prompt with no history and no attachment. Nothing in it can give way, so the server alone counts it."""
     messages = _messages(system, examples, "", [], [Message.of("user", text)])
     tokens = room.refused_tokens or sum(estimate_tokens(m.text) for m in messages) + PER_MESSAGE * (

@@ -38,7 +38,7 @@ _NOT_SAVED = "Nothing was saved: the message is not in the conversation."
 _log = logging.getLogger("lemon_widgets")
 
 
-class Turn(Protocol):
+class RunningTurn(Protocol):
     """A turn that the model is answering."""
 
     in_cell: bool
@@ -58,7 +58,7 @@ class Turn(Protocol):
 class Waiter:
     """What a cell that waits for a reply is told of it."""
 
-    turn: Turn | None = None
+    turn: RunningTurn | None = None
     answered: Answered | None = None
     # The call waits behind other work, such as a reply in the panel.
     is_queued: bool = False
@@ -74,7 +74,7 @@ class CellOutput:
         self,
         status: Status,
         reply_of: Callable[[Answered], Reply] | None = None,
-        running: Callable[[], Turn | None] = lambda: None,
+        running: Callable[[], RunningTurn | None] = lambda: None,
     ) -> None:
         """`reply_of` is given for a call that asks, so that a reply that failed midway can be shown.
 
@@ -192,7 +192,7 @@ class CellOutput:
             self._shown = line
 
 
-def _so_far(turn: Turn) -> list[AnswerPart]:
+def _so_far(turn: RunningTurn) -> list[AnswerPart]:
     return [*turn.parts(), *answer_parts([turn.arriving] if turn.arriving else [])]
 
 

@@ -16,7 +16,7 @@ _LONGEST_MESSAGE = 4000
 _BUBBLE = "white-space:pre-wrap;margin:14px 0 8px;padding:6px 12px;border-radius:10px;background:#8882"
 
 
-class Turn(Protocol):
+class PastTurn(Protocol):
     @property
     def question(self) -> str | None: ...
     @property
@@ -27,14 +27,14 @@ class Turn(Protocol):
     def attachments(self) -> tuple[ShownAttachment, ...]: ...
 
 
-class Block(NamedTuple):
+class Rendered(NamedTuple):
     html: str
     text: str
 
 
-def transcript(title: str, settings: str, turns: Sequence[Turn], length: int, file: str) -> Block:
+def transcript(title: str, settings: str, turns: Sequence[PastTurn], length: int, file: str) -> Rendered:
     """`turns` are the last of the conversation's `length`. `file` has them all."""
-    kept: list[Block] = []
+    kept: list[Rendered] = []
     for turn in reversed(turns):
         block = _joined(list(_blocks(turn)))
         if kept and sum(len(each.html) for each in [block, *kept]) > _MOST_CHARACTERS:
@@ -50,14 +50,14 @@ def transcript(title: str, settings: str, turns: Sequence[Turn], length: int, fi
     }
     left_out = ", ".join(what for what, is_left_out in lacks.items() if is_left_out)
     about = f"Left out here: {left_out}. {file} has everything." if left_out else ""
-    head = Block(f"<p>{_inert(title, 'b')}</p>", title)
+    head = Rendered(f"<p>{_inert(title, 'b')}</p>", title)
     return _joined([head, _small(settings), _small(about), *kept, _small("Run this cell to go on.")])
 
 
-def _blocks(turn: Turn) -> Iterator[Block]:
+def _blocks(turn: PastTurn) -> Iterator[Rendered]:
     if turn.question:
         asked = turn.question[:_LONGEST_MESSAGE]
-        yield Block(f'<div style="{_BUBBLE}"><b>You:</b> {_inert(asked)}</div>', f"You: {asked}")
+        yield Rendered(f'<div style="{_BUBBLE}"><b>You:</b> {_inert(asked)}</div>', f"You: {asked}")
         yield _rest(len(turn.question) - len(asked))
     if names := ", ".join(item.attachment.name for item in turn.attachments):
         yield _small(f"With {names}")
@@ -73,21 +73,21 @@ def _blocks(turn: Turn) -> Iterator[Block]:
 
 
 @functools.lru_cache(maxsize=4 * MOST_TURNS)
-def _reply(text: str) -> Block:
-    return Block(as_html(text), text)
+def _reply(text: str) -> Rendered:
+    return Rendered(as_html(text), text)
 
 
-def _rest(characters: int) -> Block:
+def _rest(characters: int) -> Rendered:
     return _small(f"… {characters:,} more characters are left out." if characters else "")
 
 
-def _small(text: str) -> Block:
-    return Block(text and f"<div>{_inert(text, 'small')}</div>", text)
+def _small(text: str) -> Rendered:
+    return Rendered(text and f"<div>{_inert(text, 'small')}</div>", text)
 
 
 def _inert(text: str, tag: str = "span") -> str:
     return f'<{tag} class="tex2jax_ignore mathjax_ignore">{escape(text)}</{tag}>'
 
 
-def _joined(blocks: list[Block]) -> Block:
-    return Block("".join(html for html, _ in blocks), "\n".join(text for _, text in blocks if text))
+def _joined(blocks: list[Rendered]) -> Rendered:
+    return Rendered("".join(html for html, _ in blocks), "\n".join(text for _, text in blocks if text))

@@ -8,12 +8,12 @@ from lemon_widgets.evaluation.expectation import Expectation
 from lemon_widgets.evaluation.scoring import Scoring
 from lemon_widgets.jsontext import mended
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.template import Template
 from lemon_widgets.runner.item import Asked
 from lemon_widgets.runner.prompts import Prompts
 from lemon_widgets.runner.task import Task
 from lemon_widgets.schemas.structure import Structure, structure_of
 from lemon_widgets.tables.frames import Table, expected_values, table_of
-from lemon_widgets.template import Template
 
 
 class Arm(NamedTuple):

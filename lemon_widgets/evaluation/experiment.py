@@ -16,11 +16,11 @@ from lemon_widgets.context.prompt import system_prompt
 from lemon_widgets.context.recall.meaning import Embed
 from lemon_widgets.evaluation.cases import Arm, Case
 from lemon_widgets.evaluation.row import Row, Sent
-from lemon_widgets.generation.generate import Room
+from lemon_widgets.generation.generate import PromptLimits
 from lemon_widgets.messages import Message, Prompt, Text, Usage
 from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import effect_of, short_name
+from lemon_widgets.presets.settings import preset_digest, short_name
 from lemon_widgets.provenance import Provenance
 from lemon_widgets.redaction import is_path, without_home
 from lemon_widgets.runner.item import Item
@@ -50,7 +50,7 @@ class Experiment(NamedTuple):
             "compare with history" if self.history else "compare",
             [case.prompt(0) for case in self.cases],
         )
-        effects = list(map(effect_of, self.presets))
+        effects = list(map(preset_digest, self.presets))
         return key_of(verb, prompts, effects, self.models, self.repeats, *_digests(self.arms[0]))
 
     def grid(self) -> Iterable[tuple[Case, str, int, int]]:
@@ -95,10 +95,10 @@ def _digests(arm: Arm) -> list[str]:
 
 def sent_after(
     history: History, item: Item, context: Context, turns: asyncio.Lock
-) -> Callable[[Target, Room], Awaitable[Prompt]]:
+) -> Callable[[Target, PromptLimits], Awaitable[Prompt]]:
     turn = new_id()  # no turn has it, so what is compacted for this request holds for no other
 
-    async def fit(target: Target, room: Room) -> Prompt:
+    async def fit(target: Target, room: PromptLimits) -> Prompt:
         asked = Message("user", (Text(item.prompt), *item.sent)) if item.queries else item.message
         frame = context.frame(
             history,

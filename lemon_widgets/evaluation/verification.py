@@ -10,7 +10,7 @@ from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
 from lemon_widgets.errors import LemonError, PromptTooLarge
 from lemon_widgets.evaluation.checks import Check
-from lemon_widgets.generation.generate import Room
+from lemon_widgets.generation.generate import PromptLimits
 from lemon_widgets.media.results import Picture
 from lemon_widgets.media.runner import MediaRequest, MediaResult, MediaRunner
 from lemon_widgets.messages import Message, Prompt, Text
@@ -166,7 +166,7 @@ class RecordedRequests:
     ) -> None:
         """Have the item sent after a turn, under the summaries that are recorded. A preview makes no new one."""
 
-        async def fit(target: Target, room: Room) -> Prompt:
+        async def fit(target: Target, room: PromptLimits) -> Prompt:
             if room.refused:
                 raise PromptTooLarge("The conversation before this does not fit the model's window now.")
             history = History(self._tree, Branch(after), edits)

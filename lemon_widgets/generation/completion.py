@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from lemon_widgets.events import (
+from lemon_widgets.backends.events import (
     Cached,
     CallPiece,
     Counted,

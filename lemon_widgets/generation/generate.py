@@ -22,7 +22,7 @@ _OVERFLOW_TRIES = 4
 _SQUEEZE = 0.8
 
 
-class Room(NamedTuple):
+class PromptLimits(NamedTuple):
     """What a prompt has to fit."""
 
     window: int | None
@@ -34,7 +34,7 @@ class Room(NamedTuple):
     refused_tokens: int | None = None
 
     @classmethod
-    def of(cls, target: Target) -> "Room":
+    def of(cls, target: Target) -> "PromptLimits":
         return cls(target.window, target.calls_tools is not False)
 
 
@@ -55,7 +55,7 @@ class Request(NamedTuple):
     is_optional: bool = False
 
 
-Fit = Callable[[Room], Awaitable[Prompt]]
+Fit = Callable[[PromptLimits], Awaitable[Prompt]]
 
 
 class Generate(Protocol):
@@ -85,10 +85,14 @@ class Generator:
 
         `into` is filled as the reply arrives, and keeps what has arrived after a failure.
         """
-        completion, room, loader = into or Completion(), Room.of(request.target), self._runtime.loader
+        completion, limits, loader = (
+            into or Completion(),
+            PromptLimits.of(request.target),
+            self._runtime.loader,
+        )
         overflows, retries, corrections = _OVERFLOW_TRIES, request.retries, list[Message]()
         while True:
-            send = functools.partial(self._send, request, room, completion, gate or Gate())
+            send = functools.partial(self._send, request, limits, completion, gate or Gate())
             try:
                 await (send() if request.is_optional else with_retries(send, self._status))
                 completion.parsed = _parsed(request, completion)
@@ -97,11 +101,11 @@ class Generator:
                 if not (refit and request.prompt.tools):
                     raise
                 loader.note_tools_refused(request.target.model)
-                room = room._replace(tools=False, refused=None)
+                limits = limits._replace(tools=False, refused=None)
             except Overflow as overflow:
                 if not refit:
                     raise
-                room = _smaller(request, room, overflow, loader)
+                limits = _smaller(request, limits, overflow, loader)
                 if not (overflows := overflows - 1):
                     raise
             except InvalidReply as invalid:
@@ -110,15 +114,15 @@ class Generator:
                 if retries < 0 or not refit:
                     raise
                 completion.note_rejected()
-                room, corrections = room._replace(tools=False, refused=None), correction(invalid)
-            prompt = await refit(room)
+                limits, corrections = limits._replace(tools=False, refused=None), correction(invalid)
+            prompt = await refit(limits)
             request = request._replace(prompt=prompt._replace(messages=[*prompt.messages, *corrections]))
 
-    async def _send(self, request: Request, room: Room, completion: Completion, gate: Gate) -> None:
+    async def _send(self, request: Request, limits: PromptLimits, completion: Completion, gate: Gate) -> None:
         """A prompt that fits alone is never made smaller for its neighbours' sake. It waits, and goes again whole."""
         server, prompt = self._runtime.server, request.prompt
         payload = _payload(
-            request, room, backend := await server.connect(), server.known(request.target.model)
+            request, limits, backend := await server.connect(), server.known(request.target.model)
         )
         if prompt.has_media:
             from lemon_widgets.generation.modalities import for_the_wire
@@ -138,9 +142,9 @@ class Generator:
                         raise ServerError(str(error)) from None  # what has been shown cannot be taken back
                     if not isinstance(error, Overflow) or error.prompt_tokens:
                         raise
-                    if gate.narrow(admission, room.window):
+                    if gate.narrow(admission, limits.window):
                         continue
-                    if error.is_shared and prompt.tokens < (room.window or 0):
+                    if error.is_shared and prompt.tokens < (limits.window or 0):
                         raise CacheFull(f"Other requests fill the server's cache. {error}") from None
                     raise
 
@@ -160,14 +164,14 @@ def _parsed(request: Request, completion: Completion) -> object:
     return request.structure.parse(message.text, completion.finish_reason)
 
 
-def _payload(request: Request, room: Room, backend: Backend, model: Model | None) -> Payload:
+def _payload(request: Request, limits: PromptLimits, backend: Backend, model: Model | None) -> Payload:
     prompt, structure = request.prompt, request.structure
     target, sampling = request.target, backend.translate(request.target.sampling, model)
     if prompt.tools:  # llama-server refuses a stream that has both
         sampling = {key: value for key, value in sampling.items() if key not in logprobs.OPTIONS}
     # vLLM refuses a request whose prompt and `max_tokens` together pass the window.
-    if room.window and sampling.get("max_tokens", 0) > room.window - prompt.tokens:
-        sampling["max_tokens"] = max(room.window - int(prompt.tokens * 1.05), 16)
+    if limits.window and sampling.get("max_tokens", 0) > limits.window - prompt.tokens:
+        sampling["max_tokens"] = max(limits.window - int(prompt.tokens * 1.05), 16)
     return Payload(
         target.model,
         prompt.messages,
@@ -180,15 +184,15 @@ def _payload(request: Request, room: Room, backend: Backend, model: Model | None
     )
 
 
-def _smaller(request: Request, room: Room, overflow: Overflow, loader: Loader) -> Room:
+def _smaller(request: Request, limits: PromptLimits, overflow: Overflow, loader: Loader) -> PromptLimits:
     """The room for the next try, by what the error tells."""
     window, prompt, model = overflow.window, request.prompt, request.target.model
     if not window and not loader.server.window(model) and prompt.tokens > 512:
         window = int(prompt.tokens * _SQUEEZE)
     if window:
         loader.learn_window(model, window)
-    if overflow.window and overflow.prompt_tokens and not room.squeeze:
+    if overflow.window and overflow.prompt_tokens and not limits.squeeze:
         squeeze = overflow.window  # the counts can be corrected, so the whole window is usable
     else:
-        squeeze = int(min(prompt.tokens, room.squeeze or prompt.tokens) * _SQUEEZE)
-    return Room(window or room.window, room.tools, squeeze, prompt, overflow.prompt_tokens)
+        squeeze = int(min(prompt.tokens, limits.squeeze or prompt.tokens) * _SQUEEZE)
+    return PromptLimits(window or limits.window, limits.tools, squeeze, prompt, overflow.prompt_tokens)

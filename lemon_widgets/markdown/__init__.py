@@ -15,9 +15,9 @@ def inert(text: str, *, for_file: bool = False) -> str:
     It is for a notebook's output. With `for_file`, it is for a file that is also read as text.
     """
     from lemon_widgets.markdown.parser import parse  # markdown-it is slow to import
-    from lemon_widgets.markdown.writer import Writer
+    from lemon_widgets.markdown.writer import MarkdownWriter
 
-    return Writer(for_file).write(parse(text))
+    return MarkdownWriter(for_file).write(parse(text))
 
 
 def as_html(text: str) -> str:

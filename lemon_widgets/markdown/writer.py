@@ -22,7 +22,7 @@ class _Container:
     later: str
 
 
-class Writer:
+class MarkdownWriter:
     def __init__(self, for_file: bool) -> None:
         self._for_file = for_file
         self._containers: list[_Container] = []

@@ -95,7 +95,7 @@ class Embedder:
             ]
             is_whole = wanted <= {digest for each in alike for digest in each.vectors}
             if is_whole and (
-                mode == "only" or await self._weights.stands(model, source.server, source.identity)
+                mode == "only" or await self._weights.is_reusable(model, source.server, source.identity)
             ):
                 self._weights.note_replay(model, source.identity, can_verify=False)
                 return self._result(alike, texts, digests)
@@ -108,7 +108,7 @@ class Embedder:
             )
             raise ReplayMiss(f'replay="only" is set, and {self._blobs.folder.name} has {what}.')
         found = await with_retries(lambda: self._find(model), self._status)
-        now, mark = self._runtime.server.model_identity(found.name), self._runtime.server.mark
+        now, mark = self._runtime.server.model_identity(found.name), self._runtime.server.address_digest
         kept = [each for each in recorded if each.source.suits(mark, now)]
         new = await self._ask_missing(found.name, digests, kept)
         # A server that tells nothing of its weights shows by the length of a vector that they have changed.
@@ -204,7 +204,7 @@ class Embedder:
             texts=tuple(map(fingerprint, texts)),
             blob=self._blobs.put(blob),
             provenance=server.model_identity(model),
-            server=server.mark,
+            server=server.address_digest,
         )
         self.has_asked = True
         journal.write(record)

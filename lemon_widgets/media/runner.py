@@ -97,7 +97,10 @@ class MediaRunner:
             mode
             and not request.fresh
             and (record := await self._recorded(request, may_ask=mode != "only"))
-            and (mode == "only" or await self._weights.stands(record.model, record.server, record.provenance))
+            and (
+                mode == "only"
+                or await self._weights.is_reusable(record.model, record.server, record.provenance)
+            )
         ):
             if (data := self._journal.blobs.get(record.blob)) is not None:
                 self._weights.note_replay(record.model, record.provenance, can_verify=bool(record.prompt))
@@ -246,7 +249,7 @@ class MediaRunner:
             seconds=round(time.perf_counter() - started, 3),
             time=now(),
             provenance=runtime.server.model_identity(model.name),
-            server=runtime.server.mark,
+            server=runtime.server.address_digest,
             settings=Settings(short_name(model.name), preset).id,
             prompt=request.given if request.kind == "image" and isinstance(request.given, str) else None,
             options=request.options or None,

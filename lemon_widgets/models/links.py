@@ -2,8 +2,7 @@
 
 from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import effect_of, same_model
-from lemon_widgets.presets.sharing import shareable
+from lemon_widgets.presets.settings import preset_digest, same_model, shareable
 from lemon_widgets.presets.starters import default
 from lemon_widgets.redaction import redacted
 from lemon_widgets.status import Status
@@ -45,7 +44,11 @@ class Links:
         link = self.of(model)
         if not link or (link == _link_of(model, self._known) and running != default()):
             return None
-        return None if effect_of(link) in (effect_of(running), effect_of(shareable(running)[0])) else link
+        return (
+            None
+            if preset_digest(link) in (preset_digest(running), preset_digest(shareable(running)[0]))
+            else link
+        )
 
     def save(self, model: str, preset: Preset) -> None:
         if not self.are_saved:

@@ -28,8 +28,7 @@ class Runtime:
     def __init__(self, server: Server, store: PresetStore, status: Status, window: int | None = None) -> None:
         self._store, self._status = store, status
         self.loader, self.links = Loader(server, status, window), Links(store, status)
-        # None until something has settled the model or the preset.
-        self.chosen: Settings | None = None
+        self._chosen: Settings | None = None
         # The preset that a model last ran with in this session.
         self.earlier_preset: Callable[[str], Preset | None] = lambda _model: None
         # A model that only a file names may be missing here, and is never downloaded unasked.
@@ -41,13 +40,22 @@ class Runtime:
         return self.loader.server
 
     @property
+    def chosen(self) -> Settings | None:
+        """The model and preset, or None until something has settled either."""
+        return self._chosen
+
+    def restore(self, settings: Settings | None) -> None:
+        """Go on under recorded settings, or under none. The server is not contacted."""
+        self._chosen = settings
+
+    @property
     def settings(self) -> Settings:
-        return self.chosen or Settings(None, default())
+        return self._chosen or Settings(None, default())
 
     @property
     def model(self) -> str | None:
         """The model that was chosen or restored. `name` also tells which one would be picked."""
-        return self.chosen.model if self.chosen else None
+        return self._chosen.model if self._chosen else None
 
     @property
     def preset(self) -> Preset:
@@ -155,21 +163,21 @@ class Runtime:
     async def settings_for(self, name: str) -> Settings:
         """What a switch to a model gives: the preset that it last ran with, or else the running one."""
         model = await self.server.find_or_fetch(name)
-        if self.chosen and model.name == self.name:
+        if self._chosen and model.name == self.name:
             return replace(self.settings, model=model.name)
         kept = self.preset if model.suits(self.preset) else default()
         return Settings(model.name, self.earlier_preset(model.name) or kept)
 
     async def select(self, name: str) -> None:
         """Switch to a model. It loads at the next request."""
-        self.chosen = await self.settings_for(name)
+        self._chosen = await self.settings_for(name)
         self.note_named(name)
 
     async def change_preset(
         self, preset: Preset | None, model: str | None = None, *, load: bool = False
     ) -> Diff:
         """`apply`, and go on under the result. A failure changes nothing."""
-        self.chosen, diff = await self.apply(preset, model, load=load)
+        self._chosen, diff = await self.apply(preset, model, load=load)
         if model:
             self.note_named(model)
         self._link_is_due = not self.model
@@ -215,7 +223,7 @@ class Runtime:
         """Have the conversation's model loaded, and settle on it. `preset` is for this request alone."""
         target = await self.target_for(self.model, preset or self.preset, "loaded", may_substitute=True)
         if target.model != self.model:
-            self.chosen = replace(self.settings, model=target.model)
+            self._chosen = replace(self.settings, model=target.model)
         if self._link_is_due:
             self._link_is_due = False
             self.links.save(target.model, self.preset)

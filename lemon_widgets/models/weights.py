@@ -15,9 +15,11 @@ class WeightsCheck:
         self._replayed: dict[tuple[str, ModelIdentity], bool] = {}
         status.watch(self._check)
 
-    async def stands(self, model: str | None, server: str | None, identity: ModelIdentity | None) -> bool:
+    async def is_reusable(
+        self, model: str | None, server: str | None, identity: ModelIdentity | None
+    ) -> bool:
         """Whether a record holds at the present address: it was made there, or that server has its weights or is silent."""
-        if server in (self._runtime.server.mark, None):
+        if server in (self._runtime.server.address_digest, None):
             return True
         try:
             await with_retries(self._runtime.observe, self._status)

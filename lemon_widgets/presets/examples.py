@@ -10,8 +10,8 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from lemon_widgets.conversion import plain_value
 from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.options import ReadOnly
+from lemon_widgets.presets.template import Template
 from lemon_widgets.tables.frames import expected_values, rows_of, table_of
-from lemon_widgets.template import Template
 
 # A question is a text or a row, and an answer any JSON value.
 Example = tuple[Any, Any]

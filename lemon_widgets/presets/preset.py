@@ -15,10 +15,10 @@ from lemon_widgets.errors import LemonError, PresetError, suggest
 from lemon_widgets.jsontext import mended
 from lemon_widgets.presets.examples import Example, as_json, checked_examples, examples_from
 from lemon_widgets.presets.options import Frozen, ReadOnly, RecipeOptions, Sampling
+from lemon_widgets.presets.template import Template
 from lemon_widgets.redaction import label_of, masked
 from lemon_widgets.schemas.labels import name_of
 from lemon_widgets.schemas.structure import structure_of
-from lemon_widgets.template import Template
 
 Capability = Literal[
     "all", "chat", "code", "vision", "omni", "image", "transcription", "tts", "embedding", "reranking"

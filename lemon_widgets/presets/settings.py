@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.diff import live_fields, load_fields
 from lemon_widgets.presets.preset import Preset, as_data
-from lemon_widgets.redaction import is_path, without_home
+from lemon_widgets.redaction import is_path, withhold, without_home
 
 
 @dataclass(frozen=True)
@@ -16,24 +16,24 @@ class Settings:
     preset: Preset
     # Options that a session file left out of `preset`, and the effect that it had with them.
     withheld: tuple[str, ...] = ()
-    whole_effect: str | None = None
+    whole_digest: str | None = None
 
     @functools.cached_property
     def id(self) -> str:
         return fingerprint(
-            [self.model, as_data(self.preset), *filter(None, [self.whole_effect]), *_order(self.preset)]
+            [self.model, as_data(self.preset), *filter(None, [self.whole_digest]), *_order(self.preset)]
         )
 
     @functools.cached_property
-    def effect(self) -> str:
-        return self.whole_effect or effect_of(self.preset)
+    def digest(self) -> str:
+        return self.whole_digest or preset_digest(self.preset)
 
     def answers_as(self, other: "Settings") -> bool:
         """Whether a request is the same under both. Names and descriptions do not count."""
-        return self.effect == other.effect and same_model(self.model, other.model)
+        return self.digest == other.digest and same_model(self.model, other.model)
 
 
-def effect_of(preset: Preset) -> str:
+def preset_digest(preset: Preset) -> str:
     """A digest of all in the preset that can change a reply."""
     return fingerprint([load_fields(preset), live_fields(preset), *_order(preset)])
 
@@ -58,3 +58,14 @@ def same_model(first: str | None, second: str | None) -> bool:
         short_name(name or "").partition("#") for name in (first, second)
     )
     return one.casefold() == other.casefold() and (folder == other_folder or not (folder and other_folder))
+
+
+def shareable(preset: Preset) -> tuple[Preset, list[str]]:
+    """The preset without free-form options that name a key, a file or another host, and their names.
+
+    It is applied to what is written, so that no secret is shared, and to what is read, so that
+    someone else's file cannot aim the server at a path or an address.
+    """
+    data = as_data(preset)
+    withheld = withhold(data["sampling"]) + withhold(data["recipe_options"])
+    return (Preset(**data) if withheld else preset), withheld

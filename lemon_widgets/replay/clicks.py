@@ -52,17 +52,19 @@ class Click(NamedTuple):
         return change._replace(preset=after.settings, servers=()) if self.first.click == "preset" else change
 
 
-class Standing:
+class ClickCheck:
     """Which of a row of clicks still hold. Each does while what it was made on is unchanged."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self.lapsed: list[Click] = []
 
-    def holds(self, click: Click, here: Position) -> bool:
-        holds = self._is_chosen_alike(click, here) if click.is_choice else self._follows_the_same(click, here)
-        self.lapsed += [] if holds else [click]
-        return holds
+    def applies(self, click: Click, here: Position) -> bool:
+        applies = (
+            self._is_chosen_alike(click, here) if click.is_choice else self._follows_the_same(click, here)
+        )
+        self.lapsed += [] if applies else [click]
+        return applies
 
     def _follows_the_same(self, click: Click, here: Position) -> bool:
         then = position_before(click.latest, self._tree)
@@ -101,17 +103,17 @@ class Standing:
             thens.append(position_before(step, tree))
         now = here.filled(tree.defaults)
         return any(
-            (not choice.changes_settings or _same_effect(then.settings, now.settings))
+            (not choice.changes_settings or _same_preset_and_model(then.settings, now.settings))
             and (not choice.tools or then.tools == now.tools)
             and (not choice.blocked or then.blocked == now.blocked)
             for then in thens
         )
 
 
-def _same_effect(first: Settings | None, second: Settings | None) -> bool:
+def _same_preset_and_model(first: Settings | None, second: Settings | None) -> bool:
     """What was left open counts as Default, and as any model."""
     one, other = (settings or Settings(None, default()) for settings in (first, second))
-    return one.effect == other.effect and same_model(one.model or other.model, other.model or one.model)
+    return one.digest == other.digest and same_model(one.model or other.model, other.model or one.model)
 
 
 def clicks_in(tree: Tree) -> dict[str, Click]:

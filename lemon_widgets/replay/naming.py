@@ -7,8 +7,8 @@ from pathlib import Path
 from lemon_widgets.errors import LemonError
 from lemon_widgets.jsontext import mended
 from lemon_widgets.replay.site import Site, named_notebook, shell
+from lemon_widgets.storage.logfile import header_cell
 from lemon_widgets.storage.migrations.format4 import is_file_of
-from lemon_widgets.storage.reading import header_cell
 from lemon_widgets.storage.records import SUFFIX
 
 DEFAULT_NAME = "session"

@@ -4,7 +4,7 @@ Setup cells choose presets and tools. Whether Run All follows them, or a new que
 the notebook, shows only at the first call that touches the conversation.
 """
 
-from lemon_widgets.replay.clicks import Click, Standing, clicks_in
+from lemon_widgets.replay.clicks import Click, ClickCheck, clicks_in
 from lemon_widgets.replay.layout import Executed, Start
 from lemon_widgets.replay.position import Position
 from lemon_widgets.replay.run import Act, Run
@@ -56,7 +56,7 @@ class Opening:
     def positions(self, selection: Selection, start: Start) -> list[Position]:
         positions = [self.base(selection, start)[0]]
         for act in self.acts_at(start):
-            positions.append(act.effect.applied(positions[-1]))
+            positions.append(act.change.applied(positions[-1]))
         return positions
 
     def acts_at(self, start: Start) -> list[Act]:
@@ -69,7 +69,7 @@ class Opening:
         def is_overruled(act: Act) -> bool:
             later = keys[keys.index(act.key) + 1 :] if act.key in keys else []
             return any(
-                clicks[key].choice(self._run.tree).overlaps(act.effect) for key in later if key in clicks
+                clicks[key].choice(self._run.tree).overlaps(act.change) for key in later if key in clicks
             )
 
         return [act for act in self._acts if not is_overruled(act)]
@@ -109,12 +109,12 @@ class Opening:
     def add_clicks(self, clicks: list[Click], selection: Selection, start: Start) -> list[Click]:
         """Take the choices of the clicks that follow a cell. Returns those that have lapsed."""
         tree, known = self._run.tree, {act.key for act in self._acts}
-        earlier, standing = {step.call for step in self._run.saved[: start.after]}, Standing(tree)
+        earlier, check = {step.call for step in self._run.saved[: start.after]}, ClickCheck(tree)
         for click in (click for click in clicks if click.first.call not in known):
             # Whether the conversation is the same shows only once the run is placed.
             is_open = not click.is_choice or click.first.call in earlier
-            if is_open or standing.holds(click, self.position(selection, start)):
+            if is_open or check.applies(click, self.position(selection, start)):
                 self._acts.append(
                     Act(click.first.call, None, Position(), Position(), click.first.click, click.choice(tree))
                 )
-        return standing.lapsed
+        return check.lapsed

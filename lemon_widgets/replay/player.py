@@ -11,15 +11,14 @@ from lemon_widgets.presets.settings import same_model
 from lemon_widgets.replay import stale
 from lemon_widgets.replay.clicks import Click, Waiting, clicks_in
 from lemon_widgets.replay.departure import Departure
-from lemon_widgets.replay.echo import Echo
 from lemon_widgets.replay.layout import Executed, Start
 from lemon_widgets.replay.opening import Opening
 from lemon_widgets.replay.position import Choice, Position
 from lemon_widgets.replay.rerun import Rerun
-from lemon_widgets.replay.run import Act, Expected, Run
-from lemon_widgets.replay.selection import Selection
+from lemon_widgets.replay.run import Act, RemainingSteps, Run
+from lemon_widgets.replay.selection import RepeatedMessages, Selection
 from lemon_widgets.replay.site import Site
-from lemon_widgets.replay.uses import Result, Uses
+from lemon_widgets.replay.uses import RecordedResult, UsedResults
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.keys import is_call, is_choice, makes_a_turn
 from lemon_widgets.storage.nodes import Node
@@ -31,7 +30,7 @@ Play = Callable[[list[Click]], Awaitable[None]]
 class Player:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._executed, self.uses = Executed(), Uses(journal)
+        self._executed, self.uses = Executed(), UsedResults(journal)
         self._ended: set[str | None] = set()
         self._is_begun_again = False
         self._begin()
@@ -39,7 +38,7 @@ class Player:
     def _begin(self) -> None:
         self.run = Run(self.journal)
         self._opening: Opening | None = Opening(self.run)
-        self._expected = Expected(self.run.saved)
+        self._expected = RemainingSteps(self.run.saved)
         self._waiting = Waiting(self.run.tree, self.run.saved)
         self._departure = Departure(self.run.tree, (), None)
         self._site: Site | None = None
@@ -64,8 +63,8 @@ class Player:
         self.run.show(position)
         selection.take(self._latest)
 
-    def join(self, selection: Selection, *, may_echo: bool = False) -> None:
-        """Give a new session its position. `may_echo` lets it replay the run so far, from its first message."""
+    def join(self, selection: Selection, *, may_repeat: bool = False) -> None:
+        """Give a new session its position. `may_repeat` lets it replay the run so far, from its first message."""
         self._tell_news(selection)
         if self._opening and not (self.run.steps or self._opening.acts):
             selection.take_arguments()
@@ -75,8 +74,8 @@ class Player:
             return
         selection.note_arguments(self._latest)
         selection.take(selection.with_arguments(self._latest))
-        if may_echo:
-            selection.echo = Echo(self.run.steps[: self.run.done])
+        if may_repeat:
+            selection.repeats = RepeatedMessages(self.run.steps[: self.run.done])
 
     def note_begun_again(self) -> None:
         """The session's cell has run again in the same kernel."""
@@ -156,9 +155,9 @@ class Player:
                 to_come = {later.site.cell for later in acts[index:] if later.site}
                 await play(self._due(selection, act.site, self._executed - to_come))
                 before = self.position(selection)
-                self._advance(act._replace(before=before, after=act.effect.applied(before)))
+                self._advance(act._replace(before=before, after=act.change.applied(before)))
             if act.site or is_generated:
-                self.move(selection, act.effect.applied(self.position(selection)))
+                self.move(selection, act.change.applied(self.position(selection)))
 
     def _is_visiting(self, site: Site) -> bool:
         return self._site is not None and self._site.execution == site.execution
@@ -174,7 +173,7 @@ class Player:
         return self._ahead.take(key, suits) if selection.mode else None
 
     @property
-    def _ahead(self) -> Expected:
+    def _ahead(self) -> RemainingSteps:
         return self._rerun.expected if self._rerun else self._expected
 
     @property
@@ -218,7 +217,7 @@ class Player:
         return not is_code and any(each and each.preset.id == preset.id for each in clicked)
 
     def note_used(
-        self, selection: Selection, site: Site | None, results: Iterable[Result], *, is_new: bool
+        self, selection: Selection, site: Site | None, results: Iterable[RecordedResult], *, is_new: bool
     ) -> None:
         if self.uses.note(site, results):
             self._has_news |= bool(site and site.cell)
@@ -233,7 +232,7 @@ class Player:
         )
         return [step for index, step in enumerate(steps) if is_call(step) and (step.cell or index >= began)]
 
-    def used_from(self, site: Site | None) -> Callable[[Result], bool]:
+    def used_from(self, site: Site | None) -> Callable[[RecordedResult], bool]:
         return self.uses.seen_from(site, self.run.steps)
 
     @property

@@ -4,7 +4,7 @@ import itertools
 
 from lemon_widgets.replay.clicks import clicks_in
 from lemon_widgets.replay.position import Choice, Position, position_before
-from lemon_widgets.replay.run import Act, Expected, Run
+from lemon_widgets.replay.run import Act, RemainingSteps, Run
 from lemon_widgets.replay.selection import Selection
 from lemon_widgets.storage.keys import IN_FORCE, is_call, is_choice
 from lemon_widgets.storage.records import Step, Withdrawal
@@ -22,7 +22,7 @@ class Rerun:
         self._acts: list[Act] = []
         self._moves = 0
         # A cell that only chooses is run again to make that choice now, so it is never a replay.
-        self.expected = Expected(self._own if self._path else ())
+        self.expected = RemainingSteps(self._own if self._path else ())
 
     def beginning(self) -> Position:
         """Where the cell began, under the choices that others have made since."""
@@ -76,11 +76,11 @@ class Rerun:
         """The conversation is as it was, so the run stands at its end again, under the cell's choices."""
         run, position = self._run, self.resume
         for act in self._acts:
-            position = act.effect.applied(position)
+            position = act.change.applied(position)
         choices = [act for act in self._acts if act.choice]
         recorded = {(step.call, step.was) for step in run.steps[self._start : run.done]}
         if not position.equals(self.resume) or any((act.key, act.was) not in recorded for act in choices):
-            self._withdraw_clicks([act.effect for act in choices])
+            self._withdraw_clicks([act.change for act in choices])
             for act in choices:
                 run.advance(act._replace(before=run.position, after=position), aside=True)
         return position

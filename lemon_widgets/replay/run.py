@@ -36,11 +36,11 @@ class Act(NamedTuple):
     was: str | None = None
 
     @property
-    def effect(self) -> Choice:
+    def change(self) -> Choice:
         return self.choice or Choice.between(self.before, self.after)
 
 
-class Expected:
+class RemainingSteps:
     """Recorded steps that have not been made again yet."""
 
     def __init__(self, steps: Iterable[Step]) -> None:

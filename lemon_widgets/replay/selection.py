@@ -1,19 +1,20 @@
 """One session's own part of a position: its model, preset and tools."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from lemon_widgets.errors import PresetError
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import Settings, effect_of, same_model
-from lemon_widgets.replay.echo import Echo
+from lemon_widgets.presets.settings import Settings, preset_digest, same_model
 from lemon_widgets.replay.position import Choice, Position, same_settings
 from lemon_widgets.replay.site import Site
 from lemon_widgets.status import Status
-from lemon_widgets.storage.keys import key_of
+from lemon_widgets.storage.keys import is_call, key_of
 from lemon_widgets.storage.preset_file import PresetStore
+from lemon_widgets.storage.records import Step
 from lemon_widgets.tools.toolbox import Toolbox
 
 ReplayMode = bool | Literal["only"]
@@ -36,6 +37,23 @@ class Chosen(NamedTuple):
     choice: Choice
 
 
+class RepeatedMessages:
+    """They are answered from the record for as long as they come in order, and add nothing to the run."""
+
+    def __init__(self, steps: Iterable[Step] = (), *, from_anywhere: bool = False) -> None:
+        self._steps = [step for step in steps if is_call(step) and step.call.startswith("chat:")]
+        self._from_anywhere = from_anywhere
+
+    def next_for(self, key: str) -> Step | None:
+        within = self._steps if self._from_anywhere else self._steps[:1]
+        index = next((index for index, step in enumerate(within) if step.call == key), None)
+        self._steps, self._from_anywhere = [] if index is None else self._steps[index:], False
+        return self._steps.pop(0) if self._steps else None
+
+    def end(self) -> None:
+        self._steps = []
+
+
 class Selection:
     """It reads these from their owners, and has the owners take those of a position."""
 
@@ -48,8 +66,8 @@ class Selection:
         self.has_arguments = bool(model or preset)
         # A script that continues a conversation is run again for each message, and means its arguments.
         self.always_uses_arguments = in_script or self.mode is False
-        self.key = key_of("session", model and model.casefold(), preset and effect_of(preset))
-        self.echo, self._echo_from = Echo(), 0
+        self.key = key_of("session", model and model.casefold(), preset and preset_digest(preset))
+        self.repeats, self._choices_from = RepeatedMessages(), 0
         self._choices_when: dict[str | None, int] = {}
         self._choices: list[Chosen] = []
         if model:
@@ -73,12 +91,12 @@ class Selection:
             self._toolbox.set_enabled(position.tools)
         wanted, current = position.settings, self.settings
         if wanted is None:
-            self._runtime.chosen = None
+            self._runtime.restore(None)
         elif wanted is not current and not (wanted.withheld and same_settings(wanted, current)):
             whole = self.whole(wanted)
             # The file has a model's name without its folder.
             is_same = current and current.model != whole.model and same_model(current.model, whole.model)
-            self._runtime.chosen = replace(whole, model=current.model) if current and is_same else whole
+            self._runtime.restore(replace(whole, model=current.model) if current and is_same else whole)
             if whole.withheld:
                 self.status.notice(
                     f"{whole.preset.name} is restored without {', '.join(whole.withheld)}: a session file "
@@ -88,7 +106,7 @@ class Selection:
 
     def take_arguments(self) -> None:
         """Begin an empty session. What it was not given is settled when it is needed."""
-        self._runtime.chosen = self._arguments.applied(Position()).settings
+        self._runtime.restore(self._arguments.applied(Position()).settings)
         self._toolbox.set_enabled(())
         self._toolbox.set_blocked(())
 
@@ -100,7 +118,7 @@ class Selection:
         with contextlib.suppress(PresetError):
             contents = self._store.read()
             known += [*contents.presets.values(), *contents.links.values()]
-        same = (p for p in known if p.id == settings.preset.id and effect_of(p) == settings.effect)
+        same = (p for p in known if p.id == settings.preset.id and preset_digest(p) == settings.digest)
         return next((Settings(settings.model, preset) for preset in same), settings)
 
     def with_arguments(self, position: Position) -> Position:
@@ -108,14 +126,14 @@ class Selection:
         return self._arguments.applied(position)
 
     def with_choices(self, position: Position) -> Position:
-        """A position under all that has been chosen since `start_echo`, or else in this session."""
-        for made in self.chosen[self._echo_from :]:
+        """A position under all that has been chosen since `expect_repeats`, or else in this session."""
+        for made in self.chosen[self._choices_from :]:
             position = made.choice.applied(position)
         return position
 
-    def start_echo(self, echo: Echo) -> None:
+    def expect_repeats(self, repeats: RepeatedMessages) -> None:
         """What was chosen so far has been replaced, by the settings of a file that was loaded."""
-        self.echo, self._echo_from = echo, len(self.chosen)
+        self.repeats, self._choices_from = repeats, len(self.chosen)
 
     def note(self, key: str, site: Site | None, choice: Choice) -> None:
         """Remember a choice, which stays in force when another cell runs again."""

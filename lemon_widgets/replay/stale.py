@@ -42,7 +42,7 @@ def _suits(node: Node, selection: Selection, run: Run) -> bool:
     if (
         now
         and any(choice.preset or choice.servers for choice in chosen)
-        and now.effect != recorded.effect
+        and now.digest != recorded.digest
         and not node.reply.one_off
     ):
         return False

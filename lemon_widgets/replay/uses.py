@@ -8,7 +8,7 @@ from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.records import MediaRecord, SpeedRecord, Step, UsesRecord, VectorsRecord
 
-Result = Answer | MediaRecord | VectorsRecord | SpeedRecord
+RecordedResult = Answer | MediaRecord | VectorsRecord | SpeedRecord
 
 
 class _Execution(NamedTuple):
@@ -18,14 +18,14 @@ class _Execution(NamedTuple):
     is_recorded: bool = False
 
 
-class Uses:
+class UsedResults:
     """For a cell that has run in this kernel it knows each row. For the others the file tells whole batches."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._now: dict[str, _Execution] = {}
 
-    def note(self, site: Site | None, results: Iterable[Result]) -> bool:
+    def note(self, site: Site | None, results: Iterable[RecordedResult]) -> bool:
         """Returns whether the file has a new record of it."""
         place, execution = _place(site), site.execution if site else None
         if place not in self._now or self._now[place].id != execution:
@@ -46,7 +46,7 @@ class Uses:
     def recorded(self, site: Site | None) -> Set[str]:
         return self._journal.tree.uses.get(_place(site), frozenset())
 
-    def seen_from(self, site: Site | None, steps: list[Step]) -> Callable[[Result], bool]:
+    def seen_from(self, site: Site | None, steps: list[Step]) -> Callable[[RecordedResult], bool]:
         """Whether a result is used by what has run, or by a cell above `site` that has not run in this kernel."""
         tree, index = self._journal.tree, site.notebook.index if site and site.notebook else None
 
@@ -73,9 +73,9 @@ def _place(site: Site | None) -> str:
     return (site.cell or site.line or "") if site else ""
 
 
-def _id(result: Result) -> str:
+def _id(result: RecordedResult) -> str:
     return result.record.id if isinstance(result, Answer) else result.id
 
 
-def _group(result: Result) -> str:
+def _group(result: RecordedResult) -> str:
     return result.batch.id if isinstance(result, Answer) else result.id

@@ -6,7 +6,7 @@ from typing import Any
 
 from lemon_widgets.context.examples import Example
 from lemon_widgets.errors import InvalidReply, LemonError
-from lemon_widgets.generation.generate import Room
+from lemon_widgets.generation.generate import PromptLimits
 from lemon_widgets.messages import Attachment, Message, Prompt, Text
 from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import Preset
@@ -38,7 +38,7 @@ class Item:
     # Such an answer was asked for in other words, or at another temperature.
     is_reworded: bool = False
     # Makes the prompt, where that is more than the system prompt and one text.
-    fit: Callable[[Target, Room], Awaitable[Prompt]] | None = None
+    fit: Callable[[Target, PromptLimits], Awaitable[Prompt]] | None = None
     # A row of a table needs an answer. The reply to one question may be reasoning alone.
     may_be_blank: bool = False
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from lemon_widgets.errors import LemonError
+from lemon_widgets.presets.template import Template
 from lemon_widgets.runner.item import Asked, Item
 from lemon_widgets.runner.prompts import Prompts
 from lemon_widgets.schemas.columns import NUMBER, TEXT, Column, kind_of
 from lemon_widgets.schemas.structure import Structure
-from lemon_widgets.template import Template
 
 
 class Mapping:

@@ -8,11 +8,11 @@ from lemon_widgets.context.recall.meaning import Embed
 from lemon_widgets.errors import LemonError, PresetError, suggest
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.preset import TASK_FIELDS, Preset
-from lemon_widgets.presets.settings import effect_of
+from lemon_widgets.presets.settings import preset_digest
+from lemon_widgets.presets.template import Template
 from lemon_widgets.runner.item import Asked, Item
 from lemon_widgets.schemas.structure import Structure
 from lemon_widgets.storage.records import AskedFor
-from lemon_widgets.template import Template
 
 
 class Task:
@@ -56,15 +56,15 @@ class Task:
         self.has_migrated = not (self._examples or preset.label_bias or confidence)
 
         plain = _changed(preset, **dict.fromkeys(TASK_FIELDS))
-        self.migrated_effect = effect_of(plain)
+        self.migrated_effect = preset_digest(plain)
         self._preset = _changed(
             plain, prompt=shown, label_bias=self._bias(), **({"temperature": 0} if is_cooled else {})
         )
         digest = structure and structure.digest
         # No tools are sent, so the choice of MCP servers cannot change a reply.
-        self._migrated = ["ask", effect_of(_changed(plain, mcp_server_ids=None)), digest]
+        self._migrated = ["ask", preset_digest(_changed(plain, mcp_server_ids=None)), digest]
         verb = "ask" if self._asked_for == "reply" else self._asked_for
-        self._shared = [verb, effect_of(_changed(self._preset, mcp_server_ids=None)), digest]
+        self._shared = [verb, preset_digest(_changed(self._preset, mcp_server_ids=None)), digest]
 
     def _bias(self) -> dict[str, float] | None:
         """The preset's bias by the labels' own names, where it applies."""

@@ -11,7 +11,7 @@ from lemon_widgets.context.prompt import lone_prompt, system_prompt
 from lemon_widgets.errors import InvalidReply, LemonError, Overflow, ServerError, Unreachable
 from lemon_widgets.generation.completion import Completion
 from lemon_widgets.generation.gate import Gate
-from lemon_widgets.generation.generate import Generate, Request, Room
+from lemon_widgets.generation.generate import Generate, PromptLimits, Request
 from lemon_widgets.message_dicts import to_dict
 from lemon_widgets.messages import Message, Prompt, Text
 from lemon_widgets.models.loading import Target
@@ -91,11 +91,13 @@ class Worker:
     async def _send(
         self, item: Item, replies: list[Completion], sampling: dict[str, Any], structure: Structure | None
     ) -> Completion:
-        async def alone(room: Room) -> Prompt:
+        async def alone(room: PromptLimits) -> Prompt:
             return lone_prompt(system_prompt(item.preset, item.structure), item.examples, item.prompt, room)
 
         async def send() -> Completion:
-            request = Request(target, await fit(Room.of(target)), structure, self.retries, whole=self.whole)
+            request = Request(
+                target, await fit(PromptLimits.of(target)), structure, self.retries, whole=self.whole
+            )
             replies.append(Completion())
             return _finished(await self.generate(request, fit, into=replies[-1], gate=self.gate))
 

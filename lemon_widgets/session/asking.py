@@ -47,8 +47,8 @@ class Asker:
 
     async def answer(self, call: Call, question: Question) -> Answered:
         recorded = RecordedTurns(call, question, self._services, self._player, self._selection)
-        if echoed := await recorded.echoed():
-            return Answered(echoed, replayed=True)
+        if repeated := await recorded.repeated():
+            return Answered(repeated, replayed=True)
         if found := await recorded.exact():
             return self._replay(call, question, *found)
         try:

@@ -15,7 +15,8 @@ from lemon_widgets.evaluation.verification import Recorded, RecordedRequests, ch
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.media.runner import MediaRequest, MediaResult, MediaRunner
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import Settings, effect_of, same_model
+from lemon_widgets.presets.settings import Settings, preset_digest, same_model
+from lemon_widgets.presets.template import Template
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.selection import ReplayMode, Selection
 from lemon_widgets.replay.site import Site
@@ -29,7 +30,6 @@ from lemon_widgets.session.turn import Services
 from lemon_widgets.storage.keys import key_of
 from lemon_widgets.storage.nodes import Branch
 from lemon_widgets.storage.records import MediaRecord, SpeedRecord
-from lemon_widgets.template import Template
 
 # The key says nothing of what is asked, so other rows, or another order, leave the run's steps as they are.
 _KEY = key_of("batch")
@@ -156,7 +156,7 @@ class Batches:
             preset, last = given or runtime.preset, call.head.messages[0] if call.head.is_turn else None
             sent = last and "\n\n".join([*(part.sent or "" for part in last.attachments), last.text]).strip()
             text = prompt or sent or USUAL_PROMPT
-            key = fingerprint([text, effect_of(preset), float(seconds), runtime.server.mark])
+            key = fingerprint([text, preset_digest(preset), float(seconds), runtime.server.address_digest])
             known = call.tree.speeds if call.may_replay and not fresh else []
             suits = (each for each in reversed(known) if same_model(each.model, runtime.model or each.model))
             if old := next((each for each in suits if each.key == key), None):
@@ -246,7 +246,7 @@ class Batches:
         runtime = self._services.runtime
         return Scope(
             runtime.model,
-            runtime.server.mark,
+            runtime.server.address_digest,
             template=template.parts if template else ("", ""),
             window=runtime.loader.stated_window,
             used=frozenset(self._player.uses.recorded(site)),

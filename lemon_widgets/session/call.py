@@ -7,11 +7,10 @@ from lemon_widgets.errors import ReplayMiss
 from lemon_widgets.presets.diff import Kind
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.replay.clicks import Click
-from lemon_widgets.replay.echo import Echo
 from lemon_widgets.replay.player import Play, Player
 from lemon_widgets.replay.position import Choice, Position, position_before
 from lemon_widgets.replay.run import Act
-from lemon_widgets.replay.selection import Selection
+from lemon_widgets.replay.selection import RepeatedMessages, Selection
 from lemon_widgets.replay.site import Site
 from lemon_widgets.session.work import Work
 from lemon_widgets.storage import records
@@ -58,8 +57,8 @@ class Call:
         """A step that an earlier run made for this call."""
         return self._player.recorded(self._selection, self.key, suits) if self.site else None
 
-    def may_echo(self, steps: list[Step]) -> None:
-        self._selection.start_echo(Echo(steps, from_anywhere=True))
+    def expect_repeats(self, steps: list[Step]) -> None:
+        self._selection.expect_repeats(RepeatedMessages(steps, from_anywhere=True))
 
     @property
     def follows_stale(self) -> bool:

@@ -7,7 +7,7 @@ from lemon_widgets.errors import LemonError, NotFound, ServerError, Unreachable
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import Settings, effect_of, same_model
+from lemon_widgets.presets.settings import Settings, preset_digest, same_model
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Choice, position_after, position_before
 from lemon_widgets.replay.selection import Selection
@@ -48,7 +48,7 @@ class Choosing:
     ) -> Diff:
         """With no preset: the one that the model last ran with, or the running one."""
         async with self._calls.making(
-            site, key_of("settings", preset and effect_of(preset), model, load)
+            site, key_of("settings", preset and preset_digest(preset), model, load)
         ) as call:
             # An explicit load is real, unless it stands before turns that are about to be replayed.
             step = self._recorded(call) if not load or self._player.has_turns_ahead else None
@@ -79,7 +79,7 @@ class Choosing:
     async def rename_preset(self, preset: Preset) -> None:
         """A click that gives the running settings another name. The server hears nothing of it."""
         async with self._calls.making(None, "") as call:
-            if effect_of(preset) == effect_of(self._runtime.preset):
+            if preset_digest(preset) == preset_digest(self._runtime.preset):
                 choice = Choice(preset=Settings(None, preset))
                 call.lead_to(choice.applied(call.before), "preset", is_new=True, choice=choice)
                 if model := self._runtime.name:
@@ -104,7 +104,7 @@ class Choosing:
         return self._effect_now()
 
     def _effect_now(self) -> str:
-        return self._runtime.settings.effect[:8]
+        return self._runtime.settings.digest[:8]
 
     def _recorded(self, call: Call) -> Step | None:
         """Until the run is placed, the same call in another cell is a new one."""

@@ -1,6 +1,6 @@
 """Playing the user's clicks again, after the cell that they followed. That never asks a model, or runs a tool."""
 
-from lemon_widgets.replay.clicks import Click, Standing
+from lemon_widgets.replay.clicks import Click, ClickCheck
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Choice
 from lemon_widgets.replay.selection import Selection
@@ -15,10 +15,10 @@ class ClickPlayer:
         if not clicks:
             return
         player, selection = self._player, self._selection
-        before, standing = player.position(selection), Standing(player.run.tree)
+        before, check = player.position(selection), ClickCheck(player.run.tree)
         for click in clicks:
             call = Call(player, selection, None, click.first.call, click)
-            if standing.holds(click, call.before):
+            if check.applies(click, call.before):
                 choice = click.choice(call.tree)
                 place = (
                     call.before if click.is_choice else call.before.at(click.latest.head, click.latest.edits)
@@ -31,11 +31,11 @@ class ClickPlayer:
                 )
         after, played = (
             player.position(selection),
-            [click for click in clicks if click not in standing.lapsed],
+            [click for click in clicks if click not in check.lapsed],
         )
         if done := _described(played, Choice.between(before, after), moved=after.head != before.head):
             selection.status.notice(f"Played again from the panel: {done}.")
-        player.lapse(selection, standing.lapsed)
+        player.lapse(selection, check.lapsed)
 
 
 def _described(clicks: list[Click], change: Choice, *, moved: bool) -> str:

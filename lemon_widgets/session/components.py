@@ -90,7 +90,7 @@ def components_for(
     work, asker = Work(status, services.prefetcher, services.toolbox), Asker(services, player, selection)
     summaries = Summaries(services, asker, player.journal)
     calls = Calls(work, player, selection, ClickPlayer(player, selection).play)
-    player.join(selection, may_echo=not kernel.repeats_the_first(key))
+    player.join(selection, may_repeat=not kernel.repeats_the_first(key))
     runtime.loader.restored = runtime.preset
     runtime.earlier_preset = functools.partial(player.earlier_preset, selection)
     return Components(

@@ -13,7 +13,7 @@ from lemon_widgets.message_dicts import MessageDict
 from lemon_widgets.messages import Attachment, Message
 from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import effect_of
+from lemon_widgets.presets.settings import preset_digest
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Choice, position_after
 from lemon_widgets.replay.site import Site
@@ -24,13 +24,12 @@ from lemon_widgets.session.question import Question, question_of, turn_at
 from lemon_widgets.session.summaries import Summaries
 from lemon_widgets.status import Status
 from lemon_widgets.storage import conversations, records
-from lemon_widgets.storage.blobs import Blobs
-from lemon_widgets.storage.histories import given_history
+from lemon_widgets.storage.blobs import Blobs, blobs_of
 from lemon_widgets.storage.keys import key_of
+from lemon_widgets.storage.lines import given_history
+from lemon_widgets.storage.logfile import read_session
 from lemon_widgets.storage.nodes import Node
-from lemon_widgets.storage.reading import read_session
 from lemon_widgets.storage.records import SUFFIX, UNFINISHED, Damage, HistoryRecord
-from lemon_widgets.storage.references import blobs_of
 from lemon_widgets.storage.tree import Tree
 
 
@@ -66,7 +65,7 @@ class ConversationActions:
         attached: Sequence[Attachment] | None = None,
     ) -> Reply:
         """Retry a turn, or edit its message, on a new branch. `attached` takes the place of its attachments."""
-        key = key_of("again", repr(index), text, *([effect_of(preset)] if preset else []))
+        key = key_of("again", repr(index), text, *([preset_digest(preset)] if preset else []))
         async with self._calls.making(site, key) as call:
             turn = turn_at(call.head, index)
             message = question_of(turn) if text is None else question_of(turn).with_text(text)
@@ -181,7 +180,7 @@ class ConversationActions:
             still_blocked = Choice(blocked=tuple((name, True) for name in call.before.blocked))
             call.lead_to(still_blocked.applied(after), "open", is_new=not call.recorded())
             # The notebook that made the file may be this one, under another name.
-            call.may_echo(tree.run_to(tree.last_step))
+            call.expect_repeats(tree.run_to(tree.last_step))
             self._status.say(f"Loaded {call.head.number:,} turns from {path.name}.")
 
     def _read(self, path: Path) -> Tree:

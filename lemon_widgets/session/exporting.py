@@ -16,7 +16,7 @@ from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Position, position_after, position_before
 from lemon_widgets.replay.run import Run
 from lemon_widgets.replay.site import Site
-from lemon_widgets.storage.blobs import Blobs
+from lemon_widgets.storage.blobs import Blobs, blobs_of
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.keys import IN_FORCE
 from lemon_widgets.storage.lines import named, to_line
@@ -28,7 +28,7 @@ from lemon_widgets.storage.records import (
     Click,
     Defaults,
     ExportRecord,
-    Header,
+    HeaderRecord,
     HistoryRecord,
     Identified,
     MediaRecord,
@@ -39,7 +39,6 @@ from lemon_widgets.storage.records import (
     UsesRecord,
     VectorsRecord,
 )
-from lemon_widgets.storage.references import blobs_of
 from lemon_widgets.storage.tree import Tree, settings_record
 
 
@@ -116,7 +115,7 @@ def save_copy(
     starts = {node.start.id for node in nodes}
     unique = {record.id: record for record in records}
     lines: list[Record] = [
-        Header(schema_version=SCHEMA_VERSION),
+        HeaderRecord(schema_version=SCHEMA_VERSION),
         *unique.values(),
         *(
             UsesRecord(place=place, ids=tuple(sorted(ids)))

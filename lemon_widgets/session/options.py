@@ -9,7 +9,7 @@ from lemon_widgets.errors import LemonError, PresetError, suggest
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.options import Sampling
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.presets.settings import effect_of
+from lemon_widgets.presets.settings import preset_digest
 from lemon_widgets.schemas.structure import Structure, structure_of
 
 
@@ -53,7 +53,7 @@ class Options(NamedTuple):
         laid_over = (
             fingerprint([dict(self.sampling), self.logprobs]) if self.sampling or self.logprobs else ""
         )
-        return f"{effect_of(self.preset) if self.preset else ''} {laid_over}".strip() or None
+        return f"{preset_digest(self.preset) if self.preset else ''} {laid_over}".strip() or None
 
     def over(self, running: Preset) -> Preset:
         """The preset that the call runs under."""

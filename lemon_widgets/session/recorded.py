@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lemon_widgets.presets.settings import Settings, effect_of, same_model
+from lemon_widgets.presets.settings import Settings, preset_digest, same_model
 from lemon_widgets.replay.player import Player
 from lemon_widgets.replay.position import Choice, Position, position_after
 from lemon_widgets.replay.selection import Selection
@@ -25,10 +25,10 @@ class RecordedTurns:
         # A turn that was asked this here, but with other tools, fields or weights.
         self._near: Node | None = None
 
-    async def echoed(self) -> Node | None:
+    async def repeated(self) -> Node | None:
         """The turn that the conversation holds for this message already, if a later session asks it again."""
-        call, echo = self._call, self._selection.echo
-        if not (call.may_replay and (step := echo.next_for(call.key))):
+        call, repeats = self._call, self._selection.repeats
+        if not (call.may_replay and (step := repeats.next_for(call.key))):
             return None
         node = call.tree.nodes[step.head]
         if self._may_replay and node.is_answered and node.reply and await self._is_current(node.reply):
@@ -36,7 +36,7 @@ class RecordedTurns:
             wanted = self._selection.with_choices(recorded).settings
             if node.reply.one_off or (wanted and recorded.settings and wanted.answers_as(recorded.settings)):
                 return node
-        echo.end()
+        repeats.end()
         return None
 
     async def exact(self) -> tuple[Node, Position] | None:
@@ -79,13 +79,15 @@ class RecordedTurns:
         place = question.place(call.before)
         running = place.settings or runtime.settings
         effect = (
-            effect_of(question.options.over(running.preset)) if question.options.effect else running.effect
+            preset_digest(question.options.over(running.preset))
+            if question.options.effect
+            else running.digest
         )
         for node in () if question.is_retry else reversed(tree.nodes[place.head].children):
             if (reply := node.reply) and _is_whole(node) and node.messages[0] == question.message:
                 recorded: Settings = tree.settings[reply.settings]
                 # Where no model has been settled yet, any will do.
-                is_alike = recorded.effect == effect and same_model(
+                is_alike = recorded.digest == effect and same_model(
                     running.model or recorded.model, recorded.model
                 )
                 if (
@@ -114,7 +116,7 @@ class RecordedTurns:
             return False
         if self._question.options.structure and not self._has_schema(reply):
             return False
-        return self._call.may_only_replay or await self._services.weights.stands(
+        return self._call.may_only_replay or await self._services.weights.is_reusable(
             model, reply.server, reply.provenance
         )
 

@@ -14,7 +14,7 @@ from lemon_widgets.context.render import signature
 from lemon_widgets.display.answer import AnswerPart, ShownCall, answer_parts
 from lemon_widgets.errors import LemonError, ServerError
 from lemon_widgets.generation.completion import Completion, StreamedCompletion
-from lemon_widgets.generation.generate import Generate, Request, Room
+from lemon_widgets.generation.generate import Generate, PromptLimits, Request
 from lemon_widgets.logprobs import Token
 from lemon_widgets.messages import Message, Prompt, Reasoning, Text, ToolCall, ToolResult, Usage
 from lemon_widgets.models.loading import Target
@@ -27,9 +27,9 @@ from lemon_widgets.status import Status
 from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import UNFINISHED, Facts, new_id, now
 from lemon_widgets.tools.calling import UNFINISHED_CALL, Answer, Approval, Caller, CallWatch
-from lemon_widgets.tools.results import Result
+from lemon_widgets.tools.results import ToolOutput
 from lemon_widgets.tools.tool import Tool, ToolFailure
-from lemon_widgets.tools.toolbox import META_TOOLS, Toolbox
+from lemon_widgets.tools.toolbox import Toolbox
 from lemon_widgets.tools.written import looks_like_a_call, written_calls
 
 _CUT_OFF = "\nYour output was cut off by the token limit. Keep the call shorter."
@@ -151,7 +151,7 @@ class Turn:
             called=tuple(called),
             called_code=toolbox.code_digest(called),
             schema=self._structure.id if self._structure else None,
-            server=self._services.runtime.server.mark,
+            server=self._services.runtime.server.address_digest,
             hint=self._frame.hint or None if self._frame else None,
             calls=tuple(watch.facts for watch in self._watches),
         )
@@ -183,7 +183,7 @@ class Turn:
         message, toolbox = self._messages[-1], self._services.toolbox
         if self._structure or not completion.prompt.tools:
             return []
-        if calls := written_calls(message.text, {*META_TOOLS, *toolbox.attached, *toolbox.catalogue}):
+        if calls := written_calls(message.text, toolbox.callable_names):
             self._messages[-1] = Message("assistant", (*message.only(Reasoning), Text("")))
         elif looks_like_a_call(message.text):
             self._services.status.notice(
@@ -205,7 +205,7 @@ class Turn:
         first = len(self._messages)
         self._messages += [Message("tool", (ToolResult(call.id, UNFINISHED_CALL),)) for call in calls]
 
-        def deliver(index: int, result: Result) -> None:
+        def deliver(index: int, result: ToolOutput) -> None:
             note = _CUT_OFF if is_cut and index == len(calls) - 1 else ""
             self._messages[first + index] = Message(
                 "tool", (ToolResult(calls[index].id, result.text + note), *result.attachments)
@@ -226,7 +226,7 @@ class Turn:
         completion = StreamedCompletion(self._listener) if self._listener else Completion()
         self.target, tools = target, services.toolbox if with_tools and services.toolbox.catalogue else None
 
-        async def fit(room: Room) -> Prompt:
+        async def fit(room: PromptLimits) -> Prompt:
             frame = services.context.frame(
                 history(),
                 target,
@@ -241,7 +241,7 @@ class Turn:
             await services.prefetcher.give_way_to(frame)
             prompt = await services.context.fit(frame, room)
             self._messages, self._frame = frame.fitted or self._messages, frame
-            services.toolbox.attached = (
+            services.toolbox.set_attached(
                 {table_tool.NAME: _query_tool(services.context, frame)} if frame.tables else {}
             )
             return prompt
@@ -249,7 +249,7 @@ class Turn:
         self._completion = completion
         services.status.changed()
         try:
-            request = Request(target, await fit(Room.of(target)), structure, self._retries)
+            request = Request(target, await fit(PromptLimits.of(target)), structure, self._retries)
             await services.generate(request, fit, into=completion)
         except BaseException:
             if (partial := completion.message()).text or partial.reasoning:
@@ -316,7 +316,7 @@ def _query_tool(context: Context, frame: Frame) -> Tool:
     return Tool(name=table_tool.NAME, function=query, parameters=table_tool.PARAMETERS)
 
 
-def _results_in(node: Node | None) -> dict[tuple[str, str], Result]:
+def _results_in(node: Node | None) -> dict[tuple[str, str], ToolOutput]:
     """What each finished call of a turn returned."""
     calls: dict[str, ToolCall] = {}
     results = {}
@@ -324,5 +324,5 @@ def _results_in(node: Node | None) -> dict[tuple[str, str], Result]:
         calls |= {call.id: call for call in message.calls}
         for result in message.only(ToolResult):
             if result.text != UNFINISHED_CALL and (call := calls.get(result.call_id or "")):
-                results[signature(call)] = Result(result.text, tuple(message.attachments))
+                results[signature(call)] = ToolOutput(result.text, tuple(message.attachments))
     return results

@@ -3,12 +3,14 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lemon_widgets.errors import SessionFileError
 from lemon_widgets.files import cache_folder, write_whole
+from lemon_widgets.message_dicts import from_dict
 from lemon_widgets.messages import Attachment
+from lemon_widgets.storage.records import InputRecord, MediaRecord, Record, TurnRecord, VectorsRecord
 
 _MAX_BYTES = 256 << 20
 
@@ -107,3 +109,16 @@ def _read(folder: Path, digest: str) -> bytes | None:
     except OSError:
         return None
     return data if hashlib.sha256(data).hexdigest() == digest else None
+
+
+def blobs_of(records: Iterable[Record]) -> Iterator[tuple[str, bool]]:
+    """Each blob's digest, and whether it belongs beside the session file."""
+    for record in records:
+        messages = record.messages if isinstance(record, TurnRecord) else []
+        if isinstance(record, MediaRecord | VectorsRecord):
+            yield record.blob, True
+        elif isinstance(record, InputRecord) and record.attachments:
+            messages = [{"role": "user", "content": list(record.attachments)}]
+        for message in messages:
+            if isinstance(message.get("content"), list):
+                yield from ((part.blob, part.is_sent_whole) for part in from_dict(message).attachments)

@@ -9,10 +9,16 @@ from lemon_widgets.files import locked
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.storage.blobs import Blobs
 from lemon_widgets.storage.lines import check_readable, to_line
-from lemon_widgets.storage.logfile import LogFile
+from lemon_widgets.storage.logfile import LogFile, read_into, read_session
 from lemon_widgets.storage.nodes import Branch, Node
-from lemon_widgets.storage.reading import read_into, read_session
-from lemon_widgets.storage.records import SCHEMA_VERSION, Damage, Header, HistoryRecord, Record, TurnRecord
+from lemon_widgets.storage.records import (
+    SCHEMA_VERSION,
+    Damage,
+    HeaderRecord,
+    HistoryRecord,
+    Record,
+    TurnRecord,
+)
 from lemon_widgets.storage.tree import Tree, settings_record
 
 
@@ -119,7 +125,7 @@ class Journal:
     def _append(self) -> None:
         # A file of an older format gets a second header, before its first record of the present one.
         cell = None if self._file.version else self._cell
-        headers = [] if self.is_current_format else [Header(schema_version=SCHEMA_VERSION, cell=cell)]
+        headers = [] if self.is_current_format else [HeaderRecord(schema_version=SCHEMA_VERSION, cell=cell)]
         self.blobs.save()
         self._file.append(b"".join(map(to_line, [*headers, *self._unsaved])))
         self.tree.headers += headers
@@ -190,4 +196,4 @@ class Journal:
 
 
 def _without_headers(records: Iterable[Record]) -> list[Record]:
-    return [record for record in records if not isinstance(record, Header)]
+    return [record for record in records if not isinstance(record, HeaderRecord)]

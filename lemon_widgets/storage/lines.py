@@ -9,14 +9,15 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator
 
 from lemon_widgets.jsontext import decode_mended, encode, fingerprint
-from lemon_widgets.message_dicts import fault_in
+from lemon_widgets.message_dicts import MessageDict, fault_in, split_turns
 from lemon_widgets.storage.records import (
     SCHEMA_VERSION,
     AnswerRecord,
     BatchRecord,
     CompactionRecord,
     Damage,
-    Header,
+    HeaderRecord,
+    HistoryRecord,
     InputRecord,
     Record,
     Step,
@@ -128,7 +129,7 @@ def checked(value: Any, *, first: bool = False) -> Record:
         _check_messages(record.messages)
     elif isinstance(record, InputRecord) and record.attachments:
         _check_messages([{"role": "user", "content": list(record.attachments)}])
-    elif isinstance(record, Header):
+    elif isinstance(record, HeaderRecord):
         _check_version(record.schema_version)
     return record
 
@@ -154,3 +155,17 @@ def _check_version(version: int) -> None:
         raise Damage(f"schema version {version} is newer than {SCHEMA_VERSION}; upgrade lemon-widgets")
     if version < _OLDEST_LOG:
         raise Damage("this is not the header of a session file")
+
+
+def given_history(
+    messages: list[MessageDict], parent: str | None, first_id: str, time: str | None = None
+) -> tuple[HistoryRecord, list[TurnRecord]]:
+    """The records that replace the history, one line for each turn. Raises `Damage` past the limits."""
+    turns: list[TurnRecord] = []
+    previous = first_id
+    for index, turn in enumerate(split_turns(messages)):
+        turns.append(TurnRecord(id=f"{first_id}-{index}", parent=previous, messages=turn))
+        parse(to_line(turns[-1]))
+        previous = turns[-1].id
+    start = HistoryRecord(id=first_id, parent=parent, digest=fingerprint(messages), end=previous, time=time)
+    return start, turns

@@ -1,15 +1,18 @@
 """The bytes of a session file: reading its lines, noticing other writers, and appending."""
 
 import codecs
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from lemon_widgets.errors import SessionFileError
 from lemon_widgets.storage.lines import MAX_FILE_BYTES, MAX_RECORD_BYTES
-from lemon_widgets.storage.migrations.reader import Reader
-from lemon_widgets.storage.records import SCHEMA_VERSION, Damage, Header, Record
+from lemon_widgets.storage.migrations import documents
+from lemon_widgets.storage.migrations.reader import RecordReader
+from lemon_widgets.storage.records import SCHEMA_VERSION, SUFFIX, Damage, HeaderRecord, Record
+from lemon_widgets.storage.tree import Tree
 
 _TAIL = 256
 _CONFLICT = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
@@ -21,7 +24,7 @@ class LogFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.reader, self.line = Reader(), 0
+        self.reader, self.line = RecordReader(), 0
         self.torn = b""
         self.version = 0  # that of the newest header, or 0 before there is one
         self._offset = 0
@@ -75,7 +78,7 @@ class LogFile:
             try:
                 if line and not line.isspace():
                     for record in self.reader.records(line, first=not self.version):
-                        if type(record) is Header:
+                        if type(record) is HeaderRecord:
                             self.version = max(self.version, record.schema_version)
                         yield record
             except Damage as damage:
@@ -131,3 +134,36 @@ class LogFile:
         self.line += data.count(b"\n")
         self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
         self.version = SCHEMA_VERSION
+
+
+def read_session(path: Path) -> tuple[Tree, LogFile, list[Record]]:
+    """All that a file holds, and the records that a migration has added. A file that does not exist holds nothing."""
+    tree, file = Tree(), LogFile(path)
+    try:
+        if path.name.endswith(SUFFIX) or (document := documents.document_in(path)) is None:
+            read_into(tree, file)
+            added = file.reader.missing_steps(tree)
+        else:
+            added = list(documents.records_of(document, path))
+        return tree, file, [record for record in added if tree.apply(record)]
+    except Damage as damage:
+        raise SessionFileError(f"{path.name} cannot be read: {damage}. The file is untouched.") from None
+    except OSError as error:
+        raise SessionFileError(f"{path.name} cannot be read: {error.strerror}.") from None
+
+
+def read_into(tree: Tree, file: LogFile) -> None:
+    try:
+        for record in file.read_on():
+            tree.apply(record)
+    except Damage as damage:
+        raise file.damaged(damage) from None
+
+
+def header_cell(path: Path) -> Any:
+    """The id of the cell that began a session file, if it can be told."""
+    try:
+        with path.open("rb") as file:
+            return json.loads(file.readline(1000))["cell"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return None

@@ -11,8 +11,7 @@ from lemon_widgets.errors import NotFound, PresetError, suggest
 from lemon_widgets.files import filled, locked, write_whole
 from lemon_widgets.jsontext import encode
 from lemon_widgets.presets.preset import FILE_VERSION, TASK_FIELDS, Preset, as_data, id_for, numbered
-from lemon_widgets.presets.settings import short_name
-from lemon_widgets.presets.sharing import shareable
+from lemon_widgets.presets.settings import shareable, short_name
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.storage.migrations.presets import migrated
 

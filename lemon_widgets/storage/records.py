@@ -48,7 +48,7 @@ def _messages_schema(_source: Any, _handler: Any) -> core_schema.CoreSchema:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Header(_Record):
+class HeaderRecord(_Record):
     type: Literal["lemon-session"] = "lemon-session"
     schema_version: int
     cell: str | None = None
@@ -174,7 +174,7 @@ class Withdrawal(_Record):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Summary(_Record):
+class SummaryRecord(_Record):
     type: Literal["summary"] = "summary"
     id: str
     first: str
@@ -411,7 +411,7 @@ Identified = (
     TurnRecord
     | SettingsRecord
     | HistoryRecord
-    | Summary
+    | SummaryRecord
     | CompactionRecord
     | Undo
     | BatchRecord
@@ -423,7 +423,9 @@ Identified = (
     | MediaRecord
     | SpeedRecord
 )
-Record = Identified | Step | Header | Defaults | Withdrawal | UsesRecord | ExportRecord | Correction | Title
+Record = (
+    Identified | Step | HeaderRecord | Defaults | Withdrawal | UsesRecord | ExportRecord | Correction | Title
+)
 
 
 def new_id() -> str:

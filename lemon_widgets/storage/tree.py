@@ -7,8 +7,7 @@ from typing import Any
 from lemon_widgets.errors import PresetError
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.preset import Preset, as_data
-from lemon_widgets.presets.settings import Settings, same_model, short_name
-from lemon_widgets.presets.sharing import shareable
+from lemon_widgets.presets.settings import Settings, same_model, shareable, short_name
 from lemon_widgets.storage import records
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.nodes import Node
@@ -22,8 +21,8 @@ class Tree:
         self.by_id: dict[str, records.Identified] = {}
         self.nodes: dict[str | None, Node] = {None: self.root}
         self.settings: dict[str, Settings] = {}
-        self.summaries: dict[str, records.Summary] = {}
-        self.summaries_for: dict[str | None, records.Summary] = {}  # by their key
+        self.summaries: dict[str, records.SummaryRecord] = {}
+        self.summaries_for: dict[str | None, records.SummaryRecord] = {}  # by their key
         self.compactions: list[records.CompactionRecord] = []
         self.undos: list[records.Undo] = []
         # For each edit of the summary, the turns that were asked right after it.
@@ -46,7 +45,7 @@ class Tree:
         self.clicks: list[Step] = []
         self.withdrawn: set[str] = set()
         self.defaults: Settings | None = None
-        self.headers: list[records.Header] = []
+        self.headers: list[records.HeaderRecord] = []
         self._handlers: dict[str, Callable[[Any], object]] = {
             "turn": self._on_turn,
             "history": self._on_node,
@@ -145,7 +144,7 @@ class Tree:
     def _on_defaults(self, record: records.Defaults) -> None:
         self.defaults = self.settings[record.settings]
 
-    def _on_summary(self, record: records.Summary) -> None:
+    def _on_summary(self, record: records.SummaryRecord) -> None:
         if self.nodes[record.first].depth > self.nodes[record.last].depth:
             raise Damage("its last turn comes before its first")
         self.summaries[record.id] = self.summaries_for[record.key] = record
@@ -204,5 +203,5 @@ def settings_record(settings: Settings) -> records.SettingsRecord:
         model=settings.model and short_name(settings.model),
         preset=as_data(preset),
         withheld=left_out,
-        effect=settings.effect if left_out else None,
+        effect=settings.digest if left_out else None,
     )

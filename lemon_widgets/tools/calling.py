@@ -18,9 +18,9 @@ from lemon_widgets.messages import ToolCall
 from lemon_widgets.storage.lines import MAX_RECORD_BYTES, check_nesting
 from lemon_widgets.storage.records import CallFacts, Damage
 from lemon_widgets.tools.printing import overhearing
-from lemon_widgets.tools.results import Result
+from lemon_widgets.tools.results import ToolOutput
 from lemon_widgets.tools.tool import ToolFailure, run
-from lemon_widgets.tools.toolbox import BUILT_IN, META_TOOLS, Entry, Toolbox
+from lemon_widgets.tools.toolbox import BUILT_IN, META_TOOLS, Toolbox, ToolEntry
 
 Answer = Literal["once", "always", "deny"]
 Policy = Literal["ask", "always", "deny"] | Callable[[str, dict[str, Any]], bool | Awaitable[bool]]
@@ -99,7 +99,7 @@ class Caller:
         self._trusted: set[tuple[str | None, str]] = set()
         self._asking = asyncio.Lock()
 
-    def is_trusted(self, entry: Entry) -> bool:
+    def is_trusted(self, entry: ToolEntry) -> bool:
         """Whether the user has answered "always" for this tool."""
         return (entry.server, entry.tool.name) in self._trusted
 
@@ -112,8 +112,8 @@ class Caller:
         self,
         calls: list[ToolCall],
         watches: list[CallWatch],
-        deliver: Callable[[int, Result], None],
-        known: Mapping[tuple[str, str], Result],
+        deliver: Callable[[int, ToolOutput], None],
+        known: Mapping[tuple[str, str], ToolOutput],
     ) -> None:
         """Run the calls, and deliver each result with the index of its call as soon as it is there.
 
@@ -138,22 +138,22 @@ class Caller:
         entry = self._toolbox.catalogue.get(call.name)
         return bool(entry and entry.server == BUILT_IN)
 
-    async def _result(self, call: ToolCall, watch: CallWatch) -> Result:
+    async def _result(self, call: ToolCall, watch: CallWatch) -> ToolOutput:
         token = calling.set(self._toolbox)
         try:
             return await self._call(call, watch)
         except ToolFailure as failure:
-            return Result(f"Error: {failure}")
+            return ToolOutput(f"Error: {failure}")
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            return Result("Error: the tool's own work was cancelled.")
+            return ToolOutput("Error: the tool's own work was cancelled.")
         except (Exception, SystemExit) as error:  # a tool's own exception is for the model to read
-            return Result(f"Error: {type(error).__name__}: {error}")
+            return ToolOutput(f"Error: {type(error).__name__}: {error}")
         finally:
             calling.reset(token)
 
-    async def _call(self, call: ToolCall, watch: CallWatch) -> Result:
+    async def _call(self, call: ToolCall, watch: CallWatch) -> ToolOutput:
         entry = self._toolbox.entry(name := call.name)
         if name in self._toolbox.catalogue and name not in self._toolbox.enabled:
             raise ToolFailure(f'{name} is not enabled. Call enable_tool with {{"tools": ["{name}"]}} first.')
@@ -180,7 +180,7 @@ class Caller:
             )
         return result
 
-    async def _approved(self, name: str, entry: Entry, arguments: dict[str, Any], ask: AskUser) -> bool:
+    async def _approved(self, name: str, entry: ToolEntry, arguments: dict[str, Any], ask: AskUser) -> bool:
         policy, key = self.limits.approve, (entry.server, entry.tool.name)
         async with self._asking:
             if callable(policy):

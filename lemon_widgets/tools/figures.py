@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from lemon_widgets.errors import LemonError
-from lemon_widgets.tools.results import Result
+from lemon_widgets.tools.results import ToolOutput
 
 _watcher: ContextVar["Figures | None"] = ContextVar("watcher", default=None)
 
@@ -47,7 +47,7 @@ class Figures:
         self.drawn.append(base64.b64decode(picture) if isinstance(picture, str) else picture)
         return None
 
-    def added_to(self, result: Result) -> Result:
+    def added_to(self, result: ToolOutput) -> ToolOutput:
         from lemon_widgets.attachments.files import file_attachments
         from lemon_widgets.attachments.values import attachments_of
 

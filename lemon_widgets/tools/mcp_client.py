@@ -12,9 +12,9 @@ from lemon_widgets.loop import in_thread
 from lemon_widgets.status import Status
 from lemon_widgets.tools.mcp_config import McpConfig
 from lemon_widgets.tools.mcp_content import result_from
-from lemon_widgets.tools.results import Result
+from lemon_widgets.tools.results import ToolOutput
 from lemon_widgets.tools.tool import Tool, ToolFailure
-from lemon_widgets.tools.toolbox import Entry, safe_name
+from lemon_widgets.tools.toolbox import ToolEntry, safe_name
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -35,7 +35,7 @@ class McpServer:
         self._status = status
         self._task: asyncio.Task[None] | None = None
         self._client: Client | None = None
-        self.listed: list[Entry] | None = None
+        self.listed: list[ToolEntry] | None = None
         self._settled, self._ended = asyncio.Event(), asyncio.Event()
         self.failure = ""
         self._has_run = False
@@ -44,7 +44,7 @@ class McpServer:
         self._has_forgotten = False
         self._reconnecting = asyncio.Lock()
 
-    async def entries(self) -> list[Entry]:
+    async def entries(self) -> list[ToolEntry]:
         # One that died while running gets a new start. One that never started would only stall each turn.
         if self._task is None or (self._task.done() and (self.listed or (self._has_run and self.config.url))):
             self.listed, self.failure, self.state = None, "", "starting"
@@ -147,8 +147,8 @@ class McpServer:
             )
             self._has_forgotten |= status == 404 and "mcp-session-id" in response.request.headers
 
-    async def _list(self, client: "Client") -> list[Entry]:
-        entries: list[Entry] = []
+    async def _list(self, client: "Client") -> list[ToolEntry]:
+        entries: list[ToolEntry] = []
         cursor, self.has_news = None, False
         while True:
             page = await client.list_tools(cursor=cursor, cache_mode="bypass")
@@ -160,11 +160,11 @@ class McpServer:
                     function=functools.partial(self._call, listed.name),
                 )
                 read_only = bool(listed.annotations and listed.annotations.read_only_hint)
-                entries.append(Entry(tool, self.id, needs_approval=not read_only))
+                entries.append(ToolEntry(tool, self.id, needs_approval=not read_only))
             if not (cursor := page.next_cursor):
                 return entries
 
-    async def _call(self, name: str, /, **arguments: Any) -> Result:
+    async def _call(self, name: str, /, **arguments: Any) -> ToolOutput:
         try:
             result = await self._ask(name, arguments)
         except ToolFailure:

@@ -7,7 +7,7 @@ from typing import Any
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import AUDIO_TYPES, Attachment
-from lemon_widgets.tools.results import Result
+from lemon_widgets.tools.results import ToolOutput
 
 _SUFFIXES = {mime: suffix for suffix, mime in AUDIO_TYPES.items()} | {
     "audio/x-wav": "wav",
@@ -16,7 +16,7 @@ _SUFFIXES = {mime: suffix for suffix, mime in AUDIO_TYPES.items()} | {
 _NOTHING = "(The tool returned no content.)"
 
 
-def result_from(tool: str, blocks: list[dict[str, Any]], structured: Any) -> Result:
+def result_from(tool: str, blocks: list[dict[str, Any]], structured: Any) -> ToolOutput:
     """`blocks` are in the protocol's own JSON form."""
     texts, found = list[str](), list[Attachment]()
     for block in blocks:
@@ -24,7 +24,7 @@ def result_from(tool: str, blocks: list[dict[str, Any]], structured: Any) -> Res
         texts += filter(None, [" ".join(part.mark for part in parts) or _block_text(block)])
     if not _is_told(structured, texts):
         texts.append(json.dumps(structured, ensure_ascii=False))
-    return Result("\n".join(texts) or _NOTHING, tuple(found))
+    return ToolOutput("\n".join(texts) or _NOTHING, tuple(found))
 
 
 def _attachments(name: str, block: dict[str, Any]) -> list[Attachment]:

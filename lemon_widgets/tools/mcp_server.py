@@ -46,7 +46,7 @@ async def serve(directory: Path, base_url: str | None, api_key: str | None) -> N
                 # With no conversation of its own, this server goes by the folder's links as they are now.
                 runtime.links.read()
                 runtime.loader.forget()
-                runtime.chosen = None
+                runtime.restore(None)
                 result = json.loads(
                     (await run(tool, tool._checked(tool._repaired(params.arguments or {})))).text
                 )

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 _PASSES = 3
 
 
-class Problem(NamedTuple):
+class ArgumentProblem(NamedTuple):
     """Why arguments are not valid, and the keys and indexes that lead to the value."""
 
     path: Sequence[str | int]
     message: str
 
 
-def repaired(arguments: dict[str, Any], check: Callable[[dict[str, Any]], list[Problem]]) -> dict[str, Any]:
+def repaired(
+    arguments: dict[str, Any], check: Callable[[dict[str, Any]], list[ArgumentProblem]]
+) -> dict[str, Any]:
     """Valid arguments if mending the refused values gives them, and otherwise the arguments as they came.
 
     A value that is valid is never touched, so text that only looks like JSON stays text.

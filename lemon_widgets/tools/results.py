@@ -15,12 +15,12 @@ from lemon_widgets.messages import Attachment
 _SMALL_ARRAY = 2000
 
 
-class Result(NamedTuple):
+class ToolOutput(NamedTuple):
     text: str
     attachments: tuple[Attachment, ...] = ()
 
 
-def result_of(name: str, value: Any) -> Result:
+def result_of(name: str, value: Any) -> ToolOutput:
     """Plain data is JSON. A table, a figure or a file is attached, and its name stands in its place."""
     from lemon_widgets.attachments.values import attachments_of, is_rich
 
@@ -39,9 +39,9 @@ def result_of(name: str, value: Any) -> Result:
         with contextlib.suppress(LemonError):  # the tool has worked, even if its file is of no use to a model
             attached(value)
     elif isinstance(value := plain_value(value, attached), str) and found:
-        return Result(value, tuple(found))
+        return ToolOutput(value, tuple(found))
     data = pydantic_core.to_jsonable_python(value, fallback=str, bytes_mode="base64")
-    return Result(json.dumps(data, ensure_ascii=False), tuple(found))
+    return ToolOutput(json.dumps(data, ensure_ascii=False), tuple(found))
 
 
 def _is_small_array(value: Any) -> bool:

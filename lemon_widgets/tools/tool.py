@@ -14,8 +14,8 @@ import pydantic
 from lemon_widgets.errors import LemonError
 from lemon_widgets.loop import in_thread
 from lemon_widgets.tools.figures import Figures
-from lemon_widgets.tools.repairs import Problem, repaired
-from lemon_widgets.tools.results import Result, result_of
+from lemon_widgets.tools.repairs import ArgumentProblem, repaired
+from lemon_widgets.tools.results import ToolOutput, result_of
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ABSENT = object()
@@ -56,14 +56,14 @@ class Tool:
         except (TypeError, ValueError) as error:
             raise LemonError(f"The schema of the tool {self.name} is not JSON: {error}.") from None
 
-    def _problems(self, arguments: dict[str, Any]) -> list[Problem]:
+    def _problems(self, arguments: dict[str, Any]) -> list[ArgumentProblem]:
         from jsonschema import validators
         from referencing import Registry
 
         # The empty registry keeps a `$ref` from being fetched.
         validator = validators.validator_for(self.parameters)(self.parameters, registry=Registry())
         return [
-            Problem(error.absolute_path, f"{error.json_path}: {error.message:.200}")
+            ArgumentProblem(error.absolute_path, f"{error.json_path}: {error.message:.200}")
             for error in validator.iter_errors(arguments)
         ]
 
@@ -80,14 +80,17 @@ class Tool:
 class _TypedTool(Tool):
     arguments: type[pydantic.BaseModel]
 
-    def _problems(self, arguments: dict[str, Any]) -> list[Problem]:
+    def _problems(self, arguments: dict[str, Any]) -> list[ArgumentProblem]:
         # `**kwargs` would otherwise let the model replace what a partial has fixed.
         if fixed := sorted(_bound(self.function).keys() & arguments.keys()):
-            return [Problem((name,), f"{name}: Extra inputs are not permitted") for name in fixed]
+            return [ArgumentProblem((name,), f"{name}: Extra inputs are not permitted") for name in fixed]
         try:
             self.arguments.model_validate(arguments)
         except pydantic.ValidationError as error:
-            return [Problem(e["loc"], f"{'.'.join(map(str, e['loc']))}: {e['msg']}") for e in error.errors()]
+            return [
+                ArgumentProblem(e["loc"], f"{'.'.join(map(str, e['loc']))}: {e['msg']}")
+                for e in error.errors()
+            ]
         return []
 
     def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -192,7 +195,7 @@ def schema_of(tool: Tool, name: str) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-async def run(tool: Tool, arguments: dict[str, Any], *, keeps_figures: bool = False) -> Result:
+async def run(tool: Tool, arguments: dict[str, Any], *, keeps_figures: bool = False) -> ToolOutput:
     """Call a tool with checked arguments. A plain function gets a thread, so it may block.
 
     With `keeps_figures`, what it draws is attached to its result, unless that has a picture of its own.
@@ -208,6 +211,6 @@ async def run(tool: Tool, arguments: dict[str, Any], *, keeps_figures: bool = Fa
         with figures.watching():
             result = await result
     if isinstance(result, str):
-        result = Result(result)
-    made = result if isinstance(result, Result) else await in_thread(lambda: result_of(tool.name, result))
+        result = ToolOutput(result)
+    made = result if isinstance(result, ToolOutput) else await in_thread(lambda: result_of(tool.name, result))
     return await in_thread(lambda: figures.added_to(made)) if figures.drawn else made

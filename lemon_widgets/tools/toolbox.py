@@ -31,13 +31,13 @@ Names = Annotated[list[str], BeforeValidator(_one_as_list)]
 
 
 @dataclass(frozen=True)
-class Entry:
+class ToolEntry:
     tool: Tool
     server: str | None = None
     needs_approval: bool = False
 
 
-class Source(Protocol):
+class ToolServer(Protocol):
     """A server of tools."""
 
     state: str
@@ -46,31 +46,31 @@ class Source(Protocol):
     failure: str
 
     @property
-    def listed(self) -> list[Entry] | None:
+    def listed(self) -> list[ToolEntry] | None:
         """Its tools as it last gave them, or None if it has not yet."""
 
-    async def entries(self) -> list[Entry]:
+    async def entries(self) -> list[ToolEntry]:
         """Start if need be. Raises `LemonError` if the server is dead."""
 
     async def close(self) -> None: ...
 
 
 class _Named(NamedTuple):
-    served: list[list[Entry]]
-    listed: dict[str, Entry]
-    allowed: dict[str, Entry]
+    served: list[list[ToolEntry]]
+    listed: dict[str, ToolEntry]
+    allowed: dict[str, ToolEntry]
 
 
 class Toolbox:
     def __init__(
-        self, status: Status, sources: dict[str, Source], wanted: Callable[[], tuple[str, ...]] = tuple
+        self, status: Status, sources: dict[str, ToolServer], wanted: Callable[[], tuple[str, ...]] = tuple
     ) -> None:
         """`wanted` gives the servers of the running preset."""
-        self.functions: dict[str, Entry] = {}
+        self.functions: dict[str, ToolEntry] = {}
         self.sources = sources
         self.evicted: set[str] = set()
-        # Those that the turn's attachments bring. Like the meta tools, they need no enabling.
-        self.attached: dict[str, Tool] = {}
+        # Like the meta tools, these need no enabling.
+        self._attached: dict[str, Tool] = {}
         self.blocked: tuple[str, ...] = ()
         self._status, self._wanted = status, wanted
         # The servers of the request in hand, whose preset may not be the running one.
@@ -97,6 +97,10 @@ class Toolbox:
             self.blocked, self._named = names, None
             self.set_enabled(self._enabled)
 
+    def set_attached(self, tools: dict[str, Tool]) -> None:
+        """Offer the tools that this turn's attachments bring, in place of the last turn's."""
+        self._attached = tools
+
     def offering(self, names: Iterable[str], blocked: tuple[str, ...]) -> "Toolbox":
         """The same tools with others enabled and blocked, in a box that the session does not share."""
         box = Toolbox(Status(), self.sources, lambda: self.server_ids)
@@ -107,12 +111,12 @@ class Toolbox:
     def add(self, tool: Tool) -> None:
         if tool.name in META_TOOLS:
             raise LemonError(f"{tool.name} is the name of a built-in tool. Choose another.")
-        self.functions[tool.name] = Entry(tool)
+        self.functions[tool.name] = ToolEntry(tool)
         self._code.pop(tool.name, None)
         self._named = None
         self._status.changed()
 
-    async def put_source(self, server_id: str, source: Source) -> None:
+    async def put_source(self, server_id: str, source: ToolServer) -> None:
         """Add a server, in place of one with the same id."""
         if old := self.sources.get(server_id):
             await old.close()
@@ -136,14 +140,18 @@ class Toolbox:
         return self._wanted() if self._opened is None else self._opened
 
     @property
-    def listed(self) -> dict[str, Entry]:
+    def listed(self) -> dict[str, ToolEntry]:
         """The tools by name, the blocked ones too."""
         return self._names().listed
 
     @property
-    def catalogue(self) -> dict[str, Entry]:
+    def catalogue(self) -> dict[str, ToolEntry]:
         """The tools that the model may know of."""
         return self._names().allowed
+
+    @property
+    def callable_names(self) -> set[str]:
+        return {*META_TOOLS, *self._attached, *self.catalogue}
 
     def _names(self) -> _Named:
         served = [self.sources[key].listed or [] for key in self.server_ids if key in self.sources]
@@ -154,7 +162,7 @@ class Toolbox:
             self._named = _Named(served, listed, allowed)
         return self._named
 
-    def _by_name(self, served: list[Entry]) -> dict[str, Entry]:
+    def _by_name(self, served: list[ToolEntry]) -> dict[str, ToolEntry]:
         """A server's tool takes its server's name too where another has its own."""
         taken = Counter([*META_TOOLS, *self.functions, *(entry.tool.name for entry in served)])
         named = dict(self.functions)
@@ -178,7 +186,7 @@ class Toolbox:
         if any(source.has_news for key, source in self.sources.items() if key in self.server_ids):
             await self.open(self.server_ids)
 
-    async def _entries(self, server_id: str) -> list[Entry] | None:
+    async def _entries(self, server_id: str) -> list[ToolEntry] | None:
         try:
             if server_id not in self.sources:
                 raise LemonError(
@@ -244,9 +252,9 @@ class Toolbox:
     def evict(self, names: Iterable[str]) -> None:
         self.evicted.update(names)
 
-    def entry(self, name: str) -> Entry:
-        if own := self.meta_tools.get(name) or self.attached.get(name):
-            return Entry(own)
+    def entry(self, name: str) -> ToolEntry:
+        if own := self.meta_tools.get(name) or self._attached.get(name):
+            return ToolEntry(own)
         if name not in self.catalogue:
             raise ToolFailure(f"There is no tool {name!r}. {suggest(name, self.catalogue)}")
         return self.catalogue[name]

@@ -10,7 +10,7 @@ from lemon_widgets.context.examples import examples_of
 from lemon_widgets.context.prompt import lone_prompt
 from lemon_widgets.errors import LemonError, Unreachable
 from lemon_widgets.generation.completion import Completion
-from lemon_widgets.generation.generate import Generate, Request, Room
+from lemon_widgets.generation.generate import Generate, PromptLimits, Request
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.loading import Target
 from lemon_widgets.models.runtime import Runtime
@@ -127,7 +127,7 @@ class Timer:
             examples_of(target.preset, None)[: target.preset.nearest],
         )
         system, text = (mark + system, self._prompt) if system or examples else ("", mark + self._prompt)
-        return lone_prompt(system, examples, text, Room.of(target))
+        return lone_prompt(system, examples, text, PromptLimits.of(target))
 
     async def _ask(self, target: Target, prompt: Prompt, most: int) -> Completion:
         request = Request(target._replace(sampling=target.sampling | {"max_tokens": most}), prompt)

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from lemon_widgets.messages import Message
-from lemon_widgets.presets.settings import effect_of
+from lemon_widgets.presets.settings import preset_digest
 from lemon_widgets.session.snapshot import ContextState, Snapshot
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value
@@ -41,7 +41,7 @@ class Context(Part):
             "canUndo": context.can_undo,
             "worksAhead": context.works_ahead,
             # The browser fetches the request again whenever this value changes.
-            "stamp": [now.conversation.head, effect_of(now.preset)],
+            "stamp": [now.conversation.head, preset_digest(now.preset)],
         }
         return {"context": value}
 

@@ -43,19 +43,19 @@ To use a tool, reply with <tool_call>{"name": ..., "arguments": ...}</tool_call>
 """
 
 
-class Source(NamedTuple):
+class Download(NamedTuple):
     size: int
     own_files: tuple[str, ...]
     recipe: dict[str, object]
 
 
 SOURCES = {
-    NAME: Source(
+    NAME: Download(
         271_000_000,
         ("generation_config.json",),
         {"template": _TEMPLATE, "parameters": {"stop": ["<|im_start|>", "<|im_end|>"]}},
     ),
-    EMBEDDER: Source(92_000_000, ("modules.json", "1_Pooling/config.json"), {}),
+    EMBEDDER: Download(92_000_000, ("modules.json", "1_Pooling/config.json"), {}),
 }
 
 

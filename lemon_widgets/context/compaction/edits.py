@@ -6,13 +6,13 @@ from lemon_widgets.context.history import SentHistory
 from lemon_widgets.errors import LemonError
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.lines import named
-from lemon_widgets.storage.records import Summary, Undo, new_id
+from lemon_widgets.storage.records import SummaryRecord, Undo, new_id
 
 
 def correct(journal: Journal, view: SentHistory, text: str) -> str:
     if not (view.compaction and view.summaries):
         raise LemonError("There is no summary to correct yet.")
-    summary = Summary(
+    summary = SummaryRecord(
         id=new_id(), first=view.summaries[0].first, last=view.summaries[-1].last, by="user", text=text
     )
     corrected = named(replace(view.compaction, summaries=(summary.id,), manual=True, scoped=True, turn=None))

@@ -9,7 +9,7 @@ from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW, Budget
 from lemon_widgets.context.tokens.counter import Counter
 from lemon_widgets.storage.lines import named
 from lemon_widgets.storage.nodes import Node
-from lemon_widgets.storage.records import CompactionRecord, Summary
+from lemon_widgets.storage.records import CompactionRecord, SummaryRecord
 
 
 class Shrinker:
@@ -71,7 +71,7 @@ class Shrinker:
         return await self.summarise(trimmed, keep, room)
 
     def _drafted(
-        self, view: SentHistory, through: Node, summaries: list[Summary], stubs: Node | None
+        self, view: SentHistory, through: Node, summaries: list[SummaryRecord], stubs: Node | None
     ) -> SentHistory:
         history = self._frame.history
         draft = CompactionRecord(

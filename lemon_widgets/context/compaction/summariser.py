@@ -10,14 +10,14 @@ from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW
 from lemon_widgets.context.tokens.counter import Counter, clip, fair_share
 from lemon_widgets.errors import ServerError
 from lemon_widgets.generation.completion import Completion
-from lemon_widgets.generation.generate import Generate, Request, Room
+from lemon_widgets.generation.generate import Generate, PromptLimits, Request
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.models.loading import Target
 from lemon_widgets.status import Progress, Status
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.nodes import Node
-from lemon_widgets.storage.records import Summary, new_id
+from lemon_widgets.storage.records import SummaryRecord, new_id
 
 MAX_CHUNKS = 24
 _MAX_FAILURES = 3
@@ -44,14 +44,14 @@ class Writer(NamedTuple):
     target: Target
 
     async def answer(self, text: str, max_tokens: int, counter: Counter) -> Completion:
-        async def fit(room: Room) -> Prompt:
+        async def fit(room: PromptLimits) -> Prompt:
             most = room.squeeze and min(room.squeeze, room.window or room.squeeze) - max_tokens
             sent = text if most is None else clip(text, most, counter.at_most)
             return Prompt([Message.of("user", sent)], (), {"recent turns": counter.at_most(sent)})
 
         kept = {key: value for key, value in self.target.sampling.items() if key == "keep_alive"}
         target = self.target._replace(sampling=kept | {"temperature": 0.2, "max_tokens": max_tokens})
-        return await self.generate(Request(target, await fit(Room.of(target)), may_think=False), fit)
+        return await self.generate(Request(target, await fit(PromptLimits.of(target)), may_think=False), fit)
 
 
 class _Span(NamedTuple):
@@ -97,7 +97,9 @@ class Summariser:
         count = self._counter.at_most
         return sum(count(speaker) + count(text) + _PER_LINE for speaker, text in lines)
 
-    async def summarise(self, earlier: list[Summary], nodes: list[Node], share: int) -> list[Summary]:
+    async def summarise(
+        self, earlier: list[SummaryRecord], nodes: list[Node], share: int
+    ) -> list[SummaryRecord]:
         """Summaries of `earlier` summaries and of `nodes`, within `share` tokens in all."""
         notes, nodes = (list(earlier), nodes) if earlier else self._corrected(nodes)
         wanted = self._chunks(nodes)
@@ -122,7 +124,7 @@ class Summariser:
             )
         return tuple(notices)
 
-    def _corrected(self, nodes: list[Node]) -> tuple[list[Summary], list[Node]]:
+    def _corrected(self, nodes: list[Node]) -> tuple[list[SummaryRecord], list[Node]]:
         """The user's own summary and the turns after it, since a correction outlasts a change of window."""
         tree, latest = self._history.tree, self._history.compaction(0, None)
         first = tree.summaries[latest.summaries[0]] if latest and latest.summaries else None
@@ -145,7 +147,7 @@ class Summariser:
             used += size
         return chunks
 
-    async def _map(self, nodes: list[Node]) -> list[Summary]:
+    async def _map(self, nodes: list[Node]) -> list[SummaryRecord]:
         lines = [line for node in nodes for line in said(node.messages)]
         await self._counter.learn([source := written(lines)])
         span = _Span(nodes[0].id or "", nodes[-1].id or "")
@@ -159,10 +161,10 @@ class Summariser:
         saved = self._history.tree.summaries_for.get(key)
         return [saved or self._save(span, _by(merged), "\n".join(note.text for note in merged), key)]
 
-    async def _map_parts(self, text: str, span: _Span) -> list[Summary]:
+    async def _map_parts(self, text: str, span: _Span) -> list[SummaryRecord]:
         """Summaries of one turn that is larger than a chunk, cut by characters."""
         room = self._room(self._note_tokens)
-        notes: list[Summary] = []
+        notes: list[SummaryRecord] = []
         while text and len(notes) < MAX_CHUNKS:
             part = await self._start_of(text, room)
             text = text[len(part) :]
@@ -180,7 +182,7 @@ class Summariser:
                 part = part[: max(int(len(part) * room / size * 0.97), 1)]
         return part
 
-    async def _reduce(self, notes: list[Summary], share: int) -> list[Summary]:
+    async def _reduce(self, notes: list[SummaryRecord], share: int) -> list[SummaryRecord]:
         """Merge the oldest notes until all fit. Each pass leaves fewer notes, or one that fits."""
         output = max(min(share // 2, self._half // 4), 8)
         await self._counter.learn(note.text for note in notes)
@@ -196,7 +198,7 @@ class Summariser:
                 break
         return notes
 
-    async def _note(self, span: _Span, instruction: str, lines: list[Line], tokens: int) -> Summary:
+    async def _note(self, span: _Span, instruction: str, lines: list[Line], tokens: int) -> SummaryRecord:
         key = fingerprint([span, self._writer.target.model, instruction, lines, tokens])[:12]
         if saved := self._history.tree.summaries_for.get(key):
             self._failures += ["summary was of no use"] if saved.by == "extract" else []
@@ -246,15 +248,15 @@ class Summariser:
         cap = max(fair_share([count(text) for _, text in lines], tokens), 12)
         return [(speaker, clip(text, cap, count)) for speaker, text in lines]
 
-    def _save(self, span: _Span, by: Author, text: str, key: str) -> Summary:
-        record = Summary(id=new_id(), first=span.first, last=span.last, by=by, text=text, key=key)
+    def _save(self, span: _Span, by: Author, text: str, key: str) -> SummaryRecord:
+        record = SummaryRecord(id=new_id(), first=span.first, last=span.last, by=by, text=text, key=key)
         self._journal.write_to(self._history.tree, record)
         return record
 
 
-def _lines(notes: list[Summary]) -> list[Line]:
+def _lines(notes: list[SummaryRecord]) -> list[Line]:
     return [("", note.text) for note in notes]
 
 
-def _by(notes: list[Summary]) -> Author:
+def _by(notes: list[SummaryRecord]) -> Author:
     return "model" if all(note.by == "model" for note in notes) else "extract"

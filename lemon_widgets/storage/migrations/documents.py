@@ -9,9 +9,8 @@ from lemon_widgets.errors import LemonError, SessionFileError
 from lemon_widgets.files import filled
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.message_dicts import checked_copy
-from lemon_widgets.storage.histories import given_history
 from lemon_widgets.storage.keys import IN_FORCE
-from lemon_widgets.storage.lines import MAX_RECORD_BYTES, named, parse
+from lemon_widgets.storage.lines import MAX_RECORD_BYTES, given_history, named, parse
 from lemon_widgets.storage.records import Damage, Record, Step
 
 _NEWEST_DOCUMENT = 3

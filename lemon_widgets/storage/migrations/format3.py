@@ -126,7 +126,7 @@ class _Upgrade:
         left_with = reply.next_settings or (self._now.settings if reply.one_off else reply.settings)
         after = replace(self._now, head=record.id, settings=left_with, tools=reply.tools)
         if origin:
-            key = chat_key(node.messages[0].text, reply.schema, settings.effect if reply.one_off else None)
+            key = chat_key(node.messages[0].text, reply.schema, settings.digest if reply.one_off else None)
             self._add(after, key, origin)
         else:
             self._add(after, click="say")

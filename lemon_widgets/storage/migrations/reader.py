@@ -6,7 +6,7 @@ from lemon_widgets.storage.records import SCHEMA_VERSION, Record
 from lemon_widgets.storage.tree import Tree
 
 
-class Reader:
+class RecordReader:
     """One for each file. A merge mixes formats, so after an older header each line is known by its content."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from lemon_widgets.evaluation.row import Row
 from lemon_widgets.presets.diff import Change, changes_between
 from lemon_widgets.presets.options import SENT_WITH_REQUESTS
 from lemon_widgets.presets.preset import id_for, numbered
-from lemon_widgets.presets.settings import effect_of, same_model
+from lemon_widgets.presets.settings import preset_digest, same_model
 from lemon_widgets.presets.starters import default
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
@@ -66,7 +66,9 @@ class Uses(Part):
     def save_column(self, column: int) -> Value:
         """It replaces no other preset, and so may get a number after its name."""
         preset = self._heads[column].preset
-        others = [other for other in self._session.list_presets() if effect_of(other) != effect_of(preset)]
+        others = [
+            other for other in self._session.list_presets() if preset_digest(other) != preset_digest(preset)
+        ]
         taken = {key for other in others for key in (other.id, id_for(other.name))}
         name = next(name for name in numbered(preset.name) if id_for(name) not in taken)
         self._session.save_preset(preset.replace(name=name, id=id_for(name)))
