@@ -1,1 +1,1 @@
-"""Where a call stands in a run of a notebook, and what the session file has recorded for it."""
+"""Running a notebook again without asking again: which recorded step belongs to each call."""

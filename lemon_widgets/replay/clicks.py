@@ -1,4 +1,9 @@
-"""What the user did in the panels, after which cell each of those clicks is played again, and whether it still holds."""
+"""Replaying what the user did in the panels: when each recorded click is due, and whether it still applies.
+
+The session file lists a notebook's calls and clicks in order, as *steps*. On Run All, a click is replayed
+after the cell that it followed. If the settings or the conversation at that point have changed, it *lapses*,
+and is not replayed any more.
+"""
 
 import itertools
 import textwrap
@@ -24,7 +29,7 @@ _WORDS = {
 
 
 class Click(NamedTuple):
-    """`first` is the step that the user made, and `latest` the step at which it was last played."""
+    """A recorded click. `first` is the step that the user made, and `latest` the step of its last replay."""
 
     first: Step
     latest: Step
@@ -38,6 +43,7 @@ class Click(NamedTuple):
         return self.first.click in ("say", "retry")
 
     def words(self, tree: Tree) -> str:
+        """The click as a notice names it."""
         if self.is_choice:
             return self.choice(tree).words
         if self.is_message:
@@ -53,7 +59,10 @@ class Click(NamedTuple):
 
 
 class ClickCheck:
-    """Which of a row of clicks still hold. Each does while what it was made on is unchanged."""
+    """Checks clicks in order.
+
+    One applies if the settings or the conversation that it was made on are unchanged.
+    """
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -61,12 +70,15 @@ class ClickCheck:
 
     def applies(self, click: Click, here: Position) -> bool:
         applies = (
-            self._is_chosen_alike(click, here) if click.is_choice else self._follows_the_same(click, here)
+            self._has_same_settings(click, here)
+            if click.is_choice
+            else self._has_same_conversation(click, here)
         )
         self.lapsed += [] if applies else [click]
         return applies
 
-    def _follows_the_same(self, click: Click, here: Position) -> bool:
+    def _has_same_conversation(self, click: Click, here: Position) -> bool:
+        """Whether the conversation has the same messages and edited summaries as it had before the click."""
         then = position_before(click.latest, self._tree)
         one, other = self._tree.nodes[then.head], self._tree.nodes[here.head]
         if self._summaries(then.edits) != self._summaries(here.edits) or one.number != other.number:
@@ -90,13 +102,14 @@ class ClickCheck:
             for each in made
         ]
 
-    def _is_chosen_alike(self, click: Click, here: Position) -> bool:
+    def _has_same_settings(self, click: Click, here: Position) -> bool:
+        """Whether the settings or tools that the click changes are as they were before it."""
         tree, choice = self._tree, click.choice(self._tree)
         if any(blocks for _, blocks in choice.blocked):
             return True  # a tool that the user has forbidden is never allowed by an edit elsewhere
         if any(other.is_choice and other.choice(tree).overlaps(choice) for other in self.lapsed):
             return False
-        # A cell that was run again out of its turn chose then what it chooses earlier in a Run All.
+        # A cell that was run out of order makes its choice earlier in a Run All, so the states before it count too.
         step = click.latest
         thens = [position_before(step, tree)]
         while step.after and (step := tree.steps[step.after]).aside:
@@ -111,7 +124,7 @@ class ClickCheck:
 
 
 def _same_preset_and_model(first: Settings | None, second: Settings | None) -> bool:
-    """What was left open counts as Default, and as any model."""
+    """A missing preset counts as Default, and a missing model matches any."""
     one, other = (settings or Settings(None, default()) for settings in (first, second))
     return one.digest == other.digest and same_model(one.model or other.model, other.model or one.model)
 
@@ -125,8 +138,8 @@ def clicks_in(tree: Tree) -> dict[str, Click]:
     return clicks
 
 
-class Waiting:
-    """The clicks that a run has yet to play."""
+class PendingClicks:
+    """The recorded clicks that this kernel has yet to replay."""
 
     def __init__(self, tree: Tree, saved: list[Step]) -> None:
         self._tree = tree
@@ -138,7 +151,7 @@ class Waiting:
             key: clicks[key] for key in sorted(clicks, key=lambda key: self._order.get(key, len(saved)))
         }
         self._anchors: dict[str, Step | None] = {}
-        # What was done before the first call is how the run begins, and is not played.
+        # Clicks before the first call are part of the state that the run begins in, and need no replay.
         self.remove([click.first for click in self.first_of(saved)])
 
     def __bool__(self) -> bool:
@@ -159,13 +172,13 @@ class Waiting:
 
     def _is_due(self, click: Click, layout: Layout, executed: Set[str], site: Site) -> bool:
         anchor = self._call_before(click.latest)
-        while anchor and layout.is_gone(anchor):
+        while anchor and layout.is_deleted(anchor):
             anchor = self._call_before(anchor)
         if anchor is None:
             return True
-        if home := layout.home_of(anchor):
+        if home := layout.saved_cell_of(anchor):
             return home in executed
-        # The saved notebook does not say, so the run has to.
+        # The saved notebook lacks the cell, so go by the cells that have run.
         pasted = site.cell in executed and site.source == anchor.source and not layout.has_record(site.cell)
         passed = layout.comes_after(site.cell, self._order.get(click.first.call, len(self._tree.steps)))
         return anchor.cell in executed or pasted or (passed and anchor.cell != site.cell)

@@ -1,4 +1,7 @@
-"""The sessions of this kernel: which of them share a run, and telling them when a cell ends."""
+"""The open sessions of this kernel.
+
+Those with the same file share a `Player`, which hears when each cell ends.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +12,10 @@ from lemon_widgets.replay.site import Site, calling_line, current_site, shell
 
 
 class Key(NamedTuple):
-    """A session that only replays has a run of its own, so that it never moves another's conversation."""
+    """What sessions must have in common to share a player.
+
+    One that only replays must not move another's conversation.
+    """
 
     path: Path
     only_replays: bool
@@ -17,7 +23,7 @@ class Key(NamedTuple):
 
 
 class _Member(NamedTuple):
-    """An open session, by what the kernel needs of it."""
+    """An open session: the cell that made it, and callbacks for a cell's end and for closing it."""
 
     made_at: Site
     cell_ended: Callable[[Site, bool], None]
@@ -35,9 +41,9 @@ _shared: dict[Key, _Shared] = {}
 
 
 def player_for(key: Key, site: Site | None, make: Callable[[], Player]) -> Player:
-    """The run of a new session. In a kernel, that is the one that the file has already, if it has one.
+    """The player for a new session: the one that this kernel has for the file, or else a new one.
 
-    The cell that began a run begins another when it runs again, and its earlier sessions are closed.
+    When the cell that made a player runs again, it gets a new one, and its earlier sessions are closed.
     """
     if not (site and site.execution):
         return make()
@@ -56,7 +62,7 @@ def player_for(key: Key, site: Site | None, make: Callable[[], Player]) -> Playe
 
 
 def repeats_the_first(key: Key) -> bool:
-    """Whether the line that is making a session began its run too, as a helper or a loop does."""
+    """Whether the line that is making a session also made the file's first one, as in a function or a loop."""
     return key in _shared and _shared[key].made_on == calling_line()
 
 
@@ -78,6 +84,7 @@ def enrol(
 
 
 def _is_again(site: Site, earlier: Site) -> bool:
+    """Whether `site` is a later execution of the same cell as `earlier`."""
     same_cell = site.cell == earlier.cell or (not site.by_hand and site.source == earlier.source)
     return same_cell and site.execution != earlier.execution
 

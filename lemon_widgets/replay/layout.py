@@ -1,4 +1,8 @@
-"""Which of the notebook's cells the recorded steps belong to, and where a run's first call stands."""
+"""Matches the steps of a session file with the cells of the saved notebook.
+
+A *step* is a recorded call or click, and the *saved run* is the file's last list of them. Cells may have been
+moved, pasted, split or deleted since. A *site* is the cell or the script's line that makes a call.
+"""
 
 import itertools
 import time
@@ -13,7 +17,7 @@ from lemon_widgets.storage.tree import Tree
 
 
 class Executed(set[str]):
-    """Their ids. The first is the cell that made the session."""
+    """The ids of the cells that this kernel has run. The first is the cell that made the session."""
 
     _first: tuple[float, float] | None = None
 
@@ -23,7 +27,7 @@ class Executed(set[str]):
         self.update(filter(None, [site.cell]))
 
     def was_queued(self, site: Site) -> bool:
-        """Whether a cell was sent along with the first, so that every cell between the two has run."""
+        """Whether a cell was sent along with the first, as by Run All, so that every cell between has run."""
         if not (self._first and site.sent_at):
             return False
         sent_at, ended_at = self._first
@@ -31,14 +35,18 @@ class Executed(set[str]):
 
 
 class Start(NamedTuple):
-    """How many steps of the saved run come before a call, and how that is known."""
+    """Where a new run begins: `after` this many steps of the saved run.
+
+    `by` gives the reason. It is "root" when the notebook runs from the top, "record" when the call has a step
+    of its own, and "end" when it continues the saved conversation.
+    """
 
     after: int
     by: Literal["root", "record", "end"]
 
 
 class Layout:
-    """The saved run, laid over the saved notebook if there is one."""
+    """The steps of the saved run, and the saved notebook if there is one."""
 
     def __init__(self, tree: Tree, steps: list[Step], notebook: Notebook | None) -> None:
         self.notebook, self._steps = notebook, steps
@@ -62,18 +70,18 @@ class Layout:
             return step.cell is not None and (self._began_the_file or step.cell in self._index)
         return step.notebook in self._names
 
-    def is_gone(self, step: Step) -> bool:
-        """JupyterLab saves now and then, so a new cell is missing from the file until it is saved again."""
+    def is_deleted(self, step: Step) -> bool:
+        """Whether the step's cell has been deleted. One that is newer than the notebook's last save has not."""
         was_saved = self.notebook and self.notebook.cells and step.unsaved != self.notebook.stamp
-        return bool(was_saved) and self.is_ours(step) and self.home_of(step) is None
+        return bool(was_saved) and self.is_ours(step) and self.saved_cell_of(step) is None
 
     def has_lost(self, step: Step) -> bool:
         """Whether the step's cell is not in the saved notebook as it was, so its call may be in another."""
         index = self._index.get(step.cell or "")
         return bool(self.notebook and (index is None or self.notebook.cells[index].source != step.source))
 
-    def home_of(self, step: Step) -> str | None:
-        """The saved cell that now holds the end of the step's cell, which may have been pasted or split."""
+    def saved_cell_of(self, step: Step) -> str | None:
+        """The id of the saved cell that has the end of the step's cell, which may have been pasted or split."""
         if not self.notebook:
             return None
         if (index := self._index.get(step.cell or "")) is None:
@@ -107,14 +115,14 @@ class Layout:
         """Whether this notebook made the saved run, and no recorded cell above this one has been skipped."""
         if not (first := next(iter(self._calls.values()), None)):
             return False
-        if executed.was_queued(site):  # which also holds for a notebook that has not been saved since
+        if executed.was_queued(site):  # this works even if the notebook has not been saved since
             return self.is_ours(first) or bool(
                 first.cell and not self.notebook and self._beginners & executed
             )
         if not (site.cell in self._index and self.is_ours(first)):
             return False
         homes = {
-            step.cell if step.cell in self._index else self.home_of(step)
+            step.cell if step.cell in self._index else self.saved_cell_of(step)
             for step in self._one_for_each_cell()
         }
         skipped = (self._index[cell] for cell in homes - executed if cell)
@@ -124,6 +132,7 @@ class Layout:
         return (self._steps[index] for index in self._first.values())
 
     def _by_cell(self, site: Site) -> list[int]:
+        """The indexes at which this cell's steps begin."""
         if site.cell is None:
             return []
         if site.cell in self._first:
@@ -138,7 +147,7 @@ class Layout:
         ]
 
     def _by_key(self, site: Site, key: str | None, must_replay: bool) -> list[int]:
-        """The same call, unless it belongs to another cell that is still there."""
+        """The indexes of steps with the same call, except those of another cell that is still there."""
         if key is None or (site.cell and is_choice(key)):
             return []
         is_new_cell = site.cell in self._index and not must_replay
@@ -149,7 +158,9 @@ class Layout:
         ]
 
     def _by_line(self, site: Site, key: str | None) -> list[int]:
-        """In a script: a choice or a read on a line that has not changed, or a message that was edited."""
+        """The indexes of a script's steps on this line: an unchanged choice of settings, or an edited first
+        message.
+        """
         same_line = {
             index: step for index, step in self._calls.items() if site.line and step.line == site.line
         }

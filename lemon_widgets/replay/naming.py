@@ -1,4 +1,4 @@
-"""Which file a session is kept in."""
+"""The name of a session's file: the one that was given, or else the notebook's or the script's."""
 
 import itertools
 import sys
@@ -60,7 +60,7 @@ def _notebook_name(directory: Path, site: Site | None) -> str:
 
 
 def _script_name(directory: Path) -> str:
-    """A console has no script, and an installed program, such as a test runner, is not the user's."""
+    """The script's name. A console and an installed program, such as a test runner, get the default name."""
     file = None if shell() else getattr(sys.modules.get("__main__"), "__file__", None)
     if not file or (script := Path(file)).suffix != ".py" or "site-packages" in script.parts:
         return DEFAULT_NAME

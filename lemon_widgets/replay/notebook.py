@@ -1,4 +1,4 @@
-"""The notebook as it is saved: its code cells in order, each with an id that lasts."""
+"""Reading a saved notebook: its code cells in order, each with an id that survives a restart."""
 
 import functools
 import json
@@ -10,7 +10,7 @@ from lemon_widgets.jsontext import fingerprint
 
 
 class Cell(NamedTuple):
-    """`source` and `ending` are digests of the code and of its last line."""
+    """A code cell. `source` and `ending` are digests of its code and of its last line."""
 
     id: str
     source: str
@@ -30,6 +30,11 @@ class Cell(NamedTuple):
 
 
 class Notebook:
+    """An .ipynb file as it was last saved.
+
+    `stamp` tells one save from another, and `index` gives a cell's place.
+    """
+
     def __init__(self, path: Path, modified: int, document: Any) -> None:
         self.path, self.stamp = path, fingerprint(modified)[:6]
         self.cells: list[Cell] = []
@@ -65,7 +70,7 @@ class Notebook:
 
 
 def read_notebook(path: Path) -> Notebook | None:
-    """None if there is no such file. One that cannot be understood has no cells."""
+    """The notebook, or None if there is no such file. One that cannot be parsed has no cells."""
     try:
         status = path.stat()
     except (OSError, ValueError):

@@ -1,7 +1,10 @@
-"""A run before its first message, when it is not yet known where in the saved run it begins.
+"""The time before a kernel's first message, when it is not known which part of the recording it will repeat.
 
-Setup cells choose presets and tools. Whether Run All follows them, or a new question at the bottom of
-the notebook, shows only at the first call that touches the conversation.
+Setup cells make *choices*: they change the model, the preset or the tools. Run All may follow, or a new
+question at the bottom of the notebook, and only the first call that touches the conversation shows which.
+Until then the choices are collected here, so that they can be applied at any point of the *saved run*, the
+file's list of calls and clicks (*steps*). A *position* is a turn of the conversation, with settings and
+tools.
 """
 
 from lemon_widgets.replay.clicks import Click, ClickCheck, clicks_in
@@ -26,6 +29,7 @@ class Opening:
         return list(self._acts)
 
     def start(self, selection: Selection, site: Site | None, key: str | None, executed: Executed) -> Start:
+        """Where in the saved run this one would begin, if its first call were `key` at `site`."""
         saved = self._run.saved
         if selection.mode is False or site is None:
             return Start(len(saved), "end")
@@ -50,7 +54,7 @@ class Opening:
         return selection.with_arguments(position), True
 
     def position(self, selection: Selection, start: Start) -> Position:
-        """Where the run would stand if it began at `start`."""
+        """The position after the choices so far, if the run began at `start`."""
         return self.positions(selection, start)[-1]
 
     def positions(self, selection: Selection, start: Start) -> list[Position]:
@@ -75,11 +79,14 @@ class Opening:
         return [act for act in self._acts if not is_overruled(act)]
 
     def shown(self, selection: Selection) -> Position:
-        """The saved conversation, under the choices so far."""
+        """The end of the saved conversation, with the choices so far applied."""
         return self.position(selection, Start(len(self._run.saved), "end"))
 
     def head_seen(self, selection: Selection, site: Site, executed: Executed) -> str | None:
-        """The head that a cell sees. Until the run has made a call, one with no record sees the saved one."""
+        """The id of the last turn that a cell sees.
+
+        Before any call, a cell with no steps sees the whole conversation.
+        """
         start, saved = self.start(selection, site, None, executed), self._run.saved
         if not (site.cell and (self._acts or self._replayed or self._run.layout(site).has_record(site.cell))):
             return self._run.position_at(len(saved)).head
@@ -92,7 +99,10 @@ class Opening:
         return self._run.position_at(index).head
 
     def add(self, selection: Selection, act: Act, *, is_new: bool) -> bool:
-        """Take a choice. A new one is also put at the end of the saved run, and then this returns True."""
+        """Collect a choice.
+
+        From the first new one on, each is added to the saved run too. Returns whether that changed.
+        """
         run, site = self._run, act.site
         self._acts.append(act)
         self._has_changed |= is_new
@@ -107,11 +117,14 @@ class Opening:
         return not shown.equals(here) and self._run.advance(Act(IN_FORCE, None, here, shown))
 
     def add_clicks(self, clicks: list[Click], selection: Selection, start: Start) -> list[Click]:
-        """Take the choices of the clicks that follow a cell. Returns those that have lapsed."""
+        """Collect the choices of the recorded clicks that follow a cell.
+
+        Returns the clicks that no longer apply.
+        """
         tree, known = self._run.tree, {act.key for act in self._acts}
         earlier, check = {step.call for step in self._run.saved[: start.after]}, ClickCheck(tree)
         for click in (click for click in clicks if click.first.call not in known):
-            # Whether the conversation is the same shows only once the run is placed.
+            # A click on the conversation can be checked only once it is known where the run begins.
             is_open = not click.is_choice or click.first.call in earlier
             if is_open or check.applies(click, self.position(selection, start)):
                 self._acts.append(

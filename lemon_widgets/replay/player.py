@@ -1,7 +1,12 @@
-"""Following a kernel or a script through its calls, so that each stands where the run says it does.
+"""Matches each call of a notebook or a script with the run that the session file has recorded.
 
-The session file is only asked whether a call was made there before. The sessions of one kernel that
-share a file share a player, and each brings its own `Selection`.
+A *run* is the list of calls and clicks that a kernel has made, and the *saved run* is the last one in the
+file. Each entry is a *step*. A *position* is the session's state after a step: a turn of the conversation
+(its *head*), the settings and the tools. A *site* is the cell or the line that makes a call, and a click in a
+panel has none. A *choice* is a call or a click that changes only settings or tools. A *stale* reply is a
+recorded one that is shown although its request has changed, because no model can be asked.
+
+A call goes through `arrive`, `recorded`, `record` and `save`. `end_cell` and `after_cell` follow its cell.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Set
@@ -9,8 +14,8 @@ from collections.abc import Awaitable, Callable, Iterable, Set
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.replay import stale
-from lemon_widgets.replay.clicks import Click, Waiting, clicks_in
-from lemon_widgets.replay.departure import Departure
+from lemon_widgets.replay.clicks import Click, PendingClicks, clicks_in
+from lemon_widgets.replay.dropped import DroppedTurns
 from lemon_widgets.replay.layout import Executed, Start
 from lemon_widgets.replay.opening import Opening
 from lemon_widgets.replay.position import Choice, Position
@@ -28,6 +33,11 @@ Play = Callable[[list[Click]], Awaitable[None]]
 
 
 class Player:
+    """The owner of one session file's run.
+
+    Sessions that share the file share it, each with its own `Selection`.
+    """
+
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self._executed, self.uses = Executed(), UsedResults(journal)
@@ -39,8 +49,8 @@ class Player:
         self.run = Run(self.journal)
         self._opening: Opening | None = Opening(self.run)
         self._expected = RemainingSteps(self.run.saved)
-        self._waiting = Waiting(self.run.tree, self.run.saved)
-        self._departure = Departure(self.run.tree, (), None)
+        self._pending_clicks = PendingClicks(self.run.tree, self.run.saved)
+        self._dropped_turns = DroppedTurns(self.run.tree, (), None)
         self._site: Site | None = None
         self._rerun: Rerun | None = None
         # The turns that the running cell has made or replayed, and the recorded ones that it has shown stale.
@@ -48,24 +58,29 @@ class Player:
         self._stale_in_cell: set[str | None] = set()
         # The session's arguments become a step with the first call that succeeds.
         self._arguments: Act | None = None
-        # The clicks that have lapsed in this run, which the workbench offers again.
+        # Recorded clicks that no longer apply. The workbench offers to make them again.
         self.lapsed: list[Click] = []
-        self._start: Start | None = None  # where the run began, or would if it were placed now
+        # Where in the saved run this one began. Before the first message it is the best guess so far.
+        self._start: Start | None = None
         self._latest = self.run.position
-        self._has_news = self._is_stale = False
+        self._has_changes = self._is_stale = False
 
     def position(self, selection: Selection) -> Position:
         head = self.run.branch.head.id
         return Position(head, selection.settings, selection.tools, self.run.edits, selection.blocked)
 
     def move(self, selection: Selection, position: Position) -> None:
+        """Put the conversation, the settings and the tools at `position`."""
         self._latest = position.filled(self.run.tree.defaults)
         self.run.show(position)
         selection.take(self._latest)
 
     def join(self, selection: Selection, *, may_repeat: bool = False) -> None:
-        """Give a new session its position. `may_repeat` lets it replay the run so far, from its first message."""
-        self._tell_news(selection)
+        """Give a new session its position.
+
+        With `may_repeat`, messages that the run has sent are replayed to it.
+        """
+        self._report_file_changes(selection)
         if self._opening and not (self.run.steps or self._opening.acts):
             selection.take_arguments()
             return
@@ -78,35 +93,35 @@ class Player:
             selection.repeats = RepeatedMessages(self.run.steps[: self.run.done])
 
     def note_begun_again(self) -> None:
-        """The session's cell has run again in the same kernel."""
+        """Note that the cell which made the session has run again in the same kernel."""
         self._is_begun_again = True
 
     def catch_up(self, selection: Selection) -> None:
-        """Take in what has happened to the file, which the journal has just read."""
+        """Follow the changes that git or another kernel has made to the file, once the journal has read them."""
         if self.journal.tree is not self.run.tree:
             self._begin()
             self.join(selection)
         elif not self._rerun and self.run.follow_others():
-            self._waiting.remove(self.run.steps)
-        self._tell_news(selection)
+            self._pending_clicks.remove(self.run.steps)
+        self._report_file_changes(selection)
 
-    def _tell_news(self, selection: Selection) -> None:
+    def _report_file_changes(self, selection: Selection) -> None:
         for news in self.journal.take_news():
             selection.status.notice(news, once=True)
 
     def seen_from(self, selection: Selection, site: Site | None) -> Position:
-        """The position that a read at `site` sees."""
+        """The position that code at `site` sees when it only reads the session."""
         if site and self._opening:
             start = self._opening.start(selection, site, None, self._executed)
             return self._opening.position(selection, start).at(
                 self._opening.head_seen(selection, site, self._executed)
             )
-        if site and not self._is_visiting(site) and (rerun := self._rerun_of(selection, site)):
+        if site and not self._is_current_execution(site) and (rerun := self._rerun_of(selection, site)):
             return rerun.beginning()
         return self.position(selection)
 
     def not_reached(self, selection: Selection, site: Site | None) -> Set[str | None]:
-        """The heads that the saved run came to only after this point."""
+        """The ids of the turns that the saved run reached only after `site`."""
         run, done = self.run, self.run.done
         if self._opening:
             is_known = site and self._opening.head_seen(selection, site, self._executed) != run.branch.head.id
@@ -114,8 +129,11 @@ class Player:
         return {step.head for step in run.steps[done:]} - {step.head for step in run.steps[:done]}
 
     async def arrive(self, selection: Selection, site: Site | None, key: str, play: Play) -> None:
-        """Stand where the call with `key` is made. A click has no site, and comes after all calls so far."""
-        if self._site and not (site and self._is_visiting(site)):
+        """Move to the position at which the call with `key` is made, and `play` the recorded clicks before it.
+
+        A new click has no site, and comes after all the calls so far.
+        """
+        if self._site and not (site and self._is_current_execution(site)):
             await play(self.end_cell(selection, self._site))
         if self._opening and site and is_choice(key):
             start = self._start = self._opening.start(selection, site, key, self._executed)
@@ -135,14 +153,14 @@ class Player:
     async def _place(
         self, opening: Opening, selection: Selection, site: Site | None, key: str, play: Play
     ) -> None:
-        """Settle where the run began, and make its choices so far again from there."""
+        """Decide where in the saved run this one began, and apply its choices so far from there."""
         run, start = self.run, opening.start(selection, site, key, self._executed)
         self._start, (position, are_new) = start, opening.base(selection, start)
         earlier = run.saved[: start.after]
         self._opening = None
-        self._departure = Departure(run.tree, run.saved[start.after :], run.position.head)
+        self._dropped_turns = DroppedTurns(run.tree, run.saved[start.after :], run.position.head)
         self._expected.remove(earlier)
-        self._waiting.remove(earlier)
+        self._pending_clicks.remove(earlier)
         run.go_to(start.after)
         if are_new and (start.after == len(run.steps) or not position.equals(run.position)):
             self._arguments = Act(selection.key, None, run.position, position)
@@ -159,38 +177,41 @@ class Player:
             if act.site or is_generated:
                 self.move(selection, act.change.applied(self.position(selection)))
 
-    def _is_visiting(self, site: Site) -> bool:
+    def _is_current_execution(self, site: Site) -> bool:
+        """Whether the last call was made by the same execution of a cell as `site`."""
         return self._site is not None and self._site.execution == site.execution
 
     def _rerun_of(self, selection: Selection, site: Site) -> Rerun | None:
+        """A `Rerun`, if the user is running a cell by hand that this run has been through."""
         if not (selection.mode and site.by_hand) or site.execution in self._ended:
             return None
         start = self.run.start_of(site.cell)
         return None if start is None else Rerun(self.run, start, selection, self.position(selection))
 
     def recorded(self, selection: Selection, key: str, suits: Callable[[Step], bool]) -> Step | None:
-        """A step that the saved run made for this call, and that this run has not made yet."""
-        return self._ahead.take(key, suits) if selection.mode else None
+        """Take a step that the saved run made for the call with `key`, and that this run has not made yet."""
+        return self._remaining.take(key, suits) if selection.mode else None
 
     @property
-    def _ahead(self) -> RemainingSteps:
+    def _remaining(self) -> RemainingSteps:
         return self._rerun.expected if self._rerun else self._expected
 
     @property
     def has_turns_ahead(self) -> bool:
-        return self._ahead.has_turns
+        return self._remaining.has_turns
 
     @property
     def is_placed(self) -> bool:
+        """Whether it is known where in the saved run this one began. The first message or click decides."""
         return self._opening is None
 
     def stale_turn(self, selection: Selection, site: Site, key: str) -> Node | None:
         return stale.own_turn(self.run, selection, site, key, {*self._turns_in_cell, *self._stale_in_cell})
 
     def show_stale(self, node: Node, head: str | None) -> Node:
-        """Put a recorded turn after `head`. Until something new is saved, the file stays as it is."""
+        """Show a recorded turn after `head`, as a stale reply. That alone is never written to the file."""
         self._is_stale = True
-        copy = stale.grafted(self.journal, node, head)
+        copy = stale.attached_to(self.journal, node, head)
         self._stale_in_cell.add(node.id)
         return copy
 
@@ -219,8 +240,9 @@ class Player:
     def note_used(
         self, selection: Selection, site: Site | None, results: Iterable[RecordedResult], *, is_new: bool
     ) -> None:
+        """Record that the cell at `site` has used these answers, media or vectors."""
         if self.uses.note(site, results):
-            self._has_news |= bool(site and site.cell)
+            self._has_changes |= bool(site and site.cell)
             self.save(selection, is_new=is_new)
 
     @property
@@ -244,16 +266,19 @@ class Player:
         return self._is_stale
 
     def record(self, selection: Selection, act: Act, *, is_new: bool, click: Click | None = None) -> None:
-        """Take a call or a click that has been made, and go to where it led. `save` writes it."""
+        """Add a finished call or click to the run, and move to its position. `save` writes it.
+
+        `is_new` says that it was not replayed. `click` is the recorded click that it repeats, if any.
+        """
         cell = act.site and act.site.cell
         if act.choice:
             selection.note(act.key, act.site, act.choice)
         if click:
-            self._waiting.remove([click.first])
+            self._pending_clicks.remove([click.first])
         if act.site and makes_a_turn(act.key):
             self._turns_in_cell.append(act.after.head)
         if self._opening and act.site and is_choice(act.key):
-            self._has_news |= self._opening.add(selection, act, is_new=is_new)
+            self._has_changes |= self._opening.add(selection, act, is_new=is_new)
         elif not self._rerun:
             self._opening = None  # the file may have been replaced during a reply
             self._advance(act, is_click=not (act.site or click))
@@ -263,53 +288,55 @@ class Player:
         if not (self._opening or self._rerun or self._is_stale) and (
             act.after.head != act.before.head or not act.site
         ):
-            self._say_what_left(selection, cell, for_good=is_new and not (act.site or click))
+            self._report_dropped_turns(selection, cell, for_good=is_new and not (act.site or click))
 
     def save(self, selection: Selection, *, is_new: bool) -> None:
         """Write what the run has added. A replay alone never touches a file of an older format."""
-        is_due = is_new or (self._has_news and self.journal.is_current_format and not self._is_stale)
+        is_due = is_new or (self._has_changes and self.journal.is_current_format and not self._is_stale)
         if is_due and selection.mode != "only":
-            self._has_news = self._is_stale = False
+            self._has_changes = self._is_stale = False
             if self.journal.unsaved and not self.journal.problem:
                 self.journal.write()
 
     def save_news(self, selection: Selection) -> None:
         """Write what has been added that asked no model."""
-        self._has_news = True
+        self._has_changes = True
         self.save(selection, is_new=False)
 
     def _advance(self, act: Act, *, is_click: bool = False) -> None:
+        """Add `act` as the next step, after steps for any change of settings that the run lacks."""
         if arguments := self._arguments:
             self._arguments = None
             here = self.run.position
-            self._has_news |= self.run.advance(
+            self._has_changes |= self.run.advance(
                 arguments._replace(before=here, after=arguments.after.at(here.head, here.edits))
             )
         here = self.run.position
         if is_click and Choice.between(here, act.before.filled(self.run.tree.defaults)) != Choice():
-            # Settings that no step accounts for are part of the click, or it would be played under others.
+            # Record these settings as a click too, or the click would be replayed under other settings.
             self.run.advance(
                 Act(f"click:{new_id()}", None, here, act.before.at(here.head, here.edits), "choose")
             )
-        self._has_news |= self.run.advance(act)
+        self._has_changes |= self.run.advance(act)
 
     def _branch_off(self, rerun: Rerun) -> None:
+        """Go on from the new replies of a cell that was run again. The later cells' steps leave the run."""
         before = self.run.steps[: self.run.done]
         clicks, dropped = clicks_in(self.run.tree), rerun.branch_off()
         self.lapsed += [
             clicks[step.call] for step in dropped if step.call in clicks and not clicks[step.call].is_choice
         ]
-        self._departure = Departure(self.run.tree, before, rerun.resume.head, for_good=True)
+        self._dropped_turns = DroppedTurns(self.run.tree, before, rerun.resume.head, for_good=True)
         self._expected.add(dropped)
-        self._rerun, self._arguments, self._has_news = None, None, True
+        self._rerun, self._arguments, self._has_changes = None, None, True
 
-    def _say_what_left(self, selection: Selection, cell: str | None, *, for_good: bool) -> None:
-        if notice := self._departure.notice(self.run.branch.head.id, cell, for_good=for_good):
+    def _report_dropped_turns(self, selection: Selection, cell: str | None, *, for_good: bool) -> None:
+        if notice := self._dropped_turns.notice(self.run.branch.head.id, cell, for_good=for_good):
             selection.status.notice(notice)
 
     def end_cell(self, selection: Selection, site: Site, *, failed: bool = False) -> list[Click]:
-        """A cell, or a script's call, is over. Returns the clicks to play after it."""
-        made_calls, self._site = self._is_visiting(site), None
+        """Finish a cell, or one call of a script. Returns the recorded clicks to replay after it."""
+        made_calls, self._site = self._is_current_execution(site), None
         self.note_executed(site)
         if site.cell:
             self._turns_in_cell, self._stale_in_cell = [], set()
@@ -321,7 +348,7 @@ class Player:
             selection.note_cell_ran(site.cell)
         due = self._due(selection, site, self._executed)
         if failed:  # its clicks follow all of its calls, so they wait if it has not made them all
-            reached = self._waiting.first_of(self.run.steps[self.run.done :])
+            reached = self._pending_clicks.first_of(self.run.steps[self.run.done :])
             due = [click for click in due if click in reached]
         if not self._opening:
             return due
@@ -338,25 +365,26 @@ class Player:
         selection = rerun.selection
         if failed or rerun.is_complete:
             self._rerun, count = None, len(self.run.tree.records)
-            self.move(selection, rerun.go_on())
-            self._has_news |= len(self.run.tree.records) > count
+            self.move(selection, rerun.finish())
+            self._has_changes |= len(self.run.tree.records) > count
         else:
             self._branch_off(rerun)
             selection.note_cell_ran(site.cell)
-            self._say_what_left(selection, None, for_good=True)
+            self._report_dropped_turns(selection, None, for_good=True)
         self.save(selection, is_new=False)
 
     def _due(self, selection: Selection, site: Site, executed: Set[str]) -> list[Click]:
-        if not (selection.mode and self._waiting):
+        """The recorded clicks to replay now that the cells in `executed` have run."""
+        if not (selection.mode and self._pending_clicks):
             return []
         if site.cell is None:  # a script has no cells, so its clicks are those that came next last time
-            return [] if self._opening else self._waiting.first_of(self.run.steps[self.run.done :])
-        return self._waiting.due(self.run.layout(site), executed, site)
+            return [] if self._opening else self._pending_clicks.first_of(self.run.steps[self.run.done :])
+        return self._pending_clicks.due(self.run.layout(site), executed, site)
 
     def settle(self, selection: Selection) -> None:
-        """At the end of a script that only chose: its choices are the saved ones, even if they were replayed."""
+        """Save as the session closes. A script that sent no message has its choices saved, even replayed ones."""
         if self._opening and self._opening.acts and selection.always_uses_arguments:
-            self._has_news |= self._opening.keep(selection)
+            self._has_changes |= self._opening.keep(selection)
         self.save(selection, is_new=False)
         if self.journal.problem:
             self.journal.write()
@@ -366,10 +394,14 @@ class Player:
             )
 
     def lapse(self, selection: Selection, clicks: list[Click]) -> None:
-        """These are not played any more. After a stale reply that is not known, so a later run tries them again."""
+        """Withdraw recorded clicks that no longer apply, and tell the user.
+
+        After a stale reply nobody can tell whether they apply, so they are only skipped, and a later run
+        tries again.
+        """
         if not clicks:
             return
-        self._waiting.remove([click.first for click in clicks])
+        self._pending_clicks.remove([click.first for click in clicks])
         words = [click.words(self.run.tree) for click in clicks]
         listed = "; ".join(words[:5]) + (f"; and {len(words) - 5:,} more" if len(words) > 5 else "")
         if self._is_stale:
@@ -388,7 +420,7 @@ class Player:
         self.lapsed = [click for click in self.lapsed if click.first.call != key]
 
     def after_cell(self, selection: Selection, site: Site) -> None:
-        """A cell has ended well, and its clicks have been played."""
+        """Tidy the run after a cell has ended without an error, and its clicks have been replayed."""
         run, is_begun_again, self._is_begun_again = self.run, self._is_begun_again, False
         # The session's cell has only replayed its own messages. Run All may follow, or may not.
         if is_begun_again and not self._opening and run.done < len(run.steps) and run.steps == run.saved:
@@ -403,8 +435,10 @@ class Player:
         if self._opening or not (selection.mode and run.done and cells and cells[-1].id == site.cell):
             return
         layout, rest = run.layout(site), list(filter(is_call, run.steps[run.done :]))
-        if rest and all(layout.is_gone(step) or layout.home_of(step) in self._executed for step in rest):
+        if rest and all(
+            layout.is_deleted(step) or layout.saved_cell_of(step) in self._executed for step in rest
+        ):
             run.end_here()
-            self._has_news = True
-            self._say_what_left(selection, None, for_good=True)
+            self._has_changes = True
+            self._report_dropped_turns(selection, None, for_good=True)
             self.save(selection, is_new=False)

@@ -1,4 +1,4 @@
-"""Where a session stands, and the choices that change that."""
+"""A session's state between two calls, and changes to its settings and tools."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,13 +10,13 @@ from lemon_widgets.storage.tree import Tree
 
 
 class Position(NamedTuple):
-    """A node of the tree, with all else that decides what the next call is sent."""
+    """All that decides what the next call is sent: the conversation's last turn (`head`), settings and tools."""
 
     head: str | None = None
     # None until something has settled the model or the preset.
     settings: Settings | None = None
     tools: tuple[str, ...] = ()
-    # The user's changes to the summary since the last turn.
+    # The ids of the user's changes to the summary since the last turn.
     edits: tuple[str, ...] = ()
     blocked: tuple[str, ...] = ()
 
@@ -28,7 +28,7 @@ class Position(NamedTuple):
         return self._replace(head=head, edits=edits)
 
     def filled(self, defaults: Settings | None) -> "Position":
-        """This position, with what it leaves open taken from `defaults`."""
+        """This position, with a missing model or missing settings taken from `defaults`."""
         if not defaults or (self.settings and (self.settings.model or not defaults.model)):
             return self
         return self._replace(
@@ -37,6 +37,7 @@ class Position(NamedTuple):
 
 
 def same_settings(first: Settings | None, second: Settings | None) -> bool:
+    """Whether both make the same requests, and their presets have the same id and name."""
     if first is second or not (first and second):
         return first is second
     names = [(settings.preset.id, settings.preset.name) for settings in (first, second)]
@@ -44,7 +45,7 @@ def same_settings(first: Settings | None, second: Settings | None) -> bool:
 
 
 def position_after(step: Step | None, tree: Tree) -> Position:
-    """Where a step left the session. With no step, where an empty session stands."""
+    """The position that a recorded call or click led to. With no step, that of an empty session."""
     if step is None:
         return Position().filled(tree.defaults)
     settings = tree.settings[step.settings] if step.settings else None
@@ -56,10 +57,10 @@ def position_before(step: Step, tree: Tree) -> Position:
 
 
 class Choice(NamedTuple):
-    """A change of the model, the preset or the tools, which can be made again somewhere else."""
+    """A change of the model, the preset or the tools, which can be applied to any position."""
 
     model: str | None = None
-    # Only the preset of these settings counts, with what its record leaves out.
+    # Its model is ignored. It is `Settings` so as to name the options that a session file left out.
     preset: Settings | None = None
     # MCP servers and tools, each with whether it is switched on. `only` first switches all tools off.
     servers: tuple[tuple[str, bool], ...] = ()
@@ -103,6 +104,7 @@ class Choice(NamedTuple):
 
     @property
     def words(self) -> str:
+        """The change as a notice names it."""
         tools = {name: "off" if blocks else "on demand" for name, blocks in self.blocked}
         tools |= {name: "on" if on else tools.get(name, "on demand") for name, on in self.tools}
         parts = [

@@ -1,4 +1,9 @@
-"""A cell that is run again by hand. It goes back to where it began, and changes the run only if it differs."""
+"""A cell that the user runs again by hand, in a kernel that has run it before.
+
+The session goes back to the state in which the cell began. If the cell then leads to the same turns, the
+session returns to where it was. If not, the cell's new calls replace its old ones in the *run*, which is the
+kernel's list of calls and clicks (*steps*). A *choice* is a step that changes only settings or tools.
+"""
 
 import itertools
 
@@ -12,7 +17,7 @@ from lemon_widgets.storage.records import Step, Withdrawal
 
 class Rerun:
     def __init__(self, run: Run, start: int, selection: Selection, resume: Position) -> None:
-        """`start` is the index of the cell's first step, and `resume` is where the run stands."""
+        """`start` is the index of the cell's first step, and `resume` is the session's state before the rerun."""
         self._run, self._start, self.selection, self.resume = run, start, selection, resume
         cell = run.steps[start].cell
         self._own = list(
@@ -25,7 +30,7 @@ class Rerun:
         self.expected = RemainingSteps(self._own if self._path else ())
 
     def beginning(self) -> Position:
-        """Where the cell began, under the choices that others have made since."""
+        """The state in which the cell began, with the choices that clicks and other cells have made since."""
         first = next((step for step in self._own if step.call != IN_FORCE), self._own[0])
         began = position_before(first, self._run.tree)
         if not self._path:
@@ -35,7 +40,7 @@ class Rerun:
         return began
 
     def add(self, act: Act) -> bool:
-        """Take a call. Returns whether the conversation still goes as it did."""
+        """Note a call of the cell. Returns whether the cell has so far led to the same turns as before."""
         self._acts.append(act)
         if is_choice(act.key):
             return True
@@ -44,12 +49,13 @@ class Rerun:
 
     @property
     def heads(self) -> list[str | None]:
-        """Where the run has been on the way to this call, which leaves out the later cells."""
+        """The ids of the turns that the run passed on its way to this call, without those of later cells."""
         earlier = [step.head for step in self._run.steps[: self._start]]
         return earlier + [act.after.head for act in self._acts]
 
     @property
     def is_complete(self) -> bool:
+        """Whether the cell has changed the conversation as many times as it did before."""
         return self._moves == len(self._path)
 
     def branch_off(self) -> list[Step]:
@@ -72,8 +78,8 @@ class Rerun:
         run.end_here()
         return dropped
 
-    def go_on(self) -> Position:
-        """The conversation is as it was, so the run stands at its end again, under the cell's choices."""
+    def finish(self) -> Position:
+        """End a rerun that changed no turn. Returns the state from before it, with the cell's choices applied."""
         run, position = self._run, self.resume
         for act in self._acts:
             position = act.change.applied(position)
@@ -86,7 +92,7 @@ class Rerun:
         return position
 
     def _withdraw_clicks(self, choices: list[Choice]) -> None:
-        """A clicked choice that the cell has just overruled, and that no turn was made under, is over."""
+        """Stop replaying the clicked choices that the cell has overruled, unless a turn was made under them."""
         run, clicks = self._run, clicks_in(self._run.tree)
         for step in reversed(run.steps[self._start : run.done]):
             click = clicks.get(step.call)

@@ -1,7 +1,8 @@
 """A run: the calls and clicks that a kernel or a script has made so far, in order.
 
-The session file holds the last run as a chain of steps. A new run follows that chain for as long as it
-does the same, and so writes nothing. Where it differs, its own steps replace the rest.
+Each is a *step*, which records the *position* that it led to: a turn of the conversation, settings and tools.
+The session file has the last run as a chain of steps. A new run follows that chain for as long as it does the
+same, and so writes nothing. Where it differs, its own steps replace the rest.
 """
 
 import functools
@@ -23,7 +24,7 @@ from lemon_widgets.storage.records import Defaults, Step
 
 
 class Act(NamedTuple):
-    """A call or a click that has been made, before it is a step. A click has no `site`."""
+    """A finished call or click that is not yet a step. `site` is its cell or line, and None for a click."""
 
     key: str
     site: Site | None
@@ -32,11 +33,13 @@ class Act(NamedTuple):
     click: records.Click | None = None
     # What it chose, where that is more than `before` and `after` can tell.
     choice: Choice | None = None
+    # For a change of preset: whether it needed a reload, and a digest of the preset before it.
     kind: Kind | None = None
     was: str | None = None
 
     @property
     def change(self) -> Choice:
+        """What it did to the settings and the tools."""
         return self.choice or Choice.between(self.before, self.after)
 
 
@@ -48,7 +51,7 @@ class RemainingSteps:
 
     @functools.cached_property
     def _by_key(self) -> dict[str, dict[str, Step]]:
-        """It is made at the first call, since a session that is only opened never needs it."""
+        """The steps by their call and id. It is lazy, since a session that is only opened never needs it."""
         by_key: dict[str, dict[str, Step]] = defaultdict(dict)
         for step in self._steps:
             by_key[step.call][step.id] = step
@@ -73,7 +76,10 @@ class RemainingSteps:
 
 
 class Run:
-    """`steps[:done]` is the run so far, and the rest is how it went on last time."""
+    """The steps of a run.
+
+    `steps[:done]` are made, the rest is how it went on last time, and `saved` is the file's.
+    """
 
     def __init__(self, journal: Journal) -> None:
         self.journal, self.tree = journal, journal.tree
@@ -107,6 +113,7 @@ class Run:
         return self._edits
 
     def show(self, position: Position) -> None:
+        """Make the turn and the summary edits of `position` the current ones. No step is added."""
         self.branch.move(self.tree.nodes[position.head])
         self._edits = position.edits
 
@@ -145,9 +152,10 @@ class Run:
         return differs
 
     def _repeats(self, act: Act, step: Step, aside: bool) -> bool:
+        """Whether `act` is the recorded `step` again: the same call, from the same cell, to the same position."""
         cell, source = (act.site.cell, act.site.source) if act.site else (None, None)
         is_same_code = source == step.source
-        # A click finds its cell again by its code, once that is pasted or split. So that must be up to date.
+        # A later click finds a pasted or split cell by the recorded digest of its code, so an edit is recorded.
         is_same_cell = cell == step.cell and (is_same_code or self.done > self._last_click)
         in_place = cell is None or is_same_cell or (cell.startswith("#") and is_same_code)
         after = act.after.filled(self.tree.defaults)
@@ -192,7 +200,7 @@ class Run:
         self._last_written = self.tree.last_step
 
     def follow_others(self) -> bool:
-        """Go on from the end of another kernel's steps, if this run stood at the end of the file's."""
+        """Continue after the steps that another kernel has added, if this run was at the file's last step."""
         last, known = self.tree.last_step, self._last_written
         self._last_written = last
         if last is known or self.done < len(self.steps):
@@ -204,7 +212,7 @@ class Run:
         return True
 
     def settle_defaults(self, settings: Settings) -> None:
-        """Record what was picked, so that later runs begin with the same."""
+        """Record the model and preset that were picked where none was named, so that later runs get the same."""
         known = self.tree.defaults
         filled = Position(settings=known).filled(settings).settings
         if filled and filled is not known:

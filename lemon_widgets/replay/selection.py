@@ -1,4 +1,8 @@
-"""One session's own part of a position: its model, preset and tools."""
+"""One session's model, preset and tools, as replay reads and restores them.
+
+Sessions that share a file share a conversation, but each has its own settings. A *position* is a turn of the
+conversation with settings and tools, and a *choice* is a change to those settings or tools.
+"""
 
 import contextlib
 from collections.abc import Iterable
@@ -21,7 +25,7 @@ ReplayMode = bool | Literal["only"]
 
 
 class Arguments(NamedTuple):
-    """What a session was made with."""
+    """The arguments of `Session` that concern replay."""
 
     model: str | None
     preset: Preset | None
@@ -30,7 +34,7 @@ class Arguments(NamedTuple):
 
 
 class Chosen(NamedTuple):
-    """A choice that the call with this key has made. A click has no site."""
+    """A choice, with the key and the cell or line of the call that made it. A click has no `site`."""
 
     key: str
     site: Site | None
@@ -38,7 +42,11 @@ class Chosen(NamedTuple):
 
 
 class RepeatedMessages:
-    """They are answered from the record for as long as they come in order, and add nothing to the run."""
+    """Messages that the conversation has already, and that a later session, or one after `load`, may send again.
+
+    While they come in the same order, they get their recorded replies and add nothing to the conversation.
+    With `from_anywhere`, they need not begin at the first.
+    """
 
     def __init__(self, steps: Iterable[Step] = (), *, from_anywhere: bool = False) -> None:
         self._steps = [step for step in steps if is_call(step) and step.call.startswith("chat:")]
@@ -55,7 +63,7 @@ class RepeatedMessages:
 
 
 class Selection:
-    """It reads these from their owners, and has the owners take those of a position."""
+    """A session's settings and tools, which the runtime and the toolbox own, and the choices that led to them."""
 
     def __init__(
         self, runtime: Runtime, toolbox: Toolbox, store: PresetStore, status: Status, arguments: Arguments
@@ -64,7 +72,7 @@ class Selection:
         model, preset, self.mode, in_script = arguments
         self._arguments = Choice(model, Settings(None, preset) if preset else None)
         self.has_arguments = bool(model or preset)
-        # A script that continues a conversation is run again for each message, and means its arguments.
+        # A script is run again for each new message, so its arguments win over choices that were recorded later.
         self.always_uses_arguments = in_script or self.mode is False
         self.key = key_of("session", model and model.casefold(), preset and preset_digest(preset))
         self.repeats, self._choices_from = RepeatedMessages(), 0
@@ -86,6 +94,7 @@ class Selection:
         return self._toolbox.blocked
 
     def take(self, position: Position) -> None:
+        """Give the session the settings and tools of `position`."""
         self._toolbox.set_blocked(position.blocked)
         if position.tools != self.tools:
             self._toolbox.set_enabled(position.tools)
@@ -105,7 +114,7 @@ class Selection:
                 )
 
     def take_arguments(self) -> None:
-        """Begin an empty session. What it was not given is settled when it is needed."""
+        """Begin an empty session with its arguments. A model that was not given is picked when it is needed."""
         self._runtime.restore(self._arguments.applied(Position()).settings)
         self._toolbox.set_enabled(())
         self._toolbox.set_blocked(())
@@ -122,17 +131,17 @@ class Selection:
         return next((Settings(settings.model, preset) for preset in same), settings)
 
     def with_arguments(self, position: Position) -> Position:
-        """A position under the session's own model and preset."""
+        """`position`, with the model and preset that the session was made with."""
         return self._arguments.applied(position)
 
     def with_choices(self, position: Position) -> Position:
-        """A position under all that has been chosen since `expect_repeats`, or else in this session."""
+        """`position`, with all that has been chosen since the session began or last loaded a file."""
         for made in self.chosen[self._choices_from :]:
             position = made.choice.applied(position)
         return position
 
     def expect_repeats(self, repeats: RepeatedMessages) -> None:
-        """What was chosen so far has been replaced, by the settings of a file that was loaded."""
+        """Expect the messages of a file that was just loaded. Its settings replace all choices so far."""
         self.repeats, self._choices_from = repeats, len(self.chosen)
 
     def note(self, key: str, site: Site | None, choice: Choice) -> None:
@@ -142,6 +151,7 @@ class Selection:
             self._runtime.note_named(choice.model)
 
     def note_arguments(self, position: Position) -> None:
+        """Count what the session's arguments change at `position` as its first choice."""
         self._choices.insert(
             0, Chosen(self.key, None, Choice.between(position, self.with_arguments(position)))
         )

@@ -1,4 +1,4 @@
-"""Where a call is made: in a cell, in a script, or by a click."""
+"""Finds out where a call is made: in which cell, on which line of a script, or by a click."""
 
 import functools
 import inspect
@@ -20,7 +20,11 @@ _VS_CODE = "vscode-notebook-cell:"
 
 
 class Site(NamedTuple):
-    """One execution of a cell, or one line of a script. `source` is a digest of the cell or the script."""
+    """Where a call is made: one execution of a cell, or one line of a script.
+
+    `source` is a digest of the cell or the script, `ending` a digest of the cell's last line, and `execution`
+    the id of the kernel's request.
+    """
 
     source: str
     cell: str | None = None
@@ -49,7 +53,7 @@ def current_execution() -> str | None:
 
 
 def current_site() -> Site | None:
-    """None for a click, which is not part of the notebook's code."""
+    """Where the running call is made. None for a click, which is not part of the notebook's code."""
     if clicking.get():
         return None
     if not (request := _request()):
@@ -72,7 +76,7 @@ def named_notebook() -> Path | None:
 
 
 def tested_notebook() -> Path | None:
-    """nbval starts the kernel in the notebook's folder, and passes on its own parent's name."""
+    """The notebook that nbval is testing. Its kernel starts in that folder, and inherits the test's name."""
     path = Path(Path(os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0]).name)
     return path if path.suffix == ".ipynb" else None
 

@@ -1,4 +1,4 @@
-"""A call's own recorded reply, for when what comes before it has changed and no model can be asked."""
+"""Stale replies: a cell's own recorded reply, shown when earlier turns have changed and no model can be asked."""
 
 from collections.abc import Container
 from dataclasses import replace
@@ -16,7 +16,7 @@ from lemon_widgets.storage.records import TurnRecord
 def own_turn(
     run: Run, selection: Selection, site: Site, key: str, used: Container[str | None]
 ) -> Node | None:
-    """The turn that this cell got for the same call, unless its settings have been changed since."""
+    """The turn that this cell got for the call with `key`, unless it is in `used` or the settings have changed."""
     tree = run.tree
     steps = [step for step in (*run.saved, *reversed(tree.steps.values())) if step.call == key]
     own = [step for step in steps if step.cell and site.cell in (step.cell, None)]
@@ -32,10 +32,13 @@ def own_turn(
 
 
 def _suits(node: Node, selection: Selection, run: Run) -> bool:
+    """Whether the turn is complete, and no new choice of model, preset or tools differs from what it was made
+    with.
+    """
     if not (node.reply and node.is_answered):
         return False
     recorded, now = run.tree.settings[node.reply.settings], selection.settings
-    # A recorded choice above the cell is part of what comes before it, as after a merge. A new one is not.
+    # Choices that the file already had are ignored: after a merge, they may differ from the turn's own.
     chosen = [made.choice for made in selection.chosen if made.key not in run.keys_at_start]
     if now and any(choice.model for choice in chosen) and not same_model(now.model, recorded.model):
         return False
@@ -49,8 +52,11 @@ def _suits(node: Node, selection: Selection, run: Run) -> bool:
     return node.reply.enabled == selection.tools or not any(choice.tools or choice.only for choice in chosen)
 
 
-def grafted(journal: Journal, node: Node, head: str | None) -> Node:
-    """The turn as a child of `head`. A copy is marked, so that it never passes for a true replay."""
+def attached_to(journal: Journal, node: Node, head: str | None) -> Node:
+    """The turn as a child of `head`, copied if need be.
+
+    A copy is marked, so that it never passes for a true replay.
+    """
     record = node.record
     if node.parent.id == head or not (isinstance(record, TurnRecord) and record.reply):
         return node

@@ -1,4 +1,4 @@
-"""Which recorded answers, media and vectors the notebook still uses."""
+"""Tracks which recorded answers, media, vectors and timings each cell uses, so that unused ones can be left out."""
 
 from collections.abc import Callable, Iterable, Set
 from typing import NamedTuple
@@ -12,6 +12,8 @@ RecordedResult = Answer | MediaRecord | VectorsRecord | SpeedRecord
 
 
 class _Execution(NamedTuple):
+    """What one execution of a cell has used. A group is the batch of an answer, or any other result by itself."""
+
     id: str | None
     results: set[str]
     groups: set[str]
@@ -19,14 +21,16 @@ class _Execution(NamedTuple):
 
 
 class UsedResults:
-    """For a cell that has run in this kernel it knows each row. For the others the file tells whole batches."""
+    """The results that each cell uses: row by row if it has run in this kernel, and else the file's whole
+    batches.
+    """
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._now: dict[str, _Execution] = {}
 
     def note(self, site: Site | None, results: Iterable[RecordedResult]) -> bool:
-        """Returns whether the file has a new record of it."""
+        """Note that the cell at `site` has used `results`. Returns whether that added a record to the journal."""
         place, execution = _place(site), site.execution if site else None
         if place not in self._now or self._now[place].id != execution:
             self._now[place] = _Execution(execution, set(), set())
@@ -47,7 +51,7 @@ class UsedResults:
         return self._journal.tree.uses.get(_place(site), frozenset())
 
     def seen_from(self, site: Site | None, steps: list[Step]) -> Callable[[RecordedResult], bool]:
-        """Whether a result is used by what has run, or by a cell above `site` that has not run in this kernel."""
+        """A test of whether a result is used by a cell that has run, or by one above `site` that has not."""
         tree, index = self._journal.tree, site.notebook.index if site and site.notebook else None
 
         def has_not_run(place: str | None) -> bool:

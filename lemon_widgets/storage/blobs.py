@@ -16,7 +16,10 @@ _MAX_BYTES = 256 << 20
 
 
 class Blobs:
-    """The folder holds only what a model was sent or has made. The whole of an attachment that was cut is in the user's cache."""
+    """A session's blobs. Its folder has only what a model was sent or has made.
+
+    The whole of an attachment that was cut is private, and goes to the user's cache.
+    """
 
     def __init__(self, session_file: Path, *, saves: bool = True) -> None:
         self.folder, self._saves = session_file.with_suffix(".blobs"), saves
@@ -42,7 +45,9 @@ class Blobs:
                 (self._unsaved if part.is_sent_whole else self._private)[part.blob] = part.data
 
     def keep(self, attachments: Iterable[Attachment]) -> None:
-        """Save their bytes now if that is possible, and else with the journal's next write, which reports a failure."""
+        """Save the attachments' bytes now if possible, and else at the journal's next write, which reports a
+        failure.
+        """
         self.hold_for(attachments)
         with contextlib.suppress(OSError):
             self.save()
@@ -61,7 +66,7 @@ class Blobs:
         return lost
 
     def save(self) -> None:
-        """Raises `OSError`."""
+        """Write the blobs that are only in memory. Raises `OSError`."""
         self._save_private()
         if self._saves:
             _write(self.folder, self._unsaved)
@@ -72,7 +77,7 @@ class Blobs:
                 _write(_cache(), self._private)
 
     def get(self, digest: str) -> bytes | None:
-        """None if the blob is missing or damaged."""
+        """A blob's bytes, or None if it is missing or damaged."""
         held = self._unsaved.get(digest) or self._private.get(digest)
         data = held or _read(self.folder, digest)
         return _read(_cache(), digest) if data is None else data
@@ -98,7 +103,10 @@ def _write(folder: Path, unsaved: dict[str, bytes]) -> None:
 
 
 def _read(folder: Path, digest: str) -> bytes | None:
-    """The digest and the folder may be someone else's, so neither a path nor a link is followed."""
+    """A blob's bytes, if they match its digest.
+
+    The file may be someone else's, so no path or link is followed.
+    """
     if not re.fullmatch("[0-9a-f]{64}", digest):
         return None
     path = folder / digest
@@ -112,7 +120,7 @@ def _read(folder: Path, digest: str) -> bytes | None:
 
 
 def blobs_of(records: Iterable[Record]) -> Iterator[tuple[str, bool]]:
-    """Each blob's digest, and whether it belongs beside the session file."""
+    """The digest of each blob that the records refer to, and whether it belongs beside the session file."""
     for record in records:
         messages = record.messages if isinstance(record, TurnRecord) else []
         if isinstance(record, MediaRecord | VectorsRecord):

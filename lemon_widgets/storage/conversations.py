@@ -30,7 +30,7 @@ class Conversation:
 
 
 def conversations(tree: Tree, hidden: Set[str | None] = frozenset()) -> list[Conversation]:
-    """The latest first. A turn that was retried or edited begins another conversation."""
+    """Every branch that is not `hidden`, the latest first. A retry or an edit begins another."""
     order = {key: index for index, key in enumerate(tree.nodes)}
     firsts = [node for node in tree.nodes.values() if _begins_one(node) and node.id not in hidden]
     ends = sorted(((first, _end_of(first, hidden)) for first in firsts), key=lambda pair: -order[pair[1].id])
@@ -52,12 +52,12 @@ def where_left(tree: Tree, conversation: str, here: Node) -> Node:
 
 
 def _last_stops(tree: Tree) -> dict[Node, Node]:
-    """Where the session last stood in each conversation, by the conversation's start."""
+    """The turn that the session was last at in each conversation, by the conversation's start."""
     return {(node := tree.nodes[step.head]).start: node for step in tree.steps.values()}
 
 
 class Branched(NamedTuple):
-    """A conversation as it would open, and its branches, each under the message at which it parts."""
+    """A conversation as it would open, and its branches, each titled with the first message that differs."""
 
     shown: Conversation
     is_open: bool
@@ -65,7 +65,7 @@ class Branched(NamedTuple):
 
 
 def branched(tree: Tree, here: Node, search: str) -> list[Branched]:
-    """One for each conversation whose title and messages hold all the words of `search`, the latest first."""
+    """The conversations whose title and messages have all the words of `search`, the latest first."""
     groups: dict[Node, list[Conversation]] = defaultdict(list)
     for branch in conversations(tree):
         groups[tree.nodes[branch.id].start].append(branch)
@@ -90,7 +90,10 @@ def _holds(tree: Tree, start: Node, words: list[str]) -> bool:
 
 
 def last_visited(tree: Tree, node: Node, run: Sequence[str | None]) -> Node:
-    """Where the user last was, of the branches through `node`: among the heads of `run`, or else ever."""
+    """The turn at or after `node` that the user was last at.
+
+    Those in `run`, this kernel's turn ids, come first.
+    """
     below = {turn.id: turn for turn in node.descendants()}
     if here := next((below[head] for head in reversed(run) if head in below), None):
         return here

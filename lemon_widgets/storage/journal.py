@@ -1,4 +1,4 @@
-"""A session's tree in memory, kept in step with its file."""
+"""A session's records in memory, kept in step with its file."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -23,10 +23,13 @@ from lemon_widgets.storage.tree import Tree, settings_record
 
 
 class Journal:
-    """A record always reaches the tree. It reaches the file with the first write that succeeds."""
+    """Adds records to the tree at once, and to the file with the first write that succeeds.
+
+    It also reads what git or another kernel has written to the file.
+    """
 
     def __init__(self, path: Path, cell: str | None, *, saves: bool = True) -> None:
-        """Unless it `saves`, it neither reads nor writes, and `path` only names it."""
+        """Without `saves` it neither reads nor writes, and `path` is only a name."""
         self.path, self.blobs, self.saves = path, Blobs(path, saves=saves), saves
         self.tree, self._file, self._unsaved = read_session(path) if saves else (Tree(), LogFile(path), [])
         self.problem: SessionFileError | None = None
@@ -47,7 +50,7 @@ class Journal:
         return bool(self._file.version) and not self.path.exists()
 
     def take_news(self) -> list[str]:
-        """What has happened to the file that the user should hear of, once."""
+        """Notices about outside changes to the file. Each is returned once."""
         news, self._news = self._news, []
         return news
 
@@ -65,13 +68,17 @@ class Journal:
         self._unsaved += [record for record in added if self.tree.apply(record)]
 
     def settings_id(self, settings: Settings) -> str:
+        """The id of the settings' record, which is added if it is new."""
         if settings.id not in self.tree.by_id:
             self.add(settings_record(settings))
         self.tree.settings[settings.id] = settings  # with whatever the file leaves out
         return settings.id
 
     def own(self, node: Node, tree: Tree) -> Node:
-        """A node of `tree` in the present tree, which is another one if the file has been replaced."""
+        """The present tree's node for a node of `tree`.
+
+        If the file has been replaced, its branch is copied over.
+        """
         if node.id not in self.tree.nodes:
             self.add(*tree.records_of(Branch(node).path))
         return self.tree.nodes[node.id]

@@ -1,14 +1,14 @@
-"""How a step names its call."""
+"""The keys under which a session file records calls: a verb, and a digest of the arguments."""
 
 from typing import Any
 
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.storage.records import Step
 
-# These leave the conversation as it is. Every other call moves it, or depends on where it stands.
+# These leave the conversation as it is. Every other call changes it, or depends on its last turn.
 _CHOICES = ("settings:", "tools:", "compare:", "batch:", "title:", "session:", "in force")
 
-# The key of a step that records settings which no call of the run accounts for.
+# The key of a step that records a change of state which no call or click has made.
 IN_FORCE = "in force"
 
 
@@ -17,11 +17,12 @@ def key_of(verb: str, *arguments: Any) -> str:
     return f"{verb}:{fingerprint(arguments)[:10]}"
 
 
-def chat_key(message: Any, schema: str | None, one_off_effect: str | None) -> str:
-    return key_of("chat", message, schema, one_off_effect)
+def chat_key(message: Any, schema: str | None, one_off_digest: str | None) -> str:
+    return key_of("chat", message, schema, one_off_digest)
 
 
 def is_choice(key: str) -> bool:
+    """Whether the call leaves the conversation as it is, as a change of preset or tools does."""
     return key.startswith(_CHOICES)
 
 
@@ -30,5 +31,5 @@ def makes_a_turn(key: str) -> bool:
 
 
 def is_call(step: Step) -> bool:
-    """Whether the notebook's code made this step, in its cell's own turn."""
+    """Whether code made this step, and not a click or a cell that was run out of order."""
     return step.source is not None and not step.aside

@@ -1,4 +1,4 @@
-"""How a record becomes a line of a session file, and a line a checked record."""
+"""Making records, writing them as lines of a session file, and checking the lines that are read."""
 
 import dataclasses
 import functools
@@ -46,7 +46,7 @@ def fields_of(record: Any) -> dict[str, Any]:
 
 
 def named(record: R) -> R:
-    """The record with an id that follows from its content and the id that it had, so that making it again adds nothing."""
+    """The record with a digest of its content as its id, so that making it again adds nothing to the file."""
     return dataclasses.replace(record, id=fingerprint(fields_of(record))[:12])
 
 
@@ -84,18 +84,20 @@ def check_nesting(value: Any) -> None:
 
 @functools.cache
 def _validator(kind: Any) -> SchemaValidator:
-    """Each is built when it is first needed, since most files hold few kinds of record."""
+    """The validator for a kind of record. It is built when first needed, since most files have few kinds."""
     return TypeAdapter(kind).validator  # type: ignore[return-value]
 
 
 @functools.cache
 def _common() -> SchemaValidator:
-    """A long file is nearly all steps, answers and turns of plain text, which this reads and checks in one pass."""
+    """A validator that parses and checks in one pass the lines that fill a long file: steps, answers and plain
+    turns.
+    """
     return _validator(Annotated[Step | TurnRecord | AnswerRecord, Field(discriminator="type")])
 
 
 def from_line(line: bytes, *, first: bool = False) -> Record:
-    """Raises `ValueError` if the line is not JSON, and `Damage` if it is no record."""
+    """A line as a record. Raises `ValueError` if it is not JSON, and `Damage` if it is no record."""
     if not first and len(line) <= MAX_RECORD_BYTES:
         try:
             record: Record = _common().validate_json(line)

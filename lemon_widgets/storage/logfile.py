@@ -20,7 +20,7 @@ _HEADER_START = b'{"type": "lemon-session"'
 
 
 class LogFile:
-    """A position in a file. Reading never changes the file."""
+    """A session file, and how far it has been read. Reading never changes the file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -56,7 +56,7 @@ class LogFile:
             return file.read(len(self._tail)) == self._tail
 
     def read_on(self) -> Iterator[Record]:
-        """The records after the position, checked. `line` is the number of the one just yielded."""
+        """The checked records that have not been read yet. `line` is the number of the one just yielded."""
         stamp, self.torn = self._look(), b""
         if stamp and stamp[1] > MAX_FILE_BYTES:
             limit = MAX_FILE_BYTES >> 20
@@ -89,7 +89,10 @@ class LogFile:
             self._offset += len(whole)
 
     def _set_aside(self, line: bytes, file: BinaryIO, error: ValueError) -> None:
-        """Take a line that is not JSON as one that a dying process left half written, if it can be."""
+        """Keep a last line that a dying process left half written in `torn`.
+
+        Raise for any other that is not JSON.
+        """
         if line.startswith(_CONFLICT):
             raise self.damaged("this is a merge-conflict mark from git")
         start = line.strip().rstrip(b"\0")
@@ -137,7 +140,7 @@ class LogFile:
 
 
 def read_session(path: Path) -> tuple[Tree, LogFile, list[Record]]:
-    """All that a file holds, and the records that a migration has added. A file that does not exist holds nothing."""
+    """A file's tree, the file, and the records that a migration has added. A missing file gives an empty tree."""
     tree, file = Tree(), LogFile(path)
     try:
         if path.name.endswith(SUFFIX) or (document := documents.document_in(path)) is None:

@@ -33,7 +33,7 @@ class Node:
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        """They are made when first needed, since most turns of a long file never are."""
+        """The turn's messages. They are parsed when first needed, since most in a long file never are."""
         if self._messages is None:
             self._messages = self.read_messages()
         return self._messages
@@ -44,7 +44,7 @@ class Node:
 
     @property
     def reply(self) -> Facts | None:
-        """None for a turn that was given, not asked."""
+        """The settings and measures of the reply. None for a turn that was given, not asked."""
         return self.record.reply if isinstance(self.record, TurnRecord) else None
 
     @property
@@ -53,7 +53,7 @@ class Node:
 
     @property
     def lacks_answer(self) -> bool:
-        """Its reply did not come to an end, or it is a question alone."""
+        """Whether the reply is unfinished, or the turn is a question alone."""
         return not self.is_answered if self.reply else [message.role for message in self.messages] == ["user"]
 
     @property
@@ -104,5 +104,5 @@ class Branch:
         return twin
 
     def turns(self) -> list[Node]:
-        """The turns of the history that is in force."""
+        """The turns since the history was last replaced."""
         return self.path[self.head.start.depth + 1 :]

@@ -1,7 +1,7 @@
-"""The question that is being answered, kept aside so that a kernel that dies does not lose it.
+"""A copy of the question that is being answered, so that a kernel that dies does not lose it.
 
-It is not in the log, which holds only finished facts. Its file is locked for as long as the reply
-takes, so a file that nobody holds was left by a process that has died.
+It is a file of its own, since the log has only finished turns. The file is locked for as long as the reply
+takes, so an unlocked one was left by a process that has died.
 """
 
 import contextlib
@@ -15,10 +15,11 @@ from lemon_widgets.storage.records import Damage, Step, TurnRecord
 
 @contextlib.contextmanager
 def keeping(session_file: Path, question: TurnRecord, step: Step) -> Iterator[None]:
+    """Keep a copy of the question beside the session file until the block ends."""
     import filelock
 
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):  # a reply is worth more than its safety net
+        with contextlib.suppress(OSError):  # the question is asked even if it cannot be copied
             note = session_file.with_name(f".{session_file.name}.{question.id}.asking")
             stack.callback(_remove, note)
             stack.enter_context(filelock.FileLock(_lock_of(note), blocking=False))

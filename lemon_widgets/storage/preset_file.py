@@ -23,7 +23,7 @@ FILE_NAME = "lemon-presets.json"
 @dataclass
 class Contents:
     presets: dict[str, Preset] = field(default_factory=dict)
-    # A link is a whole preset, not an id: one that was made in a cell is saved nowhere else.
+    # The preset last applied to each model. It is stored whole, since one made in a cell is saved nowhere else.
     links: dict[str, Preset] = field(default_factory=dict)
 
     def id_of(self, preset: Preset) -> str:
@@ -36,7 +36,7 @@ class Contents:
         return next(itertools.chain(named, free))
 
     def put(self, preset: Preset, old: Preset) -> None:
-        """The models that are linked to `old` follow."""
+        """Store `preset`, and move the links to `old` over to it."""
         self.presets[preset.id] = preset
         self.links |= {model: preset for model, link in self.links.items() if _is_same(link, old)}
 
@@ -86,7 +86,10 @@ class PresetStore:
         return matches[0]
 
     def save(self, preset: Preset) -> Preset:
-        """A copy under another name still has its original's id, and is given one of its own."""
+        """Save a preset, and return it as saved.
+
+        A renamed copy, which still has its original's id, gets a new one.
+        """
 
         def edit(contents: Contents) -> Preset:
             kept = preset.replace(id=contents.id_of(preset))
@@ -117,7 +120,10 @@ class PresetStore:
         self._edit(edit)
 
     def link(self, model: str, preset: Preset) -> None:
-        """Only a preset that the user has saved here is written whole, with any key or path that it holds."""
+        """Record `preset` as the last one applied to `model`.
+
+        Keys and paths are left out, unless the user saved it here.
+        """
         model, contents = short_name(model), self.read()
         preset = preset if contents.presets.get(preset.id) == preset else shareable(preset)[0]
         if contents.links.get(model) != preset:
@@ -137,7 +143,10 @@ class PresetStore:
 
 
 def _document(contents: Contents) -> dict[str, Any]:
-    """Version 2 adds the fields of a task. A file without them stays one that any release reads."""
+    """The file's JSON.
+
+    It has version 2 only if a preset has the fields of a task, so that older releases can read it.
+    """
     presets = [_sorted(preset) for _, preset in sorted(contents.presets.items())]
     links = {model: _sorted(preset) for model, preset in sorted(contents.links.items())}
     has_tasks = any(data.keys() & TASK_FIELDS for data in [*presets, *links.values()])
@@ -145,7 +154,7 @@ def _document(contents: Contents) -> dict[str, Any]:
 
 
 def _sorted(preset: Preset) -> dict[str, Any]:
-    """Keys are sorted, for short diffs, but not those of a schema or an example, whose order counts."""
+    """A preset's JSON, with sorted keys for short diffs. Schemas and examples keep their order, which counts."""
     data = as_data(preset)
     ordered = {key: data[key] for key in TASK_FIELDS if key in data}
     return dict(json.loads(encode(data, sort_keys=True))) | ordered

@@ -23,7 +23,7 @@ Click = Literal["say", "retry", "undo", "open", "preset", "choose", "compact", "
 
 
 class Damage(Exception):
-    """Why a record cannot be used. The reader adds the file and the line."""
+    """A record that cannot be used, and why. The reader adds the file and the line."""
 
 
 @functools.cache
@@ -49,6 +49,8 @@ def _messages_schema(_source: Any, _handler: Any) -> core_schema.CoreSchema:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class HeaderRecord(_Record):
+    """The first line of a file. `cell` is the id of the cell that made the session."""
+
     type: Literal["lemon-session"] = "lemon-session"
     schema_version: int
     cell: str | None = None
@@ -56,6 +58,11 @@ class HeaderRecord(_Record):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SettingsRecord(_Record):
+    """A model and a preset.
+
+    If options were `withheld` as private, `effect` is the digest of the preset with them.
+    """
+
     type: Literal["settings"] = "settings"
     id: str
     model: str | None
@@ -82,7 +89,7 @@ class CallFacts(_Record):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Facts(_Record):
-    """What a turn was asked under, and how it went."""
+    """The settings and tools that a turn was asked with, and the measures of its reply."""
 
     settings: str
     finish_reason: str
@@ -128,6 +135,8 @@ class TurnRecord(_Record):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class HistoryRecord(_Record):
+    """A point at which the history was replaced. The turns from here to `end` were given, not asked."""
+
     type: Literal["history"] = "history"
     id: str
     parent: str | None
@@ -138,7 +147,11 @@ class HistoryRecord(_Record):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Step(_Record):
-    """One call or click of a run, and the position that it led to."""
+    """One call or click of a notebook, and the session's state after it.
+
+    `after` is the step before, `call` a verb with a digest of its arguments, and `head` the conversation's
+    last turn.
+    """
 
     type: Literal["step"] = "step"
     id: str
@@ -155,19 +168,19 @@ class Step(_Record):
     cell: str | None = None
     ending: str | None = None
     notebook: str | None = None
-    # The stamp of the saved notebook, if that did not have the cell yet.
+    # A digest of the time of the notebook's last save, if that did not have the cell yet.
     unsaved: str | None = None
     line: str | None = None
-    # The call was made out of its cell's turn, so it says nothing about the order of the cells.
+    # The cell was run out of order, so this step says nothing about the order of the cells.
     aside: bool = False
-    # For a change of preset: its kind, and the effect of the preset before it.
+    # For a change of preset: its kind, and the digest of the preset before it.
     kind: Literal["none", "live", "reload"] | None = None
     was: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Withdrawal(_Record):
-    """The click with this `call` is not played any more."""
+    """Says that the click with this `call` is not replayed any more."""
 
     type: Literal["withdrawal"] = "withdrawal"
     call: str
@@ -175,6 +188,8 @@ class Withdrawal(_Record):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SummaryRecord(_Record):
+    """A summary of the turns from `first` to `last`."""
+
     type: Literal["summary"] = "summary"
     id: str
     first: str
@@ -187,6 +202,8 @@ class SummaryRecord(_Record):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class CompactionRecord(_Record):
+    """For windows up to `window`, `summaries` are sent in place of the turns up to `through`."""
+
     type: Literal["compaction"] = "compaction"
     id: str
     at: str | None
@@ -195,7 +212,7 @@ class CompactionRecord(_Record):
     window: int
     summaries: tuple[str, ...]
     manual: bool
-    # It holds only after the turn that it was made for, or that lists it in `edits`.
+    # It applies only after the turn that it was made for, or that lists it in `edits`.
     scoped: bool = False
     turn: str | None = None
 
@@ -250,7 +267,7 @@ class AnswerRecord(_Record):
     id: str
     batch: str
     key: str
-    # A short prompt stands here, and a long one in an input.
+    # A short prompt is stored here, and a long one in an `InputRecord`.
     prompt: str = ""
     input: str | None = None
     text: str = ""
@@ -353,7 +370,7 @@ class MediaRecord(_Record):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Correction(_Record):
-    """A row's label as the user has checked it. The latest by `time` holds, so the order of a merge does not matter."""
+    """A row's label as the user has checked it. The latest by `time` wins, so the order of a merge does not matter."""
 
     type: Literal["correction"] = "correction"
     column: str

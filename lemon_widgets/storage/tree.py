@@ -1,4 +1,4 @@
-"""The conversation tree, and all else that a list of records adds up to."""
+"""A session file's records in memory: the tree of turns, and an index of each other kind of record."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -40,7 +40,7 @@ class Tree:
         self.vector_places: dict[str, list[int]] = {}  # by the digest of a text
         self.speeds: list[records.SpeedRecord] = []
         self.media: list[records.MediaRecord] = []
-        # In the order in which they were last recorded. The last of all ends the saved run.
+        # In the order in which they were last recorded. The last one gives the session's saved state.
         self.steps: dict[str, Step] = {}
         self.clicks: list[Step] = []
         self.withdrawn: set[str] = set()
@@ -127,7 +127,7 @@ class Tree:
     def _on_step(self, step: Step) -> None:
         _ = self.nodes[step.head], step.after and self.steps[step.after]
         _ = step.settings and self.settings[step.settings]
-        # A run that returns to a step records it again. The first record stands, so no run can be a ring.
+        # A step that is made again is recorded again. Its first record is kept, so steps cannot form a cycle.
         self.steps[step.id] = self.steps.pop(step.id, step)
         if step.click:
             self.clicks.append(step)
@@ -196,6 +196,7 @@ class Tree:
 
 
 def settings_record(settings: Settings) -> records.SettingsRecord:
+    """The settings as a session file stores them, without keys, paths and addresses."""
     preset, withheld = shareable(settings.preset)
     left_out = (*withheld, *settings.withheld)
     return records.SettingsRecord(

@@ -1,7 +1,7 @@
-"""The run that a file of format 3 describes, as steps.
+"""Makes steps for a file of format 3. A step records one call or click, and the session's state after it.
 
-Format 3 has no steps. Its records are read in order as one long run, which goes back wherever a turn
-branches off. What no call in the code accounts for was done in a panel, and becomes a click.
+Format 3 has none. Its records are read in order as one long run of a notebook, which goes back wherever a
+turn branches off. What no call in the code accounts for was done in a panel, and becomes a click.
 """
 
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class _Origin:
 
 @dataclass(frozen=True, kw_only=True)
 class _State:
-    """The parts of the position that changed. An empty `head` is one that did not."""
+    """A `state` record: the parts of the session's state that changed. An empty `head` means the same turn."""
 
     head: str | None = ""
     settings: str | None = None
@@ -77,6 +77,8 @@ class Events:
 
 
 class _Upgrade:
+    """Builds the steps from the events of format 3, which it is given in order."""
+
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._records: list[Record] = []
@@ -138,7 +140,10 @@ class _Upgrade:
         return [*self._defaults(), *self._records, *withdrawals]
 
     def _defaults(self) -> list[Record]:
-        """Format 3 does not say what was running before a first `change_preset`, so that is Default."""
+        """The record of the first settings.
+
+        Format 3 lacks those before a first `change_preset`, so Default is assumed.
+        """
         first = self._tree.settings[self._began_with] if self._began_with else None
         if self._chose_first:
             record = settings_record(Settings(first.model if first else None, default()))
@@ -146,14 +151,17 @@ class _Upgrade:
         return [Defaults(settings=self._began_with)] if self._began_with else []
 
     def _settle_on(self, key: str) -> None:
-        """Account for a turn that was asked under other settings than those that the run stood at."""
+        """Add a click on a preset, if a turn was asked under other settings than the steps so far give."""
         if self._now.settings and self._now.settings != key:
             running, used = self._tree.settings[self._now.settings], self._tree.settings[key]
             if not replace(running, model=running.model or used.model).answers_as(used):
                 self._add(replace(self._now, settings=key), click="preset")
 
     def _go_back(self, parent: str | None, origin: _Origin) -> None:
-        """Drop what a call replaces. The choices among that stay in force, so they stay in the run."""
+        """Drop the steps that a call replaces.
+
+        Changes of settings and tools among them still apply, and are kept.
+        """
         again = origin.cell is not None and origin.n == 0 and origin.cell in self._cells
         self._cells.add(origin.cell)
         if parent == self._now.head and not again:

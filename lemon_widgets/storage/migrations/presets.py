@@ -10,7 +10,7 @@ from lemon_widgets.presets.preset import Preset
 
 
 def migrated(data: dict[str, Any]) -> dict[str, Any]:
-    """`tools_enabled` became an MCP server, and `thinking` under `extra` a field."""
+    """A stored preset's fields for today: `tools_enabled` as an MCP server, and `thinking` moved out of `extra`."""
     data = dict(data)
     if data.pop("tools_enabled", False):
         data.setdefault("mcp_server_ids", ["lemonade"])
@@ -29,7 +29,7 @@ def migrated(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def settings_line(line: dict[str, Any]) -> dict[str, Any]:
-    """A `settings` record keeps the effect that its replies were made under."""
+    """A `settings` record with its preset migrated. It keeps the old digest, so that its replies still replay."""
     match line:
         case {"preset": {"sampling": {"extra": {"thinking": old}}} as data}:
             try:

@@ -7,14 +7,17 @@ from lemon_widgets.storage.tree import Tree
 
 
 class RecordReader:
-    """One for each file. A merge mixes formats, so after an older header each line is known by its content."""
+    """Reads the lines of one file.
+
+    A merge mixes formats, so after an older header each line is known by its content.
+    """
 
     def __init__(self) -> None:
         self._events = format3.Events()
         self._has_older = False
 
     def records(self, line: bytes, *, first: bool) -> list[Record]:
-        """Raises `ValueError` if the line is not JSON, and `Damage` if it is no record."""
+        """A line's records. Raises `ValueError` if it is not JSON, and `Damage` if it is no record."""
         if not self._has_older:
             record = from_line(line, first=first)
             self._has_older |= record.type == "lemon-session" and record.schema_version < SCHEMA_VERSION
@@ -28,4 +31,5 @@ class RecordReader:
         return [checked(presets.settings_line(value) if kind == "settings" else value)]
 
     def missing_steps(self, tree: Tree) -> list[Record]:
+        """The steps that a file of format 3 lacks, once all of it has been read."""
         return [] if tree.steps else self._events.steps(tree)

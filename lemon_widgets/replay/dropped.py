@@ -1,4 +1,4 @@
-"""Telling the user which turns have left the conversation, when a run takes another way."""
+"""The notice that turns have left the conversation, because the notebook no longer makes them."""
 
 from collections.abc import Sequence
 
@@ -7,17 +7,20 @@ from lemon_widgets.storage.records import Step
 from lemon_widgets.storage.tree import Tree
 
 
-class Departure:
-    """Watches for a run to leave the steps that led to `end`."""
+class DroppedTurns:
+    """Gives that notice once, when the conversation leaves the recorded `steps`, which led to the turn `end`."""
 
     def __init__(self, tree: Tree, steps: Sequence[Step], end: str | None, *, for_good: bool = False) -> None:
-        """`for_good` says that the run has left them already."""
+        """`for_good` says that the conversation will not reach `end`, even if it is still on the way there."""
         self._tree, self._end = tree, tree.nodes[end]
         self._cell_of = {step.head: step.cell for step in reversed(steps)}
         self._is_over, self._for_good = not steps, for_good
 
     def notice(self, head: str | None, cell: str | None, *, for_good: bool = False) -> str | None:
-        """What to say once the run stands at `head`. A cell's own earlier reply needs no mention."""
+        """The notice, if one is due now that `head` is the last turn.
+
+        None if `cell` only replaced its own replies.
+        """
         is_on_the_way = head in self._cell_of and head != self._end.id
         if self._is_over or (is_on_the_way and not (for_good or self._for_good)):
             return None
