@@ -12,7 +12,7 @@ import pytest
 
 import lemon_widgets as lw
 from lemon_widgets.storage.lines import to_line
-from lemon_widgets.storage.reading import read_session
+from lemon_widgets.storage.logfile import read_session
 from tests.kernel import Kernel
 
 DATA = Path(__file__).parents[1] / "data"
