@@ -68,7 +68,7 @@ def of_answer(tokens: list[Token], answer: str, *, follows_reasoning: bool) -> l
 def shaded(text: str, tokens: Iterable[Token]) -> str:
     """A text as HTML on one line, which is also safe inside Markdown. The less likely a token, the more colour.
 
-    What the server gave no token for has none.
+    Text for which the server gave no token has no colour.
     """
     parts, end = [], 0
     for token in tokens:

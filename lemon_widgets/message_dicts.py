@@ -113,7 +113,7 @@ def _part_dict(part: Text | Media) -> Any:
 
 
 def fault_in(message: Any) -> str | None:
-    """What keeps `message` from being a history message, if anything."""
+    """Why `message` is not a valid message of a history, or None if it is."""
     if not isinstance(message, dict):
         return "is not a dict with a role and content"
     if message.get("role") not in _ROLES:

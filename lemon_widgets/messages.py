@@ -41,7 +41,7 @@ class Reasoning:
 
 
 class ToolCall(NamedTuple):
-    """`arguments` is the text that the model wrote, which may not be valid JSON."""
+    """A model's call of a tool. `arguments` is the text that it wrote, which may not be valid JSON."""
 
     id: str
     name: str
@@ -58,7 +58,7 @@ class ToolCall(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """`call_id` is None in a given history that does not say which call this answers."""
+    """What a tool returned. `call_id` is None in a given history that does not say which call this answers."""
 
     call_id: str | None
     text: str
@@ -102,7 +102,7 @@ class Attachment:
     part: str = field(default="", compare=False)
     # The name under which the model may query the whole of a table that was cut.
     table: str = field(default="", compare=False)
-    # What the file holds and this does not, for a notice when it is first sent.
+    # What was in the file and could not be read, for a notice when it is first sent.
     lacks: str = field(default="", compare=False, repr=False)
     # An image that its message can do without.
     is_optional: bool = field(default=False, compare=False, repr=False)
@@ -119,11 +119,15 @@ class Attachment:
 
     @property
     def mark(self) -> str:
+        """The placeholder that names it in a text."""
         return f"[{self.name}]"
 
     @property
     def suffix(self) -> str:
-        """For a file of its bytes. The media type may come from a session file, so it is only looked up."""
+        """The suffix for a file of its bytes.
+
+        The media type may come from a session file, so only known ones count.
+        """
         images = {kind: f"image/{kind}" for kind in ("png", "jpeg", "webp", "gif")}
         return next((suffix for suffix, mime in (AUDIO_TYPES | images).items() if mime == self.mime), "bin")
 
@@ -166,7 +170,10 @@ class Message(NamedTuple):
 
     @property
     def identity(self) -> Any:
-        """What replay knows a question by. With no attachment it is the text, as session files have it."""
+        """The value by which replay recognises a question.
+
+        With no attachment it is the text, as session files have it.
+        """
         attached = [[part.name, part.kind, part.digest] for part in self.attachments]
         return [self.text, attached] if attached else self.text
 

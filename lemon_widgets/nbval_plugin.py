@@ -1,7 +1,7 @@
-"""Has `pytest --nbval` compare what a cell answered, and not how this run came by it.
+"""A pytest plugin that makes `--nbval` compare what a cell answered, and ignore whether it was replayed.
 
-A replay shows other notices and captions than the run that recorded it. So each output of the library
-says in its metadata where the lasting part of its plain text begins, and only that part is compared.
+A replay shows other notices and captions than the run that recorded it. So each output of the library says in
+its metadata where the lasting part of its plain text begins, and only that part is compared.
 """
 
 from typing import Any

@@ -76,7 +76,10 @@ def label_of(name: str, value: Any) -> str:
 
 
 def _is_command(name: str, value: Any) -> bool:
-    """Flags for an unknown program cannot be checked. An object, as `chat_template_kwargs` is, can be."""
+    """Whether an option is a command line, whose flags cannot be checked.
+
+    An object such as `chat_template_kwargs` can.
+    """
     return name.endswith("args") and not isinstance(value, dict)
 
 

@@ -1,11 +1,11 @@
-"""The one place where a lower layer reaches a widget: a session or a result that is displayed."""
+"""Displays a session or a result as its widget. Lower layers reach `widgets/` only through here."""
 
 import importlib
 from typing import Any
 
 from lemon_widgets.nbval_plugin import lasting_from
 
-# With no kernel, JupyterLab shows an error for a widget. So it is hidden until it lives, and then the summary is.
+# With no kernel, JupyterLab shows an error for a widget. So it is hidden until the kernel answers, and then the summary is.
 # A notebook that is not trusted loses this style, but then shows no widget either.
 _SUMMARY = ".jp-OutputArea-child:has(.lw-summary)"
 _STYLE = (
@@ -21,7 +21,10 @@ def widget(name: str, *arguments: Any) -> Any:
 
 
 def summary_output(html: str, text: str, panel: Any, lasting: int = 0) -> dict[str, Any]:
-    """The output that stands for a widget wherever there is no kernel. nbval compares its text from `lasting` on."""
+    """The plain output that shows in place of a widget where there is no kernel.
+
+    nbval compares its text from the index `lasting` on.
+    """
     page = f'<div class="lw-summary" data-panel="{panel.model_id}">{_STYLE}{html}</div>'
     return {"data": {"text/html": page, "text/plain": text}, "metadata": lasting_from(lasting)}
 

@@ -1,4 +1,4 @@
-"""What the servers share in taking a user's own model."""
+"""The parts of `add_model` that the backends share: Hugging Face names, and reading a file with progress."""
 
 import re
 from collections.abc import AsyncIterator

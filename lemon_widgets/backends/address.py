@@ -56,7 +56,7 @@ def root_of(url: str) -> str:
 
 
 def digest_of(url: str | None) -> str:
-    """What a session file holds of an address. It is empty for none."""
+    """The digest under which a session file stores an address. It is empty for none."""
     if url is None:
         return ""
     place = (

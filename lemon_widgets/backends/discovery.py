@@ -30,12 +30,12 @@ class _Local(NamedTuple):
     # Its own key, from the environment, and whether the address is from there too.
     key: str | None = None
     is_named: bool = False
-    # Words of its own, in which it asks for a key.
+    # A phrase by which its refusal of a key can be recognised.
     words: str = ""
 
 
 def local_addresses() -> list[_Local]:
-    """Lemonade, Ollama and LM Studio."""
+    """Where Lemonade, Ollama and LM Studio listen on this computer, unless the environment names other places."""
     env = os.environ
     host, port, studio = env.get("LEMONADE_HOST"), env.get("LEMONADE_PORT"), env.get("LMSTUDIO_HOST")
     return [
@@ -51,7 +51,10 @@ def local_addresses() -> list[_Local]:
 
 
 async def _discover(local: _Local, api_key: str | None, status: Status) -> Backend:
-    """Any program can listen on such a port. It gets a key only once it has asked as that kind of server does."""
+    """The backend for a usual local port.
+
+    Any program can listen there, so it gets a key only once it has asked for one as that kind of server does.
+    """
     url = clean_url(local.address)
     try:
         return await _identify(url, local.key if local.is_named else None, _LOCAL_SECONDS, status)

@@ -10,7 +10,8 @@ from lemon_widgets.backends.protocol import Loaded
 class Baseline:
     """What a session asked for when it last loaded its model, and what the server reported then.
 
-    The server merges in its own defaults, so only a later report can be compared with `reported`.
+    The server merges in its own defaults, so a later report is compared with `reported`, and not with
+    `asked`.
     """
 
     model: str

@@ -15,7 +15,10 @@ class ReasoningPiece(NamedTuple):
 
 
 class CallPiece(NamedTuple):
-    """Part of a tool call. Servers repeat positions, and leave out positions and ids."""
+    """Part of a tool call, whose index in the reply is `position`.
+
+    Servers repeat positions, and omit them and ids.
+    """
 
     position: int | None
     id: str
@@ -23,28 +26,30 @@ class CallPiece(NamedTuple):
     arguments: str
 
 
-class Weighed(NamedTuple):
+class LogprobsPiece(NamedTuple):
     """The probabilities of the tokens that have just arrived."""
 
     tokens: tuple[Token, ...]
 
 
-class Ended(NamedTuple):
+class Finish(NamedTuple):
     reason: str
 
 
-class Counted(NamedTuple):
+class UsageReport(NamedTuple):
     usage: Usage
 
 
-class Cached(NamedTuple):
+class CacheReport(NamedTuple):
     """How many tokens of the prompt the server took from its cache."""
 
     tokens: int
 
 
-class Timed(NamedTuple):
+class SpeedReport(NamedTuple):
     tokens_per_second: float
 
 
-Event = TextPiece | ReasoningPiece | CallPiece | Weighed | Ended | Counted | Cached | Timed
+Event = (
+    TextPiece | ReasoningPiece | CallPiece | LogprobsPiece | Finish | UsageReport | CacheReport | SpeedReport
+)

@@ -1,4 +1,4 @@
-"""What a server's error says, in whichever shape and words it comes."""
+"""Turning a server's error, in whichever shape and words it comes, into one of the library's exceptions."""
 
 import re
 from collections.abc import Iterator

@@ -42,7 +42,7 @@ class _Reader:
 
 
 def read_header(path: Path) -> dict[str, Any]:
-    """Raises `LemonError` for a file that is no GGUF, or that ends before its last weights begin."""
+    """A file's metadata. Raises `LemonError` if it is no GGUF, or ends before its last weights begin."""
     try:
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":

@@ -22,7 +22,10 @@ _ORDINARY = httpx.Timeout(120, connect=10)
 
 @functools.cache
 def _certificates(*, needed: bool) -> ssl.SSLContext:
-    """Loading them takes longer than a first request, so plain HTTP gets a context that trusts nobody."""
+    """The TLS context.
+
+    Plain HTTP gets one that trusts nobody, since loading certificates is slower than a request.
+    """
     return httpx.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
@@ -65,7 +68,7 @@ class Http:
         return found if isinstance(found, dict) else {}
 
     async def upload(self, path: str, content: AsyncIterator[bytes]) -> None:
-        """Unless it is there. Ollama would then answer at once, and break off the upload."""
+        """Upload a blob, unless the server has it. Ollama would then answer at once, and break off the upload."""
         with contextlib.suppress(httpx.HTTPError):  # the upload reports a server that is down
             if (await self._client.head(self.root + path)).is_success:
                 return
@@ -131,7 +134,7 @@ def _sendable(body: Any) -> bytes | AsyncIterator[bytes]:
 
 @contextlib.contextmanager
 def expecting(what: str) -> Iterator[None]:
-    """Around code that picks a server's reply apart: a reply of another shape is the server's fault."""
+    """Turn the errors from picking apart a reply of an unexpected shape into a `ServerError` that names `what`."""
     try:
         yield
     except LemonError:

@@ -152,7 +152,7 @@ class Lemonade(Backend):
         return await tokenize(self._http, f"{API}/tokenize", [{"content": text} for text in texts])
 
     async def _make_most_recent(self, model: str) -> None:
-        """`tokenize` and `slots` serve the model that was used last, whichever one is named."""
+        """Make a model the most recently used, since `tokenize` and `slots` serve that one whichever is named."""
         model = self._components.get(model, [model])[0]
         if self._health.get("model_loaded") != model:
             for loaded in await self.loaded():
@@ -198,7 +198,10 @@ class Lemonade(Backend):
             return host.machine_in(self._info, stats)
 
     async def shape(self, model: Model) -> Shape | None:
-        """Lemonade does not publish it, so it is read from the model's file where that is on this computer."""
+        """The model's size and header.
+
+        Lemonade does not publish them, so they are read from its file on this computer.
+        """
         if model.recipe != "llamacpp" or not is_loopback(self._http.root):
             return None
         route = f"{API}/models/{quote(model.name, safe='')}"
@@ -244,7 +247,7 @@ class Lemonade(Backend):
         )
 
     async def add_file(self, parts: list[Path], name: str, report: Report) -> None:
-        """As Lemonade's own app does, it copies the file into the server's store, and has it registered."""
+        """Copy a GGUF file into the server's store and register it, as Lemonade's own app does."""
         storage = (await self._http.probe(f"{API}/system-info")).get("model_storage") or {}
         if not (storage.get("path") and is_loopback(self._http.root)):
             raise LemonError(host.BY_SETTING)
@@ -286,7 +289,7 @@ def _model(entry: dict[str, Any]) -> Model:
     labels = entry.get("labels") or []
     marks = [mark for mark in [entry.get("recipe"), *labels] if mark in _CAPABILITIES]
     able = {_CAPABILITIES[mark] for mark in marks}
-    # Labels such as "vision" and "reasoning" also stand on models of other modes, which cannot chat.
+    # Labels such as "vision" and "reasoning" are also given to models of other modes, which cannot chat.
     # An older server has no label "chat", and puts "audio" on chat models that can hear.
     modes = {_CAPABILITIES[mark] for mark in marks if mark != "audio"} - CHATTING
     if modes and {"chat", "llm", "omni", _OMNI}.isdisjoint([entry.get("recipe"), *labels]):

@@ -35,7 +35,7 @@ def engines_in(info: dict[str, Any]) -> dict[str, dict[str, bool]]:
 
 
 def machine_in(info: dict[str, Any], stats: dict[str, Any]) -> Machine:
-    """What does not fit a graphics card goes to the main memory, so both count."""
+    """The free memory and the cores. What does not fit a graphics card goes to the main memory, so both count."""
     devices, total = info.get("devices") or {}, re.match(r"([\d.]+) GB", str(info.get("Physical Memory")))
     cores, threads = (
         int(amount((devices.get("cpu") or {}).get(key))) or None for key in ("cores", "threads")

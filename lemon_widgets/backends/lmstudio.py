@@ -103,7 +103,7 @@ class LMStudio(OpenAICompatible):
             await self._http.json(f"{MODELS}/unload", {"instance_id": instance["id"]}, PATIENT)
 
     async def pull(self, model: str, report: Report) -> None:
-        """The API cannot cancel a download, so LM Studio goes on with one that is no longer awaited."""
+        """Download a model. The API cannot cancel that, so LM Studio goes on with it after Stop."""
         if "://" in model:  # LM Studio takes a link too, but does not say what it then calls the model
             raise LemonError(
                 'Give a name from LM Studio\'s catalogue, such as "ibm/granite-4-micro". '

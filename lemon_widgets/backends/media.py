@@ -43,7 +43,7 @@ class MediaRoutes:
         return data
 
     async def transcribe(self, model: str, file: tuple[str, bytes, str], options: dict[str, Any]) -> str:
-        """`file` is a name, the bytes and their media type."""
+        """The text of a recording. `file` is a name, the bytes and their media type."""
         path = f"{self._prefix}/audio/transcriptions"
         form = httpx.Request("POST", path, data=options | {"model": model}, files={"file": file})
         reply = await self._http.json(path, form, PATIENT)

@@ -14,7 +14,15 @@ from typing import Any
 from lemon_widgets.backends import thinking
 from lemon_widgets.backends.adding import name_is_taken, pieces_of
 from lemon_widgets.backends.address import is_loopback
-from lemon_widgets.backends.events import Counted, Ended, Event, ReasoningPiece, TextPiece, Timed, Weighed
+from lemon_widgets.backends.events import (
+    Event,
+    Finish,
+    LogprobsPiece,
+    ReasoningPiece,
+    SpeedReport,
+    TextPiece,
+    UsageReport,
+)
 from lemon_widgets.backends.failures import is_failure, server_error
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import call_piece
@@ -121,7 +129,10 @@ class Ollama(Backend):
         return Shape(size, header, int(window) if window else None) if size else None
 
     async def machine(self) -> Machine:
-        """Ollama tells nothing of its computer, so only this one is known, and not the memory of its GPU."""
+        """This computer's memory and cores, if Ollama runs on it.
+
+        Ollama tells neither, and a GPU's memory is unknown.
+        """
         import psutil
 
         if not is_loopback((await self._server()).root):
@@ -253,7 +264,10 @@ async def _digest(path: Path, report: Report) -> str:
 
 
 def _capabilities(able: list[str]) -> tuple[str, ...]:
-    """An older Ollama names none. Without "completion", "vision" means that a model embeds images."""
+    """Ollama's capabilities under the library's names.
+
+    An older Ollama names none. Without "completion", "vision" means that a model embeds images.
+    """
     if able and "completion" not in able:
         return tuple(name for name in able if name in ("embedding", "image")) or ("another task",)
     return tuple(_CAPABILITIES[name] for name in able if name in _CAPABILITIES) or ("chat",)
@@ -306,10 +320,10 @@ def _events(line: dict[str, Any], positions: Iterator[int]) -> Iterator[Event]:
     for call in message.get("tool_calls") or ():
         yield call_piece(call, next(positions))
     if logprobs := line.get("logprobs"):
-        yield Weighed(tokens_in(logprobs))
+        yield LogprobsPiece(tokens_in(logprobs))
     if line.get("done"):
-        yield Ended(str(line.get("done_reason") or "stop"))
+        yield Finish(str(line.get("done_reason") or "stop"))
         counts = (int(amount(line.get(key))) for key in ("prompt_eval_count", "eval_count"))
-        yield Counted(usage := Usage(*counts))
+        yield UsageReport(usage := Usage(*counts))
         if nanoseconds := amount(line.get("eval_duration")):
-            yield Timed(amount(usage.completion_tokens / nanoseconds * 1e9))
+            yield SpeedReport(amount(usage.completion_tokens / nanoseconds * 1e9))

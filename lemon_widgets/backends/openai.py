@@ -10,15 +10,15 @@ from urllib.parse import quote
 
 from lemon_widgets.backends import thinking
 from lemon_widgets.backends.events import (
-    Cached,
+    CacheReport,
     CallPiece,
-    Counted,
-    Ended,
     Event,
+    Finish,
+    LogprobsPiece,
     ReasoningPiece,
+    SpeedReport,
     TextPiece,
-    Timed,
-    Weighed,
+    UsageReport,
 )
 from lemon_widgets.backends.failures import is_failure, server_error
 from lemon_widgets.backends.http import PATIENT, Http, expecting
@@ -230,32 +230,32 @@ def _events(chunk: dict[str, Any]) -> list[Event]:
             if calls := delta.get("tool_calls"):
                 events += [call_piece(call, call.get("index")) for call in calls]
         if (logprobs := choice.get("logprobs")) and logprobs.get("content"):
-            events.append(Weighed(tokens_in(logprobs["content"])))
+            events.append(LogprobsPiece(tokens_in(logprobs["content"])))
         if reason := choice.get("finish_reason"):
             if choice.get("error"):
                 raise server_error(choice["error"])
-            events.append(Ended(str(reason)))
+            events.append(Finish(str(reason)))
     elif is_failure(chunk):
         raise server_error(chunk)
     if usage := chunk.get("usage"):
         counts = (int(amount(usage.get(key))) for key in ("prompt_tokens", "completion_tokens"))
-        events.append(Counted(Usage(*counts)))
+        events.append(UsageReport(Usage(*counts)))
     if timings := chunk.get("timings"):
-        events.append(Timed(amount(timings.get("predicted_per_second"))))
+        events.append(SpeedReport(amount(timings.get("predicted_per_second"))))
     if usage or timings:
         events += _cached(usage or {}, timings or {})
     return events
 
 
-def _cached(usage: dict[str, Any], timings: dict[str, Any]) -> list[Cached]:
+def _cached(usage: dict[str, Any], timings: dict[str, Any]) -> list[CacheReport]:
     details = usage.get("prompt_tokens_details")
     counts = (timings.get("cache_n"), details.get("cached_tokens") if isinstance(details, dict) else None)
     # Zero is a true count here, so one that cannot be true is left out instead.
-    return [Cached(count) for count in counts if type(count) is int and count == amount(count)][:1]
+    return [CacheReport(count) for count in counts if type(count) is int and count == amount(count)][:1]
 
 
 def _part(part: dict[str, Any]) -> Event:
-    """Mistral's API, and gateways to it, stream content as typed parts, with more parts inside a thought."""
+    """The event for a typed part of the content, as Mistral's API streams it. A thought has more parts inside."""
     if thought := part.get("thinking"):
         return ReasoningPiece(thought if isinstance(thought, str) else "".join(p["text"] for p in thought))
     return TextPiece("" + (part.get("text") or ""))

@@ -1,4 +1,4 @@
-"""What every kind of server provides, and the values that cross that line."""
+"""The interface that every kind of server implements, and the values that it takes and returns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
@@ -56,7 +56,7 @@ class Loaded:
     window: int | None = None
     pinned: bool = False
     weights: ModelIdentity = field(default=ModelIdentity(), compare=False)
-    # It stands for several models, each of which is listed too.
+    # It is a group of models, each of which is listed too.
     is_collection: bool = False
     # The bytes that it takes, where the server says.
     memory: int | None = field(default=None, compare=False)
@@ -94,7 +94,7 @@ class Payload(NamedTuple):
 
 
 class Backend(ABC):
-    """The defaults suit a server that only chats."""
+    """One kind of server. The defaults suit one that only chats."""
 
     label: str
     # The version, for a server whose label does not hold it.
@@ -133,11 +133,14 @@ class Backend(ABC):
     async def close(self) -> None: ...
 
     async def leave(self) -> None:
-        """`close`, when another session is about to use the same server."""
+        """Close, but keep running what the next session on this server would need."""
         await self.close()
 
     async def start(self) -> None:
-        """Called before real use, as opposed to a look."""
+        """Start the server if it is the library's own.
+
+        This comes before a request, and not before a mere listing.
+        """
         return
 
     async def describe(self, model: Model) -> Model:
@@ -192,7 +195,7 @@ class Backend(ABC):
         raise LemonError("This server takes a model only when it starts, as in: llama-server -m FILE")
 
     async def add_from_hub(self, checkpoint: str, name: str, report: Report) -> None:
-        """`checkpoint` is "org/repo", with or without ":QUANT"."""
+        """Make a model of a Hugging Face `checkpoint`, which is "org/repo" with or without ":QUANT"."""
         raise LemonError(
             f"This server takes a model only when it starts, as in: llama-server -hf {checkpoint}"
         )

@@ -23,7 +23,7 @@ _LOOK_SECONDS = 5
 class Server:
     def __init__(self, url: str | None, api_key: str | None, status: Status, *, in_code: bool = True) -> None:
         self.url = clean_url(url) if url else None
-        # Records hold it. An address from the environment is each user's own, and so leaves no mark.
+        # This is stored with each reply. It is empty for an address from the environment, which is each user's own.
         self.address_digest = digest_of(self.url if in_code else None)
         self.backend: Backend | None = None
         self.models: list[Model] = []
@@ -69,7 +69,7 @@ class Server:
             raise
 
     async def briefly(self, look: Awaitable[None]) -> None:
-        """Await a look at the server. A server that takes the connection and then hangs is a `problem`."""
+        """Await a reading of the server for a few seconds. If the server hangs, that is noted in `problem`."""
         try:
             await asyncio.wait_for(look, _LOOK_SECONDS)
         except TimeoutError:
@@ -82,12 +82,12 @@ class Server:
         self.problem = None
 
     async def read_engines(self) -> None:
-        """They are read once, and again after a load that installs one."""
+        """Read which inference engines the server has: once, and again after a load that installs one."""
         if not self._has_read_engines:
             self.engines, self._has_read_engines = await (await self.connect()).engines(), True
 
     async def read_memory(self, name: str | None) -> None:
-        """What cannot be read stays unknown."""
+        """Read the free memory, and the model's size and header. What cannot be read stays unknown."""
         backend, model = await self.connect(), self.known(name)
         with contextlib.suppress(LemonError):
             self.machine = await backend.machine()
@@ -112,6 +112,7 @@ class Server:
         )
 
     def known(self, name: str | None) -> Model | None:
+        """The model as the server last listed it. It makes no request."""
         listed = next((model for model in self.models if model.name == name), None)
         listed = listed or next((model for model in self.models if same_model(model.name, name)), None)
         return listed and self._described.get(listed.name, listed)
@@ -184,7 +185,9 @@ class Server:
         return await self.find(name)
 
     async def find_or_fetch(self, name: str) -> Model:
-        """`find`, but the embedded engine, which cannot list the library that it fetches from, tries the name."""
+        """`find`, except that the embedded engine tries to download an unknown name, since it cannot list its
+        library.
+        """
         try:
             return await self.find(name)
         except NotFound:
@@ -197,7 +200,10 @@ class Server:
             raise NotFound(f"The model {name!r} could not be fetched. {near} {error}") from None
 
     async def obtain(self, model: Model, *, or_starter: bool) -> Model:
-        """A model that a request needs and that is not downloaded. Only the embedded engine fetches it unasked."""
+        """Download a model that a request needs. Only the embedded engine does that unasked, and others raise.
+
+        With `or_starter`, the starter model takes the place of a default one that cannot be fetched.
+        """
         if not (defaults := (await self.connect()).default_models):
             size = f" ({model.size / 1e9:.1f} GB)" if model.size else ""
             raise LemonError(

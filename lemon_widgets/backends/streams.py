@@ -24,10 +24,10 @@ _REST_SHARE = 0.05
 
 
 class _Pace:
-    """Lets chunks gather when they come faster than a screen is drawn, since waking for one costs more than parsing it.
+    """Pauses the reading of a fast stream, so that chunks gather. Waking for one costs more than parsing it.
 
-    A rest is a small share of the time since the last silence, so that it holds up neither a first
-    token nor a short reply, and hardly changes the speed that is measured here.
+    A pause is a small share of the time since the last silence, so that it delays neither a first token nor a
+    short reply, and hardly changes the speed that is measured here.
     """
 
     def __init__(self) -> None:
@@ -36,7 +36,10 @@ class _Pace:
         self._watch()
 
     def _watch(self) -> None:
-        """httpx hands over chunks that it has at hand without letting the loop run, so a callback marks a wait."""
+        """Note when the reader next has to wait.
+
+        A callback tells, since httpx yields buffered chunks without a loop turn.
+        """
         self.waiting_since: float | None = None
         asyncio.get_running_loop().call_soon(self._note_wait)
 
@@ -68,7 +71,10 @@ async def _lines(response: httpx.Response) -> AsyncGenerator[list[bytes]]:
 
 
 async def _let_close(reads: AsyncGenerator[list[bytes]]) -> None:
-    """After the end mark, give the server a moment to close. A reader that is left midway lingers until it is collected."""
+    """Give the server a moment to close after the last event.
+
+    A reader that is left midway lingers until collected.
+    """
     with contextlib.suppress(TimeoutError, httpx.HTTPError):
         async with asyncio.timeout(_CLOSING_SECONDS):
             async for _ in reads:
@@ -121,7 +127,7 @@ async def json_lines(response: httpx.Response) -> AsyncGenerator[Any]:
 
 
 def json_object(text: str) -> Any:
-    """A piece of a stream. Where an object is due, anything else is the text of an error."""
+    """Parse a piece of a stream. Anything but a JSON object is the text of an error, and is raised as one."""
     if text[0] != "{" and not text.lstrip().startswith("{"):
         raise error_in(text)
     return decode(text)

@@ -9,7 +9,10 @@ def for_ollama(sampling: dict[str, Any]) -> dict[str, Any]:
 
 
 def for_template(sampling: dict[str, Any]) -> dict[str, Any]:
-    """llama-server and vLLM hand it to the chat template. Some templates read the switch, and some the level."""
+    """Sampling fields for llama-server and vLLM, which hand `thinking` to the chat template.
+
+    Some templates read the switch, and some the level, so both are sent.
+    """
     thinking, rest = _split(sampling)
     if thinking is None:
         return rest
@@ -20,7 +23,10 @@ def for_template(sampling: dict[str, Any]) -> dict[str, Any]:
 
 
 def for_lemonade(sampling: dict[str, Any], recipe: str | None) -> dict[str, Any]:
-    """Lemonade's own switch writes /no_think into the message. Only engines with no template options need that."""
+    """Sampling fields for Lemonade.
+
+    Its own switch writes /no_think into the message, so only engines with no template options get that.
+    """
     needs_switch = sampling.get("thinking") is False and recipe not in ("llamacpp", "vllm")
     return for_template(sampling) | ({"enable_thinking": False} if needs_switch else {})
 

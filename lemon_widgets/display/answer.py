@@ -1,11 +1,13 @@
-"""What the model said and did in a turn, in the order that a cell, the panel and an export all show it."""
+"""A turn's text, reasoning, tool calls and attachments, as a cell, the panel and an export all show them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import base64
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lemon_widgets.context.render import rounds
-from lemon_widgets.markdown import fenced, folded, inert
+from lemon_widgets.markdown import fenced, folded, inert, plain
 from lemon_widgets.messages import Attachment, Message, Reasoning, Text
+from lemon_widgets.storage.blobs import Blobs
 from lemon_widgets.storage.records import CallFacts
 from lemon_widgets.tools.calling import CallState, state_of
 
@@ -13,6 +15,8 @@ _LONGEST = 20_000  # characters
 
 
 class ShownCall(NamedTuple):
+    """A tool call with its result, ready for display."""
+
     name: str
     arguments: str
     state: CallState
@@ -35,7 +39,7 @@ def question_in(messages: Iterable[Message]) -> str | None:
 
 
 def answer_parts(messages: Sequence[Message], facts: Iterable[CallFacts] = ()) -> Iterator[AnswerPart]:
-    """`facts` belong to the calls, in order. A history that was given has none."""
+    """What the model said and did, in order. `facts` belong to its calls, and a given history has none."""
     known, results = iter(facts), (message for message in messages if message.role == "tool")
     for message, pairs in rounds(messages):
         if message.role == "assistant":
@@ -56,7 +60,7 @@ def answer_parts(messages: Sequence[Message], facts: Iterable[CallFacts] = ()) -
 
 
 def as_markdown(parts: Iterable[AnswerPart], *, for_file: bool = False) -> str:
-    """Reasoning and tool calls are folded."""
+    """The parts as Markdown, with reasoning and tool calls folded."""
     blocks = []
     for part in parts:
         if isinstance(part, Text):
@@ -73,3 +77,63 @@ def as_markdown(parts: Iterable[AnswerPart], *, for_file: bool = False) -> str:
 
 def _cut(text: str) -> str:
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}\n… {len(text) - _LONGEST:,} more characters"
+
+
+class ShownAttachment(NamedTuple):
+    """An attachment ready for display, with the blobs that have its bytes."""
+
+    attachment: Attachment
+    # The model or one of its tools made it, so it belongs to the answer and not to the question.
+    is_generated: bool
+    blobs: Blobs
+
+    @property
+    def about(self) -> str:
+        part = self.attachment
+        return part.about + (f" · sent {part.part}" if part.part else "")
+
+    @property
+    def lack(self) -> str:
+        return self.blobs.lack_of(self.attachment)
+
+    def data(self) -> bytes | None:
+        """The bytes of an image or a sound, unless they are lost."""
+        return self.blobs.of(self.attachment)
+
+    def url(self) -> str | None:
+        part, data = self.attachment, self.data()
+        # The media type comes from the session file, and goes into a page only if it is a known one.
+        mime = "application/octet-stream" if part.suffix == "bin" else part.mime
+        return None if data is None else f"data:{mime};base64,{base64.b64encode(data).decode()}"
+
+
+def attachments_in(messages: Iterable[Message], blobs: Blobs) -> tuple[ShownAttachment, ...]:
+    return tuple(
+        ShownAttachment(part, message.role != "user", blobs)
+        for message in messages
+        for part in message.attachments
+    )
+
+
+def attachments_markdown(
+    attachments: Iterable[ShownAttachment],
+    *,
+    generated: bool,
+    address: Callable[[ShownAttachment], str | None] = ShownAttachment.url,
+) -> str:
+    """Markdown for the user's attachments, each folded to a line, or with `generated` for the model's."""
+    blocks = []
+    for item in attachments:
+        part = item.attachment
+        if item.is_generated != generated:
+            continue
+        if part.is_text:
+            body = fenced(part.sent or "(It was not sent.)")
+        elif not (url := address(item)):
+            body = f"\n{plain(item.lack)}\n"
+        elif part.kind == "image":
+            body = f"\n![{plain(part.name)}]({url})\n"
+        else:
+            body = f'\n<audio controls src="{url}"></audio>\n'
+        blocks.append(body.strip() if generated else folded(f"Attached: {part.name} · {item.about}", body))
+    return "\n\n".join(blocks)

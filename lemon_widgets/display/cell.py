@@ -1,6 +1,7 @@
 """What a blocking call shows in its cell: progress, notices, the reply as it arrives, and approval prompts."""
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import json
@@ -30,7 +31,7 @@ T = TypeVar("T")
 _BYTES_PER_SECOND = 14_000
 _MESSAGE_BYTES = 900
 _QUIET_SECONDS = 0.2
-# A page that is reloaded gets no more updates of an output, so each update has to be true for good.
+# A page that is reloaded gets no more updates of an output, so each update must stay true if it is the last.
 _UNFINISHED = "<sub>… unfinished. If this stays after the cell has ended, run it again to see the rest.</sub>"
 _SAVED = "The message, and what had arrived of its reply, are saved in the conversation."
 _NOT_SAVED = "Nothing was saved: the message is not in the conversation."
@@ -56,7 +57,7 @@ class RunningTurn(Protocol):
 
 @dataclass
 class Waiter:
-    """What a cell that waits for a reply is told of it."""
+    """The state of the call that a cell waits for. The session's work fills it in, and `CellOutput` draws it."""
 
     turn: RunningTurn | None = None
     answered: Answered | None = None
@@ -90,26 +91,27 @@ class CellOutput:
         self._answered: Approval | None = None
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        result = None
-        try:
+        """Run `work` on the library's loop, and block until it ends. Meanwhile the cell shows its progress."""
+        with self._finishing_on_failure():
             result = self._start(work).wait(self._tick)
-            return result
-        except (LemonError, KeyboardInterrupt, asyncio.CancelledError) as error:
-            self._explain(error)
-            raise
-        finally:
-            self.finish(result)
+        self.finish(result)
+        return result
 
     async def await_(self, work: Coroutine[Any, Any, T]) -> T:
-        result = None
-        try:
+        with self._finishing_on_failure():
             result = await self._start(work).finish(self._tick)
-            return result
-        except (LemonError, KeyboardInterrupt, asyncio.CancelledError) as error:
-            self._explain(error)
+        self.finish(result)
+        return result
+
+    @contextlib.contextmanager
+    def _finishing_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if isinstance(error, LemonError | KeyboardInterrupt | asyncio.CancelledError):
+                self._explain(error)
+            self.finish()
             raise
-        finally:
-            self.finish(result)
 
     def call(self, function: Callable[[], T]) -> T:
         """Run a quick function on the loop, and show its notices."""
@@ -139,7 +141,7 @@ class CellOutput:
             self._draw_line(doing)
 
     def _ask_for_approval(self) -> None:
-        """This cell holds up the panel's buttons, so it also asks for a panel's turn that it waits behind."""
+        """Ask about a waiting tool call. That includes one from the panel, whose buttons this cell holds up."""
         ahead = self._running() if self._waiter.is_queued else None
         turn = self._waiter.turn or (ahead if ahead and not ahead.in_cell else None)
         if turn and (approval := turn.approval) and approval is not self._answered:
@@ -147,7 +149,7 @@ class CellOutput:
             loop.soon(lambda: turn.answer_approval(approval.id, answer))
 
     def _explain(self, error: BaseException) -> None:
-        """In a notebook, an error that is no bug shows as its message, and says what was saved."""
+        """Have a notebook show an expected error without a traceback, and with a note on what was saved."""
         if not self._in_kernel:
             return
         if self._reply_of and not isinstance(error, SessionFileError):
@@ -197,7 +199,7 @@ def _so_far(turn: RunningTurn) -> list[AnswerPart]:
 
 
 def _ask(approval: Approval) -> Answer:
-    """A click cannot reach a kernel whose cell is running, so a cell asks with `input`."""
+    """Ask the user with `input` whether a tool may run. A click cannot reach a kernel whose cell is running."""
     if not (shell() or (sys.stdin and sys.stdin.isatty())):
         return "deny"
     call = f"{approval.tool}({json.dumps(approval.arguments, ensure_ascii=False)})"

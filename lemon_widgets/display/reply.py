@@ -4,8 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lemon_widgets.context import table_tool
-from lemon_widgets.display.answer import AnswerPart, answer_parts, as_markdown
-from lemon_widgets.display.attachments import ShownAttachment, attachments_in, attachments_markdown
+from lemon_widgets.display.answer import (
+    AnswerPart,
+    ShownAttachment,
+    answer_parts,
+    as_markdown,
+    attachments_in,
+    attachments_markdown,
+)
 from lemon_widgets.logprobs import Token, shaded
 from lemon_widgets.markdown import plain
 from lemon_widgets.messages import Message, Reasoning, Text, Usage
@@ -78,7 +84,10 @@ class Reply:
 
 
 class Answered(NamedTuple):
-    """A turn, and how this run came by it."""
+    """A turn, and whether it was replayed.
+
+    A `stale` one was recorded for another request, and shown for lack of a model.
+    """
 
     node: Node
     replayed: bool = False
@@ -154,7 +163,7 @@ def _tokens(logprobs: Logprobs | None) -> tuple[Token, ...] | None:
 
 
 def caption(answered: Answered, tree: Tree) -> list[str]:
-    """What stands under a reply: its preset, model and times, and whatever else needs saying."""
+    """The phrases under a reply: its preset, model and times, and any warnings."""
     if not (facts := answered.node.reply):
         return []
     settings, speed = tree.settings[facts.settings], facts.tokens_per_second
@@ -180,7 +189,9 @@ def ending_of(node: Node) -> str:
     """Why a reply ended, if that needs saying."""
     if node.reply and node.reply.finish_reason == "length" and not node.messages[-1].text:
         return "no answer: the tokens ran out first; raise max_tokens or ctx_size"
-    return _ENDINGS.get(node.reply.finish_reason, "") if node.reply else "unanswered" * node.lacks_answer
+    if node.reply:
+        return _ENDINGS.get(node.reply.finish_reason, "")
+    return "unanswered" if node.lacks_answer else ""
 
 
 def parts_of(node: Node) -> tuple[AnswerPart, ...]:

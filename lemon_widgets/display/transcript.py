@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple, Protocol
 
-from lemon_widgets.display.answer import AnswerPart, ShownCall
-from lemon_widgets.display.attachments import ShownAttachment
+from lemon_widgets.display.answer import AnswerPart, ShownAttachment, ShownCall
 from lemon_widgets.markdown import as_html
 from lemon_widgets.messages import Reasoning, Text
 
@@ -28,12 +27,14 @@ class PastTurn(Protocol):
 
 
 class Rendered(NamedTuple):
+    """A part of the transcript, as HTML and as plain text."""
+
     html: str
     text: str
 
 
 def transcript(title: str, settings: str, turns: Sequence[PastTurn], length: int, file: str) -> Rendered:
-    """`turns` are the last of the conversation's `length`. `file` has them all."""
+    """As many of `turns` as fit. They are the last of the conversation's `length`, and `file` has them all."""
     kept: list[Rendered] = []
     for turn in reversed(turns):
         block = _joined(list(_blocks(turn)))

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 import time
 import uuid
 from collections.abc import AsyncGenerator, Callable
@@ -10,20 +11,31 @@ from dataclasses import dataclass
 from typing import Any
 
 from lemon_widgets.backends.events import (
-    Cached,
+    CacheReport,
     CallPiece,
-    Counted,
-    Ended,
     Event,
+    Finish,
+    LogprobsPiece,
     ReasoningPiece,
+    SpeedReport,
     TextPiece,
-    Timed,
-    Weighed,
+    UsageReport,
 )
-from lemon_widgets.generation.reasoning import split_reasoning
 from lemon_widgets.jsontext import mended
 from lemon_widgets.logprobs import Token, of_answer
 from lemon_widgets.messages import Message, Part, Prompt, Reasoning, Text, ToolCall, Usage
+
+# The tags in which models write their reasoning, where a server leaves them in the text.
+_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|end|><|start|>assistant<|channel|>final<|message|>",
+}
 
 
 @dataclass
@@ -34,7 +46,10 @@ class _Call:
 
 
 class Completion:
-    """Pieces are only appended here, so a chunk costs little; readers join them when they redraw."""
+    """A reply while it arrives, and after.
+
+    Pieces are only appended, so a chunk is cheap, and readers join them.
+    """
 
     def __init__(self) -> None:
         self.parsed: Any = None
@@ -44,13 +59,13 @@ class Completion:
         self.begin(Prompt((), (), {}))
 
     def begin(self, prompt: Prompt) -> None:
-        """`prompt` is being sent. Whatever came before belongs to a try that was given up."""
+        """Note that `prompt` is being sent, and drop what an earlier try has left."""
         self.prompt, self._sent_at = prompt, time.perf_counter()
         self.finish_reason: str | None = None
         self.usage = Usage()
         self.first_token_seconds: float | None = None
         # The tokens of each chunk, and how many pieces of text had arrived by then.
-        self._weighed: list[tuple[tuple[Token, ...], int]] = []
+        self._logprobs: list[tuple[tuple[Token, ...], int]] = []
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._calls: list[_Call] = []
@@ -83,21 +98,21 @@ class Completion:
         self.rejected.append(self.usage)
 
     @property
-    def is_told(self) -> bool:
+    def has_streamed(self) -> bool:
         """Whether some of the text has been handed to the user's code."""
         return False
 
-    def _note(self, event: Ended | Counted | Cached | Timed | Weighed) -> None:
+    def _note(self, event: Finish | UsageReport | CacheReport | SpeedReport | LogprobsPiece) -> None:
         match event:
-            case Ended(reason):
+            case Finish(reason):
                 self.finish_reason = mended(reason)
-            case Counted(usage):
+            case UsageReport(usage):
                 self.usage = usage
-            case Cached(count):
+            case CacheReport(count):
                 self._cached = count
-            case Weighed(tokens):
-                self._weighed.append((tokens, len(self._text)))
-            case Timed(speed):
+            case LogprobsPiece(tokens):
+                self._logprobs.append((tokens, len(self._text)))
+            case SpeedReport(speed):
                 self._timed_speed = speed
 
     def _join(self, piece: CallPiece) -> None:
@@ -145,7 +160,10 @@ class Completion:
         ]
 
     def message(self) -> Message:
-        """The answer and the reasoning so far, told apart also where the model marked the reasoning itself."""
+        """The answer and the reasoning so far.
+
+        Reasoning that the model put in tags such as `<think>` is split off.
+        """
         thought, text = split_reasoning(
             self._whole(self._text), is_whole=self.finish_reason is not None, is_parsed=bool(self._reasoning)
         )
@@ -155,21 +173,21 @@ class Completion:
 
     @property
     def logprobs(self) -> list[Token]:
-        """The answer's tokens. A server gives those of the reasoning in the same way."""
-        if not (self._weighed and (message := self.message()).text):
+        """The answer's tokens with their probabilities, without those of the reasoning."""
+        if not (self._logprobs and (message := self.message()).text):
             return []
         ends = [0, *itertools.accumulate(map(len, self._text))]
         start = ends[-1] - len(message.text) if message.reasoning or ends[-1] > len(message.text) else -1
-        tokens = [token for some, pieces in self._weighed if ends[pieces] > start for token in some]
+        tokens = [token for some, pieces in self._logprobs if ends[pieces] > start for token in some]
         return of_answer(tokens, message.text, follows_reasoning=start >= 0)
 
     @property
     def has_logprobs(self) -> bool:
-        return bool(self._weighed)
+        return bool(self._logprobs)
 
     def take_reasoning_for_answer(self) -> None:
         self._text, self._reasoning = [self.message().reasoning], []
-        self._weighed = [(tokens, 1) for tokens, _ in self._weighed]
+        self._logprobs = [(tokens, 1) for tokens, _ in self._logprobs]
 
     def _whole(self, pieces: list[str]) -> str:
         text = "".join(pieces)
@@ -201,18 +219,47 @@ def new_call_id() -> str:
 
 
 class StreamedCompletion(Completion):
-    """It tells the answer, not the raw pieces, which may hold the model's reasoning."""
+    """A completion that gives `listener` each new piece of the answer, and none of the reasoning."""
 
     def __init__(self, listener: Callable[[str], None]) -> None:
         super().__init__()
-        self._listener, self._told = listener, ""
+        self._listener, self._streamed = listener, ""
 
     @property
-    def is_told(self) -> bool:
-        return bool(self._told)
+    def has_streamed(self) -> bool:
+        return bool(self._streamed)
 
     def take(self, event: Event) -> None:
         super().take(event)
-        if isinstance(event, TextPiece | Ended) and not self._told.startswith(text := self.message().text):
-            self._listener(text.removeprefix(self._told))
-            self._told = text
+        if isinstance(event, TextPiece | Finish) and not self._streamed.startswith(
+            text := self.message().text
+        ):
+            self._listener(text.removeprefix(self._streamed))
+            self._streamed = text
+
+
+def split_reasoning(text: str, *, is_whole: bool, is_parsed: bool) -> tuple[str, str]:
+    """The reasoning in a reply's text, and the answer. `is_parsed` says that the server has sent reasoning apart."""
+    start = text.lstrip()
+    for opening, closing in _TAGS.items():
+        if start.startswith(opening):
+            thought, _, answer = start.removeprefix(opening).partition(closing)
+            return thought.strip(), answer.lstrip()
+        if start and not is_whole and opening.startswith(start):
+            return "", ""
+        # Some chat templates write the opening tag themselves, so that only the closing one arrives.
+        if closing in start and (found := _closing(start, opening, closing)):
+            thought = start[: found.start()]
+            if not (is_parsed and thought):
+                return thought.strip(), start[found.end() :].lstrip()
+    return "", text
+
+
+def _closing(text: str, opening: str, closing: str) -> re.Match[str] | None:
+    """The tag that ends the reasoning. One in code, in quotes or between words is the answer's own text."""
+    mark = re.escape(closing)
+    for found in re.finditer(rf"""(?<![ "']){mark}|{mark}(?=\n)""", text):
+        before = text[: found.start()]
+        if opening not in before and before.count("`") % 2 == 0:
+            return found
+    return None

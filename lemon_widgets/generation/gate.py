@@ -17,7 +17,10 @@ class Admission:
 
 
 class Gate:
-    """No server says whether its slots share a cache, so there is no limit until one refusal shows it."""
+    """Limits the prompt tokens that are in flight at once.
+
+    No server says whether its slots share a cache, so there is no limit until one refusal shows it.
+    """
 
     def __init__(self) -> None:
         self._capacity = math.inf

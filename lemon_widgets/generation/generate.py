@@ -23,7 +23,7 @@ _SQUEEZE = 0.8
 
 
 class PromptLimits(NamedTuple):
-    """What a prompt has to fit."""
+    """What a prompt has to fit: the window, and whether the model takes tools."""
 
     window: int | None
     tools: bool
@@ -39,9 +39,10 @@ class PromptLimits(NamedTuple):
 
 
 class Request(NamedTuple):
-    """All that one call to a model is.
+    """Everything that one call to a model needs.
 
-    A schema constrains every token, and so would silence tools. It holds only for a prompt that offers none.
+    A schema constrains every token, which would rule out tool calls. So `structure` is sent only with a
+    prompt that offers no tools.
     """
 
     target: Target
@@ -50,6 +51,7 @@ class Request(NamedTuple):
     # How often a reply that misses the schema is asked again.
     retries: int = 0
     may_think: bool = True
+    # The reply is wanted in one piece, not as a stream.
     whole: bool = False
     # Nobody waits for it, so a busy server is not waited for.
     is_optional: bool = False
@@ -119,7 +121,11 @@ class Generator:
             request = request._replace(prompt=prompt._replace(messages=[*prompt.messages, *corrections]))
 
     async def _send(self, request: Request, limits: PromptLimits, completion: Completion, gate: Gate) -> None:
-        """A prompt that fits alone is never made smaller for its neighbours' sake. It waits, and goes again whole."""
+        """Send the request, and read its reply into `completion`.
+
+        A prompt that overflows only because of other requests in flight is not cut. It waits, and is sent
+        again whole.
+        """
         server, prompt = self._runtime.server, request.prompt
         payload = _payload(
             request, limits, backend := await server.connect(), server.known(request.target.model)
@@ -138,7 +144,7 @@ class Generator:
                         self._status.notice(f"{payload.model} thinks even with thinking off.", once=True)
                     return
                 except ServerError as error:
-                    if completion.is_told or (error.is_busy and not completion.is_empty):
+                    if completion.has_streamed or (error.is_busy and not completion.is_empty):
                         raise ServerError(str(error)) from None  # what has been shown cannot be taken back
                     if not isinstance(error, Overflow) or error.prompt_tokens:
                         raise
@@ -150,7 +156,7 @@ class Generator:
 
 
 def _parsed(request: Request, completion: Completion) -> object:
-    """The value of a finished answer. Tool calls have none, and an empty first reply is the caller's to report."""
+    """The answer's value under the schema. None with no schema, for tool calls, and for an empty first reply."""
     is_silent = completion.is_empty and request.prompt.messages[-1].role == "user"
     if not (request.structure and completion.finish_reason) or completion.calls or is_silent:
         return None
@@ -185,7 +191,7 @@ def _payload(request: Request, limits: PromptLimits, backend: Backend, model: Mo
 
 
 def _smaller(request: Request, limits: PromptLimits, overflow: Overflow, loader: Loader) -> PromptLimits:
-    """The room for the next try, by what the error tells."""
+    """The limits for the next try, from what an overflow error says."""
     window, prompt, model = overflow.window, request.prompt, request.target.model
     if not window and not loader.server.window(model) and prompt.tokens > 512:
         window = int(prompt.tokens * _SQUEEZE)

@@ -25,7 +25,10 @@ _JSON_MARKS = re.compile(rf"({_JSON_TEXT})\s*+:\s*+|{_JSON_TEXT}|[][{{}}]")
 
 
 class Spelling:
-    """Which labels a reply can still become. Case and decoration count only where they tell labels apart."""
+    """Tells which labels the start of a reply (`said`) can still become, as a `Group` of their indexes.
+
+    Case, quotes and Markdown count only where they tell labels apart.
+    """
 
     def __init__(self, labels: Labels) -> None:
         self.all = tuple(range(len(labels.values)))
@@ -41,7 +44,7 @@ class Spelling:
 
     @property
     def tokens_needed(self) -> int:
-        """The most tokens that it takes to tell the labels apart, and one for a mark before them."""
+        """The most tokens that it takes to tell the labels apart, and one for a quote or the like before them."""
         words = sorted(word for word, _ in self._words)
         shared = (
             next((i for i, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), len(one))
@@ -71,7 +74,7 @@ class Spelling:
         return tuple(sorted({i for word, i in self._words if word.startswith(text)})) or self.whole(said)
 
     def onward(self, said: bytes, tokens: Collection[bytes]) -> dict[bytes, Group]:
-        """What each of the tokens that may follow can lead to.
+        """The labels that each of the possible next tokens can lead to.
 
         A tokenizer takes the longest token that fits, so beside "10" a "1" is not the start of 10.
         """
@@ -105,7 +108,9 @@ class Likelihoods:
         return self.known[label] * bias[label] / total if label in self.known and total else None
 
     def split(self, group: Group, within: "Likelihoods", labels: Group) -> "Likelihoods":
-        """These, with a group divided as `within` says, which are those of a reply that had to be one of it."""
+        """A copy in which `group` is divided among its labels, by `within`: a second reply, limited to that
+        group.
+        """
         known, even = dict(self.known), [float(label in group) for label in labels]
         for label in within.known.keys() & group:
             known[label] = known.get(label, 0) + self.groups[group] * (within.confidence(label, even) or 0)
@@ -126,7 +131,10 @@ class Likelihoods:
 def likelihoods(
     spelling: Spelling, text: str, tokens: Sequence[Token], *, start: int = 0, is_ended: bool = True
 ) -> Likelihoods | None:
-    """For the label that begins at `start` of a reply's text. None if the tokens say nothing of any label."""
+    """The likelihoods for the label that begins at `start` of a reply's text.
+
+    None if the tokens say nothing of any.
+    """
     found: dict[Group, float] = defaultdict(float)
     said, reach, unlisted = b"", 1.0, None
     for own, options in _choices(text, tokens, start):

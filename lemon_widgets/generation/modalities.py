@@ -50,7 +50,7 @@ async def _others(server: Server, kind: str) -> str:
 def for_the_wire(
     messages: Sequence[Message], model: Model | None, blobs: Blobs, notice: Callable[[str], None]
 ) -> list[Message]:
-    """The messages with text, images and audio in place of attachments, and a mark for what cannot be sent."""
+    """The messages with text, images and audio in place of attachments, and a note for what cannot be sent."""
 
     def sendable(part: Part) -> Iterator[Part]:
         kind = _kind(part)
@@ -64,9 +64,8 @@ def for_the_wire(
             yield part
 
     def converted(message: Message) -> Message:
-        if (
-            message.role == "assistant"
-        ):  # servers take images only from the user, and the text has a mark for each
+        # Servers take images only from the user, and the text names each of them.
+        if message.role == "assistant":
             return message._replace(parts=tuple(p for p in message.parts if not isinstance(p, Attachment)))
         # Models answer best when the question comes after what it is about.
         ordered = sorted(message.parts, key=lambda part: not isinstance(part, Attachment))

@@ -30,6 +30,7 @@ def prose(text: str, *, for_file: bool) -> str:
 
 
 def entity(found: re.Match[str]) -> str:
+    """The matched character as an HTML entity."""
     written = f"&#{ord(found[0])};"
     # MathJax reads the finished page, where only an element keeps a sign from opening a formula.
     return f"<span>{written}</span>" if found[0] in "$\\" else written

@@ -1,4 +1,4 @@
-"""Parsed Markdown, written out again."""
+"""Writing parsed Markdown out again, in a form that no renderer reads as HTML or as an image."""
 
 import itertools
 import re
@@ -16,7 +16,7 @@ _MARKS = {"em": "*", "strong": "**", "s": "~~"}
 
 @dataclass
 class _Container:
-    """A quotation or a list item, as what stands before its next line and before those after that."""
+    """An open quotation or list item: the prefix of its next line, and of the lines after that."""
 
     next: str
     later: str

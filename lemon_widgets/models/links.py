@@ -1,4 +1,7 @@
-"""The preset that was last applied to each model in this folder. A session offers it, and never applies it."""
+"""Links: the preset that was last applied to each model in this folder.
+
+A session offers it, and never applies it.
+"""
 
 from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.preset import Preset
@@ -21,7 +24,7 @@ class Links:
         self.accept()
 
     def read(self) -> None:
-        """A file that cannot be read is said once, and stays on the status line only until it is mended."""
+        """Read the links again. A broken file is reported once, and leaves the status line when it is mended."""
         try:
             self._links, problem = self._store.read().links, ""
         except PresetError as error:
@@ -33,14 +36,14 @@ class Links:
         self._problem = problem
 
     def accept(self) -> None:
-        """Take the links as they were last read to be no news."""
+        """Mark the links as seen, so that only later changes are offered as new."""
         self._known = self._links
 
     def of(self, model: str | None) -> Preset | None:
         return _link_of(model, self._links)
 
     def offer(self, model: str | None, running: Preset) -> Preset | None:
-        """The model's link, if it differs from what runs, and is news or the session has no preset of its own."""
+        """The model's link, if it differs from what runs, and is new or the session has no preset of its own."""
         link = self.of(model)
         if not link or (link == _link_of(model, self._known) and running != default()):
             return None

@@ -1,4 +1,4 @@
-"""How the server runs a model: what a preset would change about that, and loading it when it must."""
+"""Loading a model with a preset's load options, and telling when the server runs it with other ones."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -29,7 +29,7 @@ _GOES = "set outside this session; a reload leaves it to the server's default"
 
 
 class Target(NamedTuple):
-    """What a request goes to: a model under a preset, as this server runs them."""
+    """What a request goes to: a model and a preset, with the options and the window that the server gives them."""
 
     model: str
     preset: Preset
@@ -44,14 +44,18 @@ class Target(NamedTuple):
 
 
 class Loader:
-    """It never chooses a model or a preset. It knows what this session has loaded, and compares that with the server."""
+    """Loads the model that it is given, and compares what this session has loaded with what the server reports.
+
+    Another client may reload or evict the model at any time. The *baseline* is what this session last asked
+    for, and what the server reported then.
+    """
 
     def __init__(self, server: Server, status: Status, window: int | None) -> None:
         self.server, self._status, self.stated_window = server, status, window
         self._baseline: Baseline | None = None
         # The preset that the last run ended with, whose options the server may still have.
         self.restored: Preset | None = None
-        # The windows that overflows have shown. Each holds until its model is loaded again.
+        # The window sizes that overflow errors have revealed. Each is kept until its model is loaded again.
         self._learnt_windows: dict[str | None, int] = {}
         # The last model that this session has loaded and that was not in memory before.
         self._brought_in: str | None = None
@@ -59,7 +63,7 @@ class Loader:
         self._refuse_tools: set[str | None] = set()
 
     def forget(self) -> None:
-        """Have the next request load what its preset asks, whoever has changed that."""
+        """Drop the baseline, so that the next request loads what its preset asks, whoever has changed that."""
         self._baseline = None
 
     def _running(self, name: str | None) -> tuple[Loaded | None, Baseline | None]:
@@ -131,7 +135,7 @@ class Loader:
         rows = {change.field: change for change in changes_between(running, preset)}
         wanted, unsupported = preset.recipe_options.flat(), self.unsupported(name, preset)
         drift = [replace(row, next=wanted.get(row.field, row.next)) for row in self._drift(name, running)]
-        # The server may hold the next value already, and then the running preset's tells the user more.
+        # Where the server has the new value already, the row shows the running preset's, which tells more.
         rows |= {row.field: row for row in drift if row.running != row.next or row.field not in rows}
         for key in SENT_WITH_REQUESTS & rows.keys():
             rows[key] = replace(rows[key], effect="live", note="sent with each request")
@@ -166,7 +170,10 @@ class Loader:
         return estimate(shape, window, options.get("llamacpp_args")) if window else None
 
     def _memory(self, name: str | None, running: Preset, preset: Preset) -> Memory:
-        """What the server reports beyond the estimate, such as a GPU's buffers, is taken to stay."""
+        """The memory that the model takes now, and would under `preset`.
+
+        What the server reports beyond the estimate, such as a GPU's buffers, is assumed to stay the same.
+        """
         loaded, shape, model = self.server.in_memory(name), self.server.shape(name), self.server.known(name)
         now, free, options = self.memory_now(name), self.server.machine.free, self.options(name, preset)
         if not (shape and model):
@@ -201,7 +208,7 @@ class Loader:
         }
 
     def _drift(self, name: str | None, preset: Preset) -> list[Change]:
-        """Rows for what the server runs that the preset does not describe."""
+        """A change for each option with which the server runs the model otherwise than the preset says."""
         (loaded, baseline), asked = self._running(name), self.options(name, preset)
         if loaded is None:
             gone = Change("model", "not loaded", name, "reload", "evicted, or unloaded by another client")
@@ -241,7 +248,7 @@ class Loader:
                 self._learnt_windows.pop(loaded.name, None)
 
     async def still_runs(self, target: Target) -> bool:
-        """Whether the server has what it had for `target`. Where that cannot be told, it is taken to have."""
+        """Whether the server still has the weights and options of `target`. True where that cannot be told."""
         if not (target.loaded and (await self.server.connect()).may_swap):
             return True
         try:
@@ -277,7 +284,7 @@ class Loader:
                 )
 
     def _say_what_went(self, model: Model, outside: dict[str, Any]) -> None:
-        """A reload that a message causes has shown no diff."""
+        """Name the options of another client that a reload has dropped. A message's reload shows no diff."""
         now = loaded.options if (loaded := self.server.in_memory(model.name)) else {}
         if gone := [f"{key} {value!r}" for key, value in outside.items() if now.get(key) != value]:
             self._status.notice(
@@ -315,7 +322,7 @@ class Loader:
         return f"{model.name} unloaded."
 
     def _unreported(self, baseline: Baseline | None) -> dict[str, dict[str, Any]]:
-        """Ollama reports only the window. So a model that was last loaded with more needs its earlier options again."""
+        """The options to restore that the server does not report. Ollama reports only the window."""
         if not (self._last_asked and self.server.backend and self.server.backend.options_travel):
             return {}
         model, asked = self._last_asked

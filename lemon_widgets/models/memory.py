@@ -33,21 +33,25 @@ _STEP = 256
 
 
 def estimate(shape: Shape, window: int, arguments: str | None = None) -> int | None:
-    """None if the header does not tell enough. `arguments` are llama-server's."""
+    """The bytes that a model takes with this window and llama-server's `arguments`.
+
+    None if its header lacks the facts.
+    """
     try:
         return shape.weights + round(_cache(shape.header, window, flags_in(arguments)))
     except (KeyError, TypeError, ValueError, ZeroDivisionError, IndexError):
         return None
 
 
-def largest_window(shape: Shape, room: int, most: int, arguments: str | None) -> int:
-    """The largest window up to `most` with which the model takes no more than `room`."""
+def largest_window(shape: Shape, free: int, most: int, arguments: str | None) -> int:
+    """The largest window up to `most` with which the model takes no more than `free` bytes."""
     sizes = range(_STEP, most + 1, _STEP)
-    fitting = bisect.bisect(sizes, room, key=lambda size: estimate(shape, size, arguments) or 0)
+    fitting = bisect.bisect(sizes, free, key=lambda size: estimate(shape, size, arguments) or 0)
     return most if fitting == len(sizes) else fitting * _STEP
 
 
 def _cache(header: dict[str, Any], window: int, flags: dict[str, str]) -> float:
+    """The bytes of the key-value cache, from a GGUF header."""
     architecture = header["general.architecture"]
     own = {key.removeprefix(f"{architecture}."): value for key, value in header.items()}
     heads = own["attention.head_count"]

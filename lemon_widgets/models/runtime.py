@@ -20,9 +20,10 @@ from lemon_widgets.storage.preset_file import PresetStore
 
 
 class Runtime:
-    """It alone holds the session's settings. A request under others takes them as arguments, and changes nothing here.
+    """The one owner of the session's model and preset.
 
-    Callers take turns: nothing here is guarded against a reply in progress.
+    A request under other settings takes them as arguments, and changes nothing here. Callers must take turns,
+    since nothing here is guarded against a reply in progress.
     """
 
     def __init__(self, server: Server, store: PresetStore, status: Status, window: int | None = None) -> None:
@@ -33,7 +34,7 @@ class Runtime:
         self.earlier_preset: Callable[[str], Preset | None] = lambda _model: None
         # A model that only a file names may be missing here, and is never downloaded unasked.
         self._named_by_user: set[str] = set()
-        self._link_is_due = False  # a live change was made before any model was known
+        self._link_is_due = False  # a preset was applied before any model was known, so is not linked yet
 
     @property
     def server(self) -> Server:
@@ -78,6 +79,7 @@ class Runtime:
         return self.links.offer(self.name, self.preset)
 
     def note_named(self, model: str) -> None:
+        """Note that the user has named this model. It may then be downloaded, and no other answers for it."""
         self._named_by_user.add(model)
 
     def is_named(self, model: str | None) -> bool:
@@ -116,7 +118,7 @@ class Runtime:
         await old.close()
 
     def edit_presets(self, edit: Callable[[], object]) -> None:
-        """Change the preset file. The link may change with it, and that is no news to this session."""
+        """Change the preset file. A link that changes with it is not offered to this session as new."""
         edit()
         self.links.read()
         self.links.accept()
@@ -176,7 +178,7 @@ class Runtime:
     async def change_preset(
         self, preset: Preset | None, model: str | None = None, *, load: bool = False
     ) -> Diff:
-        """`apply`, and go on under the result. A failure changes nothing."""
+        """`apply` a preset, and make the result the session's settings. A failure changes nothing."""
         self._chosen, diff = await self.apply(preset, model, load=load)
         if model:
             self.note_named(model)
@@ -184,7 +186,11 @@ class Runtime:
         return diff
 
     async def apply(self, preset: Preset | None, model: str | None, *, load: bool) -> tuple[Settings, Diff]:
-        """Have the server suit `preset`, with a reload only if it needs one. `load` also loads a model that is not loaded."""
+        """Have the server run a model under `preset`, with a reload only if it needs one.
+
+        Returns the resulting settings, which the session does not adopt here. `load` also loads a model that
+        is not loaded.
+        """
         self._store.read()  # a broken preset file is refused before anything changes
         running = await self.settings_for(model) if model else self.settings
         preset = preset or running.preset
@@ -220,7 +226,10 @@ class Runtime:
         return await self.loader.unload(name)
 
     async def ready(self, preset: Preset | None = None) -> Target:
-        """Have the conversation's model loaded, and settle on it. `preset` is for this request alone."""
+        """Have the conversation's model loaded, and keep it as the session's.
+
+        `preset` is for this request alone.
+        """
         target = await self.target_for(self.model, preset or self.preset, "loaded", may_substitute=True)
         if target.model != self.model:
             self._chosen = replace(self.settings, model=target.model)
@@ -245,7 +254,11 @@ class Runtime:
         return await with_retries(attempt, self._status)
 
     async def resolve(self, wanted: str | None, preset: Preset, may_substitute: bool) -> Model:
-        """A model that is on the server's disk now, and that the preset suits. What is loaded has just been read."""
+        """The model to use, downloaded if need be and checked against the preset. It also reads what is loaded.
+
+        With `may_substitute`, another model may take the place of a missing one that only the session file
+        names.
+        """
         server = self.server
         backend = await server.connect()
         await backend.start()

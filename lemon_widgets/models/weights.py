@@ -8,7 +8,10 @@ from lemon_widgets.status import Status
 
 
 class WeightsCheck:
-    """A replay asks the server nothing, so the check is made whenever the server has been read."""
+    """Compares the weights behind recorded results with the server's, and warns when they differ.
+
+    A replay asks the server nothing, so the warning comes when the server is next read.
+    """
 
     def __init__(self, runtime: Runtime, status: Status) -> None:
         self._runtime, self._status = runtime, status
@@ -18,7 +21,10 @@ class WeightsCheck:
     async def is_reusable(
         self, model: str | None, server: str | None, identity: ModelIdentity | None
     ) -> bool:
-        """Whether a record holds at the present address: it was made there, or that server has its weights or is silent."""
+        """Whether a result that was recorded at the address with the digest `server` may be replayed.
+
+        It may if that is the present address, or the present server has the same weights or does not answer.
+        """
         if server in (self._runtime.server.address_digest, None):
             return True
         try:

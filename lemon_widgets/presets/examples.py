@@ -18,7 +18,7 @@ Example = tuple[Any, Any]
 
 
 def checked_examples(pairs: Any) -> tuple[Example, ...]:
-    """Raises `ValueError`."""
+    """Pairs of question and answer as JSON values. Raises `ValueError` for anything else."""
     if isinstance(pairs, str | Mapping) or hasattr(pairs, "columns") or not isinstance(pairs, Iterable):
         raise ValueError("give a list of pairs of question and answer. For a table, use with_examples()")
     examples = []
@@ -37,7 +37,10 @@ def checked_examples(pairs: Any) -> tuple[Example, ...]:
 
 
 def examples_from(data: Any, expected: Any, prompt: str) -> list[Example]:
-    """A table's rows. With a prompt, only the columns that it uses are kept, since a preset is shared."""
+    """A table's rows as examples.
+
+    With a prompt, only the columns that it uses are kept, since a preset is shared.
+    """
     names = Template(prompt).names if prompt else []
     table = table_of(data, names[0] if names and names[0] else "text")
     if (answers := expected_values(expected, table, len(table))) is None:
@@ -63,9 +66,9 @@ def as_json(value: Any) -> Any:
             return ReadOnly({str(name): as_json(inner) for name, inner in value.items()})
         case list() | tuple():
             return list(map(as_json, value))
-        case float() if value.is_integer():  # pandas holds whole numbers so once one is missing
+        case float() if value.is_integer():  # pandas makes floats of a column with a missing integer
             return int(value)
-        case datetime() if value.time() == time() and not value.tzinfo:  # and dates so
+        case datetime() if value.time() == time() and not value.tzinfo:  # and timestamps of dates
             return value.date().isoformat()
     try:
         return to_jsonable_python(value)

@@ -20,7 +20,10 @@ _FORMATS = "Modelfile, NAME.preset.json (LM Studio), NAME.ini (llama.cpp) or NAM
 
 
 class _Settings:
-    """A writer takes what its format can hold, and the rest is left out."""
+    """A preset's settings that are yet to be written.
+
+    A writer takes those that its format has, and the rest are noted.
+    """
 
     def __init__(self, preset: Preset) -> None:
         self.values = live_fields(preset) | load_fields(preset)
@@ -120,7 +123,7 @@ def _modelfile(preset: Preset, settings: _Settings, model: str | None) -> str:
 
 
 def _unquotable(text: str) -> str:
-    """A Modelfile has no escapes."""
+    """Why a Modelfile, which has no escapes, cannot have this text in quotes. Empty if it can."""
     if re.search(r'"""\s*\n', text) or re.search(r"^\s*\n", text):
         return "one of its lines ends in three quotes, or its first is blank, which ends a Modelfile's text"
     odd = (sign for sign in text if sign not in " \n\t" and unicodedata.category(sign)[0] in "CZ")
@@ -180,5 +183,5 @@ def _ini(preset: Preset, settings: _Settings, model: str | None) -> str:
 
 
 def _reversed(names: dict[str, str]) -> dict[str, str]:
-    """Where a setting has two names, the first is the usual one."""
+    """The mapping of names the other way round. Where a setting has two names, the first is taken."""
     return {ours: theirs for theirs, ours in reversed(names.items())}

@@ -108,7 +108,7 @@ class Sampling(_Options):
 
     @property
     def is_random(self) -> bool:
-        """Whether it asks for chance: a temperature above 0, and no seed."""
+        """Whether replies are meant to vary: the temperature is above 0, and there is no seed."""
         return bool(self.temperature) and self.seed in (None, -1)
 
 

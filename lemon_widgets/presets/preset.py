@@ -39,7 +39,7 @@ _GROUPS: dict[str, type[Sampling | RecipeOptions]] = {"sampling": Sampling, "rec
 
 
 class _Schema(ReadOnly):
-    """The order of its fields counts, since a model follows it."""
+    """A JSON Schema that equals another only if their fields are in the same order, since a model follows that."""
 
     __hash__ = ReadOnly.__hash__
 

@@ -12,9 +12,14 @@ from lemon_widgets.redaction import is_path, withhold, without_home
 
 @dataclass(frozen=True)
 class Settings:
+    """A model and a preset.
+
+    `id` tells any two apart, and `digest` only those whose presets can give other replies.
+    """
+
     model: str | None
     preset: Preset
-    # Options that a session file left out of `preset`, and the effect that it had with them.
+    # Options that a session file left out of `preset`, and the digest that it had with them.
     withheld: tuple[str, ...] = ()
     whole_digest: str | None = None
 
@@ -39,13 +44,16 @@ def preset_digest(preset: Preset) -> str:
 
 
 def _order(preset: Preset) -> list[str]:
-    """A model sees the fields of a schema and of an example in their order."""
+    """A digest of the order of the fields in the schema and the examples, which a model sees.
+
+    Empty with neither.
+    """
     ordered = [preset.reply_schema, preset.examples]
     return [fingerprint(ordered, ordered=True)] if any(ordered) else []
 
 
 def short_name(model: str) -> str:
-    """A model's name as a file holds it: without Ollama's default tag, and with a digest in place of any folder."""
+    """A model's name for a session file: without Ollama's default tag, and with a digest in place of any folder."""
     if not is_path(model):
         return model.removesuffix(":latest")
     return f"{PureWindowsPath(model).name}#{fingerprint(without_home(model))[:6]}"
@@ -53,7 +61,10 @@ def short_name(model: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def same_model(first: str | None, second: str | None) -> bool:
-    """A file's bare name stands for that file in any folder. Two folders are two models."""
+    """Whether two names mean one model.
+
+    A bare file name matches that file in any folder, but two folders differ.
+    """
     (one, _, folder), (other, _, other_folder) = (
         short_name(name or "").partition("#") for name in (first, second)
     )

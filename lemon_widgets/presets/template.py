@@ -12,7 +12,10 @@ BRACES = " For a brace that is part of the prompt, write two: {{ or }}."
 
 
 class Template:
-    """Raises `LemonError` for a text that is none. `names` are the columns that it uses, and "" stands for `{}`."""
+    """A parsed prompt.
+
+    `names` are the columns that it uses, with "" for `{}`. Raises `LemonError` if it is malformed.
+    """
 
     def __init__(self, text: Any) -> None:
         if not isinstance(text, str):
@@ -38,7 +41,7 @@ class Template:
         return tuple(map(mended, texts))
 
     def filled(self, row: Mapping[str, Any]) -> str:
-        """Raises `LemonError` with a clause that names the value at fault."""
+        """The prompt with a row's values. Raises `LemonError` with a clause that names the value at fault."""
         # A value is put in as it is and never read again, so braces in the data stay text.
         parts, formatter = [], string.Formatter()
         for text, name, form, conversion in self._pieces:

@@ -11,7 +11,10 @@ _TYPES_OF = {str: "string", int: "integer", float: "number", bool: "boolean", ty
 
 
 class ColumnType(NamedTuple):
-    """`inner` has an object's fields, or under "" a list's items. The kind "any" is for all that has no one type."""
+    """A column's type.
+
+    `inner` has an object's fields, or under "" a list's items. "any" is for values of mixed types.
+    """
 
     name: str
     inner: dict[str, "ColumnType"]
@@ -30,7 +33,10 @@ class ColumnType(NamedTuple):
         return _CONVERTERS[self.name](value)
 
     def for_arrow(self, value: Any) -> Any:
-        """An Arrow column holds one type, so a value of any type becomes its JSON."""
+        """A value for an Arrow column.
+
+        Such a column has one type, so a value of the type "any" becomes its JSON.
+        """
         if value is None:
             return None
         if self.name == "list":

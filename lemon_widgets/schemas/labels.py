@@ -17,7 +17,10 @@ def name_of(value: Any) -> str:
 
 
 class Labels(NamedTuple):
-    """`field` is None where the label is the whole reply. `about` has what the schema says of it."""
+    """The values that a field may have.
+
+    `field` is None for the whole reply, and `about` has the schema's descriptions.
+    """
 
     field: str | None
     values: tuple[Any, ...]
@@ -43,10 +46,11 @@ class Labels(NamedTuple):
         return next((i for i in range(len(self.values)) if text in map(str.casefold, self.words(i))), None)
 
     def instruction(self, template: Sequence[str] = ()) -> str:
-        """`template` has the texts around the values of a prompt, for a model that is shown no examples.
+        """The system prompt's request for one of the labels.
 
-        A small model that only sees a list gives its first label to nearly every row. It does far
-        better once it has seen each label as the answer to that label itself.
+        `template` has the texts around the values of a prompt, for a model that is shown no examples. A small
+        model that only sees a list gives its first label to nearly every row. It does far better once it has
+        seen each label as the answer to that label itself.
         """
         words = [self.words(index)[0] for index in range(len(self.values))]
         wanted = f"Give the {self.field.replace('_', ' ')}. " if self.field else ""

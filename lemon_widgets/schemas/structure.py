@@ -22,7 +22,7 @@ _PROBLEMS_SHOWN = 3
 
 
 class Structure:
-    """What a reply must be JSON for. `structure_of` makes one."""
+    """The JSON Schema that a reply must match, and the parser for such a reply. `structure_of` makes one."""
 
     # Set where the model is asked for a bare label, and not for JSON.
     asked_for: Labels | None = None
@@ -56,13 +56,19 @@ class Structure:
         return bool(self.labels) and len(self.fields) <= 1
 
     def in_plain_words(self, template: Sequence[str]) -> "Structure":
-        """The same, asked for as a bare label. `Labels.instruction` says what `template` is for."""
+        """A copy that asks for a bare label, and not for JSON.
+
+        `Labels.instruction` says what `template` is for.
+        """
         plain = copy.copy(self)
         plain.asked_for, plain._instruction = self.labels[0], self.labels[0].instruction(template)
         return plain
 
     def instruct(self, system: str) -> str:
-        """A system prompt that shows the schema. A server only constrains, so the model would not see it."""
+        """`system` with the schema added.
+
+        A server only constrains the reply, so the model would not see the schema.
+        """
         return f"{system}\n\n{self._instruction}".lstrip()
 
     def parse(self, text: str, finish_reason: str | None = None) -> Any:
@@ -107,6 +113,8 @@ class _Mismatch(Exception):
 
 
 class _Typed(Structure):
+    """The structure for a Python type, which pydantic checks."""
+
     def __init__(self, kind: Any) -> None:
         self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(kind)
         super().__init__(self._adapter.json_schema())
@@ -133,6 +141,8 @@ class _Typed(Structure):
 
 
 class _Described(Structure):
+    """The structure for a JSON Schema that was given as a dict."""
+
     def __init__(self, schema: dict[str, Any]) -> None:
         import jsonschema
         import referencing

@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
-from lemon_widgets.display.answer import as_markdown
-from lemon_widgets.display.attachments import ShownAttachment, attachments_in, attachments_markdown
+from lemon_widgets.display.answer import ShownAttachment, as_markdown, attachments_in, attachments_markdown
 from lemon_widgets.display.reply import Answered, caption, parts_of
 from lemon_widgets.errors import LemonError
 from lemon_widgets.files import write_whole

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.context.prompt import schema_cost
-from lemon_widgets.display.answer import AnswerPart, question_in
-from lemon_widgets.display.attachments import ShownAttachment, attachments_in
+from lemon_widgets.display.answer import AnswerPart, ShownAttachment, attachments_in, question_in
 from lemon_widgets.display.reply import caption, ending_of, parts_of
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.presets.diff import Diff

@@ -17,7 +17,7 @@ from lemon_widgets.loop import in_thread, soon
 from lemon_widgets.messages import ToolCall
 from lemon_widgets.storage.lines import MAX_RECORD_BYTES, check_nesting
 from lemon_widgets.storage.records import CallFacts, Damage
-from lemon_widgets.tools.printing import overhearing
+from lemon_widgets.tools.capture import capturing_output
 from lemon_widgets.tools.results import ToolOutput
 from lemon_widgets.tools.tool import ToolFailure, run
 from lemon_widgets.tools.toolbox import BUILT_IN, META_TOOLS, Toolbox, ToolEntry
@@ -38,7 +38,7 @@ _MAX_RESULT = MAX_RECORD_BYTES // 8
 
 
 def state_of(result: str) -> CallState:
-    """How a call ended, which its result tells the model too."""
+    """How a call ended, as read from the text of its result."""
     known: dict[str, CallState] = {UNFINISHED_CALL: "stopped", f"Error: {_DENIED}": "denied"}
     return known.get(result, "failed" if result.startswith(("Error: ", '{"status": "error"')) else "done")
 
@@ -53,10 +53,10 @@ class Approval(NamedTuple):
 
 
 class CallWatch:
-    """One call as its turn sees it: whom it asks for approval, how long it ran, and what it printed."""
+    """The progress of one tool call: its state, how long it ran, and what it printed. `ask` gets its approval."""
 
     def __init__(self, ask: AskUser, changed: Callable[[], None], *, prints: bool) -> None:
-        """Unless it `prints`, what the tool prints or draws is only collected."""
+        """Without `prints`, what the tool prints or draws is only collected."""
         self.ask, self._changed, self.prints = ask, changed, prints
         self.state: CallState = "waiting"
         self.facts = CallFacts()
@@ -66,7 +66,7 @@ class CallWatch:
         started, self.state = time.perf_counter(), "running"
         self._changed()
         try:
-            with overhearing(self._hear, passes_on=self.prints):
+            with capturing_output(self._hear, passes_on=self.prints):
                 yield
         finally:
             self.facts = replace(self.facts, seconds=round(time.perf_counter() - started, 3))
@@ -93,6 +93,8 @@ class ToolLimits:
 
 
 class Caller:
+    """Runs tool calls, with the checks of arguments, the approvals and the time limit."""
+
     def __init__(self, toolbox: Toolbox, limits: ToolLimits) -> None:
         self.limits = limits
         self._toolbox = toolbox

@@ -26,7 +26,7 @@ _OUTCOMES = {
 
 class LemonTools:
     state = "built in"
-    has_news = False
+    has_new_tools = False
     failure = ""
 
     def __init__(self, runtime: Runtime, store: PresetStore) -> None:
@@ -113,7 +113,7 @@ class LemonTools:
         model = await runtime.server.find(model_name) if model_name else runtime.info
         if model and not model.downloaded:
             raise LemonError(f"{model.name} is not downloaded. Call pull_model first.")
-        if model and not model.chats:  # the conversation stays with a model that can hold it
+        if model and not model.chats:  # the conversation stays with a model that can chat
             applied, diff = await runtime.apply(preset, model.name, load=load)
         else:
             diff, applied = (
@@ -129,7 +129,7 @@ class LemonTools:
 
 
 def _reporting(tool: Callable[..., Awaitable[JsonObject]]) -> Callable[..., Awaitable[JsonObject]]:
-    """Every failure in one shape."""
+    """Wrap a tool so that it returns a `LemonError` as a JSON result, which the model can read."""
 
     @functools.wraps(tool)
     async def report(**arguments: Any) -> JsonObject:

@@ -39,10 +39,10 @@ def best_matches(descriptions: Mapping[str, str], request: str, budget: int) -> 
         )
 
     lines: list[str] = []
-    room = budget - _HEADING_TOKENS
+    free = budget - _HEADING_TOKENS
     for name in sorted(descriptions, key=score, reverse=True):
         line = _line(name, descriptions[name])
-        if estimate_tokens("\n".join([*lines, line])) > room or (score(name) <= 0 and len(lines) >= 3):
+        if estimate_tokens("\n".join([*lines, line])) > free or (score(name) <= 0 and len(lines) >= 3):
             break
         lines.append(line)
     return lines

@@ -26,12 +26,15 @@ _LARGEST_EVENT = 64 * 2**20
 
 
 class McpServer:
-    """The SDK must enter and leave a connection in one task, so each server has a task of its own."""
+    """The connection to one MCP server.
+
+    It has a task of its own, since the SDK must enter and leave it in one task.
+    """
 
     def __init__(self, server_id: str, config: McpConfig, status: Status) -> None:
         self.id, self.config = server_id, config
         self.state = "not started"
-        self.has_news = False
+        self.has_new_tools = False
         self._status = status
         self._task: asyncio.Task[None] | None = None
         self._client: Client | None = None
@@ -41,7 +44,7 @@ class McpServer:
         self._has_run = False
         # What the last HTTP status says, which the SDK does not pass on.
         self._refusal = ""
-        self._has_forgotten = False
+        self._has_lost_session = False
         self._reconnecting = asyncio.Lock()
 
     async def entries(self) -> list[ToolEntry]:
@@ -55,7 +58,7 @@ class McpServer:
                 await self._settled.wait()
         if self.failure:
             raise LemonError(self.failure)
-        if self.has_news and self._client:
+        if self.has_new_tools and self._client:
             await self._list_again(self._client)
         return self.listed or []
 
@@ -68,7 +71,7 @@ class McpServer:
 
     async def _hear(self, message: object) -> None:
         if getattr(message, "method", None) == "notifications/tools/list_changed":
-            self.has_news = True
+            self.has_new_tools = True
 
     async def close(self) -> None:
         task, self._task = self._task, None
@@ -78,7 +81,8 @@ class McpServer:
         self.state, self.failure = "not started" if self.listed is None else "stopped", ""
 
     async def _own(self) -> None:
-        self._refusal, self._has_forgotten = "", False
+        """The connection's task: keep it open until `close`, and note the cause if it fails."""
+        self._refusal, self._has_lost_session = "", False
         # A kernel's stderr has no file number to hand to a child.
         with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
             cause = ""
@@ -142,14 +146,16 @@ class McpServer:
     async def _note_status(self, response: Any) -> None:
         if response.request.method == "POST":
             status = response.status_code
-            self._refusal = f"it refused the credentials (HTTP {status}). Check its headers." * (
-                status in (401, 403)
+            self._refusal = (
+                f"it refused the credentials (HTTP {status}). Check its headers."
+                if status in (401, 403)
+                else ""
             )
-            self._has_forgotten |= status == 404 and "mcp-session-id" in response.request.headers
+            self._has_lost_session |= status == 404 and "mcp-session-id" in response.request.headers
 
     async def _list(self, client: "Client") -> list[ToolEntry]:
         entries: list[ToolEntry] = []
-        cursor, self.has_news = None, False
+        cursor, self.has_new_tools = None, False
         while True:
             page = await client.list_tools(cursor=cursor, cache_mode="bypass")
             for listed in page.tools:
@@ -168,11 +174,11 @@ class McpServer:
         try:
             result = await self._ask(name, arguments)
         except ToolFailure:
-            if not self._has_forgotten:
+            if not self._has_lost_session:
                 raise
             # A server that has restarted refuses the old session before any tool runs, so asking again is safe.
             async with self._reconnecting:
-                if self._has_forgotten:
+                if self._has_lost_session:
                     await self.close()
                     await self.entries()
             result = await self._ask(name, arguments)

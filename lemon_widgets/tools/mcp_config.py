@@ -100,7 +100,10 @@ def _entries(path: Path) -> dict[str, Any]:
 
 
 def _own(fields: Any) -> dict[str, Any]:
-    """The fields of an entry that are used here, so that no other can have it refused."""
+    """The fields of an entry that are used here.
+
+    Those of other clients are dropped, so that they cause no error.
+    """
     if not isinstance(fields, dict):
         raise ValueError("it must be an object with a command or a url")
     named = {_OTHER_NAMES[key]: value for key, value in fields.items() if key in _OTHER_NAMES} | fields

@@ -17,18 +17,18 @@ _NOTHING = "(The tool returned no content.)"
 
 
 def result_from(tool: str, blocks: list[dict[str, Any]], structured: Any) -> ToolOutput:
-    """`blocks` are in the protocol's own JSON form."""
+    """The output for a result's content `blocks`, in the protocol's own JSON form, and its `structured` content."""
     texts, found = list[str](), list[Attachment]()
     for block in blocks:
         found += (parts := _attachments(f"result of {tool}" + (f" {len(found) + 1}" if found else ""), block))
         texts += filter(None, [" ".join(part.mark for part in parts) or _block_text(block)])
-    if not _is_told(structured, texts):
+    if not _is_in_texts(structured, texts):
         texts.append(json.dumps(structured, ensure_ascii=False))
     return ToolOutput("\n".join(texts) or _NOTHING, tuple(found))
 
 
 def _attachments(name: str, block: dict[str, Any]) -> list[Attachment]:
-    """For an image, a sound or a PDF. One that cannot be read is named in the text instead."""
+    """An image, a sound or a PDF as attachments. There are none if it cannot be read."""
     holder = block.get("resource", block)
     kind, data = holder.get("mimeType") or "", holder.get("data") or holder.get("blob")
     # An image is known by its content, whichever of the images' suffixes it is given.
@@ -57,7 +57,7 @@ def _block_text(block: dict[str, Any]) -> str:
 
 
 def _data_text(data: str, kind: str) -> str:
-    """A file that is UTF-8 text is shown. Anything else is named, since base64 would only fill the window."""
+    """Base64 data as text, if it is UTF-8. Anything else is only named, since base64 would fill the window."""
     try:
         text = base64.b64decode(data).decode()
     except ValueError:
@@ -67,7 +67,7 @@ def _data_text(data: str, kind: str) -> str:
     return text
 
 
-def _is_told(structured: Any, texts: list[str]) -> bool:
+def _is_in_texts(structured: Any, texts: list[str]) -> bool:
     """Whether the texts hold the structured data already. Most servers send it both ways."""
     # The Python SDK wraps a plain value as {"result": value}, and sends a list as one text for each item.
     is_wrapped = isinstance(structured, dict) and structured.keys() == {"result"}

@@ -11,7 +11,7 @@ from lemon_widgets.conversion import plain_value
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import Attachment
 
-# An array of up to this many values stays where it stands in the result's JSON.
+# An array of up to this many values stays in the result's JSON, and is not attached.
 _SMALL_ARRAY = 2000
 
 
@@ -21,7 +21,7 @@ class ToolOutput(NamedTuple):
 
 
 def result_of(name: str, value: Any) -> ToolOutput:
-    """Plain data is JSON. A table, a figure or a file is attached, and its name stands in its place."""
+    """A return value as JSON text. A table, a figure or a file is attached, and the JSON has its name."""
     from lemon_widgets.attachments.values import attachments_of, is_rich
 
     found: list[Attachment] = []

@@ -13,7 +13,7 @@ import pydantic
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.loop import in_thread
-from lemon_widgets.tools.figures import Figures
+from lemon_widgets.tools.capture import Figures
 from lemon_widgets.tools.repairs import ArgumentProblem, repaired
 from lemon_widgets.tools.results import ToolOutput, result_of
 
@@ -78,6 +78,11 @@ class Tool:
 
 @dataclass(frozen=True, kw_only=True)
 class _TypedTool(Tool):
+    """A tool made from a typed function.
+
+    `arguments` is the pydantic model that checks and converts its arguments.
+    """
+
     arguments: type[pydantic.BaseModel]
 
     def _problems(self, arguments: dict[str, Any]) -> list[ArgumentProblem]:
@@ -102,7 +107,7 @@ class _TypedTool(Tool):
 
 
 def tool_of(function: Callable[..., Any]) -> Tool:
-    """The tool for a typed function: the schema is its signature, and the words are its docstring's."""
+    """The tool for a typed function: its signature gives the schema, and its docstring the descriptions."""
     if not callable(function):
         raise LemonError(f"A tool is a function or a Tool, not {type(function).__name__}.")
     inner = _unbound(function)
@@ -173,7 +178,7 @@ def _unbound(function: Callable[..., Any]) -> Any:
 
 
 def code_of(tool: Tool) -> list[Any]:
-    """What a tool says of itself, and its source where Python has kept that."""
+    """A tool's description, its schema, and its source where Python has kept that."""
     function = _unbound(tool.function)
     try:
         source = inspect.getsource(function if inspect.isroutine(function) else type(function))
@@ -183,7 +188,7 @@ def code_of(tool: Tool) -> list[Any]:
 
 
 def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
-    """Titles repeat the names, and every token of a schema is paid for in each request."""
+    """The schema without titles, which repeat the names and cost tokens in each request."""
     for part in (schema, *schema.get("$defs", {}).values()):
         for titled in (part, *part.get("properties", {}).values()):
             titled.pop("title", None)

@@ -1,4 +1,8 @@
-"""The catalogue of tools, the set of them that is enabled, and the meta tools that change that set."""
+"""The tools that a session has, those that are enabled, and the meta tools with which a model enables others.
+
+The *catalogue* is every tool that is not blocked. Only the enabled ones are sent with their schemas, and the
+rest are listed by name. An enabled tool is *evicted* when its schema is left out for lack of tokens.
+"""
 
 import asyncio
 import functools
@@ -32,17 +36,19 @@ Names = Annotated[list[str], BeforeValidator(_one_as_list)]
 
 @dataclass(frozen=True)
 class ToolEntry:
+    """A tool in the catalogue. `server` is the id of its MCP server, or None for the user's own function."""
+
     tool: Tool
     server: str | None = None
     needs_approval: bool = False
 
 
 class ToolServer(Protocol):
-    """A server of tools."""
+    """An MCP server, or the built-in Lemon-Tools."""
 
     state: str
     # The server has said that its tools have changed since `entries` was last called.
-    has_news: bool
+    has_new_tools: bool
     failure: str
 
     @property
@@ -50,7 +56,7 @@ class ToolServer(Protocol):
         """Its tools as it last gave them, or None if it has not yet."""
 
     async def entries(self) -> list[ToolEntry]:
-        """Start if need be. Raises `LemonError` if the server is dead."""
+        """Its tools, after starting it if need be. Raises `LemonError` if the server is dead."""
 
     async def close(self) -> None: ...
 
@@ -157,13 +163,13 @@ class Toolbox:
         served = [self.sources[key].listed or [] for key in self.server_ids if key in self.sources]
         if not self._named or self._named.served != served:
             listed = self._by_name([entry for entries in served for entry in entries])
-            # A block holds for a tool that a clash has given a longer name since.
+            # A block by the short name still applies after a clash has given the tool a longer one.
             allowed = {n: e for n, e in listed.items() if {n, e.tool.name}.isdisjoint(self.blocked)}
             self._named = _Named(served, listed, allowed)
         return self._named
 
     def _by_name(self, served: list[ToolEntry]) -> dict[str, ToolEntry]:
-        """A server's tool takes its server's name too where another has its own."""
+        """The tools under unique names. Where two clash, a server's tool gets the server's id as a prefix."""
         taken = Counter([*META_TOOLS, *self.functions, *(entry.tool.name for entry in served)])
         named = dict(self.functions)
         for entry in served:
@@ -183,7 +189,7 @@ class Toolbox:
         self._opened = None
 
     async def follow_changes(self) -> None:
-        if any(source.has_news for key, source in self.sources.items() if key in self.server_ids):
+        if any(source.has_new_tools for key, source in self.sources.items() if key in self.server_ids):
             await self.open(self.server_ids)
 
     async def _entries(self, server_id: str) -> list[ToolEntry] | None:
@@ -204,7 +210,7 @@ class Toolbox:
         await self.stop(self.sources)
 
     def begin_turn(self, *, prune: bool) -> None:
-        """Prune the enabled names that no function has, and that no server can have."""
+        """Start a turn. With `prune`, disable the names that no function has, and that no server can have."""
         self._this_turn.clear()
         if not (missing := set(self._enabled) - set(self.listed)):
             return
@@ -225,9 +231,10 @@ class Toolbox:
         self.evicted.discard(name)
 
     def introduce(self, request: str, scope: object, budget: int) -> list[str]:
-        """Prepare the listing. Returns the lines that must go beside the request, because they change with it.
+        """Prepare the list of tools that the model is shown, within `budget` tokens.
 
-        Evicted tools come back when `scope`, the window and the conversation, is another.
+        If not even the names fit, this returns lines on the best matches for `request`, to be sent beside it.
+        Evicted tools come back when `scope`, the window and the conversation, has changed.
         """
         if scope != self._scope:
             self._scope, self.evicted = scope, set()
@@ -246,6 +253,7 @@ class Toolbox:
         return {name: schema_of(self.catalogue[name].tool, name) for name in sent}
 
     def eviction_order(self) -> tuple[list[str], list[str]]:
+        """The tools that may be evicted, least recently used first: those not used in this turn, and the rest."""
         sent = [name for name in self._enabled if name in self.catalogue and name not in self.evicted]
         return [n for n in sent if n not in self._this_turn], [n for n in sent if n in self._this_turn]
 

@@ -9,12 +9,12 @@ from lemon_widgets.generation.completion import new_call_id
 from lemon_widgets.messages import ToolCall
 
 # These are compiled at their first use, which a session without tools never makes.
-_MARK = (
+_TAG = (
     r"</?(?:(?:seed:)?tool_calls?|function_call|tools)>|<\|(?:python_tag|tool_call)\|>|"
     r"\[/?(?:TOOL_CALLS|TOOL_REQUEST|END_TOOL_REQUEST)\]"
 )
-_BETWEEN_CALLS = rf"(?:{_MARK}|```\w*|[\s,;])*"
-_LIKE_A_CALL = rf'{_MARK}|<function=|"name"\s*:\s*"[\w-]+"\s*,\s*"(?:arguments|parameters)"\s*:'
+_BETWEEN_CALLS = rf"(?:{_TAG}|```\w*|[\s,;])*"
+_LIKE_A_CALL = rf'{_TAG}|<function=|"name"\s*:\s*"[\w-]+"\s*,\s*"(?:arguments|parameters)"\s*:'
 _FUNCTION = r"<function=([\w-]+)>\s*"
 # The line breaks around a value are not part of it. Models forget the closing tag of a value on its own lines.
 _PARAMETER = (
@@ -49,7 +49,7 @@ def _values(text: str) -> Iterator[Any]:
 
 
 def _tagged_arguments(text: str, position: int) -> tuple[dict[str, Any], int]:
-    """What a `<function=name>` tag holds, and where it ends: Qwen3-Coder's tags, or Llama's JSON object.
+    """The arguments in a `<function=name>` tag, and where it ends: Qwen3-Coder's tags, or Llama's JSON object.
 
     A value in a tag stays text. It is read as something else only where the tool's schema refuses text.
     """

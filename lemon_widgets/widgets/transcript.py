@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from lemon_widgets.display.answer import AnswerPart
-from lemon_widgets.display.attachments import ShownAttachment
+from lemon_widgets.display.answer import AnswerPart, ShownAttachment
 from lemon_widgets.messages import Attachment, Reasoning, Text
 from lemon_widgets.session.snapshot import Snapshot, TurnState
 from lemon_widgets.widgets.view import Value

@@ -9,7 +9,7 @@ import lemon_widgets as lw
 from lemon_widgets.backends import http
 from lemon_widgets.backends.failures import server_error
 from lemon_widgets.errors import Overflow
-from lemon_widgets.generation.reasoning import split_reasoning
+from lemon_widgets.generation.completion import split_reasoning
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.records import TurnRecord
 from tests.backends.test_streams import delta

@@ -65,6 +65,8 @@ def checked(entry: Entry, /, **fields: Any) -> Preset:
 
 @dataclass
 class Findings:
+    """The presets that a file has given so far, and a sentence for each thing that was left out."""
+
     default_name: str
     presets: dict[str, Preset] = field(default_factory=dict)
     _notes: list[tuple[int, str]] = field(default_factory=list)
@@ -88,7 +90,7 @@ class Findings:
 
 
 class Draft:
-    """Settings from another program, each put on its side of a preset.
+    """Settings from another program, collected until `finish` makes a preset of them.
 
     A setting is one of `_OWN`, a key of `SAMPLING`, `LOADING` or `_THINKING`, or a llama-server flag.
     """

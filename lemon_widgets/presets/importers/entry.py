@@ -1,4 +1,4 @@
-"""A value from a file with the line that it stands on, and its conversion to the type that is wanted."""
+"""A value from a file with its line number, and its conversion to the type that is wanted."""
 
 import math
 import re
@@ -26,7 +26,10 @@ class BadLine(Exception):
 
 @dataclass(frozen=True)
 class Entry:
-    """`key` is as the file spells it. `children` are the entries of a JSON object or list."""
+    """A value and its line.
+
+    `key` is as the file spells it, and `children` are the entries of a JSON object or list.
+    """
 
     key: str
     value: Any

@@ -21,7 +21,10 @@ _REASONS = {"max_length": "it counts the prompt too, and max_tokens counts only 
 
 
 def fits(members: dict[str, Entry]) -> bool:
-    """A model's `config.json` has some of the same keys, and so has any program's file of sampler values."""
+    """Whether an object is a generation config.
+
+    A model's `config.json` has some of the same keys, as do other files.
+    """
     telling = {"do_sample", "repetition_penalty", "max_new_tokens", *_BOOKKEEPING}
     is_model = members.keys() & {"architectures", "model_type"}
     is_plain = members.keys() <= {*_SETTINGS, *_REASONS}

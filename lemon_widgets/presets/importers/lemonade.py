@@ -19,7 +19,10 @@ EXTRA_OPTIONS = {"sd-cpp_backend"}
 
 
 def fits(members: dict[str, Entry]) -> bool:
-    """A name alone does not do beside foreign keys, or any package.json would be a preset."""
+    """Whether an object is a Lemonade preset.
+
+    A name beside foreign keys is not enough, or any package.json would be.
+    """
     keys = members.keys() - _BOOKKEEPING
     return bool(keys & (_FIELDS | _HINTS) - _LABELS) or bool(keys and keys <= _LABELS)
 

@@ -17,7 +17,7 @@ def fits(members: dict[str, Entry]) -> bool:
 
 
 def _is_lemonades(key: str) -> bool:
-    """Each new recipe brings a backend option under its own name."""
+    """Whether Lemonade Server writes this key. Each new recipe brings a backend option under its own name."""
     return key in _OPTIONS | _REGISTRATION or key == "pinned" or key.endswith("_backend")
 
 

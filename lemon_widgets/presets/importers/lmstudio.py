@@ -141,7 +141,7 @@ def _carry(entry: Entry, draft: Draft, found: Findings) -> None:
 
 
 def _carry_schema(entry: Entry, draft: Draft, found: Findings) -> None:
-    """LM Studio keeps a schema that is switched off, and one that is half typed."""
+    """Take the reply's schema if it can be used. LM Studio also keeps one that is switched off or half typed."""
     members = entry.members()
     if "type" in members and members["type"].value == "none":
         return

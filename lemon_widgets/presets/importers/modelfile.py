@@ -61,7 +61,7 @@ def read(text: str, found: Findings) -> None:
 
 
 def _carry_messages(messages: list[Entry], draft: Draft, found: Findings) -> None:
-    """A user's message and the assistant's that follows it are an example."""
+    """Take the MESSAGE lines. A user's message and the assistant's that follows it become an example."""
     examples, rest = [], list(messages)
     while rest:
         entry = rest.pop(0)

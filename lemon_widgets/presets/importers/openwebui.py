@@ -25,7 +25,7 @@ def fits(members: dict[str, Entry]) -> bool:
 
 
 def _unwrapped(members: dict[str, Entry]) -> dict[str, Entry]:
-    """Older exports keep what the user has set under "info"."""
+    """A model's members, with those that older exports keep under "info"."""
     info = members.get("info")
     return members | info.members() if info and isinstance(info.value, dict) else members
 
@@ -65,7 +65,7 @@ def _as_sent(key: str, entry: Entry) -> Entry:
 
 
 def _stops(entry: Entry) -> Entry:
-    """Open WebUI keeps stop strings as they were typed, and reads their backslash escapes when it sends them."""
+    """The stop strings with their backslash escapes read. Open WebUI stores them as they were typed."""
     typed = entry.value.split(",") if isinstance(entry.value, str) else entry.texts()
     try:
         stops = [stop.encode("latin-1", "backslashreplace").decode("unicode_escape") for stop in typed]

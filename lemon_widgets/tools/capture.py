@@ -1,19 +1,69 @@
-"""Collecting what a tool draws. A call from the workbench has no cell to show it in."""
+"""Collecting what a tool prints and draws, since a call from the workbench has no cell to show it in.
+
+The streams belong to the whole process and calls run side by side, so a context variable tells whose output
+it is.
+"""
 
 import base64
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple, TextIO
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.tools.results import ToolOutput
 
+
+class _Listener(NamedTuple):
+    hear: Callable[[str], None]
+    passes_on: bool
+
+
+_listener: ContextVar[_Listener | None] = ContextVar("listener", default=None)
 _watcher: ContextVar["Figures | None"] = ContextVar("watcher", default=None)
+_listening: set[_Listener] = set()
+
+
+class _Tap:
+    """A wrapper for stdout or stderr that gives what is written to the listener of the current context."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        # A thread that outlives its call still has the listener in its context.
+        if not (listener := _listener.get()) or listener not in _listening:
+            return self.stream.write(text)
+        listener.hear(text)
+        return self.stream.write(text) if listener.passes_on else len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+@contextlib.contextmanager
+def capturing_output(hear: Callable[[str], None], *, passes_on: bool) -> Iterator[None]:
+    """Give `hear` what is printed in this context. With `passes_on`, it is printed as well."""
+    listener = _Listener(hear, passes_on)
+    token = _listener.set(listener)
+    _listening.add(listener)
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and not isinstance(stream, _Tap):
+            setattr(sys, name, _Tap(stream))
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+        _listening.remove(listener)
+        for name in () if _listening else ("stdout", "stderr"):
+            if isinstance(tap := getattr(sys, name), _Tap):
+                setattr(sys, name, tap.stream)
 
 
 class Figures:
+    """The figures of one tool call. They are collected only with `keeps`."""
+
     def __init__(self, tool: str, *, keeps: bool) -> None:
         self._tool, self._keeps = tool, keeps
         # The pictures that it has displayed, as bytes, and the figures that it has left open.
@@ -21,7 +71,10 @@ class Figures:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """A kernel's hooks are for one thread, so this is entered on the one that runs the tool."""
+        """Collect what the block draws.
+
+        Enter it on the tool's own thread, since a kernel's hooks are per thread.
+        """
         if not self._keeps:
             yield
             return
