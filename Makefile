@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: lab test check js bench
+.PHONY: lab test test-slow check js bench
 
 lab: .venv/lab.done
 	$(BIN)/jupyter lab notebooks/quickstart.ipynb $(ARGS)
 
 # The model uses every core, so its tests run alone.
 test: .venv/test.done
-	$(BIN)/pytest -m "not engine" -n 2 --dist loadgroup
-	$(BIN)/pytest -m engine
+	$(BIN)/pytest -m "not engine and not slow" -n 2 --dist loadgroup
+	$(BIN)/pytest -m "engine and not slow"
+
+test-slow: .venv/test.done
+	$(BIN)/pytest -m "not engine and slow" -n 2 --dist loadgroup
+	$(BIN)/pytest -m "engine and slow"
 
 # These two need Node.
 check: .venv/dev.done js/node_modules

@@ -93,7 +93,13 @@ def run_notebook(name, **env):
 
 @pytest.mark.engine
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", os.environ.get("LEMON_TEST_LIVE", "quickstart tables").split())
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(path.stem, marks=() if path.stem in ("quickstart", "tables") else pytest.mark.slow)
+        for path in sorted(ROOT.glob("notebooks/*.ipynb"))
+    ],
+)
 def test_a_notebook_runs_live(name):
     assert b'"completion_tokens"' in run_notebook(name, LEMON_BASE_URL="embedded", LEMON_MODEL=STARTER)
 

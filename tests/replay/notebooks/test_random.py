@@ -20,7 +20,9 @@ from tests.kernel import Kernel
 from tests.replay.notebooks.folder import DigestServer, Folder
 from tests.replay.notebooks.stand_in_kernel import StandInKernel
 
-COUNT = int(os.environ.get("LEMON_TEST_NOTEBOOKS", "12"))
+COUNT = int(os.environ.get("LEMON_TEST_NOTEBOOKS", "30"))
+QUICK_COUNT = 12
+ONCE_FAILED = [218, 229]
 SETUP = """
 import os
 import lemon_widgets as lw
@@ -298,12 +300,21 @@ def check(seed, tmp_path, kind, nowhere):
             assert (asked_of(servers), folder.file.read_bytes()) == (asked, saved)
 
 
-@pytest.mark.parametrize("seed", sorted({*range(COUNT), 218, 229}))
+def marked(seeds, slow_from):
+    """Seeds as parameters, with those from `slow_from` on marked as slow."""
+    return [pytest.param(seed, marks=() if seed < slow_from else pytest.mark.slow) for seed in seeds]
+
+
+@pytest.mark.parametrize(
+    "seed", [*ONCE_FAILED, *marked((seed for seed in range(COUNT) if seed not in ONCE_FAILED), QUICK_COUNT)]
+)
 def test_random_notebooks(seed, tmp_path, nowhere):
     check(seed, tmp_path, StandInKernel, nowhere)
 
 
-@pytest.mark.parametrize("seed", [seed for seed in range(COUNT // 2) if seed // 3 % 4 < 2])
+@pytest.mark.parametrize(
+    "seed", marked((seed for seed in range(COUNT // 2) if seed // 3 % 4 < 2), QUICK_COUNT // 2)
+)
 def test_run_all_needs_no_saved_notebook(seed, tmp_path):
     author = Author(seed)
     with place(tmp_path, StandInKernel) as (folder, servers):
