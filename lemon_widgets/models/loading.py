@@ -38,6 +38,7 @@ class Target(NamedTuple):
     window: int | None
     calls_tools: bool | None
     identity: ModelIdentity
+    address_digest: str
     loaded: Loaded | None
     # The preset's load options that another client has replaced, with the values that run.
     replaced: dict[str, Any]
@@ -126,6 +127,7 @@ class Loader:
             window=self.window(name),
             calls_tools=self.calls_tools(name),
             identity=self.server.model_identity(name),
+            address_digest=self.server.address_digest,
             loaded=loaded,
             replaced={row.field: row.running for row in self._drift(name, preset) if row.field in asked},
         )

@@ -18,8 +18,8 @@ class Summaries:
     def __init__(self, services: Services, asker: Asker, journal: Journal) -> None:
         self._services, self._asker, self._journal = services, asker, journal
 
-    def replay(self, call: Call, click: records.Click) -> bool:
-        """Take the edit that this call made before, if it was made for the same turns.
+    def _recorded(self, call: Call, click: records.Click) -> Step | None:
+        """The edit that this call made before, if it was made for the same turns.
 
         A compaction also depends on the model that wrote it, and on the room that the preset and tools left.
         """
@@ -30,12 +30,19 @@ class Summaries:
             is_valid = click != "compact" or bool(alike and then.tools == now.tools)
             return is_valid and (then.head, then.edits) == (now.head, now.edits)
 
-        if step := call.recorded(suits):
-            call.lead_to(call.before.at(step.head, step.edits), click, is_new=False)
-        return step is not None
+        return call.recorded(suits)
+
+    async def _holds_here(self, call: Call, step: Step) -> bool:
+        """Whether a recorded compaction holds at the present address. Its last summary is the one that it added."""
+        made = call.tree.by_id.get(step.edits[-1]) if step.edits != call.before.edits else None
+        if call.may_only_replay or not (isinstance(made, records.CompactionRecord) and made.summaries):
+            return True
+        summary, services = call.tree.summaries[made.summaries[-1]], self._services
+        return await services.weights.is_reusable(services.runtime.model, summary.server, summary.provenance)
 
     async def compact(self, call: Call) -> None:
-        if self.replay(call, "compact"):
+        if (step := self._recorded(call, "compact")) and await self._holds_here(call, step):
+            call.lead_to(call.before.at(step.head, step.edits), "compact", is_new=False)
             return
         if call.may_only_replay or not call.head.is_turn:
             call.lead_to(call.before, None, is_new=False)
@@ -62,8 +69,10 @@ class Summaries:
 
     def edit(self, call: Call, change: Callable[[Journal, SentHistory], str]) -> None:
         """Make one of the changes in `context.edits`."""
+        if step := self._recorded(call, "summary"):
+            call.lead_to(call.before.at(step.head, step.edits), "summary", is_new=False)
         # After a stale reply there may be no summary, since no model could make one.
-        if not (self.replay(call, "summary") or (call.site and call.follows_stale)):
+        elif not (call.site and call.follows_stale):
             view = self._services.context.view(self._asker.history(), self._services.runtime.window)
             edits = (*call.before.edits, change(self._journal, view))
             call.lead_to(call.before.at(call.head.id, edits), "summary", is_new=True)

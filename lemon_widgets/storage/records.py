@@ -198,6 +198,9 @@ class SummaryRecord(_Record):
     text: str
     # A digest of the request that made it.
     key: str | None = None
+    # Where it was made, as for a reply. The user's own summary has neither.
+    server: str | None = None
+    provenance: ModelIdentity | None = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -22,7 +22,8 @@ class Tree:
         self.nodes: dict[str | None, Node] = {None: self.root}
         self.settings: dict[str, Settings] = {}
         self.summaries: dict[str, records.SummaryRecord] = {}
-        self.summaries_for: dict[str | None, records.SummaryRecord] = {}  # by their key
+        # By their key, oldest first.
+        self.summaries_for: dict[str | None, list[records.SummaryRecord]] = defaultdict(list)
         self.compactions: list[records.CompactionRecord] = []
         self.undos: list[records.Undo] = []
         # For each edit of the summary, the turns that were asked right after it.
@@ -147,7 +148,8 @@ class Tree:
     def _on_summary(self, record: records.SummaryRecord) -> None:
         if self.nodes[record.first].depth > self.nodes[record.last].depth:
             raise Damage("its last turn comes before its first")
-        self.summaries[record.id] = self.summaries_for[record.key] = record
+        self.summaries[record.id] = record
+        self.summaries_for[record.key].append(record)
 
     def _on_compaction(self, record: records.CompactionRecord) -> None:
         _ = [self.nodes[key] for key in (record.at, record.through, record.stubs_through)]

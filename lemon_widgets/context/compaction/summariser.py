@@ -158,7 +158,7 @@ class Summariser:
         parts = await self._map_parts(source, span)
         merged = await self._reduce(parts, self._note_tokens * 2)
         key = fingerprint([note.id for note in merged])[:12]
-        saved = self._history.tree.summaries_for.get(key)
+        saved = self._saved(key)
         return [saved or self._save(span, _by(merged), "\n".join(note.text for note in merged), key)]
 
     async def _map_parts(self, text: str, span: _Span) -> list[SummaryRecord]:
@@ -200,7 +200,7 @@ class Summariser:
 
     async def _note(self, span: _Span, instruction: str, lines: list[Line], tokens: int) -> SummaryRecord:
         key = fingerprint([span, self._writer.target.model, instruction, lines, tokens])[:12]
-        if saved := self._history.tree.summaries_for.get(key):
+        if saved := self._saved(key):
             self._failures += ["summary was of no use"] if saved.by == "extract" else []
         note = saved or self._save(span, *await self._condense(instruction, lines, tokens), key)
         self._failures_in_a_row = self._failures_in_a_row + 1 if note.by == "extract" else 0
@@ -248,8 +248,26 @@ class Summariser:
         cap = max(fair_share([count(text) for _, text in lines], tokens), 12)
         return [(speaker, clip(text, cap, count)) for speaker, text in lines]
 
+    def _saved(self, key: str) -> SummaryRecord | None:
+        """The latest summary for this request that was made at the writer's address, or by its weights."""
+        target = self._writer.target
+        for saved in reversed(self._history.tree.summaries_for.get(key, ())):
+            has_weights = saved.provenance and saved.provenance.has_weights_of(target.identity)
+            if has_weights or saved.server in (target.address_digest, None):
+                return saved
+        return None
+
     def _save(self, span: _Span, by: Author, text: str, key: str) -> SummaryRecord:
-        record = SummaryRecord(id=new_id(), first=span.first, last=span.last, by=by, text=text, key=key)
+        record = SummaryRecord(
+            id=new_id(),
+            first=span.first,
+            last=span.last,
+            by=by,
+            text=text,
+            key=key,
+            server=self._writer.target.address_digest,
+            provenance=self._writer.target.identity,
+        )
         self._journal.write_to(self._history.tree, record)
         return record
 

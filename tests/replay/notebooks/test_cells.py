@@ -1,9 +1,11 @@
 """Where a call stands: in Run All, in a cell that is run again by hand, and after a restart."""
 
 import os
+import re
 
 import pytest
 
+from tests.conftest import turns
 from tests.fakes import Raw, Say, call
 from tests.replay.notebooks.conftest import ASKED, SETUP, ask, notebook, run
 from tests.replay.notebooks.folder import DigestServer
@@ -282,3 +284,28 @@ def test_a_compaction_is_made_again_for_another_model(folder, server):
     for model in ("smol-a", "smol-b", "smol-b"):
         folder.run_all(notebook(model=f"s.select_model({model!r})", a=history, compact="s.compact()"))
     assert [body["model"] for body in server.chats] == ["smol-a", "smol-b"]
+
+
+@pytest.mark.parametrize("compact", ["s.compact()", "pass"], ids=["on request", "by itself"])
+@pytest.mark.parametrize("checkpoint", ["same", "other", None])
+def test_a_summary_holds_at_another_address_only_for_the_same_weights(folder, nowhere, compact, checkpoint):
+    def run_at(url):
+        cells = notebook(
+            setup=f"import lemon_widgets as lw\ns = lw.Session(base_url={url!r}, context_window=1024)",
+            history=f"s.set_history({turns(12, 60)})",
+            compact=compact,
+            ask=ask("a"),
+            summary="print(s.snapshot(message='').context.summary)",
+        )
+        return set(re.findall(r"R[0-9a-f]{8}", folder.run_all(cells)["summary"].printed))
+
+    with DigestServer("same", "one") as first, DigestServer(checkpoint, "two") as second:
+        made, moved = run_at(first.url), run_at(second.url)
+        assert set() < made <= set(first.replies)
+        if checkpoint == "same":
+            assert (moved, second.chats) == (made, [])
+        else:
+            assert set() < moved <= set(second.replies)
+        saved, asked = folder.file.read_bytes(), (len(first.chats), len(second.chats))
+        assert (run_at(second.url), run_at(nowhere), folder.file.read_bytes()) == (moved, moved, saved)
+        assert (run_at(first.url), len(first.chats), len(second.chats)) == (made, *asked)

@@ -22,7 +22,7 @@ from tests.replay.notebooks.stand_in_kernel import StandInKernel
 
 COUNT = int(os.environ.get("LEMON_TEST_NOTEBOOKS", "30"))
 QUICK_COUNT = 12
-ONCE_FAILED = [218, 229]
+ONCE_FAILED = [218, 229, 1770]
 SETUP = """
 import os
 import lemon_widgets as lw
