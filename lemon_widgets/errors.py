@@ -93,10 +93,7 @@ class CacheFull(ServerError):
 
 
 class KeyRefused(ServerError):
-    """The server wants another API key.
-
-    `said` is its own answer, which may repeat the key, and so is never shown.
-    """
+    """The server wants another API key. Its answer, `said`, may repeat the key, and so is never shown."""
 
     def __init__(self, message: str, *, status: int | None = None, said: str = "") -> None:
         super().__init__(message, status=status)

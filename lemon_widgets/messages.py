@@ -124,10 +124,7 @@ class Attachment:
 
     @property
     def suffix(self) -> str:
-        """The suffix for a file of its bytes.
-
-        The media type may come from a session file, so only known ones count.
-        """
+        """Its file suffix. The media type may come from a session file, so only known ones count."""
         images = {kind: f"image/{kind}" for kind in ("png", "jpeg", "webp", "gif")}
         return next((suffix for suffix, mime in (AUDIO_TYPES | images).items() if mime == self.mime), "bin")
 
@@ -170,10 +167,7 @@ class Message(NamedTuple):
 
     @property
     def identity(self) -> Any:
-        """The value by which replay recognises a question.
-
-        With no attachment it is the text, as session files have it.
-        """
+        """What replay recognises a question by. With no attachment it is the text, as session files have it."""
         attached = [[part.name, part.kind, part.digest] for part in self.attachments]
         return [self.text, attached] if attached else self.text
 

@@ -18,10 +18,7 @@ _QUANTIZATION = re.compile(
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ModelIdentity:
-    """A server and a model's weights, as a session file records them.
-
-    `None` means that the server does not say.
-    """
+    """A server and its model's weights, as a file records them. `None` means that the server does not say."""
 
     server: str | None = None
     digest: str | None = None

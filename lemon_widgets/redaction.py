@@ -76,10 +76,7 @@ def label_of(name: str, value: Any) -> str:
 
 
 def _is_command(name: str, value: Any) -> bool:
-    """Whether an option is a command line, whose flags cannot be checked.
-
-    An object such as `chat_template_kwargs` can.
-    """
+    """Whether an option is a command line, which cannot be checked as `chat_template_kwargs` can."""
     return name.endswith("args") and not isinstance(value, dict)
 
 

@@ -15,10 +15,7 @@ class ReasoningPiece(NamedTuple):
 
 
 class CallPiece(NamedTuple):
-    """Part of a tool call, whose index in the reply is `position`.
-
-    Servers repeat positions, and omit them and ids.
-    """
+    """Part of the tool call at `position`. Servers repeat positions, and leave out positions and ids."""
 
     position: int | None
     id: str

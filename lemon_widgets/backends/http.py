@@ -22,10 +22,7 @@ _ORDINARY = httpx.Timeout(120, connect=10)
 
 @functools.cache
 def _certificates(*, needed: bool) -> ssl.SSLContext:
-    """The TLS context.
-
-    Plain HTTP gets one that trusts nobody, since loading certificates is slower than a request.
-    """
+    """The TLS context. Certificates are slow to load, so plain HTTP gets one that trusts nobody."""
     return httpx.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 

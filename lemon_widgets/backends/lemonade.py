@@ -198,10 +198,7 @@ class Lemonade(Backend):
             return host.machine_in(self._info, stats)
 
     async def shape(self, model: Model) -> Shape | None:
-        """The model's size and header.
-
-        Lemonade does not publish them, so they are read from its file on this computer.
-        """
+        """The model's size and header, from its file if that is here. Lemonade does not publish them."""
         if model.recipe != "llamacpp" or not is_loopback(self._http.root):
             return None
         route = f"{API}/models/{quote(model.name, safe='')}"

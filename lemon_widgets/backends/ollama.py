@@ -129,10 +129,7 @@ class Ollama(Backend):
         return Shape(size, header, int(window) if window else None) if size else None
 
     async def machine(self) -> Machine:
-        """This computer's memory and cores, if Ollama runs on it.
-
-        Ollama tells neither, and a GPU's memory is unknown.
-        """
+        """This computer's cores and main memory, if Ollama runs here. Ollama itself tells neither."""
         import psutil
 
         if not is_loopback((await self._server()).root):

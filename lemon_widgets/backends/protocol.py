@@ -137,10 +137,7 @@ class Backend(ABC):
         await self.close()
 
     async def start(self) -> None:
-        """Start the server if it is the library's own.
-
-        This comes before a request, and not before a mere listing.
-        """
+        """Start the library's own server. It is called before a request, and not before a mere listing."""
         return
 
     async def describe(self, model: Model) -> Model:

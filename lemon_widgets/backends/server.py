@@ -185,9 +185,7 @@ class Server:
         return await self.find(name)
 
     async def find_or_fetch(self, name: str) -> Model:
-        """`find`, except that the embedded engine tries to download an unknown name, since it cannot list its
-        library.
-        """
+        """`find`, but the embedded engine, which cannot list its library, tries to download the name."""
         try:
             return await self.find(name)
         except NotFound:

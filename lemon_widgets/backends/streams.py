@@ -36,10 +36,7 @@ class _Pace:
         self._watch()
 
     def _watch(self) -> None:
-        """Note when the reader next has to wait.
-
-        A callback tells, since httpx yields buffered chunks without a loop turn.
-        """
+        """Note when the reader next waits. The callback cannot run while httpx yields buffered chunks."""
         self.waiting_since: float | None = None
         asyncio.get_running_loop().call_soon(self._note_wait)
 
@@ -71,10 +68,7 @@ async def _lines(response: httpx.Response) -> AsyncGenerator[list[bytes]]:
 
 
 async def _let_close(reads: AsyncGenerator[list[bytes]]) -> None:
-    """Give the server a moment to close after the last event.
-
-    A reader that is left midway lingers until collected.
-    """
+    """Let the server close after the last event. A reader that is left midway lingers until collected."""
     with contextlib.suppress(TimeoutError, httpx.HTTPError):
         async with asyncio.timeout(_CLOSING_SECONDS):
             async for _ in reads:

@@ -84,10 +84,7 @@ class Reply:
 
 
 class Answered(NamedTuple):
-    """A turn, and whether it was replayed.
-
-    A `stale` one was recorded for another request, and shown for lack of a model.
-    """
+    """A turn, and whether it was replayed. A `stale` one was recorded for a request that has since changed."""
 
     node: Node
     replayed: bool = False

@@ -46,10 +46,7 @@ class _Call:
 
 
 class Completion:
-    """A reply while it arrives, and after.
-
-    Pieces are only appended, so a chunk is cheap, and readers join them.
-    """
+    """A reply as it arrives. Pieces are only appended, so a chunk is cheap, and readers join them."""
 
     def __init__(self) -> None:
         self.parsed: Any = None
@@ -160,10 +157,7 @@ class Completion:
         ]
 
     def message(self) -> Message:
-        """The answer and the reasoning so far.
-
-        Reasoning that the model put in tags such as `<think>` is split off.
-        """
+        """The answer and the reasoning so far, including reasoning in tags such as `<think>`."""
         thought, text = split_reasoning(
             self._whole(self._text), is_whole=self.finish_reason is not None, is_parsed=bool(self._reasoning)
         )

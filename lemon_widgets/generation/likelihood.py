@@ -108,9 +108,7 @@ class Likelihoods:
         return self.known[label] * bias[label] / total if label in self.known and total else None
 
     def split(self, group: Group, within: "Likelihoods", labels: Group) -> "Likelihoods":
-        """A copy in which `group` is divided among its labels, by `within`: a second reply, limited to that
-        group.
-        """
+        """A copy with `group` divided by `within`, the likelihoods of a reply that was limited to it."""
         known, even = dict(self.known), [float(label in group) for label in labels]
         for label in within.known.keys() & group:
             known[label] = known.get(label, 0) + self.groups[group] * (within.confidence(label, even) or 0)
@@ -131,10 +129,7 @@ class Likelihoods:
 def likelihoods(
     spelling: Spelling, text: str, tokens: Sequence[Token], *, start: int = 0, is_ended: bool = True
 ) -> Likelihoods | None:
-    """The likelihoods for the label that begins at `start` of a reply's text.
-
-    None if the tokens say nothing of any.
-    """
+    """The likelihoods for the label at `start` of a reply's text. None if the tokens tell nothing."""
     found: dict[Group, float] = defaultdict(float)
     said, reach, unlisted = b"", 1.0, None
     for own, options in _choices(text, tokens, start):

@@ -33,10 +33,7 @@ _STEP = 256
 
 
 def estimate(shape: Shape, window: int, arguments: str | None = None) -> int | None:
-    """The bytes that a model takes with this window and llama-server's `arguments`.
-
-    None if its header lacks the facts.
-    """
+    """The bytes that a model takes with llama-server's `arguments`, or None if its header does not tell."""
     try:
         return shape.weights + round(_cache(shape.header, window, flags_in(arguments)))
     except (KeyError, TypeError, ValueError, ZeroDivisionError, IndexError):

@@ -226,10 +226,7 @@ class Runtime:
         return await self.loader.unload(name)
 
     async def ready(self, preset: Preset | None = None) -> Target:
-        """Have the conversation's model loaded, and keep it as the session's.
-
-        `preset` is for this request alone.
-        """
+        """Load the conversation's model, and keep it as the session's. `preset` is for this request alone."""
         target = await self.target_for(self.model, preset or self.preset, "loaded", may_substitute=True)
         if target.model != self.model:
             self._chosen = replace(self.settings, model=target.model)

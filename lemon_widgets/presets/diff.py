@@ -97,9 +97,7 @@ class Diff:
         return "\n".join([self.message, *rows, *self._remarks])
 
     def _repr_mimebundle_(self, **_options: Any) -> tuple[dict[str, str], dict[str, Any]]:
-        """The table as plain text. nbval compares none of it, since it depends on what the server happens to
-        run.
-        """
+        """The table as text, which nbval ignores, since it depends on what the server happens to run."""
         return {"text/plain": repr(self)}, lasting_from(len(repr(self)))
 
     def _repr_markdown_(self) -> str:

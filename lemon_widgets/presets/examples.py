@@ -37,10 +37,7 @@ def checked_examples(pairs: Any) -> tuple[Example, ...]:
 
 
 def examples_from(data: Any, expected: Any, prompt: str) -> list[Example]:
-    """A table's rows as examples.
-
-    With a prompt, only the columns that it uses are kept, since a preset is shared.
-    """
+    """A table's rows as examples. A preset is shared, so columns that the prompt does not use are dropped."""
     names = Template(prompt).names if prompt else []
     table = table_of(data, names[0] if names and names[0] else "text")
     if (answers := expected_values(expected, table, len(table))) is None:

@@ -20,10 +20,7 @@ _FORMATS = "Modelfile, NAME.preset.json (LM Studio), NAME.ini (llama.cpp) or NAM
 
 
 class _Settings:
-    """A preset's settings that are yet to be written.
-
-    A writer takes those that its format has, and the rest are noted.
-    """
+    """The settings that are yet to be written. A writer takes those that its format has."""
 
     def __init__(self, preset: Preset) -> None:
         self.values = live_fields(preset) | load_fields(preset)

@@ -12,10 +12,7 @@ from lemon_widgets.redaction import is_path, withhold, without_home
 
 @dataclass(frozen=True)
 class Settings:
-    """A model and a preset.
-
-    `id` tells any two apart, and `digest` only those whose presets can give other replies.
-    """
+    """A model and a preset. `id` is a digest of both, and `digest` of what in the preset affects a reply."""
 
     model: str | None
     preset: Preset
@@ -44,10 +41,7 @@ def preset_digest(preset: Preset) -> str:
 
 
 def _order(preset: Preset) -> list[str]:
-    """A digest of the order of the fields in the schema and the examples, which a model sees.
-
-    Empty with neither.
-    """
+    """A digest of the order of the fields in any schema and examples, since a model sees that order."""
     ordered = [preset.reply_schema, preset.examples]
     return [fingerprint(ordered, ordered=True)] if any(ordered) else []
 
@@ -61,10 +55,7 @@ def short_name(model: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def same_model(first: str | None, second: str | None) -> bool:
-    """Whether two names mean one model.
-
-    A bare file name matches that file in any folder, but two folders differ.
-    """
+    """Whether two names mean one model. A bare file name matches any folder, but two folders differ."""
     (one, _, folder), (other, _, other_folder) = (
         short_name(name or "").partition("#") for name in (first, second)
     )

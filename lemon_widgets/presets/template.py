@@ -12,10 +12,7 @@ BRACES = " For a brace that is part of the prompt, write two: {{ or }}."
 
 
 class Template:
-    """A parsed prompt.
-
-    `names` are the columns that it uses, with "" for `{}`. Raises `LemonError` if it is malformed.
-    """
+    """A parsed prompt, whose `names` are its columns, with "" for `{}`. Raises `LemonError` if malformed."""
 
     def __init__(self, text: Any) -> None:
         if not isinstance(text, str):

@@ -59,10 +59,7 @@ class Click(NamedTuple):
 
 
 class ClickCheck:
-    """Checks clicks in order.
-
-    One applies if the settings or the conversation that it was made on are unchanged.
-    """
+    """Checks clicks in order. One applies if the settings or turns that it was made on are unchanged."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree

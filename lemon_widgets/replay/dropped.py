@@ -17,10 +17,7 @@ class DroppedTurns:
         self._is_over, self._for_good = not steps, for_good
 
     def notice(self, head: str | None, cell: str | None, *, for_good: bool = False) -> str | None:
-        """The notice, if one is due now that `head` is the last turn.
-
-        None if `cell` only replaced its own replies.
-        """
+        """The notice that is due at the turn `head`, if any. A cell's own earlier replies need none."""
         is_on_the_way = head in self._cell_of and head != self._end.id
         if self._is_over or (is_on_the_way and not (for_good or self._for_good)):
             return None

@@ -12,10 +12,7 @@ from lemon_widgets.replay.site import Site, calling_line, current_site, shell
 
 
 class Key(NamedTuple):
-    """What sessions must have in common to share a player.
-
-    One that only replays must not move another's conversation.
-    """
+    """Sessions with equal keys share a player. One that only replays must not move another's conversation."""
 
     path: Path
     only_replays: bool

@@ -158,9 +158,7 @@ class Layout:
         ]
 
     def _by_line(self, site: Site, key: str | None) -> list[int]:
-        """The indexes of a script's steps on this line: an unchanged choice of settings, or an edited first
-        message.
-        """
+        """The indexes of steps on this line of a script: an unchanged choice, or an edited first message."""
         same_line = {
             index: step for index, step in self._calls.items() if site.line and step.line == site.line
         }

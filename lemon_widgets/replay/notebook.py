@@ -30,10 +30,7 @@ class Cell(NamedTuple):
 
 
 class Notebook:
-    """An .ipynb file as it was last saved.
-
-    `stamp` tells one save from another, and `index` gives a cell's place.
-    """
+    """A saved .ipynb file. `stamp` tells one save from another, and `index` gives a cell's place."""
 
     def __init__(self, path: Path, modified: int, document: Any) -> None:
         self.path, self.stamp = path, fingerprint(modified)[:6]

@@ -83,10 +83,7 @@ class Opening:
         return self.position(selection, Start(len(self._run.saved), "end"))
 
     def head_seen(self, selection: Selection, site: Site, executed: Executed) -> str | None:
-        """The id of the last turn that a cell sees.
-
-        Before any call, a cell with no steps sees the whole conversation.
-        """
+        """The id of the last turn that a cell sees. Before any call, a new cell sees them all."""
         start, saved = self.start(selection, site, None, executed), self._run.saved
         if not (site.cell and (self._acts or self._replayed or self._run.layout(site).has_record(site.cell))):
             return self._run.position_at(len(saved)).head
@@ -99,10 +96,7 @@ class Opening:
         return self._run.position_at(index).head
 
     def add(self, selection: Selection, act: Act, *, is_new: bool) -> bool:
-        """Collect a choice.
-
-        From the first new one on, each is added to the saved run too. Returns whether that changed.
-        """
+        """Collect a choice. From the first new one on, each is saved too. Returns whether the run changed."""
         run, site = self._run, act.site
         self._acts.append(act)
         self._has_changed |= is_new
@@ -117,10 +111,7 @@ class Opening:
         return not shown.equals(here) and self._run.advance(Act(IN_FORCE, None, here, shown))
 
     def add_clicks(self, clicks: list[Click], selection: Selection, start: Start) -> list[Click]:
-        """Collect the choices of the recorded clicks that follow a cell.
-
-        Returns the clicks that no longer apply.
-        """
+        """Collect the choices of the clicks that follow a cell. Returns those that no longer apply."""
         tree, known = self._run.tree, {act.key for act in self._acts}
         earlier, check = {step.call for step in self._run.saved[: start.after]}, ClickCheck(tree)
         for click in (click for click in clicks if click.first.call not in known):

@@ -3,8 +3,9 @@
 A *run* is the list of calls and clicks that a kernel has made, and the *saved run* is the last one in the
 file. Each entry is a *step*. A *position* is the session's state after a step: a turn of the conversation
 (its *head*), the settings and the tools. A *site* is the cell or the line that makes a call, and a click in a
-panel has none. A *choice* is a call or a click that changes only settings or tools. A *stale* reply is a
-recorded one that is shown although its request has changed, because no model can be asked.
+panel has none. A *choice* is a step that leaves the conversation as it is, such as a change of preset. A
+*stale* reply is a recorded one that is shown although its request has changed, because no model can be
+asked.
 
 A call goes through `arrive`, `recorded`, `record` and `save`. `end_cell` and `after_cell` follow its cell.
 """
@@ -33,20 +34,18 @@ Play = Callable[[list[Click]], Awaitable[None]]
 
 
 class Player:
-    """The owner of one session file's run.
-
-    Sessions that share the file share it, each with its own `Selection`.
-    """
+    """The owner of a file's run. The file's sessions share it, and each brings its own `Selection`."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self._executed, self.uses = Executed(), UsedResults(journal)
-        self._ended: set[str | None] = set()
+        self._ended: set[str | None] = set()  # the finished executions of cells that made a call
         self._is_begun_again = False
         self._begin()
 
     def _begin(self) -> None:
         self.run = Run(self.journal)
+        # It collects the choices until the first message shows where in the saved run this one begins.
         self._opening: Opening | None = Opening(self.run)
         self._expected = RemainingSteps(self.run.saved)
         self._pending_clicks = PendingClicks(self.run.tree, self.run.saved)
@@ -63,6 +62,7 @@ class Player:
         # Where in the saved run this one began. Before the first message it is the best guess so far.
         self._start: Start | None = None
         self._latest = self.run.position
+        # Whether the run has changes to save, and whether a stale reply has been shown since the last save.
         self._has_changes = self._is_stale = False
 
     def position(self, selection: Selection) -> Position:
@@ -76,10 +76,7 @@ class Player:
         selection.take(self._latest)
 
     def join(self, selection: Selection, *, may_repeat: bool = False) -> None:
-        """Give a new session its position.
-
-        With `may_repeat`, messages that the run has sent are replayed to it.
-        """
+        """Give a new session its position. With `may_repeat`, it may replay the run's messages so far."""
         self._report_file_changes(selection)
         if self._opening and not (self.run.steps or self._opening.acts):
             selection.take_arguments()

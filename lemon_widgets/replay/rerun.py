@@ -2,7 +2,7 @@
 
 The session goes back to the state in which the cell began. If the cell then leads to the same turns, the
 session returns to where it was. If not, the cell's new calls replace its old ones in the *run*, which is the
-kernel's list of calls and clicks (*steps*). A *choice* is a step that changes only settings or tools.
+kernel's list of calls and clicks (*steps*). A *choice* is a step that leaves the conversation as it is.
 """
 
 import itertools
@@ -23,9 +23,10 @@ class Rerun:
         self._own = list(
             itertools.takewhile(lambda step: is_call(step) and step.cell == cell, run.steps[start : run.done])
         )
+        # Where each of the cell's calls left the conversation last time, and how many it has made again.
         self._path = [(step.head, step.edits) for step in self._own if not is_choice(step.call)]
-        self._acts: list[Act] = []
         self._moves = 0
+        self._acts: list[Act] = []
         # A cell that only chooses is run again to make that choice now, so it is never a replay.
         self.expected = RemainingSteps(self._own if self._path else ())
 

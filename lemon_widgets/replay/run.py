@@ -76,10 +76,7 @@ class RemainingSteps:
 
 
 class Run:
-    """The steps of a run.
-
-    `steps[:done]` are made, the rest is how it went on last time, and `saved` is the file's.
-    """
+    """A run's steps. `steps[:done]` are made, the rest is how it last went on, and `saved` are the file's."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal, self.tree = journal, journal.tree

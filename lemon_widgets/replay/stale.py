@@ -32,9 +32,7 @@ def own_turn(
 
 
 def _suits(node: Node, selection: Selection, run: Run) -> bool:
-    """Whether the turn is complete, and no new choice of model, preset or tools differs from what it was made
-    with.
-    """
+    """Whether the turn is complete, and was made with any newly chosen model, preset and tools."""
     if not (node.reply and node.is_answered):
         return False
     recorded, now = run.tree.settings[node.reply.settings], selection.settings
@@ -53,10 +51,7 @@ def _suits(node: Node, selection: Selection, run: Run) -> bool:
 
 
 def attached_to(journal: Journal, node: Node, head: str | None) -> Node:
-    """The turn as a child of `head`, copied if need be.
-
-    A copy is marked, so that it never passes for a true replay.
-    """
+    """The turn as a child of `head`. If that takes a copy, it is marked so that it never replays."""
     record = node.record
     if node.parent.id == head or not (isinstance(record, TurnRecord) and record.reply):
         return node

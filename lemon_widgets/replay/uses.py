@@ -21,9 +21,7 @@ class _Execution(NamedTuple):
 
 
 class UsedResults:
-    """The results that each cell uses: row by row if it has run in this kernel, and else the file's whole
-    batches.
-    """
+    """The results that each cell uses: by row if it has run in this kernel, and else by batch."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal

@@ -11,10 +11,7 @@ _TYPES_OF = {str: "string", int: "integer", float: "number", bool: "boolean", ty
 
 
 class ColumnType(NamedTuple):
-    """A column's type.
-
-    `inner` has an object's fields, or under "" a list's items. "any" is for values of mixed types.
-    """
+    """A column's type, or "any" if mixed. `inner` has an object's fields, or under "" a list's items."""
 
     name: str
     inner: dict[str, "ColumnType"]
@@ -33,10 +30,7 @@ class ColumnType(NamedTuple):
         return _CONVERTERS[self.name](value)
 
     def for_arrow(self, value: Any) -> Any:
-        """A value for an Arrow column.
-
-        Such a column has one type, so a value of the type "any" becomes its JSON.
-        """
+        """A value for an Arrow column, which has one type. So one of the type "any" becomes its JSON."""
         if value is None:
             return None
         if self.name == "list":

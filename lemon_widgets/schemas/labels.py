@@ -17,10 +17,7 @@ def name_of(value: Any) -> str:
 
 
 class Labels(NamedTuple):
-    """The values that a field may have.
-
-    `field` is None for the whole reply, and `about` has the schema's descriptions.
-    """
+    """The values that a field, or with None the whole reply, may have. `about` has its descriptions."""
 
     field: str | None
     values: tuple[Any, ...]

@@ -56,19 +56,13 @@ class Structure:
         return bool(self.labels) and len(self.fields) <= 1
 
     def in_plain_words(self, template: Sequence[str]) -> "Structure":
-        """A copy that asks for a bare label, and not for JSON.
-
-        `Labels.instruction` says what `template` is for.
-        """
+        """A copy that asks for a bare label. `Labels.instruction` says what `template` is for."""
         plain = copy.copy(self)
         plain.asked_for, plain._instruction = self.labels[0], self.labels[0].instruction(template)
         return plain
 
     def instruct(self, system: str) -> str:
-        """`system` with the schema added.
-
-        A server only constrains the reply, so the model would not see the schema.
-        """
+        """`system` with the schema added. A server enforces a schema, but does not show it to the model."""
         return f"{system}\n\n{self._instruction}".lstrip()
 
     def parse(self, text: str, finish_reason: str | None = None) -> Any:

@@ -45,9 +45,7 @@ class Blobs:
                 (self._unsaved if part.is_sent_whole else self._private)[part.blob] = part.data
 
     def keep(self, attachments: Iterable[Attachment]) -> None:
-        """Save the attachments' bytes now if possible, and else at the journal's next write, which reports a
-        failure.
-        """
+        """Save the attachments now, or else at the journal's next write, which reports a failure."""
         self.hold_for(attachments)
         with contextlib.suppress(OSError):
             self.save()
@@ -103,10 +101,7 @@ def _write(folder: Path, unsaved: dict[str, bytes]) -> None:
 
 
 def _read(folder: Path, digest: str) -> bytes | None:
-    """A blob's bytes, if they match its digest.
-
-    The file may be someone else's, so no path or link is followed.
-    """
+    """A blob's bytes, if intact. The digest and the folder are untrusted, so no path or link is followed."""
     if not re.fullmatch("[0-9a-f]{64}", digest):
         return None
     path = folder / digest

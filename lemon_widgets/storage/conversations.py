@@ -90,10 +90,7 @@ def _holds(tree: Tree, start: Node, words: list[str]) -> bool:
 
 
 def last_visited(tree: Tree, node: Node, run: Sequence[str | None]) -> Node:
-    """The turn at or after `node` that the user was last at.
-
-    Those in `run`, this kernel's turn ids, come first.
-    """
+    """The turn at or after `node` that the user was last at: among the ids in `run`, or else ever."""
     below = {turn.id: turn for turn in node.descendants()}
     if here := next((below[head] for head in reversed(run) if head in below), None):
         return here

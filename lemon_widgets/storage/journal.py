@@ -75,10 +75,7 @@ class Journal:
         return settings.id
 
     def own(self, node: Node, tree: Tree) -> Node:
-        """The present tree's node for a node of `tree`.
-
-        If the file has been replaced, its branch is copied over.
-        """
+        """The present tree's node for one of `tree`. After the file was replaced, its branch is copied."""
         if node.id not in self.tree.nodes:
             self.add(*tree.records_of(Branch(node).path))
         return self.tree.nodes[node.id]

@@ -90,9 +90,7 @@ def _validator(kind: Any) -> SchemaValidator:
 
 @functools.cache
 def _common() -> SchemaValidator:
-    """A validator that parses and checks in one pass the lines that fill a long file: steps, answers and plain
-    turns.
-    """
+    """A validator that reads the commonest lines in one pass: steps, answers and turns of plain text."""
     return _validator(Annotated[Step | TurnRecord | AnswerRecord, Field(discriminator="type")])
 
 

@@ -89,10 +89,7 @@ class LogFile:
             self._offset += len(whole)
 
     def _set_aside(self, line: bytes, file: BinaryIO, error: ValueError) -> None:
-        """Keep a last line that a dying process left half written in `torn`.
-
-        Raise for any other that is not JSON.
-        """
+        """Keep a half-written last line in `torn`. Raise for any other line that is not JSON."""
         if line.startswith(_CONFLICT):
             raise self.damaged("this is a merge-conflict mark from git")
         start = line.strip().rstrip(b"\0")

@@ -86,10 +86,7 @@ class PresetStore:
         return matches[0]
 
     def save(self, preset: Preset) -> Preset:
-        """Save a preset, and return it as saved.
-
-        A renamed copy, which still has its original's id, gets a new one.
-        """
+        """Save a preset, and return it. A renamed copy gets an id of its own in place of its original's."""
 
         def edit(contents: Contents) -> Preset:
             kept = preset.replace(id=contents.id_of(preset))
@@ -120,10 +117,7 @@ class PresetStore:
         self._edit(edit)
 
     def link(self, model: str, preset: Preset) -> None:
-        """Record `preset` as the last one applied to `model`.
-
-        Keys and paths are left out, unless the user saved it here.
-        """
+        """Record the preset last applied to `model`, without keys and paths unless the user saved it here."""
         model, contents = short_name(model), self.read()
         preset = preset if contents.presets.get(preset.id) == preset else shareable(preset)[0]
         if contents.links.get(model) != preset:
@@ -143,10 +137,7 @@ class PresetStore:
 
 
 def _document(contents: Contents) -> dict[str, Any]:
-    """The file's JSON.
-
-    It has version 2 only if a preset has the fields of a task, so that older releases can read it.
-    """
+    """The file's JSON. With no fields of a task it has version 1, which any release reads."""
     presets = [_sorted(preset) for _, preset in sorted(contents.presets.items())]
     links = {model: _sorted(preset) for model, preset in sorted(contents.links.items())}
     has_tasks = any(data.keys() & TASK_FIELDS for data in [*presets, *links.values()])

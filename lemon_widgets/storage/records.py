@@ -58,10 +58,7 @@ class HeaderRecord(_Record):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SettingsRecord(_Record):
-    """A model and a preset.
-
-    If options were `withheld` as private, `effect` is the digest of the preset with them.
-    """
+    """A model and a preset. If options are `withheld`, `effect` is the digest of the whole preset."""
 
     type: Literal["settings"] = "settings"
     id: str

@@ -71,10 +71,7 @@ class Figures:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """Collect what the block draws.
-
-        Enter it on the tool's own thread, since a kernel's hooks are per thread.
-        """
+        """Collect what the block draws. Enter it on the tool's thread: a kernel's hooks are per thread."""
         if not self._keeps:
             yield
             return

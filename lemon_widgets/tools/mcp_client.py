@@ -26,10 +26,7 @@ _LARGEST_EVENT = 64 * 2**20
 
 
 class McpServer:
-    """The connection to one MCP server.
-
-    It has a task of its own, since the SDK must enter and leave it in one task.
-    """
+    """A connection to an MCP server. It has its own task, since the SDK must enter and leave it in one."""
 
     def __init__(self, server_id: str, config: McpConfig, status: Status) -> None:
         self.id, self.config = server_id, config

@@ -100,10 +100,7 @@ def _entries(path: Path) -> dict[str, Any]:
 
 
 def _own(fields: Any) -> dict[str, Any]:
-    """The fields of an entry that are used here.
-
-    Those of other clients are dropped, so that they cause no error.
-    """
+    """An entry without the fields of other clients, which could otherwise have it refused."""
     if not isinstance(fields, dict):
         raise ValueError("it must be an object with a command or a url")
     named = {_OTHER_NAMES[key]: value for key, value in fields.items() if key in _OTHER_NAMES} | fields

@@ -78,10 +78,7 @@ class Tool:
 
 @dataclass(frozen=True, kw_only=True)
 class _TypedTool(Tool):
-    """A tool made from a typed function.
-
-    `arguments` is the pydantic model that checks and converts its arguments.
-    """
+    """A tool made from a typed function, with a pydantic model that checks and converts its arguments."""
 
     arguments: type[pydantic.BaseModel]
 

@@ -26,10 +26,7 @@ class BadLine(Exception):
 
 @dataclass(frozen=True)
 class Entry:
-    """A value and its line.
-
-    `key` is as the file spells it, and `children` are the entries of a JSON object or list.
-    """
+    """A value and its line. `key` is as the file spells it. A JSON object or list has `children`."""
 
     key: str
     value: Any

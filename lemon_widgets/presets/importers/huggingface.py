@@ -21,10 +21,7 @@ _REASONS = {"max_length": "it counts the prompt too, and max_tokens counts only 
 
 
 def fits(members: dict[str, Entry]) -> bool:
-    """Whether an object is a generation config.
-
-    A model's `config.json` has some of the same keys, as do other files.
-    """
+    """Whether an object is a generation config, and not a `config.json` with some of the same keys."""
     telling = {"do_sample", "repetition_penalty", "max_new_tokens", *_BOOKKEEPING}
     is_model = members.keys() & {"architectures", "model_type"}
     is_plain = members.keys() <= {*_SETTINGS, *_REASONS}

@@ -18,10 +18,7 @@ _Token = tuple[str, int]
 
 
 def parse(text: str, *, key: str = "a preset", first_line: int = 1) -> Entry:
-    """JSON text as an entry.
-
-    Raises `BadLine` if it is broken or deeply nested, or has a value that JSON cannot.
-    """
+    """JSON as an entry. Raises `BadLine` for broken or deeply nested JSON, and for values that JSON lacks."""
     tokens = iter(list(_tokens(text, first_line)))
     try:
         json.loads(text, parse_int=str)

@@ -19,10 +19,7 @@ EXTRA_OPTIONS = {"sd-cpp_backend"}
 
 
 def fits(members: dict[str, Entry]) -> bool:
-    """Whether an object is a Lemonade preset.
-
-    A name beside foreign keys is not enough, or any package.json would be.
-    """
+    """Whether an object is a Lemonade preset. A name beside foreign keys, as in package.json, is not."""
     keys = members.keys() - _BOOKKEEPING
     return bool(keys & (_FIELDS | _HINTS) - _LABELS) or bool(keys and keys <= _LABELS)
 

@@ -140,10 +140,7 @@ class _Upgrade:
         return [*self._defaults(), *self._records, *withdrawals]
 
     def _defaults(self) -> list[Record]:
-        """The record of the first settings.
-
-        Format 3 lacks those before a first `change_preset`, so Default is assumed.
-        """
+        """The first settings. Format 3 lacks those before a first `change_preset`, so Default is assumed."""
         first = self._tree.settings[self._began_with] if self._began_with else None
         if self._chose_first:
             record = settings_record(Settings(first.model if first else None, default()))
@@ -158,10 +155,7 @@ class _Upgrade:
                 self._add(replace(self._now, settings=key), click="preset")
 
     def _go_back(self, parent: str | None, origin: _Origin) -> None:
-        """Drop the steps that a call replaces.
-
-        Changes of settings and tools among them still apply, and are kept.
-        """
+        """Drop the steps that a call replaces, except changes of settings and tools, which still apply."""
         again = origin.cell is not None and origin.n == 0 and origin.cell in self._cells
         self._cells.add(origin.cell)
         if parent == self._now.head and not again:

@@ -7,10 +7,7 @@ from lemon_widgets.storage.tree import Tree
 
 
 class RecordReader:
-    """Reads the lines of one file.
-
-    A merge mixes formats, so after an older header each line is known by its content.
-    """
+    """Reads one file. A merge mixes formats, so after an older header each line is known by its content."""
 
     def __init__(self) -> None:
         self._events = format3.Events()
