@@ -12,6 +12,7 @@ import time
 import lemon_widgets as lw
 from benchmarks.conversations import talks
 from benchmarks.report import progress, require, table
+from lemon_widgets.evaluation.result import report_of
 
 _PAIRS = 3
 _TOPICS = ["a lemon tree", "a lighthouse", "a night train", "an old bakery"]
@@ -42,7 +43,8 @@ def main() -> None:
             began = time.monotonic()
             tuning = session.tune_speed(prompts[0], preset=start, seconds=options.seconds)
             took = time.monotonic() - began
-            print(tuning, table(tuning._lines[0], tuning._lines[1:]), sep="\n", flush=True)
+            heads, *lines = (line["cells"] for line in report_of(tuning).figures["timings"])
+            print(tuning, table(heads, lines), sep="\n", flush=True)
             gain = (
                 "the start was kept"
                 if tuning.preset is start

@@ -13,7 +13,8 @@ from typing import Literal
 import lemon_widgets as lw
 from benchmarks.report import require, table, verdict
 from benchmarks.speed_server import address, running
-from lemon_widgets.evaluation.cases import Arm, cases_of
+from lemon_widgets.evaluation.analysis import Analysis
+from lemon_widgets.evaluation.cases import Variant, cases_of
 from lemon_widgets.schemas.structure import structure_of
 from lemon_widgets.widgets.results import Results
 from lemon_widgets.widgets.view import ResultsView
@@ -22,7 +23,7 @@ LABELS = tuple(f"label {number}" for number in range(10))
 PRESETS = lw.Preset(name="Base").sweep(seed=range(4))
 
 
-def comparison_of(session: lw.Session, runs: int) -> lw.Comparison:
+def comparison_of(runs: int) -> lw.Comparison:
     """As `compare` returns it, with made-up replies."""
     draw = random.Random(0)
     data = [
@@ -30,24 +31,26 @@ def comparison_of(session: lw.Session, runs: int) -> lw.Comparison:
         for number in range(runs // len(PRESETS))
     ]
     structure = structure_of(Literal[LABELS])
-    cases = cases_of(data, [Arm.of(preset, "Label: {text}", structure) for preset in PRESETS], "label")
+    cases = cases_of(data, [Variant.of(preset, "Label: {text}", structure) for preset in PRESETS], "label")
 
     def rows() -> Iterator[lw.Row]:
         for case in cases.cases:
-            for preset in PRESETS:
+            for preset, expectation in zip(PRESETS, cases.expectations, strict=True):
                 label = case.expected if draw.random() < 0.7 else draw.choice(LABELS)
                 said = {"text": json.dumps(label), "parsed": label, "finish_reason": "stop"}
                 measures = {"seconds": draw.random(), "confidence": draw.random()}
                 place = {"prompt": case.prompt(0), "case": case.number, "expected": case.expected}
-                yield lw.Row(model="model", preset=preset, **said, **measures, **place)
+                yield lw.Row(
+                    model="model", preset=preset, **said, **measures, **place, _expectation=expectation
+                )
 
     scoring = cases.scoring(None)
-    return lw.Comparison(scoring.scored(list(rows())), session, scoring.names, scoring, cases.table)
+    return lw.Comparison(Analysis(scoring.scored(list(rows())), scoring.names, scoring), cases.table)
 
 
 def opened(session: lw.Session, runs: int) -> tuple[float, int]:
     """The seconds from the result to its widget and its summary, and the bytes of both with the widget's code."""
-    comparison, start = comparison_of(session, runs), time.perf_counter()
+    comparison, start = comparison_of(runs), time.perf_counter()
     summary, panel = comparison._repr_html_() + repr(comparison), Results(session, comparison)
     view: ResultsView = panel.children[0]
     sent = len((summary + json.dumps(view.get_state(), ensure_ascii=False)).encode())

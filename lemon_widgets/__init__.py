@@ -33,11 +33,19 @@ from lemon_widgets.storage.records import SCHEMA_VERSION
 from lemon_widgets.tools.tool import Tool
 
 if TYPE_CHECKING:
+    from lemon_widgets.chat.stream import Stream
+    from lemon_widgets.evaluation.checks import Check, Verification
     from lemon_widgets.evaluation.comparison import Comparison
+    from lemon_widgets.evaluation.judge import Judge
+    from lemon_widgets.evaluation.result import SummaryTable
     from lemon_widgets.evaluation.row import Row
+    from lemon_widgets.media.results import Picture, Speech, Transcript
     from lemon_widgets.presets.exporters import write_preset
     from lemon_widgets.presets.importers import read_presets
+    from lemon_widgets.provenance import Provenance
+    from lemon_widgets.session.snapshot import Snapshot
     from lemon_widgets.tuning.result import Tuning
+    from lemon_widgets.widgets.review import Review
     from lemon_widgets.widgets.workbench import (
         ChatPanel,
         ContextPanel,
@@ -52,31 +60,42 @@ __all__ = [
     "SCHEMA_VERSION",
     "Change",
     "ChatPanel",
+    "Check",
     "Compaction",
     "Comparison",
     "ContextPanel",
     "Conversation",
     "Diff",
     "InvalidReply",
+    "Judge",
     "LemonError",
     "LemonWarning",
     "ModelPanel",
     "NotFound",
+    "Picture",
     "Preset",
     "PresetError",
     "PresetPanel",
     "PromptTooLarge",
+    "Provenance",
     "ReplayMiss",
     "Reply",
+    "Review",
     "Row",
     "ServerError",
     "Session",
     "SessionFileError",
     "SessionPanel",
+    "Snapshot",
+    "Speech",
+    "Stream",
+    "SummaryTable",
     "Tool",
     "ToolsPanel",
+    "Transcript",
     "Tuning",
     "Usage",
+    "Verification",
     "Workbench",
     "classify_preset_change",
     "read_presets",
@@ -85,14 +104,25 @@ __all__ = [
 
 _ON_FIRST_USE = {
     "ChatPanel": "widgets.workbench",
+    "Check": "evaluation.checks",
     "Comparison": "evaluation.comparison",
     "ContextPanel": "widgets.workbench",
+    "Judge": "evaluation.judge",
     "ModelPanel": "widgets.workbench",
+    "Picture": "media.results",
     "PresetPanel": "widgets.workbench",
+    "Provenance": "provenance",
+    "Review": "widgets.review",
     "Row": "evaluation.row",
     "SessionPanel": "widgets.workbench",
+    "Snapshot": "session.snapshot",
+    "Speech": "media.results",
+    "Stream": "chat.stream",
+    "SummaryTable": "evaluation.result",
     "ToolsPanel": "widgets.workbench",
+    "Transcript": "media.results",
     "Tuning": "tuning.result",
+    "Verification": "evaluation.checks",
     "Workbench": "widgets.workbench",
     "read_presets": "presets.importers",
     "write_preset": "presets.exporters",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lemon_widgets.attachments.content import counted
 from lemon_widgets.errors import LemonError
-from lemon_widgets.presets.diff import changes_between, show
+from lemon_widgets.presets.diff import changes_between, show, shown_next
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.replay.position import position_after
 from lemon_widgets.storage.answers import Answer
@@ -92,7 +92,7 @@ def _settings(old: Settings | None, new: Settings | None) -> Iterator[str]:
     if old.preset.name != new.preset.name:
         yield f"preset: {_change(old.preset.name, new.preset.name)}"
     for change in changes_between(old.preset, new.preset):
-        yield f"{change.field}: {_change(show(change.field, change.running), change._next)}"
+        yield f"{change.field}: {_change(show(change.field, change.running), shown_next(change))}"
 
 
 def _turns(old_head: Node, new_head: Node) -> Iterator[str]:

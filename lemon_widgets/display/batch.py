@@ -1,18 +1,14 @@
 """What a batch shows in its cell while it runs: one progress bar, and the results so far."""
 
-import contextlib
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable
 from html import escape
-from typing import Any, TypeVar
+from typing import Any
 
-from lemon_widgets import loop
-from lemon_widgets.display.cell import CellOutput
-from lemon_widgets.errors import LemonError
+from lemon_widgets.display.cell import CellOutput, RunningTurn
 from lemon_widgets.nbval_plugin import lasting_from
 from lemon_widgets.status import Progress, Status
 
-T = TypeVar("T")
 Preview = Callable[[], str]
 
 _QUIET_SECONDS = 0.5
@@ -22,36 +18,20 @@ _BYTES_PER_SECOND = 30_000
 class BatchOutput(CellOutput):
     """It shows notices as any call does, but no reply. The bar is emptied at the end, and quick work has none."""
 
-    def __init__(self, status: Status, preview: Preview | None = None) -> None:
-        super().__init__(status)
+    def __init__(
+        self, status: Status, preview: Preview | None, running: Callable[[], RunningTurn | None]
+    ) -> None:
+        super().__init__(status, running=running)
         self._preview = preview
         self._bar: Any = None
         self._has_bar = False
         self._bar_is_due = time.monotonic() + _QUIET_SECONDS
 
-    def start(self, work: Coroutine[Any, Any, T]) -> loop.Job[T]:
-        """Begin work that the caller waits for by itself, with `tick` meanwhile and `finish` afterwards."""
-        return self._start(work)
-
-    @contextlib.contextmanager
-    def shared(self) -> Iterator[None]:
-        """One output for several pieces of work, each begun with `start`."""
-        try:
-            yield
-        except (LemonError, KeyboardInterrupt) as error:
-            self._explain(error)
-            raise
-        finally:
-            self.finish()
-
-    def tick(self) -> None:
-        self._tick()
-
     def _draw(self, *_blocks: str, text: str = "") -> None:
         super()._draw()
 
-    def _tick(self) -> None:
-        super()._tick()
+    def tick(self) -> None:
+        super().tick()
         if not self._in_kernel or time.monotonic() < self._bar_is_due:
             return
         if not (progress := self._status.progress):
@@ -61,7 +41,7 @@ class BatchOutput(CellOutput):
         self._show({"text/html": html, "text/plain": str(progress)})
         self._bar_is_due = time.monotonic() + max(0.2, len(html) / _BYTES_PER_SECOND)
 
-    def finish(self, result: object = None) -> None:
+    def finish(self) -> None:
         self._clear()
         super().finish()
 

@@ -1,7 +1,6 @@
 """What a blocking call shows in its cell: progress, notices, the reply as it arrives, and approval prompts."""
 
 import asyncio
-import contextlib
 import contextvars
 import functools
 import json
@@ -11,7 +10,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from lemon_widgets import loop
 from lemon_widgets.display.answer import AnswerPart, answer_parts, as_markdown
@@ -42,7 +41,11 @@ _log = logging.getLogger("lemon_widgets")
 class RunningTurn(Protocol):
     """A turn that the model is answering."""
 
+    id: str
     in_cell: bool
+
+    @property
+    def messages(self) -> tuple[Message, ...]: ...
 
     @property
     def arriving(self) -> Message | None: ...
@@ -86,32 +89,33 @@ class CellOutput:
         self._status, self._reply_of, self._waiter = status, reply_of, Waiter()
         self._in_kernel = shell() is not None
         self._handle: Any = None
-        self._shown = ""
+        self._shown, self._depth = "", 0
+        self._result: object = None
         self._due = time.monotonic() + _QUIET_SECONDS
         self._answered: Approval | None = None
 
-    def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        """Run `work` on the library's loop, and block until it ends. Meanwhile the cell shows its progress."""
-        with self._finishing_on_failure():
-            result = self._start(work).wait(self._tick)
-        self.finish(result)
-        return result
+    def __enter__(self) -> Self:
+        """The output is finished when its outermost `with` block ends, so several waits can share it."""
+        self._depth += 1
+        return self
 
-    async def await_(self, work: Coroutine[Any, Any, T]) -> T:
-        with self._finishing_on_failure():
-            result = await self._start(work).finish(self._tick)
-        self.finish(result)
-        return result
-
-    @contextlib.contextmanager
-    def _finishing_on_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._depth -= 1
+        if not self._depth:
             if isinstance(error, LemonError | KeyboardInterrupt | asyncio.CancelledError):
                 self._explain(error)
             self.finish()
-            raise
+
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run `work` on the library's loop, and block until it ends. Meanwhile the cell shows its progress."""
+        with self:
+            self._result = result = self.start(work).wait(self.tick)
+            return result
+
+    async def await_(self, work: Coroutine[Any, Any, T]) -> T:
+        with self:
+            self._result = result = await self.start(work).finish(self.tick)
+            return result
 
     def call(self, function: Callable[[], T]) -> T:
         """Run a quick function on the loop, and show its notices."""
@@ -122,13 +126,14 @@ class CellOutput:
             audience.reset(token)
             self.finish()
 
-    def _start(self, work: Coroutine[Any, Any, T]) -> loop.Job[T]:
+    def start(self, work: Coroutine[Any, Any, T]) -> loop.Job[T]:
+        """Begin work whose notices come here. The caller calls `tick` while it waits, and then `finish`."""
         context = contextvars.copy_context()  # the job starts in a copy of the one that makes it
         context.run(audience.set, self.notices)
         context.run(waiter.set, self._waiter)
         return context.run(loop.Job, work)
 
-    def _tick(self) -> None:
+    def tick(self) -> None:
         self._ask_for_approval()
         if time.monotonic() < self._due or tested_notebook():  # nbval sees an output's first form alone
             return
@@ -157,12 +162,13 @@ class CellOutput:
         if not isinstance(error, LemonError):
             error.__dict__["_render_traceback_"] = functools.partial(brief_report, error)
 
-    def finish(self, result: object = None) -> None:
+    def finish(self) -> None:
         if not self._in_kernel:
             self._draw_line("")
             for notice in self.notices:
                 _log.warning(notice)
             return
+        result = self._result
         if result is None and self._reply_of and self._waiter.answered:
             result = self._reply_of(self._waiter.answered)
         reply = result if isinstance(result, Reply) else None

@@ -20,7 +20,6 @@ from lemon_widgets.presets.settings import short_name
 from lemon_widgets.provenance import Provenance
 from lemon_widgets.redaction import without_home
 from lemon_widgets.replay.site import current_execution
-from lemon_widgets.runner.item import Item
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.blobs import Blobs
 from lemon_widgets.storage.nodes import Node
@@ -117,17 +116,19 @@ def reply_of(answered: Answered, tree: Tree, blobs: Blobs, parsed: Any = None) -
     )
 
 
-def reply_of_item(item: Item, answer: Answer, blobs: Blobs) -> Reply:
+def reply_of_answer(
+    answer: Answer, model: str, preset_name: str, parsed: Any, blobs: Blobs, *, replayed: bool, stale: bool
+) -> Reply:
     """A reply that was made outside the conversation."""
-    record, model = answer.record, item.model
+    record = answer.record
     speed, message = (
         record.tokens_per_second,
         Message("assistant", (Reasoning(record.reasoning), Text(record.text))),
     )
     parts = [
-        "↻ replayed" if item.replayed else "",
-        "stale: made for an earlier version of this call" if item.stale else "",
-        item.preset.name,
+        "↻ replayed" if replayed else "",
+        "stale: made for an earlier version of this call" if stale else "",
+        preset_name,
         _label(model),
         f"{speed:,.0f} tok/s" if speed else "",
         _ENDINGS.get(record.finish_reason),
@@ -137,12 +138,12 @@ def reply_of_item(item: Item, answer: Answer, blobs: Blobs) -> Reply:
         reasoning=record.reasoning,
         finish_reason=record.finish_reason,
         usage=Usage(record.prompt_tokens, record.completion_tokens),
-        replayed=item.replayed,
-        stale=item.stale,
+        replayed=replayed,
+        stale=stale,
         model=without_home(model),
-        preset_name=item.preset.name,
+        preset_name=preset_name,
         tokens_per_second=speed,
-        parsed=item.parsed,
+        parsed=parsed,
         provenance=Provenance.of(answer.batch.provenance, model, answer.time),
         logprobs=_tokens(record.logprobs),
         _parts=tuple(answer_parts([*table_tool.as_messages(record.queries), message])),

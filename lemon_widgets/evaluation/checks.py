@@ -1,15 +1,17 @@
-"""What `verify` returns, and its display."""
+"""`Verification`, the result of `verify`, and how it is displayed."""
 
+import functools
 from dataclasses import dataclass
 
-from lemon_widgets.evaluation.markup import CELL, RULE, clipped, paragraph, paragraphs, region, text
-from lemon_widgets.media.results import Picture
-from lemon_widgets.presets.diff import Runs, changed_words
-from lemon_widgets.widget_loader import display_widget, widget
+from lemon_widgets.evaluation.report import Query, Value, clipped
+from lemon_widgets.evaluation.result import Result
+from lemon_widgets.evaluation.row import Row
+from lemon_widgets.media.results import Picture, data_url
+from lemon_widgets.presets.diff import changed_words
 
 _MOST_SHOWN = 10
-_MARKS = (("del", "rgba(230,60,60,0.25)"), ("ins", "rgba(40,170,80,0.25)"))
-_LONGEST = 4000
+_LONGEST_OPENED = 20_000
+_OUTCOMES = {True: "same", False: "changed", None: "failed"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,22 +36,43 @@ class Check:
     # The recorded picture and the new one.
     pictures: tuple[Picture | None, Picture | None] | None = None
 
-    def runs(self) -> tuple[Runs, Runs]:
-        """The recorded and the new text as runs, each flagged if its words are on that side only."""
-        return changed_words(clipped(self.recorded, _LONGEST), clipped(self.text, _LONGEST))
 
+class Verification(Result):
+    """What `Session.verify` returns. It is true if something was asked again, and all of it came back the same."""
 
-class Verification:
-    """It is true if something was asked again, and all of it came back the same."""
-
-    def __init__(self, rows: list[Check], unasked: int, session: object) -> None:
-        self.rows, self._unasked, self._session = rows, unasked, session
+    def __init__(self, rows: list[Check], unasked: int) -> None:
+        """`unasked` counts the sounds, transcripts and pictures that cannot be asked for again."""
+        self.rows, self._report = rows, _CheckReport(rows, unasked)
 
     def __bool__(self) -> bool:
         return bool(self.rows) and all(row.same for row in self.rows)
 
+    def __repr__(self) -> str:
+        lines = [
+            f"{row.prompt!r:.60}: {row.error or ('another picture' if row.pictures else f'{row.recorded!r:.80} → {row.text!r:.80}')}"
+            for row in self.rows
+            if not row.same
+        ]
+        return "\n".join([*self._report.figures["sentences"], *lines[:_MOST_SHOWN]])
+
+
+class _CheckReport:
+    """The `Report` of a verification: what was recorded beside what the model gives now, the changed ones first."""
+
+    title = "Verification"
+    heads: tuple[Row, ...] = ()
+
+    def __init__(self, rows: list[Check], unasked: int) -> None:
+        self._rows, self._unasked = sorted(rows, key=lambda row: (row.same is True, row.random)), unasked
+        self.page_size = 6 if any(row.pictures for row in rows) else 20
+
+    @functools.cached_property
+    def figures(self) -> Value:
+        columns: list[Value] = [{"name": name, "differences": []} for name in ("Recorded", "Now")]
+        return {"sentences": self._sentences(), "columns": columns}
+
     def _sentences(self) -> list[str]:
-        rows, changed = self.rows, [row for row in self.rows if row.same is False]
+        rows, changed = self._rows, [row for row in self._rows if row.same is False]
         failed, by_chance = sum(row.same is None for row in rows), sum(row.random for row in changed)
         differences = dict.fromkeys(difference for row in rows for difference in row.differences)
         counts = f"Asked again: {len(rows):,}. Same: {len(rows) - len(changed) - failed:,}. Changed: {len(changed):,}."
@@ -66,37 +89,56 @@ class Verification:
         ]
         return [sentence for sentence in sentences if sentence]
 
-    def __repr__(self) -> str:
-        lines = [
-            f"{row.prompt!r:.60}: {row.error or ('another picture' if row.pictures else f'{row.recorded!r:.80} → {row.text!r:.80}')}"
-            for row in self.rows
-            if not row.same
+    def saved_lines(self) -> tuple[list[int], str]:
+        keys = [key for key, row in enumerate(self._rows) if not row.same]
+        more = len(keys) - _MOST_SHOWN
+        return keys[:_MOST_SHOWN], f"{more:,} more are in .rows." if more > 0 else ""
+
+    def filters(self) -> list[Value]:
+        counts = {key: len(self.found(Query(key))) for key in ("all", "changed", "failed", "same")}
+        return [{"key": key, "count": count} for key, count in counts.items() if count]
+
+    def found(self, query: Query) -> list[int]:
+        return [
+            key
+            for key, row in enumerate(self._rows)
+            if query.filter in ("all", _OUTCOMES[row.same])
+            and query.is_in(row.prompt, row.recorded, row.text)
         ]
-        return "\n".join([*self._sentences(), *lines[:_MOST_SHOWN]])
 
-    def _repr_html_(self) -> str:
-        shown = sorted((row for row in self.rows if not row.same), key=lambda row: row.random)
-        heads = "".join(
-            f'<th scope="col" style="{CELL}">{name}</th>' for name in ("Prompt", "Recorded", "Now")
-        )
-        body = "".join(map(_line, shown[:_MOST_SHOWN]))
-        table = f'<table style="width:100%;table-layout:fixed"><thead><tr>{heads}</tr></thead><tbody>{body}</tbody></table>'
-        rest = paragraph(f"{len(shown) - _MOST_SHOWN:,} more are in .rows.") * (len(shown) > _MOST_SHOWN)
-        return region("Verification", paragraphs(self._sentences()) + table * bool(shown) + rest)
+    def line(self, key: int, longest: int) -> Value:
+        row, longest = self._rows[key], max(longest, 600)
+        recorded, now = clipped(row.recorded, longest), clipped(row.error or row.text, longest)
+        runs = ([(recorded, False)], [(now, False)]) if row.error else changed_words(recorded, now)
+        urls = [picture and data_url(picture) for picture in row.pictures or (None, None)]
+        notes = "", "random sampling" if row.random and row.same is False else ""
+        cells = [
+            [{"outcome": outcome, "cut": False, "runs": words, "note": note, "picture": url}]
+            for outcome, words, note, url in zip(
+                ("answered", _OUTCOMES[row.same]), runs, notes, urls, strict=True
+            )
+        ]
+        return {"key": key, "prompt": clipped(row.prompt, 240), "expected": None, "cells": cells, "more": 0}
 
-    def _ipython_display_(self) -> None:
-        display_widget(self._repr_html_(), repr(self), widget("results.Results", self._session, self))
+    def details(self, key: int) -> list[Value]:
+        row = self._rows[key]
+        return [
+            _section(
+                "Recorded", row, reply=row.recorded, facts=f"{row.source} · {row.preset_name} · {row.model}"
+            ),
+            _section(
+                "Now",
+                row,
+                reply=row.text,
+                error=row.error or "",
+                facts=" · ".join([*row.differences, *row.notes]),
+            ),
+        ]
+
+    def confusion(self, column: int, field: str | None) -> None:
+        return None
 
 
-def _line(row: Check) -> str:
-    before, now = (_marked(runs, *mark) for runs, mark in zip(row.runs(), _MARKS, strict=True))
-    now = f"⚠ {text(row.error)}" if row.error else "Another picture" if row.pictures else now
-    cells = [text(row.prompt, 300), text(row.recorded, _LONGEST) if row.error else before, now]
-    return "<tr>" + "".join(f'<td style="{CELL};{RULE}">{cell}</td>' for cell in cells) + "</tr>"
-
-
-def _marked(runs: Runs, tag: str, colour: str) -> str:
-    return "".join(
-        f'<{tag} style="background-color:{colour}">{text(words)}</{tag}>' if differs else text(words)
-        for words, differs in runs
-    )
+def _section(name: str, row: Check, **parts: str) -> Value:
+    shown = [[key, clipped(text, _LONGEST_OPENED)] for key, text in parts.items() if text]
+    return {"name": name, "request": [["user", clipped(row.prompt, _LONGEST_OPENED)]], "parts": shown}

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Protocol
 
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.matching import (
@@ -16,17 +16,35 @@ from lemon_widgets.evaluation.matching import (
     same,
     written,
 )
-from lemon_widgets.evaluation.row import Row
 from lemon_widgets.schemas.columns import TEXT, ColumnType, kind_of
 from lemon_widgets.schemas.structure import Structure
 
-Confusion = dict[Any, dict[Any, list[Row]]]
+
+class Scorable(Protocol):
+    """What is read of a comparison's `Row`."""
+
+    @property
+    def case(self) -> int: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def parsed(self) -> Any: ...
+    @property
+    def expected(self) -> Any: ...
+    @property
+    def has_failed(self) -> bool: ...
+
+
+Confusion = dict[Any, dict[Any, list[Scorable]]]
 
 _READERS = {"integer": number, "number": number, "boolean": boolean, "date": moment, "time": moment}
 
 
 class Expectation:
-    """`column` names the answers, if they are a column. `field` is the one field of a record that they stand for."""
+    """Reads the expected answers of one table, and compares replies with them.
+
+    `column` names the answers, if they are a column. `field` is the one field of a record that they stand for.
+    """
 
     def __init__(self, structure: Structure | None, column: str | None, answers: list[Any]) -> None:
         self.structure, self._answers = structure, answers
@@ -63,11 +81,11 @@ class Expectation:
         wanted = self.wanted(expected)
         return self.field in self._nullable if wanted is None else wanted != {} or not self._are_records
 
-    def given(self, row: Row) -> Any:
+    def given(self, row: Scorable) -> Any:
         value = _with_sets(self.structure.typed(row.parsed), self._kind) if self.structure else row.text
         return plain(value.get(self.field) if self.field and isinstance(value, dict) else value)
 
-    def scores(self, row: Row) -> dict[str | None, bool | None]:
+    def scores(self, row: Scorable) -> dict[str | None, bool | None]:
         """Under None, whether all is right. Under each field's name, whether that is."""
         given, wanted = self.given(row), self.wanted(row.expected)
         if not self.counts(row.expected):
@@ -101,12 +119,12 @@ class Expectation:
         counts = Counter(name for name, _ in found)
         return max(found, key=lambda pair: counts[pair[0]], default=("", None))[1]
 
-    def confusion(self, rows: Iterable[Row], field: str | None = None) -> Confusion | None:
+    def confusion(self, rows: Iterable[Scorable], field: str | None = None) -> Confusion | None:
         """The rows by the answer that was expected and the one that was given. None unless those are single values.
 
         A failed request gives None.
         """
-        alike: dict[object, list[Row]] = defaultdict(list)
+        alike: dict[object, list[Scorable]] = defaultdict(list)
         for row in rows:
             expected = row.expected if isinstance(row.expected, str | int | None) else id(row)
             alike[expected, row.text, row.has_failed].append(row)
@@ -182,7 +200,7 @@ class Expectation:
         return None if is_read else f"{value!r:.60} is no {kind.name}"
 
 
-def counted(confusion: Confusion) -> dict[Any, dict[Any, int]]:
+def cell_counts(confusion: Confusion) -> dict[Any, dict[Any, int]]:
     return {name: {given: len(rows) for given, rows in each.items()} for name, each in confusion.items()}
 
 

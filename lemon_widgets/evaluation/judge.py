@@ -1,12 +1,19 @@
-"""A model as the scorer of a comparison."""
+"""`judge`: a model as the scorer of a comparison."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
+from lemon_widgets.calls.progress import Meter
+from lemon_widgets.calls.state import State
 from lemon_widgets.errors import LemonError
-from lemon_widgets.jsontext import mended
-from lemon_widgets.runner.item import Asked, Item
+from lemon_widgets.jsontext import fingerprint, mended
+from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.settings import preset_digest
+from lemon_widgets.replay.site import current_site
+from lemon_widgets.runner.asking import ask_prompts
+from lemon_widgets.runner.batch import Batch
+from lemon_widgets.runner.task import Asked, Task
+from lemon_widgets.schemas.structure import structure_of
 
 # The reason comes first, so that the verdict can follow from it.
 VERDICT = {
@@ -26,8 +33,12 @@ class Judged(float):
 class Judge:
     """What `Session.judge` returns: a scorer that gives 1 for a reply that meets the criterion, and else 0."""
 
-    def __init__(self, criterion: str, ask: Callable[[list[Asked]], list[Item]]) -> None:
-        self._criterion, self._ask = criterion, ask
+    def __init__(self, state: State, criterion: str, model: str, preset: Preset | None) -> None:
+        # The session's own system prompt and temperature would make the verdicts depend on what is running.
+        own = preset or Preset(name="Judge", sampling={"temperature": 0})
+        self._state, self._criterion, self._model = state, criterion, model
+        self._task = Task(own, structure_of(VERDICT))
+        self.identity = fingerprint([criterion, model, preset_digest(own)])
         self.requests = 0
 
     def __call__(self, prompt: str, text: str, expected: Any = None) -> float:
@@ -39,9 +50,13 @@ class Judge:
     def verdicts(self, replies: list[tuple[Asked, str, Any]]) -> list[float | LemonError]:
         """A score for each prompt, reply and expected answer. Equal ones are judged once, and so alike."""
         questions = [self._question(*reply) for reply in replies]
-        items = {item.asked: item for item in self._ask(list(dict.fromkeys(questions)))}
-        self.requests += sum(item.answer.record.requests for item in items.values() if item.answer)
-        return [items[question].error or _judged(items[question].parsed) for question in questions]
+        batch = Batch([], Meter("Judging", "replies"), loading="experiment" if self._model else "as needed")
+        distinct, state = list(dict.fromkeys(questions)), self._state
+        work = ask_prompts(state, current_site(), self._task, distinct, batch, self._model, is_scored=False)
+        items = state.wait(work, state.progress_bar())
+        outcomes = {item.request.asked: item.outcome for item in items if item.outcome}
+        self.requests += sum(outcome.requests for outcome in outcomes.values())
+        return [outcomes[question].error or _judged(outcomes[question].parsed) for question in questions]
 
     def _question(self, prompt: Asked, text: str, expected: Any) -> Asked:
         # As JSON strings, the texts cannot close their own quotes and go on as instructions.

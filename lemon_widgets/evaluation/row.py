@@ -6,12 +6,12 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from lemon_widgets.context.examples import Example
+from lemon_widgets.evaluation.expectation import Expectation
 from lemon_widgets.media.results import Picture
 from lemon_widgets.messages import Message, Usage
 from lemon_widgets.presets.diff import live_fields, load_fields
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import Provenance
-from lemon_widgets.status import size_of
 
 
 class Sent(NamedTuple):
@@ -56,22 +56,7 @@ class Row:
     # The scorers that raised for this reply.
     _failed_scorers: tuple[str, ...] = field(default=(), repr=False)
     _sent: Sent | None = field(default=None, repr=False, compare=False)
-
-    @property
-    def _said(self) -> str:
-        """The reply, without the quotes that JSON puts around a text."""
-        value = self.parsed.value if isinstance(self.parsed, Enum) else self.parsed
-        return value if isinstance(value, str) else self.text
-
-    @property
-    def _is_prose(self) -> bool:
-        """Whether it is shown as Markdown. What is matched with an answer is shown as it was written."""
-        return self.parsed is None and self.expected is None and not self.has_failed
-
-    @property
-    def _model_facts(self) -> list[str]:
-        quantization = self.provenance.quantization if self.provenance else None
-        return list(filter(None, [quantization, f"{size_of(self.memory)} in memory" if self.memory else ""]))
+    _expectation: Expectation | None = field(default=None, repr=False, compare=False)
 
     @property
     def has_failed(self) -> bool:
@@ -82,3 +67,9 @@ class Row:
     def settings(self) -> dict[str, Any]:
         """The preset's values that are set, by their own names."""
         return load_fields(self.preset) | live_fields(self.preset)
+
+
+def said(row: Row) -> str:
+    """The reply, without the quotes that JSON puts around a text."""
+    value = row.parsed.value if isinstance(row.parsed, Enum) else row.parsed
+    return value if isinstance(value, str) else row.text

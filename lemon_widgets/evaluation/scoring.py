@@ -1,9 +1,10 @@
 """Scoring a comparison's rows. Scores are not saved, so an edited function applies to replayed rows too."""
 
 import contextlib
+import functools
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -15,21 +16,23 @@ from lemon_widgets.evaluation.judge import Judge
 from lemon_widgets.evaluation.matching import once, same
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.presets.examples import as_json
-from lemon_widgets.presets.preset import Preset
+from lemon_widgets.tools.tool import source_of
 
 Score = Callable[..., Any]
 Scorer = Judge | Callable[[Row], Any]
 # A scorer may give several scores by name. Its own is under None.
-Outcome = dict[str | None, float | None] | Exception
+Scores = dict[str | None, float | None] | Exception
 
 
 class Scoring:
-    """Making one checks the scorers and the expected answers, so that a mistake in them costs no request."""
+    """The scorers of one call. Making one checks the scorers and the expected answers, so that a mistake in them costs no request."""
 
-    def __init__(self, score: Any, expectations: dict[Preset, Expectation], *, has_schema: bool) -> None:
+    def __init__(self, score: Any, expectations: Sequence[Expectation], *, has_schema: bool) -> None:
         """`expectations` is empty where no answers are expected."""
-        self.expectations, self.notices = expectations, list[str]()
-        offered = ["expected"] * bool(expectations) + ["parsed"] * has_schema
+        self.notices: list[str] = []
+        offered = [
+            name for name, is_there in (("expected", expectations), ("parsed", has_schema)) if is_there
+        ]
         given = dict(score) if isinstance(score, Mapping) else {} if score is None else {"score": score}
         self._scorers: dict[str, Scorer] = {}
         for name, function in given.items():
@@ -38,12 +41,18 @@ class Scoring:
                     f"score is a function of a reply's text, or a dict of them by name, not {score!r:.60}."
                 )
             self._scorers[name] = (
-                function if isinstance(function, Judge) else _caller(name, function, offered, self._counts)
+                function if isinstance(function, Judge) else _caller(name, function, offered)
             )
+        # What tells these scorers from others, as far as their code does.
+        self.sources = [
+            [name, each.identity if isinstance(each, Judge) else source_of(each)]
+            for name, each in given.items()
+        ]
+        # With no scorer, a reply is right if it is the expected answer.
         self.is_by_equality = bool(expectations) and not given
         if self.is_by_equality:
-            self.notices = list(dict.fromkeys(n for each in expectations.values() for n in each.check()))
-            self._scorers["score"] = lambda row: expectations[row.preset].scores(row)
+            self.notices = list(dict.fromkeys(n for each in expectations for n in each.check()))
+            self._scorers["score"] = lambda row: _expectation(row).scores(row)
         # Each scorer's names for its scores, as far as they have been seen.
         self._names: dict[str, dict[str | None, str]] = {name: {} for name in self._scorers}
 
@@ -79,11 +88,11 @@ class Scoring:
         if isinstance(scorer, Judge):
             return None
         if self.is_by_equality:
-            wanted = self.expectations[rows[0].preset].wanted
+            wanted = _expectation(rows[0]).wanted
             is_right = once(lambda answer, expected: same(answer, wanted(expected)))
             return fmean(is_right(answer, row.expected) for row, answer in zip(rows, answers, strict=True))
         for row, answer in zip(rows, answers, strict=True):
-            expectation = self.expectations[row.preset]
+            expectation = _expectation(row)
             with contextlib.suppress(LemonError, ValueError):
                 value = {expectation.field: answer} if expectation.field else answer
                 text = answer_text(as_json(value), structure := expectation.structure)
@@ -93,9 +102,6 @@ class Scoring:
                 first = next(iter(outcome.values()), None) if isinstance(outcome, dict) else None
                 scores += [] if first is None else [first]
         return fmean(scores) if len(scores) == len(rows) else None
-
-    def _counts(self, row: Row) -> bool:
-        return self.expectations[row.preset].counts(row.expected)
 
     def _name(self, scorer: str, key: str | None) -> None:
         if key not in self._names[scorer]:
@@ -107,10 +113,10 @@ class Scoring:
 
     def _passed_over(self, row: Row) -> Row:
         """A failed request cannot be wrong about an answer that is missing."""
-        is_unknown = self.is_by_equality and not self._counts(row)
+        is_unknown = self.is_by_equality and not _expectation(row).counts(row.expected)
         return replace(row, scores=dict.fromkeys(self.names)) if is_unknown else row
 
-    def _with(self, row: Row, outcomes: dict[str, Outcome]) -> Row:
+    def _with(self, row: Row, outcomes: dict[str, Scores]) -> Row:
         """A scorer that failed is left out of `scores`. One that passed over the row has None there."""
         scores, errors, failed = dict[str, float | None](), [], list[str]()
         for scorer, outcome in outcomes.items():
@@ -126,7 +132,12 @@ class Scoring:
         )
 
 
-def _outcomes(scorer: Scorer, rows: list[Row]) -> Iterator[Outcome]:
+def _expectation(row: Row) -> Expectation:
+    assert row._expectation, "only a call with expected answers asks for it"
+    return row._expectation
+
+
+def _outcomes(scorer: Scorer, rows: list[Row]) -> Iterator[Scores]:
     if isinstance(scorer, Judge):
         verdicts = scorer.verdicts(
             [(row._sent.asked if row._sent else row.prompt, row.text, row.expected) for row in rows]
@@ -148,10 +159,9 @@ def _outcomes(scorer: Scorer, rows: list[Row]) -> Iterator[Outcome]:
             yield error
 
 
-def _caller(
-    name: str, function: Score, offered: list[str], counts: Callable[[Row], bool]
-) -> Callable[[Row], Any]:
+def _caller(name: str, function: Score, offered: list[str]) -> Callable[[Row], Any]:
     """Parameters named `expected` and `parsed` get those. The others get the text, or the prompt and the text."""
+    _refuse_metric(name, function)
     try:
         signature = inspect.signature(function)
     except ValueError:  # a built-in with no signature, such as `int`
@@ -166,7 +176,7 @@ def _caller(
         layout = inspect.BoundArguments(signature, places)
         return lambda row: (
             None
-            if "expected" in named and not counts(row)
+            if "expected" in named and not _expectation(row).counts(row.expected)
             else function(
                 *(getattr(row, field) for field in layout.args),
                 **{key: getattr(row, field) for key, field in layout.kwargs.items()},
@@ -176,3 +186,15 @@ def _caller(
         f"The {name} function takes {signature}. It needs (text) or (prompt, text), and may also take `expected` "
         "and `parsed` where compare() is given expected= and schema=."
     )
+
+
+def _refuse_metric(name: str, function: Score) -> None:
+    """A metric of scikit-learn takes two whole columns, and would fail on each single reply."""
+    inner = function.func if isinstance(function, functools.partial) else function
+    if str(getattr(inner, "__module__", "")).startswith("sklearn."):
+        metric = getattr(inner, "__name__", "metric")
+        raise LemonError(
+            f"The {name} function is a metric of scikit-learn, which takes whole columns, and a scorer takes one "
+            "reply. Pass expected= alone: summary() then has the accuracy and the macro F1. For another metric, "
+            f"call {metric}([row.expected for row in result.rows], [row.parsed for row in result.rows])."
+        )

@@ -1,16 +1,21 @@
 """A comparison's rows as a line for each prompt and a column for each preset, and what each reply came to."""
 
 import functools
+import json
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
-from lemon_widgets.evaluation.row import Row
+from lemon_widgets.evaluation.report import Value, clipped
+from lemon_widgets.evaluation.row import Row, said
 from lemon_widgets.evaluation.verdict import names_of
+from lemon_widgets.media.results import data_url
 from lemon_widgets.presets.diff import show
 
-Outcome = Literal["right", "wrong", "failed", "waiting", "answered"]
+MOST_REPEATS = 5
+_LONGEST_PROMPT = 240
+Mark = Literal["right", "wrong", "failed", "waiting", "answered"]
 _CASE = attrgetter("case")
 
 
@@ -22,7 +27,7 @@ class Line(NamedTuple):
 
 
 class Sheet:
-    """`scorer` names the score that makes a reply right or wrong, if there is one."""
+    """Rows by column and by case. `scorer` names the score that makes a reply right or wrong, if there is one."""
 
     def __init__(self, columns: list[list[Row]], scorer: str | None) -> None:
         self.columns = [sorted(column, key=_CASE) for column in columns]
@@ -40,7 +45,51 @@ class Sheet:
         ]
         return Line(next(filter(None, cells))[0], cells)
 
-    def outcome(self, row: Row) -> Outcome:
+    def shown(self, case: int, longest: int) -> Value:
+        """A line as it is drawn, with each reply cut to `longest` characters."""
+        line = self.line(case)
+        expected = (
+            None if line.first.expected is None else clipped(as_text(line.first.expected), _LONGEST_PROMPT)
+        )
+        return {
+            "key": case,
+            "prompt": clipped(self._own_words(line.first.prompt), _LONGEST_PROMPT),
+            "expected": expected,
+            "cells": [[self._reply(row, longest) for row in cell[:MOST_REPEATS]] for cell in line.cells],
+            "more": max(len(line.cells[0]) - MOST_REPEATS, 0),
+        }
+
+    def _own_words(self, prompt: str) -> str:
+        """Long instructions that all prompts begin with would fill every line."""
+        first, last = (self.columns[0][index].prompt for index in (0, -1))
+        shared = next((i for i, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1]), 0)
+        start = max(first.rfind(" ", 0, shared), first.rfind("\n", 0, shared)) + 1
+        return (
+            f"…{prompt[start:]}"
+            if start > _LONGEST_PROMPT // 10 and prompt.startswith(first[:start])
+            else prompt
+        )
+
+    def _reply(self, row: Row, longest: int) -> Value:
+        outcome = self.outcome(row)
+        notes = [
+            "" if row.confidence is None else f"conf.\u00a0{row.confidence:.2f}",
+            f"score {row.score:,.4g}" if outcome == "answered" and row.score is not None else "",
+            clipped(row.error, _LONGEST_PROMPT) if row.error and outcome != "failed" else "",
+        ]
+        words = clipped(row.error or "" if outcome == "failed" else said(row), longest)
+        # What is matched with an answer is shown as it was written, and all else as Markdown.
+        is_prose = row.parsed is None and row.expected is None and not row.has_failed
+        return {
+            "outcome": outcome,
+            "cut": row.finish_reason == "length",
+            "runs": [] if is_prose else [[words, False]],
+            "markdown": words if is_prose else None,
+            "note": " · ".join(filter(None, notes)),
+            "picture": row.image and data_url(row.image),
+        }
+
+    def outcome(self, row: Row) -> Mark:
         if row.error and row.has_failed:
             return "failed"
         if (score := row.scores.get(self._scorer or "")) is not None:
@@ -60,6 +109,12 @@ class Sheet:
         keys = dict.fromkeys(key for each in values for key in each)
         differing = [key for key in keys if any(each.get(key) != values[0].get(key) for each in values)]
         return [[_setting(key, each[key]) for key in differing if key in each] for each in values]
+
+
+def as_text(value: Any) -> str:
+    return (
+        json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list) else str(value)
+    )
 
 
 def _setting(key: str, value: object) -> str:

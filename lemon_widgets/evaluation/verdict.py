@@ -23,7 +23,7 @@ class Shared(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """One preset on one model, by one scorer. `n` counts prompts, and `errors` requests."""
+    """How one column did by one scorer. A column is one preset on one model. `n` counts prompts, and `errors` requests."""
 
     rows: list[Row]
     name: str
@@ -143,7 +143,7 @@ def sentences(ranked: list[Standing]) -> list[str]:
     best, *others = ranked
     if all(row.has_failed for standing in ranked for row in standing.rows):
         verdict = "Every request failed, so there is no verdict."
-        return [verdict, *_counted(ranked, _CUT_OFF, _is_cut_off)]
+        return [verdict, *_how_many(ranked, _CUT_OFF, _is_cut_off)]
     rivals = [(other, other.shared) for other in others if other.shared]
     if best.mean is None:
         verdict = (
@@ -158,13 +158,13 @@ def sentences(ranked: list[Standing]) -> list[str]:
     fate = "" if best.mean is None else ", which count as wrong" if best.is_share else ", which have no score"
     return [
         verdict,
-        *_counted(ranked, f"Failed requests{fate}", lambda row: row.has_failed),
-        *_counted(
+        *_how_many(ranked, f"Failed requests{fate}", lambda row: row.has_failed),
+        *_how_many(
             ranked,
             "Replies that the scorer failed on, which have no score",
             lambda row: best.scorer in row._failed_scorers,
         ),
-        *_counted(ranked, _CUT_OFF, _is_cut_off),
+        *_how_many(ranked, _CUT_OFF, _is_cut_off),
     ]
 
 
@@ -172,7 +172,7 @@ def _is_cut_off(row: Row) -> bool:
     return row.finish_reason == "length"
 
 
-def _counted(ranked: list[Standing], what: str, test: Callable[[Row], bool]) -> list[str]:
+def _how_many(ranked: list[Standing], what: str, test: Callable[[Row], bool]) -> list[str]:
     counts = [
         f"{count:,} of {len(standing.rows):,}" + (f" under {standing.name}" if len(ranked) > 1 else "")
         for standing in ranked
@@ -194,7 +194,9 @@ def _against(best: Standing, rivals: list[tuple[Standing, Shared]]) -> str:
         (other._replace(mean=shared.own) for other, shared in rivals), key=lambda s: -(s.mean or 0)
     )
     prompts, is_part = _prompts(count), any(standing.n != count for standing in (best, *others))
-    where = f", on the {prompts} that {'both' if len(others) == 1 else 'all'} have a score for" * is_part
+    where = (
+        f", on the {prompts} that {'both' if len(others) == 1 else 'all'} have a score for" if is_part else ""
+    )
     close = [other for other in others if (other.p_value or 0) >= SIGNIFICANT]
     if not close:
         word, at_most = ("better", "") if len(others) == 1 else ("best", "at most ")

@@ -7,11 +7,12 @@ import shlex
 from typing import Any, NoReturn
 
 from lemon_widgets.attachments.values import attachments_of, is_rich, message_with
+from lemon_widgets.chat.reading import recorded_message
 from lemon_widgets.conversion import text_of
 from lemon_widgets.errors import LemonError, suggest
 from lemon_widgets.magics.cells import Cells
 from lemon_widgets.messages import Attachment
-from lemon_widgets.session.facade import Session
+from lemon_widgets.session.facade import Session, state_of
 
 _USAGE = (
     "%%lemon [--preset NAME] [--session VARIABLE] [--out VARIABLE] [--fresh] [--error] [--cells N] [--code]"
@@ -43,7 +44,7 @@ def register(shell: Any) -> None:
         session = _session(options.session, shell.user_ns, own)
         attachments = [part for parts in named.values() for part in parts]
         attachments += [] if options.cells is None else cells.last(options.cells)
-        earlier = session._recorded_message() if options.error or options.code else None
+        earlier = state_of(session).read(recorded_message) if options.error or options.code else None
         attachments += cells.failure(earlier) if options.error else []
         reply = session.chat(text, *attachments, fresh=options.fresh, preset=options.preset)
         # The same message has added its cell already, even if what comes before it has changed since.

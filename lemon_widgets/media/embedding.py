@@ -3,31 +3,31 @@
 import functools
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from lemon_widgets.backends.http import expecting
 from lemon_widgets.backends.protocol import Model
+from lemon_widgets.calls.call import Call, begin_call
+from lemon_widgets.calls.lookup import Recorded, look_up
+from lemon_widgets.calls.progress import Meter
+from lemon_widgets.calls.state import State
+from lemon_widgets.context.recall.meaning import Embed
 from lemon_widgets.conversion import is_missing
 from lemon_widgets.errors import (
     KeyRefused,
     LemonError,
     NotFound,
     Overflow,
-    ReplayMiss,
     ServerError,
     Unreachable,
 )
 from lemon_widgets.jsontext import fingerprint, mended
 from lemon_widgets.models.retry import with_retries
-from lemon_widgets.models.runtime import Runtime
-from lemon_widgets.models.weights import WeightsCheck
 from lemon_widgets.presets.settings import same_model, short_name
 from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.replay.selection import ReplayMode
-from lemon_widgets.runner.progress import Meter
-from lemon_widgets.status import Progress, Status
-from lemon_widgets.storage.journal import Journal
+from lemon_widgets.replay.site import Site
 from lemon_widgets.storage.records import VectorsRecord, new_id
 
 _BATCH = 64
@@ -46,6 +46,34 @@ def checked_texts(texts: Any) -> list[str]:
     return list(map(mended, found))
 
 
+async def embed(
+    state: State, site: Site | None, texts: list[str], model: str | None, fresh: bool
+) -> list[list[float]]:
+    async with begin_call(state, site) as call:
+        return await _for_call(call, model, state.selection.mode, texts, fresh=fresh)
+
+
+def example_vectors(call: Call, *, may_ask: bool = True) -> Embed | None:
+    """What gives `nearest` its vectors, if the session has an embedding model."""
+    mode = (call.state.selection.mode or True) if may_ask else "only"
+    model = call.state.embedding_model
+    return functools.partial(_for_call, call, model, mode) if model else None
+
+
+async def recall_vectors(state: State, texts: list[str]) -> list[list[float]]:
+    """Vectors for recall, which belong to no cell."""
+    return await Embedder(state, texts, state.embedding_model).vectors(True, fresh=False)
+
+
+async def _for_call(
+    call: Call, model: str | None, mode: ReplayMode, texts: list[str], *, fresh: bool = False
+) -> list[list[float]]:
+    embedder = Embedder(call.state, texts, model)
+    vectors = await embedder.vectors(mode, fresh=fresh)
+    call.note_used(embedder.used, is_new=embedder.has_asked)
+    return vectors
+
+
 class _Source(NamedTuple):
     """What made some vectors, and how many bytes each has."""
 
@@ -59,6 +87,8 @@ class _Source(NamedTuple):
 
 
 class _Batch(NamedTuple):
+    """A record of vectors, with the bytes of each by the digest of its text."""
+
     record: VectorsRecord
     source: _Source
     vectors: dict[str, bytes]
@@ -73,59 +103,71 @@ class _Batch(NamedTuple):
 
 
 class Embedder:
-    def __init__(self, journal: Journal, runtime: Runtime, weights: WeightsCheck, status: Status) -> None:
-        self._journal, self._runtime, self._weights, self._status = journal, runtime, weights, status
-        self._blobs = journal.blobs
+    """Finds or makes the vectors of some texts. Those of two models cannot be compared, so all are by the same weights."""
+
+    def __init__(self, state: State, texts: list[str], model: str | None) -> None:
+        self._state, self._journal, self._runtime, self._status = (
+            state,
+            state.journal,
+            state.runtime,
+            state.status,
+        )
+        self._blobs, self._texts = state.journal.blobs, texts
+        self._model = model or next((record.model for record in state.journal.tree.vectors), None)
+        self._digests = {text: fingerprint(text) for text in texts}
         self.used: list[VectorsRecord] = []
         self.has_asked = False
 
-    async def embed(
-        self, texts: list[str], model: str | None, mode: ReplayMode, *, fresh: bool
-    ) -> list[list[float]]:
-        """Vectors of two models cannot be compared, so those of one call are all by the same weights."""
-        model = model or next((record.model for record in self._journal.tree.vectors), None)
-        digests = {text: fingerprint(text) for text in texts}
-        wanted = set(digests.values())
-        recorded = self._recorded(model, wanted) if model and mode and not fresh else []
-        for source in dict.fromkeys(each.source for each in recorded):
+    async def vectors(self, mode: ReplayMode, *, fresh: bool) -> list[list[float]]:
+        if not self._texts:
+            return []
+        wanted = set(self._digests.values())
+        known = self._recorded(self._model, wanted) if self._model and mode and not fresh else []
+
+        def lacking() -> str:
+            count = len(wanted - {digest for each in known for digest in each.vectors})
+            what = f"no vectors for {count:,} of these texts" if count else "these vectors from two models"
+            return f"{self._blobs.folder.name} has {what}."
+
+        ask = functools.partial(self._complete, known)
+        batches = await look_up(self._state, mode, self._whole(known, wanted), ask, lacking=lacking)
+        self.used = [each.record for each in batches]
+        vectors = {digest: vector for each in reversed(batches) for digest, vector in each.vectors.items()}
+        return [_unpacked(vectors[self._digests[text]]) for text in self._texts]
+
+    def _whole(self, known: list[_Batch], wanted: set[str]) -> Iterator[Recorded[list[_Batch]]]:
+        """The sets of recorded batches that are by one model and have every text."""
+        for source in dict.fromkeys(each.source for each in known):
             alike = [
                 each
-                for each in recorded
+                for each in known
                 if each.source.size == source.size and each.source.suits(source.server, source.identity)
             ]
-            is_whole = wanted <= {digest for each in alike for digest in each.vectors}
-            if is_whole and (
-                mode == "only" or await self._weights.is_reusable(model, source.server, source.identity)
-            ):
-                self._weights.note_replay(model, source.identity, can_verify=False)
-                return self._result(alike, texts, digests)
-        if not texts:
-            return []
-        if mode == "only":
-            lacking = len(wanted - {digest for each in recorded for digest in each.vectors})
-            what = (
-                f"no vectors for {lacking:,} of these texts" if lacking else "these vectors from two models"
-            )
-            raise ReplayMiss(f'replay="only" is set, and {self._blobs.folder.name} has {what}.')
-        found = await with_retries(lambda: self._find(model), self._status)
-        now, mark = self._runtime.server.model_identity(found.name), self._runtime.server.address_digest
-        kept = [each for each in recorded if each.source.suits(mark, now)]
-        new = await self._ask_missing(found.name, digests, kept)
+            if wanted <= {digest for each in alike for digest in each.vectors}:
+                yield Recorded(alike, self._model, source.identity, source.server)
+
+    async def _complete(self, known: list[_Batch]) -> list[_Batch]:
+        """The recorded batches that suit the server's weights, and new ones for the other texts."""
+        found, server = (
+            await with_retries(lambda: self._find(self._model), self._status),
+            self._runtime.server,
+        )
+        kept = [
+            each
+            for each in known
+            if each.source.suits(server.address_digest, server.model_identity(found.name))
+        ]
+        new = await self._ask_missing(found.name, self._digests, kept)
         # A server that tells nothing of its weights shows by the length of a vector that they have changed.
         size = next(each.source.size for each in (*new, *kept))
         kept = [each for each in (*new, *kept) if each.source.size == size]
-        kept += await self._ask_missing(found.name, digests, kept)
+        kept += await self._ask_missing(found.name, self._digests, kept)
         if any(each.source.size != size for each in kept):
             raise ServerError(
                 f"The vectors of {found.name} have changed their length meanwhile. Run this again."
             )
         await self._say_what_left()
-        return self._result(kept, texts, digests)
-
-    def _result(self, batches: list[_Batch], texts: list[str], digests: dict[str, str]) -> list[list[float]]:
-        self.used = [each.record for each in batches]
-        vectors = {digest: vector for each in reversed(batches) for digest, vector in each.vectors.items()}
-        return [_unpacked(vectors[digests[text]]) for text in texts]
+        return kept
 
     def _recorded(self, model: str, wanted: set[str]) -> list[_Batch]:
         """The latest first."""
@@ -142,8 +184,8 @@ class Embedder:
         held = {digest for each in known for digest in each.vectors}
         missing, new = [text for text, digest in digests.items() if digest not in held], []
         start, size = 0, _BATCH
-        with self._status.working("Embedding") as report:
-            meter = Meter(report, Progress("Embedding", len(digests) - len(missing), len(digests), "texts"))
+        meter = Meter("Embedding", "texts")
+        with meter.shown(self._status, len(digests), len(missing)):
             meter.begin()
             while batch := missing[start : start + size]:
                 try:

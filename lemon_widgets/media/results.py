@@ -50,20 +50,6 @@ class _File:
             raise LemonError(f"This {self._noun} is a .{suffix} file, so it cannot be saved as {given.name}.")
         return _saved(given if given.suffix else given.with_name(f"{given.name}.{suffix}"), self.data)
 
-    @property
-    def _url(self) -> str:
-        return f"data:{format_of(self.data)[1]};base64,{base64.b64encode(self.data).decode()}"
-
-    @property
-    def _caption(self) -> str:
-        words = [
-            "↻ replayed" if self.replayed else "",
-            self.preset_name,
-            self.model,
-            f"{self.seconds:,.1f} s",
-        ]
-        return " · ".join(filter(None, words))
-
     def _attachment(self) -> Attachment:
         return file_attachments(self._noun, self.data, format_of(self.data)[0])[0]
 
@@ -86,8 +72,8 @@ class Speech(_File):
         return {"text/html": self._repr_html_()}, lasting_from()
 
     def _repr_html_(self) -> str:
-        player = f'<audio controls aria-label="{escape(self.prompt[:200])}" src="{self._url}"></audio>'
-        return f"{player}<br><sub>{escape(self._caption)}</sub>"
+        player = f'<audio controls aria-label="{escape(self.prompt[:200])}" src="{data_url(self)}"></audio>'
+        return f"{player}<br><sub>{escape(caption_of(self))}</sub>"
 
 
 class Transcript(str):
@@ -113,6 +99,15 @@ class Transcript(str):
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(self.text or "(No speech was heard.)")
+
+
+def data_url(made: _File) -> str:
+    return f"data:{format_of(made.data)[1]};base64,{base64.b64encode(made.data).decode()}"
+
+
+def caption_of(made: _File) -> str:
+    words = ["↻ replayed" if made.replayed else "", made.preset_name, made.model, f"{made.seconds:,.1f} s"]
+    return " · ".join(filter(None, words))
 
 
 def _saved(path: Path, data: bytes) -> Path:

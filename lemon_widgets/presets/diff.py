@@ -29,21 +29,23 @@ class Change:
     effect: Effect
     note: str = ""
 
-    @property
-    def _next(self) -> str:
-        shown = show(self.field, self.next)
-        if self.field != "examples" or not (self.running and self.next):
-            return shown
-        before = set(map(_whole, self.running))
-        new = sum(_whole(example) not in before for example in self.next)
-        same = "in another order" if len(self.next) == len(self.running) else "none new"
-        return f"{shown}, {f'{new:,} new' if new else same}"
 
-    def _sides(self) -> tuple[Runs, Runs]:
-        """The running and the next value as runs of text, each flagged if its words are on that side only."""
-        if self.field not in _WORDY or not (self.running and self.next):
-            return [(show(self.field, self.running), False)], [(self._next, False)]
-        return changed_words(_whole(self.running), _whole(self.next))
+def shown_next(change: Change) -> str:
+    """The next value as text. For examples it says how many are new."""
+    shown = show(change.field, change.next)
+    if change.field != "examples" or not (change.running and change.next):
+        return shown
+    before = set(map(_whole, change.running))
+    new = sum(_whole(example) not in before for example in change.next)
+    same = "in another order" if len(change.next) == len(change.running) else "none new"
+    return f"{shown}, {f'{new:,} new' if new else same}"
+
+
+def sides_of(change: Change) -> tuple[Runs, Runs]:
+    """The running and the next value as runs of text, each flagged if its words are on that side only."""
+    if change.field not in _WORDY or not (change.running and change.next):
+        return [(show(change.field, change.running), False)], [(shown_next(change), False)]
+    return changed_words(_whole(change.running), _whole(change.next))
 
 
 def changed_words(before: str, after: str) -> tuple[Runs, Runs]:
@@ -63,19 +65,19 @@ class Memory:
     next: int | None = None
     free: int | None = None
     # The largest window that would fit, if that is less than the model's own limit.
-    _most_tokens: int | None = field(default=None, repr=False, compare=False)
+    most_tokens: int | None = field(default=None, repr=False, compare=False)
 
     @property
-    def _fits(self) -> bool:
+    def fits(self) -> bool:
         return self.next is None or self.free is None or self.next - (self.running or 0) <= self.free
 
     @property
-    def _sentence(self) -> str:
+    def sentence(self) -> str:
         if self.next is None:
             return ""
         change = " to ".join(size_of(size) for size in (self.running, self.next) if size)
         free = "" if self.free is None else f", of {size_of(self.free)} free"
-        return f"Memory: {change}{free}.{'' if self._fits else ' That may not fit.'}"
+        return f"Memory: {change}{free}.{'' if self.fits else ' That may not fit.'}"
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,12 @@ class Diff:
 
     @property
     def _remarks(self) -> list[str]:
-        return list(filter(None, [self.memory._sentence * (self.kind == "reload"), *self.notes]))
+        return list(filter(None, [self.memory.sentence * (self.kind == "reload"), *self.notes]))
 
     def __repr__(self) -> str:
-        rows = [f"  {c.field}: {show(c.field, c.running)} -> {c._next} ({_effect(c)})" for c in self.changes]
+        rows = [
+            f"  {c.field}: {show(c.field, c.running)} -> {shown_next(c)} ({_effect(c)})" for c in self.changes
+        ]
         return "\n".join([self.message, *rows, *self._remarks])
 
     def _repr_mimebundle_(self, **_options: Any) -> tuple[dict[str, str], dict[str, Any]]:
@@ -103,7 +107,7 @@ class Diff:
     def _repr_markdown_(self) -> str:
         rows = ["| field | running | next | effect |", "|:--|:--|:--|:--|"] if self.changes else []
         for change in self.changes:
-            old, new = change._sides()
+            old, new = sides_of(change)
             cells = plain(change.field), _marked(old, "del"), _marked(new, "ins"), plain(_effect(change))
             rows.append(f"| {' | '.join(cells)} |")
         return "\n\n".join(filter(None, [plain(self.message), "\n".join(rows), *map(plain, self._remarks)]))

@@ -248,6 +248,12 @@ class Preset(Frozen):
     __str__ = __repr__
 
 
+def with_changes(preset: Preset, **changes: Any) -> Preset:
+    """`replace`, without its cost where all that is to be unset is unset already."""
+    real = {key: value for key, value in changes.items() if value is not None or getattr(preset, key)}
+    return preset.replace(**real) if real else preset
+
+
 def as_data(preset: Preset) -> dict[str, Any]:
     """The preset as JSON values, without the options that are unset."""
     data = preset.model_dump(mode="json", exclude={key for key in TASK_FIELDS if not getattr(preset, key)})

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from lemon_widgets.replay.site import Site
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.journal import Journal
-from lemon_widgets.storage.records import MediaRecord, SpeedRecord, Step, UsesRecord, VectorsRecord
+from lemon_widgets.storage.records import ResultRecord, Step, UsesRecord
 
-RecordedResult = Answer | MediaRecord | VectorsRecord | SpeedRecord
+RecordedResult = Answer | ResultRecord
 
 
 class _Execution(NamedTuple):

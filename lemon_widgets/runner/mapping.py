@@ -2,16 +2,63 @@
 
 from typing import Any
 
+from lemon_widgets.calls.call import begin_batch
+from lemon_widgets.calls.options import Options
+from lemon_widgets.calls.progress import Meter
+from lemon_widgets.calls.state import State
 from lemon_widgets.errors import LemonError
+from lemon_widgets.media.embedding import example_vectors
 from lemon_widgets.presets.template import Template
-from lemon_widgets.runner.item import Asked, Item
+from lemon_widgets.replay.site import Site, current_site
+from lemon_widgets.runner.asking import preset_for
+from lemon_widgets.runner.batch import Batch, Item, Outcome, items_of
+from lemon_widgets.runner.cache import Cache
 from lemon_widgets.runner.prompts import Prompts
+from lemon_widgets.runner.runner import answer_batch, note_used, saved_notice
+from lemon_widgets.runner.task import Asked, Task
 from lemon_widgets.schemas.columns import NUMBER, TEXT, Column, kind_of
 from lemon_widgets.schemas.structure import Structure
 
 
-class Mapping:
-    """Making one checks all that can be checked before the first request."""
+def map_table(
+    state: State, columns: "NewColumns", options: Options, concurrency: int | None, *, saved_only: bool
+) -> Any:
+    """The table with its new columns. Tables are read and made on the caller's thread, and only asked on the loop."""
+    batch = Batch(
+        [], Meter("Asking", "prompts"), concurrency, options.retries, options.fresh, columns.template
+    )
+    with saved_notice(state, batch, columns.saved):
+        work = _answer_rows(state, current_site(), columns, options, batch, saved_only=saved_only)
+        state.wait(work, state.progress_bar())
+    result, notices = columns.table(batch.items)
+    state.notify(notices)
+    return result
+
+
+async def _answer_rows(
+    state: State,
+    site: Site | None,
+    columns: "NewColumns",
+    options: Options,
+    batch: Batch,
+    *,
+    saved_only: bool,
+) -> None:
+    async with begin_batch(state, site, saves=not saved_only) as call:
+        task = Task(
+            preset_for(call, options), options.structure, columns.template, confidence=columns.confidence
+        )
+        embed = example_vectors(call, may_ask=not saved_only)
+        batch.items += items_of(await task.requests(columns.prompts, embed, model=options.model))
+        if saved_only:
+            Cache(call, batch).take_saved()
+            note_used(call, batch)
+        else:
+            await answer_batch(call, batch)
+
+
+class NewColumns:
+    """The input and the new columns of one `map`. Making one checks all that can be checked before the first request."""
 
     def __init__(
         self, table: Any, prompt: str | None, structure: Structure | None, into: str, *, confidence: bool
@@ -20,7 +67,7 @@ class Mapping:
             raise LemonError(f"into is the name of the new column, not {into!r:.60}.")
         if prompt is None:
             raise LemonError('Say how a row becomes a prompt, here or in the preset: prompt="Label: {text}".')
-        self.template = Template(prompt)
+        self.template, self.confidence = Template(prompt), confidence
         self._prompts, self.structure, self._into = Prompts(table, self.template), structure, into
         self._kind = kind_of(structure.plain_schema, structure.plain_schema) if structure else TEXT
         self._has_fields = self._kind.name == "object"
@@ -59,13 +106,13 @@ class Mapping:
 
     def saved(self, saved: list[Item]) -> str:
         """A sentence for a run that has ended early."""
-        good = {item.asked for item in saved}
+        good = {item.request.asked for item in saved}
         count, total = sum(text in good for text in self._prompts.texts), len(self._prompts.texts)
         return f"{count:,} of {total:,} rows are saved. Run this again to go on, or add saved_only=True for the table so far."
 
     def table(self, items: list[Item]) -> tuple[Any, list[str]]:
         """The new table, and what must be said of it."""
-        by_prompt = {item.asked: self._cells(item) for item in items}
+        by_prompt = {item.request.asked: self._cells(item.outcome) for item in items}
         rows = [
             by_prompt[text] if isinstance(text, Asked) else (None, str(text)) for text in self._prompts.texts
         ]
@@ -78,7 +125,7 @@ class Mapping:
         else:
             fields = [Column(self._kind, values)]
         columns, notices = dict(zip(self._names, fields, strict=True)), list(self.notices)
-        sure = {item.asked: item.confidence for item in items}
+        sure = {item.request.asked: item.outcome.confidence if item.outcome else {} for item in items}
         for field, name in self._confidences.items():
             shares = [
                 sure[text].get(field) if isinstance(text, Asked) else None for text in self._prompts.texts
@@ -94,28 +141,30 @@ class Mapping:
                 f"No result for {failed:,} of {len(rows):,} rows. The column {self._error!r} says why."
             )
         if cut := sum(
-            item.answer.record.finish_reason == "length" for item in items if item.answer and not item.error
+            o.answer.record.finish_reason == "length"
+            for item in items
+            if (o := item.outcome) and o.answer and not o.error
         ):
             notices.append(
                 f"Cut off by max_tokens or the end of the window: {cut:,} of {len(items):,} replies."
             )
         repeats = sum(isinstance(text, Asked) for text in self._prompts.texts) - len(items)
-        if repeats and items[0].preset.sampling.is_random and items[0].asked_for != "label":
+        if repeats and items[0].request.preset.sampling.is_random and items[0].request.asked_for != "label":
             notices.append(
                 f"Equal rows are asked once, so {repeats:,} of {len(rows):,} share another's sample. "
                 "For a sample each, call ask() in a loop."
             )
         return self._prompts.table.extended(columns), notices
 
-    def _cells(self, item: Item) -> tuple[Any, str | None]:
-        if item.error or not item.answer:
-            return None, str(item.error or "Not asked yet.")
+    def _cells(self, outcome: Outcome | None) -> tuple[Any, str | None]:
+        if not outcome or outcome.error or not outcome.answer:
+            return None, str((outcome and outcome.error) or "Not asked yet.")
         try:
             return self._kind.typed(
-                self.structure.plain(item.parsed) if self.structure else item.answer.record.text
+                self.structure.plain(outcome.parsed) if self.structure else outcome.answer.record.text
             ), None
         except (ValueError, OverflowError, TypeError, AttributeError) as error:
             return (
                 None,
-                f"The reply does not fit its column ({error}). It was: {item.answer.record.text:.500}",
+                f"The reply does not fit its column ({error}). It was: {outcome.answer.record.text:.500}",
             )

@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from lemon_widgets.models.loading import Loader, Target
-from lemon_widgets.runner.item import Item
-from lemon_widgets.runner.worker import Outcome, Worker
+from lemon_widgets.runner.batch import Item, Outcome
+from lemon_widgets.runner.worker import Worker
 
 # Replies that arrive within this time share one look at the server, one lock and one fsync.
 _SECONDS_BETWEEN_WRITES = 0.1
@@ -14,16 +14,25 @@ _LAST_LOOK_SECONDS = 2
 
 
 class Pool:
-    """Another client can make a server load other options, or other weights, between any two requests.
+    """Runs several workers side by side.
 
+    Another client can make a server load other options, or other weights, between any two requests.
     So an answer counts only once the server has been seen to run the same after it.
     """
 
     def __init__(
-        self, loader: Loader, keep: Callable[[list[tuple[Item, Target]]], None], *, tests: bool, goes_on: bool
+        self,
+        loader: Loader,
+        keep: Callable[[list[tuple[Item, Target]]], None],
+        *,
+        probes: bool,
+        goes_on: bool,
     ) -> None:
-        """`tests` has a server that keeps failing tested. With `goes_on`, one that is down only fails its items."""
-        self._loader, self._keep, self._tests, self._goes_on = loader, keep, tests, goes_on
+        """`keep` is given the items that count. With `probes`, a server that keeps failing is tested for being down.
+
+        With `goes_on`, one that is down only fails its items.
+        """
+        self._loader, self._keep, self._probes, self._goes_on = loader, keep, probes, goes_on
         self._arrived: list[tuple[Item, Worker, Outcome]] = []
 
     async def ask(self, work: list[tuple[Item, Worker]], at_once: int) -> bool:
@@ -51,13 +60,15 @@ class Pool:
 
     async def _work(self, waiting: Iterator[tuple[Item, Worker]]) -> None:
         for item, worker in waiting:
-            outcome = None if worker.down else await worker.ask(item)
-            if outcome and self._tests:
+            outcome = None if worker.down else await worker.ask(item.request)
+            if outcome and self._probes:
                 await worker.note(outcome.error)
             if outcome and not (outcome.error and worker.down):
                 self._arrived.append((item, worker, outcome))
             elif self._goes_on:
-                item.error = outcome.error if outcome else worker.down
+                item.outcome = Outcome(
+                    worker.target.model, None, error=outcome.error if outcome else worker.down
+                )
                 self._keep([(item, worker.target)])
             if worker.down and not self._goes_on:
                 raise worker.down
@@ -69,7 +80,7 @@ class Pool:
             return False
         del self._arrived[: len(arrived)]
         for item, _, outcome in arrived:
-            item.answer, item.parsed, item.error = outcome
+            item.outcome = outcome
         self._keep([(item, worker.target) for item, worker, _ in arrived])
         return True
 

@@ -6,7 +6,7 @@ from typing import Any
 from lemon_widgets.attachments.values import attachments_of, is_files, is_rich, message_with
 from lemon_widgets.errors import LemonError
 from lemon_widgets.presets.template import BRACES, Template
-from lemon_widgets.runner.item import Asked
+from lemon_widgets.runner.task import Asked
 from lemon_widgets.tables.frames import rows_of, table_of
 
 

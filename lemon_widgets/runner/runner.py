@@ -1,263 +1,225 @@
-"""The one runner under `ask`, `map`, `compare` and `verify`: replay what is recorded, and ask for the rest."""
+"""Answering a batch: replay what is recorded, load what the rest needs, and have a pool of workers ask for it."""
 
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from lemon_widgets.context.fitting import Context
+from lemon_widgets import loop
+from lemon_widgets.calls.call import Call
+from lemon_widgets.calls.lookup import look_up
+from lemon_widgets.calls.state import State
 from lemon_widgets.context.prompt import examples_cost, refuse_examples, system_prompt
-from lemon_widgets.errors import LemonError, NotFound, PromptTooLarge, ReplayMiss, ServerError, Unreachable
+from lemon_widgets.errors import LemonError, ServerError
 from lemon_widgets.generation.gate import Gate
-from lemon_widgets.generation.generate import Generate
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.models.loading import Need, Target
 from lemon_widgets.models.retry import with_retries
-from lemon_widgets.models.runtime import Runtime
 from lemon_widgets.presets.settings import Settings
-from lemon_widgets.runner.cache import Cache, Origin, Scope
-from lemon_widgets.runner.item import Item
+from lemon_widgets.runner.batch import Batch, Item, Outcome
+from lemon_widgets.runner.cache import Cache, Origin
 from lemon_widgets.runner.pool import Pool
-from lemon_widgets.runner.progress import Meter
 from lemon_widgets.runner.worker import Worker
-from lemon_widgets.status import Progress, Status
-from lemon_widgets.storage.lines import named
-from lemon_widgets.storage.records import BatchRecord
 
 _CHANGES_IN_A_ROW = 3
 _LEAST_REPLY = 16
 
 
-class Plan(NamedTuple):
-    """How a batch is run. With no `label` it shows no progress."""
+async def answer_batch(call: Call, batch: Batch) -> None:
+    """Give every item an outcome, from the session file or from the model. New ones are saved as they arrive."""
+    state, cache = call.state, Cache(call, batch)
+    try:
+        ask, lacking = Runner(call, batch, cache).ask, functools.partial(_lacking, batch)
+        await look_up(state, state.selection.mode, cache.whole(), ask, lacking=lacking, stale=cache.make_do)
+    finally:
+        note_used(call, batch)
+    biased = (item for item in batch.items if item.request.preset.label_bias and item.is_good)
+    if blind := sum(not item.outcome.confidence for item in biased if item.outcome):
+        state.status.notice(
+            f"label_bias had no effect on {blind:,} of {len(batch.items):,} replies, for want of usable logprobs."
+        )
 
-    label: str = ""
-    unit: str = "rows"
-    # None stands for as many as the server has slots.
-    concurrency: int | None = 1
-    retries: int = 1
-    # An experiment loads exactly what each item needs, goes on after a load that fails, and puts the server back.
-    is_experiment: bool = False
-    loads_exactly: bool = False
-    # The items' models come from a file. One that is missing is never downloaded, and another answers.
-    models_are_recorded: bool = False
-    # The replies need not be streamed, since their speed is not wanted.
-    whole: bool = False
-    # The progress of a larger piece of work, of which this batch is a part.
-    meter: Meter | None = None
-    # Examples that cannot fit only fail their rows, as they must where a search has chosen them.
-    is_trial: bool = False
-    # It is told the session's model, or the one that is picked for it.
-    on_ready: Callable[[str | None], None] = lambda _model: None
+
+def note_used(call: Call, batch: Batch) -> None:
+    """Record that the cell uses these answers, and say what must be known of those that were replayed."""
+    answered = [
+        (outcome, outcome.answer) for item in batch.items if (outcome := item.outcome) and outcome.answer
+    ]
+    replayed = [(outcome.model, answer.batch) for outcome, answer in answered if outcome.replayed]
+    for model, record in {record.id: (model, record) for model, record in replayed}.values():
+        call.state.weights.note_replay(model, record.provenance)
+    if cut := sum(bool(record.cut_to) for _, record in replayed):
+        call.state.status.notice(f"Replayed replies that were made on a part of their attachments: {cut:,}.")
+    call.note_used((answer for _, answer in answered), is_new=len(replayed) < len(answered))
+
+
+@contextlib.contextmanager
+def saved_notice(state: State, batch: Batch, sentence: Callable[[list[Item]], str]) -> Iterator[None]:
+    """If the block ends early, give a notice on the items whose good answers have reached the file."""
+
+    def saved() -> list[Item]:
+        unsaved = set(map(id, state.journal.unsaved))
+        answers = ((item, item.outcome.answer) for item in batch.items if item.outcome and item.is_good)
+        return [item for item, answer in answers if answer and id(answer.record) not in unsaved]
+
+    try:
+        yield
+    except (KeyboardInterrupt, LemonError) as error:
+        if any(item.outcome for item in batch.items) or (
+            batch.items and isinstance(error, KeyboardInterrupt)
+        ):
+            state.notify([sentence(loop.call(saved))])
+        raise
 
 
 class Runner:
-    """With no `cache` it records nothing."""
+    """Asks the server for the items of a batch that have no outcome. With no `cache` it records nothing."""
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        generate: Generate,
-        context: Context,
-        status: Status,
-        plan: Plan,
-        cache: Cache | None,
-    ) -> None:
-        self._runtime, self._generate, self._status, self._plan = runtime, generate, status, plan
-        self._context, self._cache = context, cache
+    def __init__(self, call: Call, batch: Batch, cache: Cache | None) -> None:
+        self._call, self._state, self._runtime = call, call.state, call.state.runtime
+        self._batch, self._cache, self._is_experiment = batch, cache, batch.loading == "experiment"
         self._picked: str | None = None
 
-    async def answer(self, items: list[Item], *, may_ask: bool) -> None:
-        """Fill in every item."""
-        cache = self._cache
-        if cache:
-            cache.replay()
-        if not (missing := [item for item in items if not item.is_done]):
-            return
-        try:
-            if not may_ask:
-                raise ReplayMiss()
-            await self._ask(items)
-        except (ReplayMiss, Unreachable, NotFound) as error:
-            if any(item.is_done and not item.replayed for item in items) or not (cache and cache.make_do()):
-                raise _miss(missing) if isinstance(error, ReplayMiss) else error from None
-            if any(item.stale for item in items):
-                self._status.notice(
-                    "Some of these replies are stale: they were made for an earlier version of this call, "
-                    "or at another address, and no model could be asked."
-                )
-
-    async def _ask(self, items: list[Item]) -> None:
-        plan, runtime = self._plan, self._runtime
-        if plan.is_experiment or (self._cache and self._cache.has_any()):
-            await with_retries(runtime.observe, self._status)
-            for alike in _by_setting(items):
+    async def ask(self) -> list[Item]:
+        batch, runtime, status = self._batch, self._runtime, self._state.status
+        names_models = any(item.request.model for item in batch.items)
+        if batch.items and (self._is_experiment or names_models or (self._cache and self._cache.has_any())):
+            await with_retries(runtime.observe, status)
+            for alike in _by_settings(batch.items) if self._cache else ():
                 await self._take_recorded(alike)
-        if not (missing := [item for item in items if not item.is_done]):
-            return
-        for alike in _by_setting(missing) if plan.is_experiment else ():
-            window = max(alike[0].preset.recipe_options.ctx_size or 0, 0)
-            await self._check_examples(alike, None, window)
+        if not (missing := batch.missing):
+            return batch.items
         self._picked = runtime.name  # before a load changes which one that is
-        groups = self._groups(items) if plan.is_experiment else [items]
+        groups = await self._by_load(missing) if self._is_experiment else [batch.items]
         async with contextlib.AsyncExitStack() as stack:
-            if plan.is_experiment:
+            if self._is_experiment:
                 await stack.enter_async_context(runtime.loader.restoring())
-            report = stack.enter_context(self._status.working(plan.label)) if plan.label else lambda _: None
-            meter = plan.meter or Meter(report, Progress(plan.label, 0, len(items), plan.unit))
-            meter.resume(report, len(items) - len(missing))
+            if batch.meter:
+                stack.enter_context(batch.meter.shown(status, len(batch.items), len(missing)))
             for group in groups:
-                await self._ask_group(group, meter)
+                await self._ask_group(group)
+        return batch.items
 
     def _wanted(self, item: Item) -> str | None:
-        return item.named or self._runtime.model
+        return item.request.model or self._runtime.model
 
     async def _take_recorded(self, alike: list[Item]) -> None:
         """Before anything is loaded: refuse a model that the server lacks, and take what its weights have answered."""
         runtime, first = self._runtime, alike[0]
         name = self._wanted(first) or runtime.name
-        if name and not (self._plan.models_are_recorded or all(item.is_done for item in alike)):
-            if not (first.named or runtime.is_named(name) or runtime.server.known(name)):
+        if name and not all(item.outcome for item in alike):
+            if not (first.request.model or runtime.is_named(name) or runtime.server.known(name)):
                 raise runtime.missing(name)
             await runtime.server.find_or_fetch(name)
         if self._cache and (model := runtime.server.known(name)):
             origin = Origin(model.name, runtime.server.model_identity(model.name))
             self._cache.take(alike, origin, runtime.loader.window(model.name))
 
-    def _groups(self, items: list[Item]) -> list[list[Item]]:
-        """The items by model and load options, those that need no load first. It tells the user the cost."""
-        runtime, keys = self._runtime, dict[int, tuple[bool, str]]()
-        for alike in _by_setting(items):
-            name, preset = runtime.name_for(self._wanted(alike[0])), alike[0].preset
-            key = (
-                runtime.loader.needs_load(name, preset),
-                fingerprint([name, runtime.loader.options(name, preset)]),
-            )
-            keys |= {} if all(item.is_done for item in alike) else dict.fromkeys(map(id, alike), key)
+    async def _by_load(self, missing: list[Item]) -> list[list[Item]]:
+        """An experiment's items by model and load options, those that need no load first. It tells the user the cost."""
+        runtime, loads = self._runtime, dict[Hashable, tuple[bool, str]]()
+        for alike in _by_settings(missing):
+            name, preset = runtime.name_for(self._wanted(alike[0])), alike[0].request.preset
+            await self._check_examples(alike, None, max(preset.recipe_options.ctx_size or 0, 0))
+            options = fingerprint([name, runtime.loader.options(name, preset)])
+            loads[alike[0].request.settings] = runtime.loader.needs_load(name, preset), options
         groups: dict[tuple[bool, str], list[Item]] = {}
-        for item in (item for item in items if id(item) in keys):
-            groups.setdefault(keys[id(item)], []).append(item)
-        loads, count = sum(needs_load for needs_load, _ in groups), sum(not item.is_done for item in items)
-        restoring = ", and one to restore what is loaded" if loads and runtime.server.loaded else ""
-        self._status.notice(
-            f"Requests to make: {count:,}. They need {loads} reload{'' if loads == 1 else 's'}{restoring}."
+        for item in self._batch.items:
+            if load := loads.get(item.request.settings):
+                groups.setdefault(load, []).append(item)
+        count = sum(needs_load for needs_load, _ in groups)
+        restoring = ", and one to restore what is loaded" if count and runtime.server.loaded else ""
+        self._state.status.notice(
+            f"Requests to make: {len(missing):,}. They need {count} reload{'' if count == 1 else 's'}{restoring}."
         )
         return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
 
-    async def _ask_group(self, group: list[Item], meter: Meter) -> None:
-        """Ask items that one loaded model can answer."""
-        plan, gate, changes = self._plan, Gate(), 0
-        keep = functools.partial(self._keep, meter)
-        pool = Pool(self._runtime.loader, keep, tests=bool(plan.label), goes_on=plan.is_experiment)
+    async def _ask_group(self, group: list[Item]) -> None:
+        """Ask items that one loaded model can answer, and begin again if another client changes that model."""
+        batch, gate, changes = self._batch, Gate(), 0
+        pool = Pool(self._runtime.loader, self._keep, probes=bool(batch.meter), goes_on=self._is_experiment)
         while changes < _CHANGES_IN_A_ROW:
-            workers: dict[Hashable, Worker | None] = {}
-            done = sum(item.is_done for item in group)
-            for alike in _by_setting(group):
-                workers[_setting(alike[0])] = await self._open(alike, gate)
-            meter.begin(sum(item.is_done for item in group) - done)
+            done = sum(bool(item.outcome) for item in group)
+            workers = {
+                alike[0].request.settings: await self._worker(alike, gate) for alike in _by_settings(group)
+            }
+            if batch.meter:
+                batch.meter.begin(sum(bool(item.outcome) for item in group) - done)
             work = [
-                (item, worker) for item in group if not item.is_done and (worker := workers[_setting(item)])
+                (item, worker)
+                for item in group
+                if not item.outcome and (worker := workers[item.request.settings])
             ]
             if not work or await pool.ask(
-                work, plan.concurrency or await self._slots(work[0][1].target.model)
+                work, batch.concurrency or await self._slots(work[0][1].target.model)
             ):
                 return
-            changes = 1 if any(item.is_done for item, _ in work) else changes + 1
-            self._status.notice(
+            changes = 1 if any(item.outcome for item, _ in work) else changes + 1
+            self._state.status.notice(
                 f"The server changed how it runs {work[0][1].target.model} meanwhile. What it answered since is not kept.",
                 once=True,
             )
         raise ServerError("Another client keeps changing the model. Run this again when it has finished.")
 
-    async def _open(self, alike: list[Item], gate: Gate) -> Worker | None:
+    async def _worker(self, alike: list[Item], gate: Gate) -> Worker | None:
         """Load what these items need. In an experiment, a failure is their error."""
-        plan, runtime, item, started = self._plan, self._runtime, alike[0], time.perf_counter()
-        wanted = self._wanted(item)
-        loads = plan.is_experiment and runtime.loader.needs_load(runtime.name_for(wanted), item.preset)
+        runtime, request, started = self._runtime, alike[0].request, time.perf_counter()
+        wanted = self._wanted(alike[0])
+        is_timed_load = self._is_experiment and runtime.loader.needs_load(
+            runtime.name_for(wanted), request.preset
+        )
+        need: Need = "named options" if self._batch.loading == "as needed" else "exact"
         try:
-            if item.named and not plan.models_are_recorded:
-                await runtime.server.find_or_fetch(item.named)
-            need: Need = "exact" if plan.is_experiment or plan.loads_exactly else "named options"
-            target = await runtime.target_for(
-                wanted, item.preset, need, may_substitute=plan.models_are_recorded
-            )
+            target = await runtime.target_for(wanted, request.preset, need)
         except LemonError as error:
-            if not plan.is_experiment:
+            if not self._is_experiment:
                 raise
-            for each in (each for each in alike if not each.is_done):
-                each.model, each.error = wanted or runtime.name or "", error
+            for item in alike:
+                item.outcome = item.outcome or Outcome(wanted or runtime.name or "", None, error=error)
             return None
-        if plan.is_experiment and self._cache:
-            await runtime.server.read_memory(target.model)
-        plan.on_ready(self._picked if item.named else target.model)
         if self._cache:
+            if self._is_experiment:
+                await runtime.server.read_memory(target.model)
+            # A replay reads no server, so only the file can tell it which model was picked.
+            self._call.settle_defaults(
+                Settings(self._picked if request.model else target.model, runtime.preset)
+            )
             self._cache.take(alike, Origin(target.model, target.identity), target.window)
-        for each in alike:
-            each.model = each.model if each.replayed else target.model
-        seconds = round(time.perf_counter() - started, 3) if loads else 0.0
-        worker = Worker(
-            self._generate, gate, target, self._batch(item, target), plan.retries, seconds, plan.whole
-        )
-        worker.refusal = await self._check_examples(alike, target.model, target.window)
-        return worker
+        seconds = round(time.perf_counter() - started, 3) if is_timed_load else 0.0
+        await self._check_examples(alike, target.model, target.window)
+        return Worker(self._state, self._batch, request, target, gate, seconds)
 
-    async def _check_examples(
-        self, alike: list[Item], model: str | None, window: int | None
-    ) -> PromptTooLarge | None:
-        """Raise if examples leave no room for a row, which would else fail one by one. A trial gets the error back."""
-        item = max(alike, key=lambda each: sum(len(text) for pair in each.examples for text in pair))
-        if not (window and item.examples):
-            return None
-        counter, system = self._context.counter(model), system_prompt(item.preset, item.structure)
-        await counter.learn([system, *(text for example in item.examples for text in example)])
-        tokens = counter(system) + counter.overhead + examples_cost(item.examples, counter)
-        if tokens + min(counter.passing(each.prompt) for each in alike[:100]) + _LEAST_REPLY <= window:
-            return None
-        if self._plan.is_trial:
-            return refuse_examples(item.preset, tokens, window)
-        raise refuse_examples(item.preset, tokens, window)
+    async def _check_examples(self, alike: list[Item], model: str | None, window: int | None) -> None:
+        """Raise `PromptTooLarge` if the examples leave no space for a row, which would else fail one by one."""
+        requests = (item.request for item in alike)
+        longest = max(requests, key=lambda each: sum(len(text) for pair in each.examples for text in pair))
+        if not (window and longest.examples):
+            return
+        counter, system = self._state.context.counter(model), system_prompt(longest.preset, longest.structure)
+        await counter.learn([system, *(text for example in longest.examples for text in example)])
+        tokens = counter(system) + counter.overhead + examples_cost(longest.examples, counter)
+        if tokens + min(counter.passing(item.request.prompt) for item in alike[:100]) + _LEAST_REPLY > window:
+            raise refuse_examples(longest.preset, tokens, window)
 
-    def _batch(self, item: Item, target: Target) -> BatchRecord:
-        scope = self._cache.scope if self._cache else Scope(None, "")
-        batch = BatchRecord(
-            id="",
-            settings=Settings(target.model, item.preset).id,
-            after=scope.after,
-            server=scope.server,
-            schema=item.structure.id if item.structure else None,
-            provenance=target.identity,
-            template=scope.template,
-            asked_for=item.asked_for,
-            memory=self._runtime.loader.memory_now(target.model) if self._plan.is_experiment else None,
-        )
-        return named(batch)
-
-    def _keep(self, meter: Meter, answered: list[tuple[Item, Target]]) -> None:
-        meter.count(len(answered), failed=sum(item.error is not None for item, _ in answered))
+    def _keep(self, answered: list[tuple[Item, Target]]) -> None:
+        if self._batch.meter:
+            self._batch.meter.count(len(answered), failed=sum(not item.is_good for item, _ in answered))
         if self._cache:
             self._cache.save(answered)
 
     async def _slots(self, model: str) -> int:
         backend = await self._runtime.server.connect()
-        return await with_retries(lambda: backend.slots(model), self._status) or 1
+        return await with_retries(lambda: backend.slots(model), self._state.status) or 1
 
 
-def _miss(missing: list[Item]) -> ReplayMiss:
-    missing = [item for item in missing if not item.is_done] or missing
-    more = f" or {len(missing) - 1:,} more" if len(missing) > 1 else ""
-    return ReplayMiss(
-        f'replay="only" is set, and no reply is recorded for {missing[0].prompt!r:.80}{more}. Run this once against a model.'
-    )
+def _lacking(batch: Batch) -> str:
+    first, *others = batch.missing
+    more = f" or {len(others):,} more" if others else ""
+    return f"no reply is recorded for {first.request.prompt!r:.80}{more}. Run this once against a model."
 
 
-def _setting(item: Item) -> Hashable:
-    """The items of a batch share a few presets, whose identity is far quicker to compare than their content."""
-    return item.named, id(item.preset), item.asked_for, item.structure and item.structure.id
-
-
-def _by_setting(items: list[Item]) -> Iterable[list[Item]]:
+def _by_settings(items: list[Item]) -> Iterable[list[Item]]:
     groups: dict[Hashable, list[Item]] = {}
     for item in items:
-        groups.setdefault(_setting(item), []).append(item)
+        groups.setdefault(item.request.settings, []).append(item)
     return groups.values()

@@ -1,158 +1,127 @@
-"""Asking a loaded model for one item at a time, and telling a bad row from a server that is down."""
+"""Asking a loaded model for one request of a batch at a time, and telling a bad row from a server that is down."""
 
 import asyncio
-import functools
 import time
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
+from lemon_widgets.calls.state import State
 from lemon_widgets.context import table_tool
-from lemon_widgets.context.prompt import lone_prompt, system_prompt
+from lemon_widgets.context.history import History
+from lemon_widgets.context.prompt import Frame, lone_prompt, system_prompt
 from lemon_widgets.errors import InvalidReply, LemonError, Overflow, ServerError, Unreachable
 from lemon_widgets.generation.completion import Completion
 from lemon_widgets.generation.gate import Gate
-from lemon_widgets.generation.generate import Generate, PromptLimits, Request
+from lemon_widgets.generation.generate import PromptLimits, Request
+from lemon_widgets.labels.labelling import Labelled, Labeller
 from lemon_widgets.message_dicts import to_dict
-from lemon_widgets.messages import Message, Prompt, Text
+from lemon_widgets.messages import Attachment, Message, Prompt, Text, ToolCall
 from lemon_widgets.models.loading import Target
-from lemon_widgets.runner.item import Item
-from lemon_widgets.runner.labelling import Labelled, Labeller, Send
+from lemon_widgets.presets.settings import Settings
+from lemon_widgets.runner.batch import Batch, Outcome
+from lemon_widgets.runner.task import BatchRequest
 from lemon_widgets.schemas.structure import Structure
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.lines import named
+from lemon_widgets.storage.nodes import Branch
 from lemon_widgets.storage.records import BatchRecord, new_id
-from lemon_widgets.tools.written import written_calls
+from lemon_widgets.tools.rounds import answer_with_tools
 
-_FAILURES_BEFORE_A_TEST = 5
+_FAILURES_BEFORE_A_PROBE = 5
 _BROKEN_OFF = (None, 502, 504)
+_MOST_QUERY_ROUNDS = 8
 
 
-class Outcome(NamedTuple):
-    answer: Answer
-    parsed: Any
-    error: LemonError | None
-
-
-@dataclass
 class Worker:
-    """The way to one model under one preset. It is made once, so that an item costs no other request than its own."""
+    """Asks one loaded model under one preset. It is made once, so that a row costs no other request than its own."""
 
-    generate: Generate
-    gate: Gate
-    target: Target
-    batch: BatchRecord
-    retries: int
-    load_seconds: float = 0.0
-    whole: bool = False
-    # Why the server is known to answer nothing.
-    down: ServerError | None = None
-    # Why none of its items can be sent.
-    refusal: LemonError | None = None
-    _labeller: Labeller | None = None
-    _failures: int = 0
-    _testing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    def __init__(
+        self, state: State, batch: Batch, like: BatchRequest, target: Target, gate: Gate, load_seconds: float
+    ) -> None:
+        """Its requests differ from `like` only in their prompts. The first answer is charged with `load_seconds`."""
+        self.state, self.batch, self.target, self.gate = state, batch, target, gate
+        # Why the server is known to answer nothing.
+        self.down: ServerError | None = None
+        self._load_seconds, self._failures, self._probing = load_seconds, 0, asyncio.Lock()
+        is_label = like.structure and like.asked_for != "reply"
+        self._labeller = Labeller(like.structure, like.preset) if like.structure and is_label else None
+        runtime = state.runtime
+        record = BatchRecord(
+            id="",
+            settings=Settings(target.model, like.preset).id,
+            after=batch.after,
+            server=runtime.server.address_digest,
+            schema=like.structure.id if like.structure else None,
+            provenance=target.identity,
+            template=batch.template.parts if batch.template else ("", ""),
+            asked_for=like.asked_for,
+            memory=runtime.loader.memory_now(target.model) if batch.loading == "experiment" else None,
+        )
+        self._record = named(record)
 
-    async def ask(self, item: Item) -> Outcome:
-        replies, labelled, parsed, error = list[Completion](), Labelled(), None, None
+    async def ask(self, request: BatchRequest) -> Outcome:
+        """What goes wrong with one request is its outcome, and is not raised."""
+        attempt, labelled, parsed, error = _Attempt(self, request), Labelled(), None, None
         try:
-            if self.refusal:
-                raise self.refusal
-            labelled = await self._reply(item, functools.partial(self._send, item, replies))
-            last = replies[-1]
-            if labelled.text and item.structure:
-                parsed = item.structure.parse(labelled.text)
-            elif last.is_empty:
-                raise ServerError(
-                    "The server's reply was empty. Check the preset's stop strings and the server's log."
-                )
+            if self._labeller:
+                weigh = self._labeller.label if request.asked_for == "label" else self._labeller.fields
+                labelled = await weigh(attempt.send)
+            elif not request.task:  # `verify` compares the calls, and runs none
+                await attempt.send({}, request.structure)
             else:
-                parsed = last.parsed
-                item.check_not_blank(last.message().text, last.finish_reason)
+                await answer_with_tools(attempt, _MOST_QUERY_ROUNDS)
+            parsed = _parsed(request, attempt.replies[-1], labelled)
         except LemonError as failure:
             # A traceback would keep every frame of the request alive, for each failed row.
             error, failure.__context__ = failure.with_traceback(None), None
-        item.calls = tuple(f"{call.name}({call.arguments})" for last in replies[-1:] for call in last.calls)
-        own = {"id": new_id(), "key": item.key, "time": int(time.time()), "examples": item.shown}
-        own["requests"] = sum(1 + len(reply.rejected) for reply in replies)
+        calls = tuple(
+            f"{call.name}({call.arguments})" for last in attempt.replies[-1:] for call in last.calls
+        )
+        own = {"id": new_id(), "key": request.key, "time": int(time.time()), "examples": request.shown}
+        own["requests"] = sum(1 + len(reply.rejected) for reply in attempt.replies)
         if error and not isinstance(error, InvalidReply):
             # The record of a failure holds no error, which may name an address, and no prompt, which may be huge.
-            return Outcome(Answer.of(self.batch, "", (), finish_reason="error", **own), None, error)
-        return Outcome(self._answer(item, replies, labelled, own), parsed, error)
-
-    async def _reply(self, item: Item, send: Send) -> Labelled:
-        if item.asked_for == "reply" or not item.structure:
-            item.queries = ()
-            while await _has_queried(item, await send({}, item.structure)):
-                pass
-            return Labelled()
-        self._labeller = self._labeller or Labeller(item.structure, item.preset)
-        return await (self._labeller.label if item.asked_for == "label" else self._labeller.fields)(send)
-
-    async def _send(
-        self, item: Item, replies: list[Completion], sampling: dict[str, Any], structure: Structure | None
-    ) -> Completion:
-        async def alone(room: PromptLimits) -> Prompt:
-            return lone_prompt(system_prompt(item.preset, item.structure), item.examples, item.prompt, room)
-
-        async def send() -> Completion:
-            request = Request(
-                target, await fit(PromptLimits.of(target)), structure, self.retries, whole=self.whole
-            )
-            replies.append(Completion())
-            return _finished(await self.generate(request, fit, into=replies[-1], gate=self.gate))
-
-        fit = functools.partial(item.fit, self.target) if item.fit else alone
-        target = self.target._replace(sampling=self.target.sampling | sampling) if sampling else self.target
-        try:
-            return await send()
-        except ServerError as failure:
-            if failure.status not in _BROKEN_OFF or isinstance(failure, Overflow) or failure.is_busy:
-                raise
-        del replies[-1:]
-        return await send()  # behind a gateway, another server can take over from one that died
+            answer = Answer.of(self._record, "", (), finish_reason="error", **own)
+        else:
+            answer = self._answer(request, attempt, labelled, own)
+        return Outcome(self.target.model, answer, parsed, error, calls=calls, attached=attempt.attached)
 
     async def note(self, error: LemonError | None) -> None:
-        """Take in how an item went. Rows can fail for their own content, so only a harmless request that fails too stops the rest."""
+        """Take in how a request went. Rows can fail for their own content, so only a harmless probe that fails too sets `down`."""
         if not isinstance(error, ServerError):
             self._failures = 0
             return
         # A busy server has been waited for in vain by now.
-        self._failures += _FAILURES_BEFORE_A_TEST if isinstance(error, Unreachable) or error.is_busy else 1
-        async with self._testing:
-            if self._failures < _FAILURES_BEFORE_A_TEST or self.down:
+        self._failures += _FAILURES_BEFORE_A_PROBE if isinstance(error, Unreachable) or error.is_busy else 1
+        async with self._probing:
+            if self._failures < _FAILURES_BEFORE_A_PROBE or self.down:
                 return
-            request = Request(
-                self.target._replace(sampling={"max_tokens": 1}),
-                Prompt([Message.of("user", "Hello")], (), {}),
-            )
+            hello = Prompt([Message.of("user", "Hello")], (), {})
             try:
-                _finished(await self.generate(request, gate=self.gate))
+                probe = Request(self.target._replace(sampling={"max_tokens": 1}), hello)
+                _finished(await self.state.generate(probe, gate=self.gate))
                 self._failures = 0
             except ServerError as down:
                 self.down = down
 
     def _answer(
-        self, item: Item, replies: list[Completion], labelled: Labelled, own: dict[str, Any]
+        self, request: BatchRequest, attempt: "_Attempt", labelled: Labelled, own: dict[str, Any]
     ) -> Answer:
-        """A label may have taken several replies, whose tokens and times add up."""
-        reply, batch = replies[-1], self.batch
-        message = reply.message()
-        if any(part.part for part in item.sent):
-            batch = named(replace(batch, id="", cut_to=self.target.window))
-        speed, first = (
-            (None, None)
-            if self.whole
-            else (reply.speed(), replies[0].first_token_seconds or reply.first_token_seconds)
-        )
-        load_seconds, self.load_seconds = self.load_seconds, 0.0
+        """The record of a reply. A label may have taken several, whose tokens add up."""
+        replies, attached, record = attempt.replies, attempt.attached, self._record
+        reply, is_timed = replies[-1], self.batch.speed != "unused"
+        if any(part.part for part in attached):
+            record = named(replace(record, id="", cut_to=self.target.window))
+        speed = reply.speed() if is_timed else None
+        first = (replies[0].first_token_seconds or reply.first_token_seconds) if is_timed else None
+        load_seconds, self._load_seconds = self._load_seconds, 0.0
         sent = (
-            to_dict(Message("user", (Text(""), *item.sent)))["content"][-len(item.sent) :]
-            if item.sent
-            else ()
+            to_dict(Message("user", (Text(""), *attached)))["content"][-len(attached) :] if attached else ()
         )
+        message = reply.message()
         return Answer.of(
-            batch,
-            item.prompt,
+            record,
+            request.prompt,
             tuple(sent),
             text=labelled.text or message.text,
             reasoning=message.reasoning,
@@ -163,27 +132,104 @@ class Worker:
             first_token_seconds=first and round(first, 4),
             tokens_per_second=speed and round(speed, 1),
             load_seconds=load_seconds,
-            logprobs=(item.asked_for == "reply" and tuple(reply.logprobs)) or None,
+            logprobs=(request.asked_for == "reply" and tuple(reply.logprobs)) or None,
             confidence=labelled.confidence,
             shares=labelled.shares,
-            queries=item.queries,
+            queries=attempt.queries,
             **own,
         )
 
 
-async def _has_queried(item: Item, reply: Completion) -> bool:
-    """Run the SQL that a reply asks for. What goes wrong is the result, which the model reads."""
-    if not item.query:
-        return False
-    calls = reply.calls or written_calls(reply.message().text, {table_tool.NAME})
-    for call in calls:
-        sql = str((call.parsed() or {}).get("sql", ""))
-        try:
-            result = await item.query(sql)
-        except LemonError as error:
-            result = f"Error: {error}"
-        item.queries += ((sql, result),)
-    return bool(calls)
+class _Attempt:
+    """The model calls for one request: the tries at a label, or the rounds of SQL over its attached tables."""
+
+    def __init__(self, worker: Worker, request: BatchRequest) -> None:
+        self._worker, self._request = worker, request
+        self.replies: list[Completion] = []
+        # The attachments as they were cut to the window, and each query with its result.
+        self.attached: tuple[Attachment, ...] = ()
+        self.queries: tuple[tuple[str, str], ...] = ()
+        self._frame: Frame | None = None
+        self._may_query = False
+        self._turn = new_id()  # no turn has it, so what is compacted for this request is used by no other
+
+    async def send(self, sampling: dict[str, Any], structure: Structure | None) -> Completion:
+        """One model call, with these sampling fields laid over the preset's."""
+        worker, batch, target = self._worker, self._worker.batch, self._worker.target
+        target = target._replace(sampling=target.sampling | sampling) if sampling else target
+        may_repeat = True  # behind a gateway, another server can take over from one that died
+        while True:
+            prompt = await self._prompt(PromptLimits.of(target))
+            request = Request(target, prompt, structure, batch.retries, whole=batch.speed == "unused")
+            self.replies.append(reply := Completion())
+            try:
+                return _finished(
+                    await worker.state.generate(request, self._prompt, into=reply, gate=worker.gate)
+                )
+            except ServerError as error:
+                if (
+                    not may_repeat
+                    or error.status not in _BROKEN_OFF
+                    or isinstance(error, Overflow)
+                    or error.is_busy
+                ):
+                    raise
+            may_repeat = False
+            self.replies.pop()
+
+    async def complete(self, *, with_tools: bool) -> Completion:
+        self._may_query = with_tools
+        return await self.send({}, self._request.structure)
+
+    def tool_names(self, _reply: Completion) -> set[str]:
+        return {table_tool.NAME} if self._frame and self._frame.tables else set()
+
+    async def call_tools(self, _reply: Completion, calls: list[ToolCall]) -> None:
+        """Run SQL. What goes wrong is the result, which the model reads."""
+        if not (self._frame and self._frame.tables):
+            raise ServerError(f"The model called {calls[0].name}, although it was offered no tool.")
+        for call in calls:
+            sql = str((call.parsed() or {}).get("sql", ""))
+            try:
+                result = await self._worker.state.context.query(self._frame, sql)
+            except LemonError as error:
+                result = f"Error: {error}"
+            self.queries += ((sql, result),)
+
+    async def _prompt(self, limits: PromptLimits) -> Prompt:
+        request, state, batch = self._request, self._worker.state, self._worker.batch
+        if request.recorded_prompt:
+            return await request.recorded_prompt(self._worker.target, limits)
+        if isinstance(request.asked, str) and not batch.history:
+            system = system_prompt(request.preset, request.structure)
+            return lone_prompt(system, request.examples, request.asked, limits)
+        tree = state.journal.tree
+        asked = Message("user", (Text(request.prompt), *self.attached)) if self.queries else request.message
+        frame = state.context.frame(
+            batch.history or History(tree, Branch(tree.root), ()),
+            self._worker.target,
+            [asked, *table_tool.as_messages(self.queries)],
+            room=limits,
+            turn=self._turn,
+            structure=request.structure,
+            examples=request.examples,
+        )
+        frame.may_query &= self._may_query
+        async with batch.fitting:
+            prompt = await state.context.fit(frame, limits)
+        self._frame, self.attached = frame, tuple(frame.fitted[0].attachments) if frame.fitted else ()
+        return prompt
+
+
+def _parsed(request: BatchRequest, reply: Completion, labelled: Labelled) -> Any:
+    if labelled.text and request.structure:
+        return request.structure.parse(labelled.text)
+    if reply.is_empty:
+        raise ServerError(
+            "The server's reply was empty. Check the preset's stop strings and the server's log."
+        )
+    request.check_not_blank(reply.message().text, reply.finish_reason)
+    return reply.parsed
 
 
 def _finished(completion: Completion) -> Completion:

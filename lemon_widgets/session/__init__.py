@@ -1,1 +1,1 @@
-"""The public `Session`, the conversation, one turn and the work after it."""
+"""The public `Session`, its choice of preset, model, tools and servers, and its snapshot for widgets."""

@@ -3,21 +3,21 @@
 from typing import NamedTuple
 
 from lemon_widgets.backends.protocol import Model
+from lemon_widgets.calls.state import State
 from lemon_widgets.context.prompt import schema_cost
 from lemon_widgets.display.answer import AnswerPart, ShownAttachment, attachments_in, question_in
-from lemon_widgets.display.reply import caption, ending_of, parts_of
+from lemon_widgets.display.reply import Answered, caption, ending_of, parts_of
 from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.redaction import without_login
-from lemon_widgets.replay.player import Player
-from lemon_widgets.session.asking import Asker
-from lemon_widgets.session.lapsed import Lapsed
-from lemon_widgets.session.turn import Services
-from lemon_widgets.session.work import Work
+from lemon_widgets.replay.clicks import Click
+from lemon_widgets.replay.position import Choice
 from lemon_widgets.status import Progress
-from lemon_widgets.storage.conversations import title_of
+from lemon_widgets.storage import records
+from lemon_widgets.storage.conversations import conversation_id, title_of
 from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.tree import Tree
 from lemon_widgets.tools.calling import Approval
 from lemon_widgets.tools.tool import schema_of
 
@@ -108,6 +108,39 @@ class ToolsState(NamedTuple):
     is_listed: bool
 
 
+class Lapsed(NamedTuple):
+    """A saved click that no longer applies, with all that it takes to make it again."""
+
+    key: str
+    words: str
+    kind: records.Click | None
+    choice: Choice
+    message: Message | None
+    # The conversation that it led to, or None for an empty one.
+    conversation: str | None
+    # The summary that the user wrote.
+    summary: str | None
+
+    @classmethod
+    def of(cls, click: Click, tree: Tree) -> "Lapsed":
+        step = click.latest
+        node, edit = tree.nodes[step.head], tree.by_id.get(step.edits[-1]) if step.edits else None
+        notes = (
+            [tree.summaries[key] for key in edit.summaries]
+            if isinstance(edit, records.CompactionRecord)
+            else []
+        )
+        return cls(
+            step.call,
+            click.words(tree),
+            step.click,
+            click.choice(tree),
+            node.messages[0] if click.is_message else None,
+            conversation_id(node) if step.click == "open" and node.is_turn else None,
+            next((note.text for note in notes if note.by == "user"), None),
+        )
+
+
 class Snapshot(NamedTuple):
     server: ServerState
     model_name: str | None
@@ -135,146 +168,145 @@ class Snapshot(NamedTuple):
     tools: ToolsState | None
 
 
-class Snapshots:
-    """Takes snapshots of one session."""
-
-    def __init__(self, services: Services, player: Player, asker: Asker, work: Work) -> None:
-        self._services, self._player, self._asker, self._work = services, player, asker, work
-
-    def take(self, preset: Preset | None, message: str | None, turns: int, *, tools: bool) -> Snapshot:
-        runtime, status, turn = self._services.runtime, self._services.status, self._asker.turn
-        problem = self._player.journal.problem
-        return Snapshot(
-            server=self._server(),
-            model_name=runtime.name,
-            model=runtime.server.known(runtime.name),
-            window=runtime.window,
-            preset=runtime.preset,
-            offered=runtime.offered,
-            linked=runtime.links.of(runtime.name),
-            line=status.line,
-            failed=status.failed,
-            progress=status.progress,
-            busy=self._work.is_busy,
-            working_ahead=self._services.prefetcher.is_working,
-            cell_is_working=self._work.is_for_cell,
-            closed=self._work.is_closed,
-            save_problem=str(problem) if problem else None,
-            conversation=self._conversation(turns),
-            live=LiveTurn(
-                turn.id,
-                turn.messages[0].text,
-                tuple(turn.parts()),
-                turn.arriving,
-                turn.in_cell,
-                turn.approval,
-                attachments_in(turn.messages, self._player.journal.blobs),
-            )
-            if turn
-            else None,
-            lapsed=tuple(Lapsed.of(click, self._player.run.tree) for click in self._player.lapsed),
-            diff=runtime.diff(preset) if preset else None,
-            context=None if message is None else self._context(message),
-            tools=self._tools() if tools else None,
+def take_snapshot(
+    state: State, preset: Preset | None, message: str | None, turns: int, *, tools: bool
+) -> Snapshot:
+    runtime, status, turn = state.runtime, state.status, state.turn
+    problem = state.journal.problem
+    return Snapshot(
+        server=_server(state),
+        model_name=runtime.name,
+        model=runtime.server.known(runtime.name),
+        window=runtime.window,
+        preset=runtime.preset,
+        offered=runtime.offered,
+        linked=runtime.links.of(runtime.name),
+        line=status.line,
+        failed=status.failed,
+        progress=status.progress,
+        busy=state.work.is_busy,
+        working_ahead=state.prefetcher.is_working,
+        cell_is_working=state.work.is_for_cell,
+        closed=state.work.is_closed,
+        save_problem=str(problem) if problem else None,
+        conversation=_conversation(state, turns),
+        live=LiveTurn(
+            turn.id,
+            turn.messages[0].text,
+            tuple(turn.parts()),
+            turn.arriving,
+            turn.in_cell,
+            turn.approval,
+            attachments_in(turn.messages, state.journal.blobs),
         )
+        if turn
+        else None,
+        lapsed=tuple(Lapsed.of(click, state.player.run.tree) for click in state.player.lapsed),
+        diff=runtime.diff(preset) if preset else None,
+        context=None if message is None else _context(state, message),
+        tools=_tools(state) if tools else None,
+    )
 
-    def _server(self) -> ServerState:
-        server = self._services.runtime.server
-        return ServerState(
-            url=server.url and without_login(server.url),
-            label=server.backend.label if server.backend else None,
-            problem=server.problem,
-            loads_models=bool(server.backend and server.backend.loads_models),
-            fetches_models=bool(server.backend and server.backend.default_models),
-            is_listed=server.is_listed,
-            models=tuple(server.models),
-            loaded=frozenset(model.name for model in server.models if server.in_memory(model.name)),
-            loading=server.loading,
-            engines=server.engines,
-        )
 
-    def _conversation(self, page: int) -> ConversationState:
-        run, turn = self._player.run, self._asker.turn
-        head = run.branch.head
-        shown = run.branch.path[head.depth + 1 - min(page, head.number) :]
-        view = self._services.context.view(
-            self._asker.history(), self._services.runtime.window, turn.id if turn else None
-        )
-        end = run.tree.nodes[run.steps[-1].head] if run.steps[run.done : run.done + 1] else head
-        ahead = end.number - head.number if end.start is head.start and end.depth > head.depth else 0
-        first = run.branch.path[head.start.depth + 1] if head.number else None
-        return ConversationState(
-            title=title_of(run.tree, first) if first else "",
-            first=first.id if first else None,
-            head=head.id,
-            length=head.number,
-            turns=tuple(map(self.turn, shown)),
-            summarised=view.summarised,
-            ahead=ahead,
-        )
+def _server(state: State) -> ServerState:
+    server = state.runtime.server
+    return ServerState(
+        url=server.url and without_login(server.url),
+        label=server.backend.label if server.backend else None,
+        problem=server.problem,
+        loads_models=bool(server.backend and server.backend.loads_models),
+        fetches_models=bool(server.backend and server.backend.default_models),
+        is_listed=server.is_listed,
+        models=tuple(server.models),
+        loaded=frozenset(model.name for model in server.models if server.in_memory(model.name)),
+        loading=server.loading,
+        engines=server.engines,
+    )
 
-    def turn(self, node: Node) -> TurnState:
-        siblings, words = (
-            node.parent.next_turns,
-            caption(self._asker.how_answered(node), self._player.run.tree),
-        )
-        return TurnState(
-            node.id or "",
-            node.number - 1,
-            question_in(node.messages),
-            parts_of(node),
-            tuple(words),
-            ending_of(node),
-            siblings.index(node) + 1,
-            len(siblings),
-            attachments_in(node.messages, self._player.journal.blobs),
-        )
 
-    def _context(self, message: str) -> ContextState:
-        runtime, context, toolbox = self._services.runtime, self._services.context, self._services.toolbox
-        history, tools = self._asker.history(), toolbox if toolbox.catalogue else None
-        frame = context.frame(history, runtime.target(), [Message.of("user", message)], tools=tools)
-        view, preview = context.view(history, frame.window), context.preview(frame)
-        return ContextState(
-            prompt=preview.prompt,
-            must_shrink=preview.must_shrink,
-            reserve=context.budget(frame).reserve if frame.window else 0,
-            summary=view.summary,
-            has_extracts=any(summary.by == "extract" for summary in view.summaries),
-            can_undo=view.compaction is not None,
-            works_ahead=self._services.prefetcher.is_on,
-            summarised=preview.view.summarised,
-        )
+def _conversation(state: State, page: int) -> ConversationState:
+    run, turn = state.player.run, state.turn
+    head = run.branch.head
+    shown = run.branch.path[head.depth + 1 - min(page, head.number) :]
+    view = state.context.view(state.history(), state.runtime.window, turn.id if turn else None)
+    end = run.tree.nodes[run.steps[-1].head] if run.steps[run.done : run.done + 1] else head
+    ahead = end.number - head.number if end.start is head.start and end.depth > head.depth else 0
+    first = run.branch.path[head.start.depth + 1] if head.number else None
+    return ConversationState(
+        title=title_of(run.tree, first) if first else "",
+        first=first.id if first else None,
+        head=head.id,
+        length=head.number,
+        turns=tuple(turn_state(state, node) for node in shown),
+        summarised=view.summarised,
+        ahead=ahead,
+    )
 
-    def _tools(self) -> ToolsState:
-        toolbox, counter = self._services.toolbox, self._services.context.counter(self._services.runtime.name)
-        enabled, wanted = set(toolbox.enabled), self._services.runtime.preset.mcp_server_ids
-        listed = [
-            ToolState(
-                name=name,
-                description=entry.tool.description,
-                server=entry.server,
-                enabled=name in enabled and name in toolbox.catalogue,
-                blocked_as=tuple(each for each in toolbox.blocked if each in (name, entry.tool.name)),
-                in_catalogue=True,
-                asks_first=entry.needs_approval and self._services.caller.limits.approve == "ask",
-                always_allowed=self._services.caller.is_trusted(entry),
-                evicted=name in enabled & toolbox.evicted,
-                tokens=schema_cost(schema_of(entry.tool, name), counter),
-            )
-            for name, entry in toolbox.listed.items()
-        ]
-        absent = {*enabled, *toolbox.blocked} - {
-            name for tool in listed for name in (tool.name, *tool.blocked_as)
-        }
-        missing = [
-            ToolState(name, "", None, name in enabled, False, blocked_as=() if name in enabled else (name,))
-            for name in sorted(absent)
-        ]
-        sources = [toolbox.sources[key] for key in wanted if key in toolbox.sources]
-        is_listed = all(source.listed is not None or source.failure for source in sources)
-        states = dict.fromkeys(wanted, "not added") | {
-            key: source.state for key, source in toolbox.sources.items()
-        }
-        failures = {key: source.failure for key, source in toolbox.sources.items() if source.failure}
-        return ToolsState((*listed, *missing), dict(sorted(states.items())), failures, is_listed)
+
+def turn_state(state: State, node: Node) -> TurnState:
+    siblings, words = (
+        node.parent.next_turns,
+        caption(state.replayed.get(node) or Answered(node), state.player.run.tree),
+    )
+    return TurnState(
+        node.id or "",
+        node.number - 1,
+        question_in(node.messages),
+        parts_of(node),
+        tuple(words),
+        ending_of(node),
+        siblings.index(node) + 1,
+        len(siblings),
+        attachments_in(node.messages, state.journal.blobs),
+    )
+
+
+def _context(state: State, message: str) -> ContextState:
+    runtime, context, toolbox = state.runtime, state.context, state.toolbox
+    history, tools = state.history(), toolbox if toolbox.catalogue else None
+    frame = context.frame(history, runtime.target(), [Message.of("user", message)], tools=tools)
+    view, preview = context.view(history, frame.window), context.preview(frame)
+    return ContextState(
+        prompt=preview.prompt,
+        must_shrink=preview.must_shrink,
+        reserve=context.budget(frame).reserve if frame.window else 0,
+        summary=view.summary,
+        has_extracts=any(summary.by == "extract" for summary in view.summaries),
+        can_undo=view.compaction is not None,
+        works_ahead=state.prefetcher.is_on,
+        summarised=preview.view.summarised,
+    )
+
+
+def _tools(state: State) -> ToolsState:
+    toolbox, counter = state.toolbox, state.context.counter(state.runtime.name)
+    enabled, wanted = set(toolbox.enabled), state.runtime.preset.mcp_server_ids
+    listed = [
+        ToolState(
+            name=name,
+            description=entry.tool.description,
+            server=entry.server,
+            enabled=name in enabled and name in toolbox.catalogue,
+            blocked_as=tuple(each for each in toolbox.blocked if each in (name, entry.tool.name)),
+            in_catalogue=True,
+            asks_first=entry.needs_approval and state.caller.limits.approve == "ask",
+            always_allowed=state.caller.is_trusted(entry),
+            evicted=name in enabled & toolbox.evicted,
+            tokens=schema_cost(schema_of(entry.tool, name), counter),
+        )
+        for name, entry in toolbox.listed.items()
+    ]
+    absent = {*enabled, *toolbox.blocked} - {
+        name for tool in listed for name in (tool.name, *tool.blocked_as)
+    }
+    missing = [
+        ToolState(name, "", None, name in enabled, False, blocked_as=() if name in enabled else (name,))
+        for name in sorted(absent)
+    ]
+    sources = [toolbox.sources[key] for key in wanted if key in toolbox.sources]
+    is_listed = all(source.listed is not None or source.failure for source in sources)
+    states = dict.fromkeys(wanted, "not added") | {
+        key: source.state for key, source in toolbox.sources.items()
+    }
+    failures = {key: source.failure for key, source in toolbox.sources.items() if source.failure}
+    return ToolsState((*listed, *missing), dict(sorted(states.items())), failures, is_listed)

@@ -14,7 +14,7 @@ from lemon_widgets.provenance import ModelIdentity
 # Each token with its log probability and its alternatives, as a list, which is the shortest form.
 Logprobs = tuple[tuple[str, float, tuple[tuple[str, float], ...]], ...]
 
-SCHEMA_VERSION = 5
+SCHEMA_VERSION = 6
 SUFFIX = ".lemon.jsonl"
 UNFINISHED = ("stopped", "error", "incomplete")
 
@@ -424,6 +424,41 @@ class SpeedRecord(_Record):
     timings: tuple[Timing, ...]
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TunedPreset:
+    """A preset that `tune` has made, as its changes to one of the presets that it started from."""
+
+    start: int
+    # The rows that are its examples, or None to keep those of the start.
+    examples: tuple[str, ...] | None = None
+    fields: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TuningRecord(_Record):
+    """The result of a `tune`, by which it replays with no search. `key` is a digest of the call.
+
+    A row is named by a digest that only someone who has the whole table can work out.
+    """
+
+    type: Literal["tuning"] = "tuning"
+    id: str
+    key: str
+    model: str
+    provenance: ModelIdentity | None = None
+    server: str | None = None
+    # None if nothing was better than the start.
+    result: TunedPreset | None = None
+    held_out: tuple[str, ...]
+    # A digest of the held-out rows' scores, which tells that a scorer has changed even where its code has not.
+    scores: str
+    trials: tuple[dict[str, Any], ...]
+    vote: float | None = None
+    requests: int
+
+
+# The results that, like answers, belong to the cells that use them.
+ResultRecord = VectorsRecord | MediaRecord | SpeedRecord | TuningRecord
 Identified = (
     TurnRecord
     | SettingsRecord
@@ -436,9 +471,7 @@ Identified = (
     | AnswerRecord
     | Renewal
     | SchemaRecord
-    | VectorsRecord
-    | MediaRecord
-    | SpeedRecord
+    | ResultRecord
 )
 Record = (
     Identified | Step | HeaderRecord | Defaults | Withdrawal | UsesRecord | ExportRecord | Correction | Title

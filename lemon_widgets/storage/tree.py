@@ -30,6 +30,7 @@ class Tree:
         self.edited: dict[str, list[Node]] = defaultdict(list)
         # By their key, oldest first, without those that a renewal has replaced.
         self.answers: dict[str, list[Answer]] = defaultdict(list)
+        self.has_migrated_answers = False
         self.renewals: list[records.Renewal] = []
         self.uses: dict[str, set[str]] = {}
         self.corrections: list[records.Correction] = []
@@ -40,6 +41,7 @@ class Tree:
         self.vectors: list[records.VectorsRecord] = []
         self.vector_places: dict[str, list[int]] = {}  # by the digest of a text
         self.speeds: list[records.SpeedRecord] = []
+        self.tunings: list[records.TuningRecord] = []
         self.media: list[records.MediaRecord] = []
         # In the order in which they were last recorded. The last one gives the session's saved state.
         self.steps: dict[str, Step] = {}
@@ -66,6 +68,7 @@ class Tree:
             "schema": lambda _record: None,  # it is looked up in `by_id`
             "vectors": self._on_vectors,
             "speed": self.speeds.append,
+            "tuning": self.tunings.append,
             "media": self.media.append,
             "defaults": self._on_defaults,
             "withdrawal": lambda record: self.withdrawn.add(record.call),
@@ -169,6 +172,7 @@ class Tree:
     def _on_batch(self, record: records.BatchRecord) -> None:
         _ = self.settings[record.settings]
         self._batches[record.id] = record
+        self.has_migrated_answers |= record.server is None
 
     def _on_answer(self, record: records.AnswerRecord) -> None:
         given = self._inputs[record.input] if record.input else None

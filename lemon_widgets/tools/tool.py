@@ -175,13 +175,17 @@ def _unbound(function: Callable[..., Any]) -> Any:
 
 
 def code_of(tool: Tool) -> list[Any]:
-    """A tool's description, its schema, and its source where Python has kept that."""
-    function = _unbound(tool.function)
+    """What a tool says of itself, and its source."""
+    return [tool.description, tool.parameters, source_of(tool.function)]
+
+
+def source_of(callable_: Callable[..., Any]) -> str:
+    """The source of a function, or of a callable object's class. It is empty where Python has not kept it."""
+    function = _unbound(callable_)
     try:
-        source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+        return inspect.getsource(function if inspect.isroutine(function) else type(function))
     except (OSError, TypeError):
-        source = ""
-    return [tool.description, tool.parameters, source]
+        return ""
 
 
 def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:

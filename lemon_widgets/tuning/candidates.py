@@ -24,13 +24,17 @@ _USUAL_WINDOW, _SHARE_OF_WINDOW = 4096, 0.6
 
 
 class Candidate(NamedTuple):
-    """`start` is the place of the preset that it was made from."""
+    """A preset to try. `start` is the place of the one that it was made from."""
 
     start: int
     preset: Preset
+    # The numbers of the rows that are its examples, or None if it has those of its start.
+    rows: tuple[int, ...] | None = None
 
 
-class Example(NamedTuple):
+class RowExample(NamedTuple):
+    """A row of the table as an example. `pair` is its question and its answer, as a preset holds them."""
+
     case: Case
     pair: tuple[object, object]
     # The answer as the model is shown it, and the size of both.
@@ -39,7 +43,10 @@ class Example(NamedTuple):
 
 
 def scored_rows(problem: Problem) -> list[Case]:
-    """Fixed examples come from the last rows. To score one of those, the server must read all examples again."""
+    """The rows on which candidates are scored first.
+
+    Fixed examples come from the last rows. To score one of those, the server must read all examples again.
+    """
     rows = problem.searched
     return rows[: max(len(rows) - _KEPT_FOR_EXAMPLES, _LEAST_SCORED)]
 
@@ -52,24 +59,28 @@ def candidates(problem: Problem) -> list[Candidate]:
     for seed, (count, is_nearest) in enumerate(_RECIPES):
         for index, start in enumerate(problem.starts):
             window = max(start.preset.recipe_options.ctx_size or 0, 0) or _USUAL_WINDOW
-            room, pool = int(window * _SHARE_OF_WINDOW), pools[index]
+            budget, pool = int(window * _SHARE_OF_WINDOW), pools[index]
             if is_nearest:
-                chosen = [example for example in pool if example.tokens * count <= room]
+                chosen = [example for example in pool if example.tokens * count <= budget]
             else:
-                chosen = _within(_balanced(pool, unscored, random.Random(seed))[:count], room)
+                chosen = _within(_balanced(pool, unscored, random.Random(seed))[:count], budget)
                 random.Random(seed).shuffle(chosen)
             if len(chosen) > (count if is_nearest else 0):
                 pairs, nearest = [example.pair for example in chosen], count if is_nearest else None
-                found.append(
-                    Candidate(index, start.preset.replace(examples=pairs, nearest=nearest, label_bias=None))
-                )
-    return list(dict.fromkeys(found))
+                preset = start.preset.replace(examples=pairs, nearest=nearest, label_bias=None)
+                found.append(Candidate(index, preset, tuple(example.case.number for example in chosen)))
+    return list({(each.start, each.preset): each for each in found}.values())
 
 
-def examples(problem: Problem, start: int) -> Iterator[Example]:
-    """The searched rows that can be examples. One with an attachment, or with an answer that no reply can be, cannot."""
+def examples(problem: Problem, start: int) -> Iterator[RowExample]:
+    """The searched rows that can be examples."""
+    return examples_from(problem, start, problem.searched[-_MOST_KEPT:])
+
+
+def examples_from(problem: Problem, start: int, cases: list[Case]) -> Iterator[RowExample]:
+    """These rows as examples. One with an attachment, or with an answer that no reply can be, is left out."""
     template, expectation = problem.starts[start].template, problem.expectations[start]
-    structure, cases = problem.tasks[start].structure, problem.searched[-_MOST_KEPT:]
+    structure = problem.tasks[start].structure
     rows = rows_of(
         problem.cases.table.taken([case.number for case in cases]), template.names if template else []
     )
@@ -86,12 +97,12 @@ def examples(problem: Problem, start: int) -> Iterator[Example]:
             question = question if template.filled(question) == prompt else prompt
         except LemonError:  # a date has become text, which its format does not take
             question = prompt
-        yield Example(case, (question, answer), shown, estimate_tokens(prompt + shown) + 10)
+        yield RowExample(case, (question, answer), shown, estimate_tokens(prompt + shown) + 10)
 
 
-def _balanced(pool: list[Example], unscored: set[int], draw: random.Random) -> list[Example]:
+def _balanced(pool: list[RowExample], unscored: set[int], draw: random.Random) -> list[RowExample]:
     """One of each answer in turn, from the rows that are not scored for as long as those last."""
-    by_answer: dict[str, list[Example]] = defaultdict(list)
+    by_answer: dict[str, list[RowExample]] = defaultdict(list)
     for example in sorted(draw.sample(pool, len(pool)), key=lambda each: each.case.number not in unscored):
         by_answer[example.answer].append(example)
     in_turn = [each for turn in itertools.zip_longest(*by_answer.values()) for each in turn if each]
@@ -101,10 +112,10 @@ def _balanced(pool: list[Example], unscored: set[int], draw: random.Random) -> l
     return firsts + sorted(rest, key=lambda each: each.case.number not in unscored and len(unscored) >= 32)
 
 
-def _within(examples: list[Example], room: int) -> list[Example]:
+def _within(examples: list[RowExample], budget: int) -> list[RowExample]:
     kept = []
     for example in examples:
-        if example.tokens <= room:
+        if example.tokens <= budget:
             kept.append(example)
-            room -= example.tokens
+            budget -= example.tokens
     return kept

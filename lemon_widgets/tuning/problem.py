@@ -1,12 +1,14 @@
 """`tune`'s arguments, checked: the presets to start from, and the rows to search on and to hold out."""
 
+from numbers import Real
 from typing import Any
 
+from lemon_widgets.arguments import whole_number
 from lemon_widgets.errors import LemonError
-from lemon_widgets.evaluation.cases import Arm, Case, cases_of
+from lemon_widgets.evaluation.cases import Case, Variant, cases_of
 from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.labels.labelling import MOST_REQUESTS
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.runner.labelling import MOST_REQUESTS
 from lemon_widgets.schemas.structure import structure_of
 from lemon_widgets.tables.frames import rows_of
 
@@ -17,6 +19,8 @@ _LEAST_REQUESTS = 20
 
 
 class Problem:
+    """`starts` has each preset with each prompt. The first of them is the one to beat."""
+
     def __init__(
         self,
         table: Any,
@@ -28,22 +32,22 @@ class Problem:
         holdout: Any,
         max_requests: Any,
     ) -> None:
-        if not (isinstance(holdout, float) and 0 < holdout < 1):
+        if not (isinstance(holdout, Real) and 0 < float(holdout) < 1):
             raise LemonError(f"holdout is a share of the rows, between 0 and 1, not {holdout!r:.60}.")
-        if not isinstance(max_requests, int) or max_requests < _LEAST_REQUESTS:
-            raise LemonError(
-                f"max_requests is a whole number of {_LEAST_REQUESTS} or more, not {max_requests!r:.60}."
-            )
+        self.holdout, self.max_requests = (
+            float(holdout),
+            whole_number("max_requests", max_requests, _LEAST_REQUESTS),
+        )
         if expected is None:
             raise LemonError("tune() needs expected=, the column of right answers.")
         self.starts = [_start(preset, prompt, schema) for preset in presets for prompt in prompts]
         self.tasks = [start.task() for start in self.starts]
-        self.max_requests, self.cases = max_requests, cases_of(table, self.starts, expected)
+        self.cases = cases_of(table, self.starts, expected)
         self.scoring = self.cases.scoring(score)
-        self.expectations = [self.scoring.expectations[start.preset] for start in self.starts]
+        self.expectations = list(filter(None, self.cases.expectations))
         rows, answered = self._distinct(), self.expectations[0].counts
         known = [case for case in rows if answered(case.expected)]
-        count = min(round(len(known) * holdout), max_requests // _REQUESTS_A_HELD_OUT_ROW)
+        count = min(round(len(known) * self.holdout), self.max_requests // _REQUESTS_A_HELD_OUT_ROW)
         if count < 1 or len(known) - count < FEWEST_ROWS:
             raise LemonError(
                 f"tune() needs {FEWEST_ROWS} rows to search on and one to hold out, and this table has "
@@ -78,10 +82,12 @@ class Problem:
         return [found[key] for key in sorted(found)]
 
 
-def _start(preset: Preset, prompt: Any, schema: Any) -> Arm:
+def _start(preset: Preset, prompt: Any, schema: Any) -> Variant:
     """The preset is made a whole task, so that whatever `tune` returns can be used alone."""
-    arm = Arm.of(preset, prompt, structure_of(schema))
-    if not arm.template:
+    variant = Variant.of(preset, prompt, structure_of(schema))
+    if not variant.template:
         raise LemonError('Say how a row becomes a prompt, here or in the preset: prompt="Label: {text}".')
-    whole = preset.replace(prompt=arm.template.text, reply_schema=arm.structure and arm.structure.schema)
-    return arm._replace(preset=preset if whole == preset else whole)
+    whole = preset.replace(
+        prompt=variant.template.text, reply_schema=variant.structure and variant.structure.schema
+    )
+    return variant._replace(preset=preset if whole == preset else whole)

@@ -1,80 +1,101 @@
-"""What `tune` returns."""
+"""What `tune` and `tune_speed` return."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
-from lemon_widgets.evaluation.comparison import Comparison, Summary
-from lemon_widgets.evaluation.markup import CELL, paragraphs, region, text
-from lemon_widgets.presets.diff import Change, changes_between, show
+from lemon_widgets.evaluation.analysis import Analysis
+from lemon_widgets.evaluation.comparison import Comparison
+from lemon_widgets.evaluation.comparison_report import ComparisonReport
+from lemon_widgets.evaluation.report import Report, clipped
+from lemon_widgets.evaluation.result import Result, SummaryRow, SummaryTable
+from lemon_widgets.presets.diff import changes_between, show, shown_next
 from lemon_widgets.presets.preset import Preset
-from lemon_widgets.widget_loader import display_widget, widget
-
-_LONGEST_VALUE = 400
+from lemon_widgets.tuning.problem import Problem
+from lemon_widgets.tuning.search import Finding
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Tuning:
-    """`comparison` sets `start` against `preset` on the held-out rows, and `trials` has the search's own figures.
+class Tuning(Result):
+    """A better preset, with the evidence for it.
 
+    `comparison` sets `start` against `preset` on the held-out rows, and `trials` has the search's own figures.
     `vote` is what the nearest examples score on those rows with no language model.
     """
 
     preset: Preset
     start: Preset
-    trials: Summary
+    trials: SummaryTable
     comparison: Comparison
     vote: float | None
     requests: int
-    _session: object = field(compare=False)
-
-    @property
-    def _changes(self) -> list[Change]:
-        return changes_between(self.start, self.preset)
-
-    def _sentences(self) -> list[str]:
-        verdict, *others = self.comparison._paragraphs
-        ranked = self.comparison._standings[0]
-        if self.preset is self.start:
-            verdict = (
-                f"The search found nothing better than {self.start.name}, so that is the result. {verdict}"
-            )
-        rows = len({row.case for row in self.comparison.rows})
-        said = [
-            verdict,
-            *others,
-            f"These figures are from {rows:,} held-out rows, which the search never saw.",
-        ]
-        if self.vote is not None:
-            own = next(standing for standing in ranked if standing.rows[0].preset is self.preset)
-            said.append(
-                f"A vote of the nearest examples, with no language model, scores {own.shown(self.vote)}."
-            )
-            if own.mean is not None and self.vote >= own.mean:
-                said[-1] += " That is as good, so you may not need a model for this."
-        return said
+    _report: Report
 
     def __repr__(self) -> str:
-        changes = [f"  {c.field}: {show(c.field, c.running):.80} -> {c._next:.80}" for c in self._changes]
-        return "\n".join([*self._sentences(), *self.comparison._field_scores, *changes])
-
-    def _repr_html_(self) -> str:
-        heads = table_line("th", "field", self.start.name, self.preset.name)
-        lines = "".join(table_line("td", c.field, show(c.field, c.running), c._next) for c in self._changes)
-        diff = f'<table style="margin:.6em 0"><thead>{heads}</thead><tbody>{lines}</tbody></table>' * bool(
-            lines
-        )
-        title = f"The search: {len(self.trials):,} trials, and {self.requests:,} requests in all"
-        trials = (
-            f'<details><summary style="cursor:pointer">{title}</summary>{self.trials._repr_html_()}</details>'
-        )
-        return region("Tuning", paragraphs(self._sentences()) + diff + self.comparison._table_html() + trials)
-
-    def _ipython_display_(self) -> None:
-        display_widget(self._repr_html_(), repr(self), widget("results.Results", self._session, self))
+        figures = self._report.figures
+        changes = [
+            f"  {field}: {old:.80} -> {new:.80}" for field, old, new in _changes(self.start, self.preset)
+        ]
+        return "\n".join([*figures["sentences"], *figures["fieldScores"], *changes])
 
 
-def table_line(tag: str, *cells: str) -> str:
-    return (
-        "<tr>"
-        + "".join(f'<{tag} style="{CELL}">{text(cell, _LONGEST_VALUE)}</{tag}>' for cell in cells)
-        + "</tr>"
+def tuning_of(problem: Problem, found: Finding) -> Tuning:
+    start = problem.starts[0].preset
+    preset = found.result.preset if found.result else start
+    rows = (
+        [row for pair in zip(found.before, found.after, strict=True) for row in pair]
+        if found.result
+        else found.before
     )
+    analysis = Analysis(rows, problem.scoring.names, problem.scoring)
+    changes = _changes(start, preset)
+    figures = {
+        "sentences": _sentences(analysis, start, preset, found),
+        "changes": [{"cells": cells} for cells in [["field", start.name, preset.name], *changes] if changes],
+        "trials": [_trial(trial, analysis) for trial in found.trials],
+        "requests": found.requests,
+        "tuned": len(analysis.columns) - 1,
+    }
+    trials, comparison = (
+        SummaryTable(map(SummaryRow, found.trials)),
+        Comparison(analysis, problem.cases.table),
+    )
+    report = ComparisonReport(analysis, title="Tuning", figures=figures)
+    return Tuning(preset, start, trials, comparison, found.vote, found.requests, report)
+
+
+def _changes(start: Preset, preset: Preset) -> list[list[str]]:
+    return [
+        [each.field, show(each.field, each.running), shown_next(each)]
+        for each in changes_between(start, preset)
+    ]
+
+
+def _sentences(analysis: Analysis, start: Preset, preset: Preset, found: Finding) -> list[str]:
+    verdict, *others = analysis.paragraphs
+    if preset is start:
+        verdict = f"The search found nothing better than {start.name}, so that is the result. {verdict}"
+    said = [
+        verdict,
+        *others,
+        f"These figures are from {len(found.before):,} held-out rows, which the search never saw.",
+    ]
+    if found.vote is not None:
+        own = next(standing for standing in analysis.standings[0] if standing.rows[0].preset is preset)
+        said.append(
+            f"A vote of the nearest examples, with no language model, scores {own.shown(found.vote)}."
+        )
+        if own.mean is not None and found.vote >= own.mean:
+            said[-1] += " That is as good, so you may not need a model for this."
+    return said
+
+
+def _trial(trial: dict[str, Any], analysis: Analysis) -> dict[str, Any]:
+    examples = f"{trial['examples']:,} examples" if trial["examples"] else ""
+    examples = f"the {trial['nearest']} nearest of {examples}" if trial["nearest"] else examples
+    return {
+        "words": ", ".join(filter(None, [trial["preset"], examples, "bias" if trial["bias"] else ""])),
+        "prompt": clipped(trial["prompt"] or "", 200),
+        "rows": trial["n"],
+        "score": analysis.standings[0][0].shown(trial["mean"]),
+        "chosen": trial["chosen"],
+    }

@@ -1,21 +1,29 @@
-"""The search: all candidates on a few rows, and in each later round the better half on more."""
+"""The search of `tune`: all candidates on a few rows, in each later round the better half on more, and then the
+winner against the start on rows that the search never saw.
+"""
 
 import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lemon_widgets.errors import InvalidReply
+from lemon_widgets.errors import InvalidReply, LemonError
 from lemon_widgets.evaluation.matching import same
+from lemon_widgets.evaluation.row import Row
 from lemon_widgets.evaluation.statistics import paired_p
+from lemon_widgets.presets.preset import id_for
 from lemon_widgets.schemas.labels import name_of
 from lemon_widgets.tuning.bias import biased, fitted
 from lemon_widgets.tuning.candidates import Candidate, candidates, examples, scored_rows
 from lemon_widgets.tuning.problem import Problem
-from lemon_widgets.tuning.trials import Result, Trials
+from lemon_widgets.tuning.trials import ScoredRow, Trials
 
+# For texts, questions and a count: the indices of the texts that are nearest to each question, the nearest last.
+FindNearest = Callable[[list[str], list[str], int], list[tuple[int, ...]]]
+
+_VOTERS = 5
 _ROUNDS = 3
 _FEWEST_IN_A_ROUND = 8
 # The winner was picked on the rows that test it, so the bar is higher than a verdict's. On random labels,
@@ -38,10 +46,41 @@ class Trial(NamedTuple):
         return fmean(scores) if scores else None
 
 
-class Search:
-    def __init__(self, problem: Problem, trials: Trials, expect: Callable[[int], None]) -> None:
-        """`expect` is told how many more rows are likely to be asked."""
-        self._problem, self._trials, self._expect = problem, trials, expect
+class Finding(NamedTuple):
+    """What a search has come to. `before` and `after` are the held-out rows under the start and under the result."""
+
+    # None if nothing was better than the start.
+    result: Candidate | None
+    before: list[Row]
+    after: list[Row]
+    trials: list[dict[str, Any]]
+    vote: float | None
+    requests: int
+
+
+def search(problem: Problem, trials: Trials, find: FindNearest) -> Finding:
+    rounds, start = _Rounds(problem, trials), Candidate(0, problem.starts[0].preset)
+    best = rounds.best()
+    result, cases, after = best and _named(best, start), problem.held_out, list[Row]()
+    trials.expect(len(cases) * (2 if result else 1))
+    if (
+        result
+    ):  # it comes first, while the server may still have its examples, and may spend half of what is left
+        keep = (problem.max_requests - trials.spent - problem.most_requests_a_row) // 2
+        after = [each.row for each in trials.results(result, cases, keep=keep)]
+        cases = cases[: len(after)]
+    if not (before := [each.row for each in trials.results(start, cases)]):
+        raise LemonError("max_requests was spent before a held-out row could be asked. Raise it.")
+    lines = [_line(trial, trial is best) for each in rounds.tried.values() for trial in each]
+    lines.sort(key=lambda line: (-line["n"], line["mean"] is None, -(line["mean"] or 0)))
+    return Finding(result, before, after[: len(before)], lines, _vote(problem, find, before), trials.spent)
+
+
+class _Rounds:
+    """Successive halving of the candidates, on the searched rows."""
+
+    def __init__(self, problem: Problem, trials: Trials) -> None:
+        self._problem, self._trials = problem, trials
         self._rows, self._cached = problem.searched, len(scored_rows(problem))
         self._answers = [
             [each.pair[1] for each in examples(problem, index)] for index in range(len(problem.starts))
@@ -56,7 +95,7 @@ class Search:
         alive, seen, ranked = alive[:first], 0, list[Trial]()
         for left in range(_ROUNDS, 0, -1):
             rounds = list(self._rounds(len(alive), seen, left))
-            self._expect(sum(cost for _, cost in rounds) + 2 * len(self._problem.held_out))
+            self._trials.expect(sum(cost for _, cost in rounds) + 2 * len(self._problem.held_out))
             seen = rounds[0][0]
             if not (found := self._round([start, *sorted(alive, key=lambda each: each.start)], seen)):
                 break
@@ -115,7 +154,7 @@ class Search:
 
         return sorted(trials, key=lambda trial: (round(merit(trial)[0], 2), merit(trial)[1]), reverse=True)
 
-    def _trials_of(self, candidate: Candidate, results: list[Result]) -> Iterator[Trial]:
+    def _trials_of(self, candidate: Candidate, results: list[ScoredRow]) -> Iterator[Trial]:
         """A bias needs no request of its own: the recorded probabilities tell what it would have chosen."""
         structure = self._problem.tasks[candidate.start].structure
         yield self._trial(candidate, None, results)
@@ -126,7 +165,7 @@ class Search:
             ]
             yield self._trial(candidate, fitted(shares, labels.names, answers), results)
 
-    def _trial(self, candidate: Candidate, bias: dict[str, float] | None, results: list[Result]) -> Trial:
+    def _trial(self, candidate: Candidate, bias: dict[str, float] | None, results: list[ScoredRow]) -> Trial:
         problem = self._problem
         structure, expectation = (
             problem.tasks[candidate.start].structure,
@@ -150,3 +189,35 @@ class Search:
         return Trial(
             candidate, bias, [0.0 if row.has_failed and is_share else row.score for row in rows], right
         )
+
+
+def _named(best: Trial, start: Candidate) -> Candidate:
+    """A name of its own, so that saving it replaces no preset that it was made from."""
+    name = "Tuned again" if start.preset.name == "Tuned" else "Tuned"
+    changes = {"name": name, "id": id_for(name), "description": f"Tuned from {best.candidate.preset.name}."}
+    bias = {} if best.bias is None else {"label_bias": best.bias}
+    return best.candidate._replace(preset=best.candidate.preset.replace(**changes, **bias))
+
+
+def _line(trial: Trial, is_chosen: bool) -> dict[str, Any]:
+    preset = trial.candidate.preset
+    return {
+        "preset": preset.name,
+        "prompt": preset.prompt,
+        "examples": len(preset.examples),
+        "nearest": preset.nearest,
+        "bias": bool(trial.bias or preset.label_bias),
+        "n": len(trial.scores),
+        "mean": trial.mean,
+        "chosen": is_chosen,
+    }
+
+
+def _vote(problem: Problem, find: FindNearest, rows: list[Row]) -> float | None:
+    """What the commonest answer among each row's nearest examples scores. A tie goes to the nearest."""
+    if not (voters := [example.case for example in examples(problem, 0)]) or problem.scoring.judges:
+        return None
+    found = find([case.prompt(0) for case in voters], [row.prompt for row in rows], _VOTERS)
+    commonest = problem.expectations[0].commonest
+    answers = [commonest(voters[index].expected for index in reversed(each)) for each in found]
+    return problem.scoring.of_answers([replace(row, error=None) for row in rows], answers)

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 from typing import NamedTuple
 
-from lemon_widgets.evaluation.comparison import Comparison, Summary, SummaryRow
-from lemon_widgets.evaluation.markup import paragraphs, region
+from lemon_widgets.evaluation.analysis import Analysis
+from lemon_widgets.evaluation.comparison import Comparison
+from lemon_widgets.evaluation.comparison_report import ComparisonReport
+from lemon_widgets.evaluation.report import Value
+from lemon_widgets.evaluation.result import SummaryRow, SummaryTable
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.preset import Preset, id_for
 from lemon_widgets.provenance import Provenance
 from lemon_widgets.storage.records import SpeedRecord, Timing
 from lemon_widgets.tuning.load_options import Changes, can_change_answers, changed, words_for
-from lemon_widgets.tuning.result import Tuning, table_line
+from lemon_widgets.tuning.result import Tuning
 from lemon_widgets.tuning.speed_search import FEWEST_PAIRS, WORTHWHILE, mean_wait, wait_of
 
 _T = {3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571}  # Student's, for a 95% interval from this many pairs
@@ -37,34 +39,7 @@ class _Gain(NamedTuple):
         return f"{self.ratio:.2f} times as fast ({self.low:.2f} to {self.high:.2f}, in {self.pairs} fresh pairs of runs)"
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class SpeedTuning(Tuning):
-    _said: tuple[str, ...] = ()
-
-    def _sentences(self) -> list[str]:
-        return list(self._said)
-
-    @property
-    def _lines(self) -> list[list[str]]:
-        """The trials as a table, under its headings."""
-        lines = [["Options", "Runs", "Reads, tok/s", "Writes, tok/s", "Wait, s", "Note"]]
-        for trial in self.trials:
-            figures = [(trial.reads, ",.0f"), (trial.writes, ",.1f"), (trial.seconds, ",.2f")]
-            note = trial.error or _LOSSY * trial.changes_answers
-            shown = ("" if figure is None else format(figure, form) for figure, form in figures)
-            lines.append([trial.options or self.start.name, str(trial.n), *shown, note])
-        return lines
-
-    def _repr_html_(self) -> str:
-        heads, *lines = self._lines
-        body = "".join(table_line("td", *line) for line in lines)
-        table = f'<table style="margin:.6em 0"><thead>{table_line("th", *heads)}</thead><tbody>{body}</tbody></table>'
-        return region("Tuning", paragraphs(self._sentences()) + table)
-
-
-def speed_tuning(
-    record: SpeedRecord, start: Preset, prompt: str, session: object, *, replayed: bool
-) -> SpeedTuning:
+def speed_tuning(record: SpeedRecord, start: Preset, prompt: str, *, replayed: bool) -> Tuning:
     fresh = [timing for timing in record.timings if timing.confirms]
     gains = [
         (changes, _gain(fresh, changes, record.reply_tokens)) for changes in _options_in(fresh) if changes
@@ -82,16 +57,47 @@ def speed_tuning(
         for changes in _options_in(shown)
         for repeat, timing in enumerate(each for each in shown if each.changes == changes)
     ]
-    trials = Summary(
+    trials = SummaryTable(
         _trial(record, changes, presets[words_for(changes)], changes == chosen)
         for changes in _options_in(record.timings)
     )
     trials.sort(key=lambda trial: trial.seconds or math.inf)
-    said = (*_verdict(start, chosen, gains, len(trials) - 1), _method(record, replayed))
-    result = presets[words_for(chosen)]
-    return SpeedTuning(
-        result, start, trials, Comparison(rows, session), None, len(record.timings), session, said
-    )
+    result, analysis = presets[words_for(chosen)], Analysis(rows)
+    heads = _heads(analysis, None if result is start else result)
+    figures = {
+        "sentences": [*_verdict(start, chosen, gains, len(trials) - 1), _method(record, replayed)],
+        "columns": heads,
+        "timings": _timings(trials, start),
+        "tuned": next((place for place, head in enumerate(heads) if head["mark"]), None),
+    }
+    report = ComparisonReport(analysis, title="Tuning", figures=figures)
+    return Tuning(result, start, trials, Comparison(analysis), None, len(record.timings), report)
+
+
+def _heads(analysis: Analysis, winner: Preset | None) -> list[Value]:
+    """A comparison's heads, with the speeds of reading and writing."""
+    heads = ComparisonReport(analysis).figures["columns"]
+    for head, rows in zip(heads, analysis.columns, strict=True):
+        read = [row.usage.prompt_tokens / row.first_token_seconds for row in rows if row.first_token_seconds]
+        speeds = {"reads": median(read) if read else None, "writes": head.pop("speed")}
+        head["facts"][:0] = [f"{verb} {speed:,.0f} tok/s" for verb, speed in speeds.items() if speed]
+        head["mark"] = "Best" if rows[0].preset is winner and len(heads) > 1 else ""
+    return list(heads)
+
+
+def _timings(trials: SummaryTable, start: Preset) -> list[Value]:
+    """The trials as a table, under its headings."""
+    lines = [
+        {"cells": ["Options", "Runs", "Reads, tok/s", "Writes, tok/s", "Wait, s", "Note"], "chosen": False}
+    ]
+    for trial in trials:
+        figures = [(trial.reads, ",.0f"), (trial.writes, ",.1f"), (trial.seconds, ",.2f")]
+        note = trial.error or (_LOSSY if trial.changes_answers else "")
+        shown = ("" if figure is None else format(figure, form) for figure, form in figures)
+        lines.append(
+            {"cells": [trial.options or start.name, str(trial.n), *shown, note], "chosen": trial.chosen}
+        )
+    return lines
 
 
 def _options_in(timings: Sequence[Timing]) -> list[Changes]:
@@ -141,7 +147,7 @@ def _verdict(
 
 def _method(record: SpeedRecord, replayed: bool) -> str:
     read = record.timings[0].prompt_tokens
-    when = f" ↻ Replayed from {record.time[:10]}. On another machine, pass fresh=True." * replayed
+    when = f" ↻ Replayed from {record.time[:10]}. On another machine, pass fresh=True." if replayed else ""
     return f"A wait is for {record.model} to read {read:,} tokens and write {record.reply_tokens:,}.{when}"
 
 

@@ -25,6 +25,8 @@ _PATIENCE, _SLACK = 2, 3
 
 
 class Timer:
+    """Loads options and times the prompt under them. `timings` has all that it has measured."""
+
     def __init__(
         self, runtime: Runtime, generate: Generate, model: str, preset: Preset, prompt: str, seconds: float
     ) -> None:

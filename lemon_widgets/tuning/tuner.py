@@ -1,76 +1,75 @@
-"""One run of `tune`: the search, and then the verdict of the rows that it never saw."""
+"""`tune`: a search for a better preset, its verdict on held-out rows, and the record by which it replays."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
-from lemon_widgets.errors import LemonError
-from lemon_widgets.evaluation.comparison import Comparison, Summary, SummaryRow
-from lemon_widgets.evaluation.row import Row
-from lemon_widgets.presets.preset import id_for
-from lemon_widgets.tuning.candidates import Candidate, examples
+from lemon_widgets.calls.call import begin_batch
+from lemon_widgets.calls.progress import Meter
+from lemon_widgets.calls.state import State
+from lemon_widgets.context.nearest import Nearest
+from lemon_widgets.display.cell import CellOutput
+from lemon_widgets.errors import LemonError, PromptTooLarge
+from lemon_widgets.evaluation.cases import Variant
+from lemon_widgets.media.embedding import example_vectors
+from lemon_widgets.presets.diff import load_fields
+from lemon_widgets.replay.site import Site, current_site
+from lemon_widgets.runner.asking import ask_prompts
+from lemon_widgets.runner.batch import Batch, Item, Outcome
+from lemon_widgets.runner.task import Asked
 from lemon_widgets.tuning.problem import Problem
-from lemon_widgets.tuning.result import Tuning
-from lemon_widgets.tuning.search import Search, Trial
+from lemon_widgets.tuning.record import Recording
+from lemon_widgets.tuning.result import Tuning, tuning_of
+from lemon_widgets.tuning.search import search
 from lemon_widgets.tuning.trials import Trials
 
-# For texts, questions and a count: the indices of the texts that are nearest to each question, the nearest last.
-FindNearest = Callable[[list[str], list[str], int], list[tuple[int, ...]]]
 
-_VOTERS = 5
-
-
-def tuned(
-    problem: Problem, trials: Trials, find: FindNearest, expect: Callable[[int], None], session: object
-) -> Tuning:
-    search, start = Search(problem, trials, expect), Candidate(0, problem.starts[0].preset)
-    best = search.best()
-    result = _named(best, start) if best else start
-    expect(len(problem.held_out) * len({start, result}))
-    # The result comes first, while the server may still have its examples.
-    after = [each.row for each in trials.results(result, problem.held_out, keep=_kept(problem, trials, best))]
-    before = [each.row for each in trials.results(start, problem.held_out[: len(after)])]
-    if not before:
-        raise LemonError("max_requests was spent before a held-out row could be asked. Raise it.")
-    rows = [row for pair in zip(before, after, strict=False) for row in pair] if best else before
-    comparison = Comparison(rows, session, problem.scoring.names, problem.scoring, problem.cases.table)
-    table = Summary(_line(trial, trial is best) for each in search.tried.values() for trial in each)
-    table.sort(key=lambda line: (-line.n, line.mean is None, -(line.mean or 0)))
-    vote = _vote(problem, find, before)
-    return Tuning(result.preset, start.preset, table, comparison, vote, trials.spent, session)
+def tune(state: State, problem: Problem, model: str) -> Tuning:
+    """It runs on the caller's thread, as scorers must. All its batches share one progress bar."""
+    with state.progress_bar() as output:
+        state.notify(problem.notices, output)
+        asker, recording = _Asker(state, problem, model, output), Recording(state, problem, model)
+        try:
+            if not (found := recording.replay(Trials(problem, asker.ask), output)):
+                trials = Trials(problem, asker.ask, asker.meter.expect)
+                found = search(problem, trials, asker.nearest)
+                recording.save(found, trials, output)
+        except (KeyboardInterrupt, LemonError):
+            if asker.has_answers:
+                state.notify(["The replies so far are saved. Run this again to go on."], output)
+            raise
+    return tuning_of(problem, found)
 
 
-def _kept(problem: Problem, trials: Trials, best: Trial | None) -> int:
-    """Half of what is left is the start's."""
-    return (problem.max_requests - trials.spent - problem.most_requests_a_row) // 2 if best else 0
+class _Asker:
+    """Asks the session's server on behalf of a search, which knows no server."""
 
+    def __init__(self, state: State, problem: Problem, model: str, output: CellOutput) -> None:
+        self._state, self._problem, self._model, self._output = state, problem, model, output
+        self._batches: list[Batch] = []
+        self.meter = Meter("Tuning", "rows")
 
-def _named(best: Trial, start: Candidate) -> Candidate:
-    """A name of its own, so that saving it replaces no preset that it was made from."""
-    name = "Tuned again" if start.preset.name == "Tuned" else "Tuned"
-    changes = {"name": name, "id": id_for(name), "description": f"Tuned from {best.candidate.preset.name}."}
-    bias = {} if best.bias is None else {"label_bias": best.bias}
-    return best.candidate._replace(preset=best.candidate.preset.replace(**changes, **bias))
+    @property
+    def has_answers(self) -> bool:
+        return any(item.is_good for batch in self._batches for item in batch.items)
 
+    def ask(self, variant: Variant, prompts: list[Asked]) -> list[Item]:
+        """Examples that cannot fit the window only fail their rows, unless they are those of the preset to beat."""
+        starts = self._problem.starts
+        differ = any(load_fields(start.preset) != load_fields(starts[0].preset) for start in starts)
+        batch = Batch([], self.meter, template=variant.template, loading="exact" if differ else "as needed")
+        self._batches.append(batch)
+        work = ask_prompts(
+            self._state, current_site(), variant.task(), prompts, batch, self._model, is_scored=True
+        )
+        try:
+            self._state.wait(work, self._output)
+        except PromptTooLarge as error:
+            if variant.preset is starts[0].preset:
+                raise
+            for item in batch.missing:
+                item.outcome = Outcome(self._model, None, error=error)
+        return batch.items
 
-def _line(trial: Trial, is_chosen: bool) -> SummaryRow:
-    preset = trial.candidate.preset
-    return SummaryRow(
-        preset=preset.name,
-        prompt=preset.prompt,
-        examples=len(preset.examples),
-        nearest=preset.nearest,
-        bias=bool(trial.bias or preset.label_bias),
-        n=len(trial.scores),
-        mean=trial.mean,
-        chosen=is_chosen,
-    )
+    def nearest(self, texts: list[str], questions: list[str], count: int) -> list[tuple[int, ...]]:
+        async def find(site: Site | None) -> list[tuple[int, ...]]:
+            async with begin_batch(self._state, site) as call:
+                return await Nearest(texts).find(questions, count, example_vectors(call))
 
-
-def _vote(problem: Problem, find: FindNearest, rows: list[Row]) -> float | None:
-    """What the commonest answer among each row's nearest examples scores. A tie goes to the nearest."""
-    if not (voters := [example.case for example in examples(problem, 0)]) or problem.scoring.judges:
-        return None
-    found = find([case.prompt(0) for case in voters], [row.prompt for row in rows], _VOTERS)
-    commonest = problem.expectations[0].commonest
-    answers = [commonest(voters[index].expected for index in reversed(each)) for each in found]
-    return problem.scoring.of_answers([replace(row, error=None) for row in rows], answers)
+        return self._state.wait(find(current_site()), self._output)

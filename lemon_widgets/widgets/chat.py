@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lemon_widgets.chat.conversation import ask_again
 from lemon_widgets.display.reply import Reply
 from lemon_widgets.errors import LemonError
 from lemon_widgets.session.facade import Session
@@ -18,7 +19,7 @@ from lemon_widgets.widgets.view import Value, View
 _PAGE = 20
 
 
-class Chat(Part):
+class ChatPart(Part):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
         self._page = _PAGE
@@ -102,7 +103,7 @@ class Chat(Part):
         old = self._turn(turn)
         had = [item.attachment for item in old.attachments if not item.is_generated]
         parts, remark = mentioned(text, had, old.question or "")
-        return self._ask(lambda: self._session._controls.edit(old.number, text, parts), remark)
+        return self._ask(lambda: self._state.run(ask_again, old.number, text, attached=parts), remark)
 
     @action(waits=True)
     def switch_branch(self, depth: int, step: int) -> None:

@@ -10,7 +10,7 @@ from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value
 
 
-class Context(Part):
+class ContextPart(Part):
     def wants(self) -> dict[str, Any]:
         return {"message": ""}
 

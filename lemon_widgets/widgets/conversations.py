@@ -4,6 +4,7 @@ import re
 from dataclasses import asdict
 from typing import Any
 
+from lemon_widgets.chat.reading import markdown, search_conversations
 from lemon_widgets.errors import LemonError
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
@@ -16,13 +17,13 @@ from lemon_widgets.widgets.wording import for_panel
 _NOTICES = 5
 
 
-class Conversations(Part):
+class ConversationsPart(Part):
     _renamed = 0
 
     def draw(self, now: Snapshot) -> dict[str, Any]:
         path = self._session.path
         saved = "Saved in {}." if path.exists() else "{} is created at the first change."
-        saved = saved if self._session._saves else "Nothing is saved. The conversation ends with the kernel."
+        saved = saved if self._state.key.saves else "Nothing is saved. The conversation ends with the kernel."
         value = {
             "file": now.save_problem or saved.format(path.name),
             "stem": path.name.removesuffix(SUFFIX),
@@ -37,7 +38,7 @@ class Conversations(Part):
         """It takes time in a long file, so it is fetched only while its tab is shown."""
         items = [
             _row(each.shown) | {"open": each.is_open, "branches": list(map(_row, each.branches))}
-            for each in self._session._controls.conversations(search)
+            for each in self._state.read(search_conversations, search)
         ]
         path = self._session.path
         files = sorted(other.name for other in path.parent.glob(f"*{SUFFIX}") if other != path)
@@ -60,7 +61,7 @@ class Conversations(Part):
     @action(waits=False, slow=True)
     def export_conversation(self, conversation: str, turns: int, title: str) -> Value:
         stem = "-".join(re.findall(r"\w+", title.casefold())[:6]) or "conversation"
-        return {"name": f"{stem}.md", "text": self._session._controls.markdown(conversation, turns)}
+        return {"name": f"{stem}.md", "text": self._state.read(markdown, conversation, turns)}
 
     @action(waits=False)
     def save_copy(self, name: str) -> Value:

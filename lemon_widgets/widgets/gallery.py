@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.errors import LemonError
+from lemon_widgets.media.results import caption_of, data_url
 from lemon_widgets.messages import Attachment
 from lemon_widgets.session.facade import Session
 from lemon_widgets.widgets.view import Value
@@ -31,7 +32,7 @@ class Gallery:
         return [value for value, _ in self._entries]
 
     def url(self, key: str) -> str | None:
-        return next((made._url for value, made in self._entries if made and value["key"] == key), None)
+        return next((data_url(made) for value, made in self._entries if made and value["key"] == key), None)
 
     def make(self, task: str, text: str, attached: list[Attachment]) -> None:
         """A click is never replayed, so the same prompt gives a new picture."""
@@ -51,7 +52,7 @@ class Gallery:
             self._session.draw(text, fresh=True) if task == "image" else self._session.speak(text, fresh=True)
         )
         kind = "image" if task == "image" else "audio"
-        self._add({"asked": text, "kind": kind, "text": "", "caption": made._caption}, made)
+        self._add({"asked": text, "kind": kind, "text": "", "caption": caption_of(made)}, made)
 
     def _add(self, value: Value, made: "Picture | Speech | None") -> None:
         self._entries = [*self._entries, (value | {"key": f"made:{next(self._keys)}"}, made)][-_KEPT:]

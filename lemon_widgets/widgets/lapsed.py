@@ -1,11 +1,13 @@
 """The offer to make again what the user once clicked, and what has lapsed since."""
 
+import functools
 from typing import Any
 
+from lemon_widgets import loop
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.replay.position import Choice, Position
-from lemon_widgets.session.lapsed import Lapsed
-from lemon_widgets.session.snapshot import Snapshot
+from lemon_widgets.session.choosing import choose_tools
+from lemon_widgets.session.snapshot import Lapsed, Snapshot
 from lemon_widgets.widgets.part import Part, action
 
 
@@ -19,12 +21,12 @@ class LapsedClicks(Part):
         for click in self._session.snapshot().lapsed:
             if click.key == key:
                 self._make(click)
-                self._session._controls.dismiss(key)
+                loop.call(functools.partial(self._state.player.dismiss, key))
 
     @action(waits=False)
     def dismiss(self) -> None:
         for click in self._session.snapshot().lapsed:
-            self._session._controls.dismiss(click.key)
+            loop.call(functools.partial(self._state.player.dismiss, click.key))
 
     def _make(self, click: Lapsed) -> None:
         session = self._session
@@ -54,4 +56,4 @@ class LapsedClicks(Part):
         if choice.changes_settings and wanted.settings:
             session.change_preset(wanted.settings.preset, model=choice.model)
         if choice.tools or choice.blocked:
-            session._controls.choose_tools(Choice(tools=choice.tools, blocked=choice.blocked))
+            self._state.run(choose_tools, "", Choice(tools=choice.tools, blocked=choice.blocked))

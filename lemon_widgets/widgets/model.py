@@ -4,6 +4,7 @@ from typing import Any
 
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.errors import ServerError, suggest
+from lemon_widgets.session.servers import set_base_url
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.status import size_of
 from lemon_widgets.widgets.context import meter
@@ -12,7 +13,7 @@ from lemon_widgets.widgets.view import Value
 from lemon_widgets.widgets.wording import for_panel
 
 
-class Header(Part):
+class HeaderPart(Part):
     def wants(self) -> dict[str, Any]:
         return {"message": ""}
 
@@ -61,7 +62,7 @@ class Header(Part):
     def connect(self, address: str) -> Value:
         # The box shows the address without its login, which connecting again must not lose.
         if address.strip() != self._session.snapshot().server.url:
-            self._session._controls.connect(address.strip() or None)
+            self._state.wait(set_base_url(self._state, address.strip() or None, None, checks=True))
         self._session.refresh()
         if problem := (server := self._session.snapshot().server).problem:
             raise ServerError(problem)

@@ -11,7 +11,7 @@ import ipywidgets
 from lemon_widgets import loop
 from lemon_widgets.errors import LemonError
 from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.session.facade import Session
+from lemon_widgets.session.facade import Session, state_of
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widget_loader import display_widget
 from lemon_widgets.widgets.actions import ActionQueue
@@ -77,7 +77,11 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         self._view.on_msg(self._receive)
 
     def _build(self) -> tuple[View, list[Part]]:
-        scope = fingerprint([str(self._session.path), type(self).__name__]) if self._session._saves else None
+        scope = (
+            fingerprint([str(self._session.path), type(self).__name__])
+            if state_of(self._session).key.saves
+            else None
+        )
         view = PanelView(scope=scope, id=self.model_id)
         return view, [kind(self._session, view) for kind in self._kinds]
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from lemon_widgets.session.facade import Session
+from lemon_widgets.session.facade import Session, state_of
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widgets.view import Value, View
 
@@ -36,7 +36,7 @@ class Part:
     """`draw` runs on the library's loop. Actions run on a thread, where they may block."""
 
     def __init__(self, session: Session, view: View) -> None:
-        self._session, self._view = session, view
+        self._session, self._state, self._view = session, state_of(session), view
 
     def wants(self) -> dict[str, Any]:
         """The arguments of `Session.snapshot` that `draw` needs."""

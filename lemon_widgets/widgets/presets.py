@@ -9,11 +9,15 @@ import json
 import re
 from typing import Any
 
+from lemon_widgets import loop
 from lemon_widgets.errors import PresetError
+from lemon_widgets.evaluation.result import report_of
+from lemon_widgets.media.making import last_picture_prompt
 from lemon_widgets.presets.exporters import written
 from lemon_widgets.presets.importers import parse_presets
 from lemon_widgets.presets.preset import Preset, id_for
 from lemon_widgets.presets.starters import starters
+from lemon_widgets.session.choosing import rename_preset
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.storage.preset_file import FILE_NAME
@@ -30,7 +34,7 @@ from lemon_widgets.widgets.wording import for_panel
 Texts = dict[str, str]
 
 
-class Presets(Part):
+class PresetsPart(Part):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
         # What the form holds, as the browser last told. It is None while the form follows the running preset.
@@ -59,7 +63,7 @@ class Presets(Part):
             "fields": values.fields(now),
             "verdict": values.verdict(now.preset, diffed, problem or obstacle(now)),
             "model": now.model_name or "the model",
-            "canTry": bool(self._session._controls.last_picture_prompt())
+            "canTry": bool(last_picture_prompt(self._state))
             if task_of(now.model) == "image"
             else now.conversation.length > 0 and (not now.model or now.model.chats),
         }
@@ -110,7 +114,7 @@ class Presets(Part):
             saved = saved.replace(id=other.id)
         self._session.save_preset(saved)
         if looks_like(draft, self._session.preset):  # it was running under its old name
-            self._session._controls.rename_running(saved)
+            self._state.run(rename_preset, saved)
         return {"key": saved.id, "said": f"Saved {saved.name} in {FILE_NAME}.", "undo": _undo(other, saved)}
 
     @action(waits=True)
@@ -123,9 +127,11 @@ class Presets(Part):
             if not replace:
                 return _name_is_taken(other)
             self._session.delete_preset(other)
-        self._session._controls.rename_saved(key, name, about)
+        loop.call(
+            lambda: self._state.runtime.edit_presets(lambda: self._state.store.rename(key, name, about))
+        )
         if (running.id, running.name) == (old.id, old.name):
-            self._session._controls.rename_running(running.replace(name=name, description=about))
+            self._state.run(rename_preset, running.replace(name=name, description=about))
         return {
             "key": key,
             "said": f"{old.name} is now {name}.",
@@ -178,7 +184,7 @@ class Presets(Part):
         """The result goes into the form, where the diff shows it and Reload applies it."""
         tuning = self._session.tune_speed(preset=draft_of(preset, texts))
         old, new = texts_of(tuning.start), texts_of(tuning.preset)
-        said, *remarks = tuning._sentences()
+        said, *remarks = report_of(tuning).figures["sentences"]
         edits = {key: text for key, text in new.items() if old.get(key) != text}
         return {"said": said + " It is in the form." * bool(edits), "remarks": remarks, "edits": edits}
 

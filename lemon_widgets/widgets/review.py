@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from lemon_widgets.evaluation.markup import paragraph
+from lemon_widgets.evaluation.html import paragraph
+from lemon_widgets.evaluation.report import clipped
 from lemon_widgets.labels.corrections import Corrections
 from lemon_widgets.schemas.labels import name_of
 from lemon_widgets.session.facade import Session
@@ -10,7 +11,6 @@ from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widget_loader import display_widget
 from lemon_widgets.widgets.panel import Panel, QuietStatusLine
 from lemon_widgets.widgets.part import Part, action
-from lemon_widgets.widgets.results.query import clipped
 from lemon_widgets.widgets.view import ResultsView, Value, View
 
 _MOST_LABELS, _MOST_COLUMNS, _LONGEST = 500, 12, 3000

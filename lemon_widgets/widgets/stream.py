@@ -14,7 +14,7 @@ _BATCH_SECONDS = 0.06
 _NOTHING = ("", "", "")
 
 
-class Stream(Part):
+class StreamPart(Part):
     """Text travels as numbered deltas, in batches. A browser that finds a gap asks for all of it."""
 
     def __init__(self, session: Session, view: View) -> None:

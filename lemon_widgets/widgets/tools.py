@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from lemon_widgets.replay.position import Choice
+from lemon_widgets.session.choosing import choose_tools
 from lemon_widgets.session.snapshot import Snapshot, ToolState
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value
@@ -11,7 +12,7 @@ from lemon_widgets.widgets.view import Value
 _ABOUT = 200  # characters
 
 
-class Tools(Part):
+class ToolsPart(Part):
     def wants(self) -> dict[str, Any]:
         return {"tools": True}
 
@@ -34,7 +35,7 @@ class Tools(Part):
             each for tool in (tools.tools if tools else ()) if tool.name == name for each in tool.blocked_as
         ]
         blocked = ((name, True),) if state == "off" else tuple((each, False) for each in held)
-        self._session._controls.choose_tools(Choice(tools=((name, state == "on"),), blocked=blocked))
+        self._state.run(choose_tools, "", Choice(tools=((name, state == "on"),), blocked=blocked))
 
     @action(waits=True)
     def set_server(self, name: str, on: bool) -> None:

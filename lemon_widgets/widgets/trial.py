@@ -1,13 +1,18 @@
 """Try both: the last message, answered under the running preset and under a draft."""
 
+import functools
 import random
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lemon_widgets import loop
+from lemon_widgets.chat.conversation import try_again
 from lemon_widgets.errors import LemonError, Stopped
+from lemon_widgets.media.making import last_picture_prompt
+from lemon_widgets.media.results import data_url
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.session.facade import Session
-from lemon_widgets.session.snapshot import Snapshot, TurnState
+from lemon_widgets.session.snapshot import Snapshot, TurnState, turn_state
 from lemon_widgets.widgets.form.texts import draft_of
 from lemon_widgets.widgets.gallery import task_of
 from lemon_widgets.widgets.part import Part, action
@@ -38,7 +43,7 @@ class _Attempt:
     is_over: bool = False
 
 
-class Trial(Part):
+class TryBothPart(Part):
     """Both sides are sent the same history, and stay as branches. The conversation moves only when one is chosen."""
 
     def __init__(self, session: Session, view: View) -> None:
@@ -72,13 +77,7 @@ class Trial(Part):
         draft, now = draft_of(preset, texts), self._session.snapshot(turns=1)
         draws = task_of(now.model) == "image"
         original = None if draws else last_turn(now)
-        question = (
-            self._session._controls.last_picture_prompt()
-            if draws
-            else original.question
-            if original
-            else None
-        )
+        question = last_picture_prompt(self._state) if draws else original.question if original else None
         if question is None:
             raise LemonError("Send a message first: it is the one that is tried.")
         name = draft.name + (" (edited)" if draft.name == now.preset.name else "")
@@ -102,7 +101,9 @@ class Trial(Part):
         if chosen.turn:
             self._go_to(chosen.turn)
         self._attempt = None
-        return {"said": outcome.message + " The conversation goes on from its reply." * bool(chosen.turn)}
+        return {
+            "said": outcome.message + (" The conversation goes on from its reply." if chosen.turn else "")
+        }
 
     @action(waits=False)
     def close_trial(self) -> None:
@@ -119,12 +120,13 @@ class Trial(Part):
             first, turn, error, picture = attempt.sides[0].turn, None, None, None
             try:
                 if attempt.original:
-                    turn, error = self._session._controls.try_again(
-                        attempt.original.number, side.preset if index else None, first and first.id
+                    node, error = self._state.run(
+                        try_again, attempt.original.number, side.preset if index else None, first and first.id
                     )
+                    turn = loop.call(functools.partial(turn_state, self._state, node)) if node else None
                 else:
                     made = self._session.draw(attempt.question, preset=side.preset, seed=seed)
-                    picture = {"url": made._url, "caption": f"seed {seed} · {made.seconds:,.1f} s"}
+                    picture = {"url": data_url(made), "caption": f"seed {seed} · {made.seconds:,.1f} s"}
             except LemonError as failure:
                 turn, error = None, failure
             stopped = isinstance(error, Stopped) or bool(turn and turn.ending == "stopped")

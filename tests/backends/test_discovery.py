@@ -20,7 +20,7 @@ def _no_pauses(monkeypatch):
 
 
 def label(session):
-    return session._services.runtime.server.backend.label
+    return session._state.runtime.server.backend.label
 
 
 @pytest.mark.parametrize(

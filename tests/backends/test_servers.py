@@ -197,7 +197,7 @@ def test_llama_servers_recorded_replies(open_session, openai):
     )
     assert openai.posted("/tokenize")
     with pytest.raises(lw.PromptTooLarge, match="window of 512"):
-        session._services.context.counter(session.model).tokenize = None
+        session._state.context.counter(session.model).tokenize = None
         session.chat("word " * 900)
 
 

@@ -335,7 +335,7 @@ def test_recalled_lines_are_counted_in_one_request(open_session, lemonade):
     counted = [request["content"] for request in lemonade.posted("/tokenize")[before:]]
     assert len(lines) > 3
     assert [text for text in counted if text.startswith(("user:", "assistant:"))] == ["\n".join(lines)]
-    counter = session._services.context.counter(session.model)
+    counter = session._state.context.counter(session.model)
     assert sum(map(counter._counts.get, lines)) + len(lines) - 1 == lemonade.count(counted[-1])
 
 

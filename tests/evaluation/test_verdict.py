@@ -12,6 +12,7 @@ import pytest
 from scipy import stats
 
 import lemon_widgets as lw
+from lemon_widgets.evaluation.analysis import Analysis
 from lemon_widgets.evaluation.statistics import bootstrap, holm, paired_p, wilson
 from tests.conftest import noticed
 from tests.fakes import Raw
@@ -40,7 +41,7 @@ def made(*scores, repeats=1):
         for preset, column in zip((A, B, C), scores, strict=False)
         for index, score in enumerate(column)
     ]
-    return lw.Comparison(rows, None, ["score"])
+    return lw.Comparison(Analysis(rows, ["score"]))
 
 
 def right(count, of):

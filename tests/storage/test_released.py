@@ -42,7 +42,7 @@ def test_a_stored_file_opens_whole_and_goes_on(open_session, tmp_path, file):
     shutil.copytree(file.parent, tmp_path, dirs_exist_ok=True)
     stored = [json.loads(line) for line in file.read_text("utf-8").splitlines()]
     session = open_session(file.name, replay="only")
-    tree = session._player.journal.tree
+    tree = session._state.journal.tree
     assert {key: node.record.messages for key, node in tree.nodes.items() if node.is_turn} == {
         line["id"]: line["messages"] for line in stored if line["type"] == "turn"
     }

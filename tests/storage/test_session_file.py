@@ -35,7 +35,7 @@ def recorded(open_session, lemonade):
 def test_the_file_is_readable_and_holds_what_made_each_reply(recorded, tmp_path):
     text = recorded.path.read_text(encoding="utf-8")
     header, settings, turn, *rest = map(json.loads, text.splitlines())
-    assert (recorded.path, header["schema_version"]) == (tmp_path / "test.lemon.jsonl", 5)
+    assert (recorded.path, header["schema_version"]) == (tmp_path / "test.lemon.jsonl", 6)
     assert (settings["model"], settings["preset"]["sampling"]) == ("smol-b", {"temperature": 0.2})
     assert turn["reply"]["settings"] == settings["id"]
     assert turn["reply"]["prompt_tokens"] > 0 < turn["reply"]["tokens_per_second"]
@@ -172,7 +172,7 @@ FACTS = b"""{"settings": "s", "finish_reason": "stop", "prompt_tokens": 1, "comp
         (2, b'{"type": "step", "id": "a", "call": "b", "head": "lost"}', "line 3: it refers to 'lost'"),
         (2, b"[" * 200 + b"]" * 200, "line 3: it nests deeper"),
         (2, b"[" * 200_000, "line 3: it nests deeper"),
-        (0, b'{"type": "lemon-session", "schema_version": 6}', "line 1: schema version 6 is newer"),
+        (0, b'{"type": "lemon-session", "schema_version": 7}', "line 1: schema version 7 is newer"),
         (0, b'{"name": "something else"}', "line 1: this is not the header"),
     ],
     ids=range(16),

@@ -9,14 +9,16 @@ import pydantic
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets.evaluation.cases import Arm
+from lemon_widgets.evaluation.cases import Variant
 from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.runner.item import Item
+from lemon_widgets.runner.batch import Item, Outcome
+from lemon_widgets.runner.task import BatchRequest
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.records import BatchRecord
 from lemon_widgets.tuning.problem import Problem
+from lemon_widgets.tuning.result import tuning_of
+from lemon_widgets.tuning.search import search
 from lemon_widgets.tuning.trials import Trials
-from lemon_widgets.tuning.tuner import tuned
 from lemon_widgets.widgets.results import Results
 from tests.conftest import noticed
 from tests.fakes import Raw
@@ -175,16 +177,16 @@ def test_the_buttons_apply_and_replace_no_saved_preset(session, lemonade, show):
     assert (session.preset, session.list_presets()[-2]) == (tuning.preset, other)
 
 
-def _guess(arm: Arm, prompts):
+def _guess(variant: Variant, prompts):
     """A model that knows nothing, and whose every preset guesses differently."""
-    items, seed = [], fingerprint([arm.preset.examples, arm.preset.nearest])
+    items, seed = [], fingerprint([variant.preset.examples, variant.preset.nearest])
     for prompt in prompts:
         share = random.Random(seed + prompt).random()
         label, shares = "a" if share > 0.5 else "b", {"a": share, "b": 1 - share}
         answer = Answer.of(
             BatchRecord(id="", settings=""), "", (), id="", key="", text=f'"{label}"', shares=shares
         )
-        items.append(Item(prompt, arm.preset, answer=answer, parsed=label))
+        items.append(Item(BatchRequest(prompt, variant.preset), Outcome("", answer, label)))
     return items
 
 
@@ -194,9 +196,8 @@ def test_random_labels_seldom_give_a_gain():
         draw = random.Random(run)
         table = [{"text": f"{run} {n}", "label": draw.choice("ab")} for n in range(100)]
         problem = Problem(table, [lw.Preset()], ["{text}"], Literal["a", "b"], "label", None, 0.3, 600)
-        tuning = tuned(
-            problem, Trials(problem, _guess), lambda _, rows, n: [(0,)] * len(rows), lambda _: None, None
-        )
+        found = search(problem, Trials(problem, _guess), lambda _, rows, n: [(0,)] * len(rows))
+        tuning = tuning_of(problem, found)
         claims += repr(tuning).startswith("Tuned is better")
         changes += tuning.preset is not tuning.start
     assert claims <= 0.05 * runs

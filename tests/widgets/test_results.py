@@ -6,7 +6,8 @@ from typing import Literal
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets.session.datawork import _Arrivals
+from lemon_widgets.evaluation.analysis import Analysis
+from lemon_widgets.evaluation.comparing import _Arrivals
 from lemon_widgets.widgets.results import Results
 from tests.fakes import Raw, Say
 from tests.fakes.tokens import asked, token_model
@@ -106,7 +107,7 @@ def test_what_is_sent_does_not_grow_with_the_rows(session, view):
         for case in range(5000)
         for preset in (A, B)
     ]
-    browser = view(lw.Comparison(rows, session, ["score"]))
+    browser = view(lw.Comparison(Analysis(rows, ["score"])))
     assert (len(json.dumps(browser.results)) < 40_000, browser.results["first"]["total"]) == (True, 5000)
 
 

@@ -40,7 +40,7 @@ def test_each_panel_shows_its_parts_and_leaves_nothing_behind(session):
     def census():
         tasks = loop.call(lambda: len(asyncio.all_tasks()))
         threads = [thread for thread in threading.enumerate() if "process_request" not in thread.name]
-        return tasks, len(threads), len(session._status._listeners), len(ipywidgets.widget._instances)
+        return tasks, len(threads), len(session._state.status._listeners), len(ipywidgets.widget._instances)
 
     session.chat("Hi")
     before = census()

@@ -1,6 +1,7 @@
 """How a context window is divided."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 from lemon_widgets.errors import LemonError
 
@@ -26,7 +27,7 @@ class Compaction:
             raise LemonError(
                 f"Compaction needs 0 < target < trigger <= 1, not {self.target} and {self.trigger}."
             )
-        if not isinstance(self.keep_turns, int) or self.keep_turns < 0:
+        if not isinstance(self.keep_turns, Integral) or self.keep_turns < 0:
             raise LemonError(f"keep_turns is a whole number of 0 or more, not {self.keep_turns!r}.")
 
 

@@ -4,14 +4,20 @@
 from the file, since a failed run holds no prompt. So a request is also looked for under those.
 """
 
+import functools
+import linecache
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.messages import Message
+from lemon_widgets.presets.preset import TASK_FIELDS, Preset, with_changes
+from lemon_widgets.presets.settings import preset_digest
 from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.storage.answers import Answer
 from lemon_widgets.storage.lines import checked, fields_of, named, validated
@@ -68,10 +74,45 @@ def is_migrated(answer: Answer) -> bool:
     return answer.batch.server is None
 
 
-def comparison_keys(request: list[Any], repeat: int, copy: int, server: str) -> tuple[str, str]:
-    """The keys of a row and of the first of its equals. `request` is the prompt, the effect and the rest."""
-    parts = [*request[:2], repeat, *request[2:]]
-    return fingerprint([*parts, copy] if copy else parts) + server, fingerprint(parts) + server
+class EarlierKeys(NamedTuple):
+    """The key under which these formats filed a request, and that of an equal request which may stand in for it."""
+
+    own: str = ""
+    stand_in: str = ""
+
+
+class EarlierRequests:
+    """How these formats knew the requests under one preset and schema.
+
+    They had no examples, bias or confidence, asked for JSON where a bare label is asked for now, and left the
+    temperature to the server.
+    """
+
+    def __init__(self, preset: Preset, schema: str | None, *, is_reworded: bool, confidence: bool) -> None:
+        """`is_reworded` tells that today's request differs from theirs in one of the last two."""
+        self._preset, self._schema, self.is_reworded = preset, schema, is_reworded
+        self.could_be_made = not (preset.examples or preset.label_bias or confidence)
+
+    @functools.cached_property
+    def _digests(self) -> tuple[str, str]:
+        """That of the preset, with its MCP servers and without."""
+        plain = with_changes(self._preset, **dict.fromkeys(TASK_FIELDS))
+        return preset_digest(plain), preset_digest(with_changes(plain, mcp_server_ids=None))
+
+    def of_row(self, identity: Any) -> EarlierKeys:
+        """The keys for `ask` and `map`. One answer stood for every sample, and an unchanged request has its key still."""
+        key = fingerprint(["ask", self._digests[1], self._schema, identity])
+        return EarlierKeys(key if self.is_reworded else "", key)
+
+    def of_comparison(
+        self, message: Message, repeat: int, copy: int, history: Sequence[Any], address: str
+    ) -> EarlierKeys:
+        """`copy` tells equal rows apart, and `address` is from `AddressLines`."""
+        digests = [*filter(None, [self._schema]), *(part.digest for part in message.attachments)]
+        parts = [message.text, self._digests[0], repeat, *(history or [False]), *digests]
+        return EarlierKeys(
+            fingerprint([*parts, copy] if copy else parts) + address, fingerprint(parts) + address
+        )
 
 
 def is_file_of(script: str, path: Path) -> bool:
@@ -83,14 +124,15 @@ def is_file_of(script: str, path: Path) -> bool:
     return set(re.findall(rb'"line": "([^"]*):\d+"', data)) == {script.encode(errors="replace")}
 
 
-class ServerMarks:
-    """A comparison knew its server by the line of code that chose it. The session's first one had no mark."""
+class AddressLines:
+    """A comparison knew its server by the line of code that chose it. `digest` is empty for the session's first."""
 
     def __init__(self) -> None:
-        self.mark = ""
+        self.digest = ""
         self._addresses: dict[str, list[str | None]] = defaultdict(list)
 
-    def note(self, line: str, url: str | None) -> None:
+    def note(self, url: str | None, file: str, number: int) -> None:
+        line = linecache.getline(file, number).strip()
         if url not in (addresses := self._addresses[line]):
             addresses.append(url)
-        self.mark = fingerprint([line, addresses.index(url)])[:6]
+        self.digest = fingerprint([line, addresses.index(url)])[:6]

@@ -2,8 +2,11 @@
 
 from lemon_widgets.storage.lines import checked, from_line, parse
 from lemon_widgets.storage.migrations import format3, format4, presets
-from lemon_widgets.storage.records import SCHEMA_VERSION, Record
+from lemon_widgets.storage.records import Record
 from lemon_widgets.storage.tree import Tree
+
+# Later formats only add records and fields.
+_FIRST_WITH_TODAYS_LINES = 5
 
 
 class RecordReader:
@@ -17,7 +20,9 @@ class RecordReader:
         """A line's records. Raises `ValueError` if it is not JSON, and `Damage` if it is no record."""
         if not self._has_older:
             record = from_line(line, first=first)
-            self._has_older |= record.type == "lemon-session" and record.schema_version < SCHEMA_VERSION
+            self._has_older |= (
+                record.type == "lemon-session" and record.schema_version < _FIRST_WITH_TODAYS_LINES
+            )
             return [record]
         value = parse(line)
         kind = value.get("type") if isinstance(value, dict) else None

@@ -4,7 +4,7 @@ import functools
 from dataclasses import replace
 
 from lemon_widgets.backends.protocol import Model
-from lemon_widgets.presets.diff import Change
+from lemon_widgets.presets.diff import Change, sides_of
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.session.snapshot import Snapshot
@@ -107,9 +107,9 @@ def verdict(draft: Preset, now: Snapshot, trouble: str) -> Value:
             *([] if diff.changes else [_no_changes(now, trouble, is_running)]),
             *map(for_panel, diff.notes),
         ],
-        "memory": diff.memory._sentence * (diff.kind == "reload"),
-        "fits": diff.memory._fits,
-        "mostTokens": diff.memory._most_tokens,
+        "memory": diff.memory.sentence * (diff.kind == "reload"),
+        "fits": diff.memory.fits,
+        "mostTokens": diff.memory.most_tokens,
         "problems": {},
     }
 
@@ -134,5 +134,5 @@ def change_value(change: Change) -> Value:
         "label": label_of(change.field),
         "effect": change.effect,
         "note": for_panel(change.note),
-        "sides": change._sides(),
+        "sides": sides_of(change),
     }

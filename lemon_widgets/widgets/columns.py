@@ -1,0 +1,87 @@
+"""The buttons in each column's head, which apply its model and preset, or save the preset."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from lemon_widgets.evaluation.report import clipped
+from lemon_widgets.evaluation.row import Row
+from lemon_widgets.presets.diff import Change, changes_between
+from lemon_widgets.presets.options import SENT_WITH_REQUESTS
+from lemon_widgets.presets.preset import id_for, numbered
+from lemon_widgets.presets.settings import preset_digest, same_model
+from lemon_widgets.presets.starters import default
+from lemon_widgets.session.facade import Session
+from lemon_widgets.session.snapshot import Snapshot
+from lemon_widgets.widgets.form.preset_list import looks_like
+from lemon_widgets.widgets.form.values import change_value
+from lemon_widgets.widgets.part import Part, action
+from lemon_widgets.widgets.view import Value, View
+
+_LONGEST_RUN = 1000
+
+
+class ColumnButtons(Part):
+    """`heads` has a row of each column. A picture's preset is for its own model, and leaves the session's alone."""
+
+    def __init__(self, session: Session, view: View, heads: Sequence[Row], *, draws: bool) -> None:
+        super().__init__(session, view)
+        self._heads, self._draws = heads, draws
+        self._drawn: tuple[object, list[Value]] | None = None
+
+    def draw(self, now: Snapshot) -> dict[str, Any]:
+        own = [self._state.runtime.earlier_preset(head.model) for head in self._heads if self._draws]
+        basis = now.preset, now.model_name, now.server.loaded, own
+        if not (self._drawn and self._drawn[0] == basis):
+            self._drawn = basis, [self._use(head, now) for head in self._heads]
+        return {"uses": self._drawn[1]}
+
+    def _use(self, head: Row, now: Snapshot) -> Value:
+        is_same_model = not head.model or same_model(head.model, now.model_name)
+        if self._draws:
+            running = (
+                now.preset if is_same_model else self._state.runtime.earlier_preset(head.model) or default()
+            )
+            changes = [_as_request(change) for change in changes_between(running, head.preset)]
+            is_running = looks_like(head.preset, running)
+        else:
+            diff = self._session.snapshot(preset=head.preset).diff
+            changes = list(diff.changes if diff else ())
+            changes[:0] = [] if is_same_model else [Change("model", now.model_name, head.model, "reload")]
+            is_running = is_same_model and looks_like(head.preset, now.preset)
+        reloads = any(change.effect == "reload" for change in changes)
+        action = "reload" if reloads else "none" if is_running else "live"
+        return {"action": action, "changes": list(map(_value, changes))}
+
+    @action(waits=True)
+    def use_column(self, column: int) -> Value | None:
+        head, before = self._heads[column], self._session.snapshot()
+        self._session.change_preset(head.preset, model=head.model or None)
+        if not self._draws:
+            return None
+        if before.model_name and not same_model(before.model_name, head.model):
+            self._session.change_preset(before.preset, model=before.model_name)
+        return {"said": f"{head.model} now draws with {head.preset.name}."}
+
+    @action(waits=False)
+    def save_column(self, column: int) -> Value:
+        """It replaces no other preset, and so may get a number after its name."""
+        preset = self._heads[column].preset
+        others = [
+            other for other in self._session.list_presets() if preset_digest(other) != preset_digest(preset)
+        ]
+        taken = {key for other in others for key in (other.id, id_for(other.name))}
+        name = next(name for name in numbered(preset.name) if id_for(name) not in taken)
+        self._session.save_preset(preset.replace(name=name, id=id_for(name)))
+        return {"said": f"Saved as {name}."}
+
+
+def _as_request(change: Change) -> Change:
+    return replace(change, effect="live") if change.field in SENT_WITH_REQUESTS else change
+
+
+def _value(change: Change) -> Value:
+    value = change_value(change)
+    return value | {
+        "sides": [[(clipped(text, _LONGEST_RUN), flag) for text, flag in runs] for runs in value["sides"]]
+    }
