@@ -228,7 +228,7 @@ class Context:
         return self._take_up(frame, view, shrunk, summariser.notices())
 
     async def _understand(self, frame: Frame, view: SentHistory) -> None:
-        await self.past.understand(view, frame.question)
+        await self.past.prepare_for(view, frame.question)
         await self._keep_loaded(frame)
 
     async def _find_nearest(self, frame: Frame) -> None:

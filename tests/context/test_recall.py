@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.conversations import planted, talks
-from lemon_widgets.context.recall.index import RecallIndex, Scope
+from lemon_widgets.context.recall.index import RecallIndex
 from lemon_widgets.context.tokens.estimate import estimate_tokens
 from tests.samples import SAMPLES
 
@@ -50,6 +50,19 @@ def among_chatter(*messages):
 )
 def test_finds_a_fact_by_another_form_of_its_words(fact, query):
     assert f"user: {fact}" in recall(among_chatter(("user", fact)), query)
+
+
+@pytest.mark.parametrize(
+    ("said", "query"),
+    [
+        ("I can't even say.", "evening"),
+        ("That was fine.", "fined"),
+        ("We went out.", "outing"),
+        ("Zoë will.", "willing"),
+    ],
+)
+def test_a_keyword_does_not_match_a_stop_word_with_its_stem(said, query):
+    assert recall([("user", said)], query) == []
 
 
 def test_combining_marks_do_not_split_words():
@@ -160,10 +173,10 @@ def test_lines_are_verbatim_distinct_ordered_and_within_budget(texts, noise, bud
     assert all(line[8:].strip("…") in texts[n] for n, line in zip(sources, lines, strict=True))
 
 
-def recalled(message, *facts, **scope):
+def recalled(message, *facts, **options):
     with closing(RecallIndex()) as index:
         index.add(among_chatter(*facts))
-        return index.recall(message, 800, estimate_tokens, Scope(len(index.passages), **scope))
+        return index.recall(message, 800, estimate_tokens, **options)
 
 
 KAYAK = [("user", "The kayak is red, and it was a great day out."), ("assistant", "That sounds like fun.")]
@@ -180,6 +193,8 @@ KAYAK = [("user", "The kayak is red, and it was a great day out."), ("assistant"
         "What a day",
         "Fun!",
         "Love the idea!",
+        "Sounded the horn.",
+        "It was a long week. Write a limerick about penguins.",
         "Don't forget to be brief.",
         "Das war ein langer Tag, und dann fiel auch noch der Bus aus.",
     ],
@@ -195,7 +210,12 @@ def test_a_message_that_does_not_reach_back_recalls_nothing(message):
         "btw what colour was my kayak",
         "Chase up the order for the kayak",
         "Write an advert for the kayak.",
+        "I am selling things this spring. Write an advert for the kayak.",
+        "Write an advert for the kayak. My cousin wants the garage cleared by Friday.",
+        "We move house in May, and the shed is crammed. Please draft a listing for the kayak!",
+        "I am selling things this spring, and clearing the garage. What colour is the kayak?",
         "I forget the colour of the kayak.",
+        "Hmm. I forget the colour of the kayak.",
         "Now describe kayak colours in a poem.",
         "It is the red kayak.",
         "Kayak de qué color",
@@ -211,6 +231,11 @@ def test_a_question_that_is_mostly_about_something_new_takes_less_room():
     assert 2 * len(general) < len(recalled("Where is the ice?", *facts))
 
 
+def test_a_question_in_passing_takes_less_room_than_one_by_itself():
+    passing = recalled("The telescope arrived on Friday, but clouds spoiled the weekend. Is a crater dusty?")
+    assert 0 < 4 * len(passing) < len(recalled("Is a crater dusty?"))
+
+
 def test_a_speakers_name_is_no_part_of_the_topic():
     with closing(RecallIndex()) as index:
         index.add([("assistant", f"Thanks, Ada! Day {n} was at Easter.") for n in range(3)])
@@ -223,7 +248,7 @@ def test_a_question_about_the_past_may_be_all_small_words():
 
 def test_what_the_prompt_holds_is_not_quoted():
     fact, rest = f"user: {KAYAK[0][1]}", "assistant: That sounds like fun."
-    lines = recalled("What colour is the kayak?", *KAYAK, held=f"A summary.\n{fact}")
+    lines = recalled("What colour is the kayak?", *KAYAK, sent=f"A summary.\n{fact}")
     assert (fact in lines, rest in lines) == (False, True)
 
 
@@ -244,7 +269,7 @@ def test_recalls_most_evidence_of_written_conversations_for_few_tokens():
             index.add(lines)
             found += [q.evidence in "\n".join(index.recall(q.text, 900, estimate_tokens)) for q in questions]
             for row in range(60, len(lines), 2):
-                quoted = index.recall(lines[row][1], 900, estimate_tokens, Scope(row - 30))
+                quoted = index.recall(lines[row][1], 900, estimate_tokens, end=row - 30)
                 spent.append(sum(map(estimate_tokens, quoted)))
     assert (sum(found) / len(found) > 0.7, sum(spent) / len(spent) < 120) == (True, True)
 

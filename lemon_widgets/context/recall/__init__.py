@@ -1,1 +1,1 @@
-"""Finding the earlier messages that bear on a new one."""
+"""Finding the earlier messages that are relevant to a new one."""

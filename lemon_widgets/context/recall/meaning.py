@@ -1,4 +1,4 @@
-"""Which passages are nearest to a message in meaning, by an embedding model's vectors."""
+"""Semantic search: the passages whose embeddings are nearest to a message's."""
 
 import heapq
 import math
@@ -13,30 +13,36 @@ Embed = Callable[[list[str]], Awaitable[list[list[float]]]]
 # Each search compares the message with every vector, so older passages are found by their words alone.
 MOST_PASSAGES = 4000
 _NEAREST = 100
-_SAME = 0.9999
-# Small embedding models take no more.
+_IDENTICAL = 0.9999
+# The characters that a small embedding model can read.
 LONGEST_TEXT = 480
 
 
-class Meaning:
+class PassageVectors:
+    """The embeddings of the latest passages before the index `end`, and of the new message."""
+
     def __init__(self, embed: Embed) -> None:
         self._embed = embed
         self._vectors: dict[str, array[float]] = {}
         self._message: tuple[str, array[float]] | None = None
 
-    async def learn(self, passages: list[Passage], end: int) -> None:
+    async def embed_passages(self, passages: list[Passage], end: int) -> None:
         texts = dict.fromkeys(passages[row].text for row in _rows(end))
         if missing := [text for text in texts if text not in self._vectors]:
             found = self._vectors | dict(zip(missing, map(unit, await self._embed(missing)), strict=True))
             self._vectors = {text: found[text] for text in texts}
 
-    async def hear(self, message: str, topic: str) -> None:
+    async def embed_message(self, message: str, topic: str) -> None:
+        """Embed `topic`, the part of `message` that is searched for."""
         self._message = None
         [vector] = await self._embed([topic.strip()[-LONGEST_TEXT:]])
         self._message = message, unit(vector)
 
-    def likeness(self, message: str, passages: list[Passage], end: int) -> dict[int, float] | None:
-        """The nearest passages to the message that was last heard, by how far each stands above the rest."""
+    def similarities(self, message: str, passages: list[Passage], end: int) -> dict[int, float] | None:
+        """The similarities of the nearest passages by index, scaled so that the farthest of them would be 0.
+
+        None if `message` is not the one last embedded, or if the vectors do not differ.
+        """
         if not (self._message and self._message[0] == message):
             return None
         wanted, vectors = (
@@ -45,7 +51,7 @@ class Meaning:
         )
         cosines = ((sum(map(mul, wanted, vector)), row) for row, vector in vectors if vector)
         nearest = heapq.nlargest(_NEAREST + 1, cosines)
-        if not nearest or (low := nearest[-1][0]) > _SAME:
+        if not nearest or (low := nearest[-1][0]) > _IDENTICAL:
             return None
         return {row: (cosine - low) / (1 - low) for cosine, row in nearest if cosine > low}
 

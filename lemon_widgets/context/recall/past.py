@@ -1,61 +1,66 @@
-"""Recall over a branch's summarised turns. The index is built between turns, or when a message needs it."""
+"""Search of a conversation's summarised turns. They are indexed between turns, or when a message needs it."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from lemon_widgets.context.history import Block, SentHistory
-from lemon_widgets.context.recall.index import RecallIndex, Scope, asking, ends_of
-from lemon_widgets.context.recall.meaning import Embed, Meaning
+from lemon_widgets.context.recall.index import RecallIndex
+from lemon_widgets.context.recall.meaning import Embed, PassageVectors
+from lemon_widgets.context.recall.request import ends_of, recall_share
 from lemon_widgets.context.recall.terms import keywords
 from lemon_widgets.context.render import said
+from lemon_widgets.context.tokens.counter import Count
 from lemon_widgets.errors import LemonError
 from lemon_widgets.status import Status
 from lemon_widgets.storage.nodes import Node
 
-# So many turns are indexed before the loop gets on with its other work.
+# Indexing yields to the event loop after this many turns.
 _TURNS_AT_ONCE = 500
-# A remark earns too little room to wait for its vector.
+# A message with a smaller share of the recall budget does not wait to be embedded.
 _WORTH_EMBEDDING = 0.2
 
 
 class Past:
+    """The search index of one branch's summarised turns. It is built again when the branch changes."""
+
     def __init__(self, embed: Embed | None, status: Status) -> None:
-        self._meaning, self._status = Meaning(embed) if embed else None, status
+        self._vectors, self._status = PassageVectors(embed) if embed else None, status
         self._index = RecallIndex()
         # The latest turn in the index, and how many passages there are after each turn up to it.
         self._last: Node | None = None
         self._ends = [0]
 
     async def prepare(self, view: SentHistory) -> None:
+        """Index and embed the summarised turns."""
         await self._catch_up(view)
-        if self._meaning:
-            await self._meaning.learn(self._index.passages, self._ends[view.summarised])
+        if self._vectors:
+            await self._vectors.embed_passages(self._index.passages, self._ends[view.summarised])
 
-    async def understand(self, view: SentHistory, message: str) -> None:
-        """Do what takes time before `find`."""
+    async def prepare_for(self, view: SentHistory, message: str) -> None:
+        """The slow part of a search, to be awaited before `find`: indexing, and embedding the message."""
         if not keywords(ends_of(message)):
             return
         await self._catch_up(view)
-        if self._meaning and asking(message) > _WORTH_EMBEDDING:
+        if self._vectors and recall_share(message) > _WORTH_EMBEDDING:
             try:
                 await self.prepare(view)
-                await self._meaning.hear(message, self._index.topic_of(message))
+                await self._vectors.embed_message(message, self._index.topic_of(message))
             except LemonError as error:
                 self._status.notice(
                     f"Recall goes by words alone, because embedding_model failed. {error}", once=True
                 )
 
     def find(
-        self, view: SentHistory, blocks: list[Block], message: str, room: int, count: Callable[[str], int]
+        self, view: SentHistory, blocks: list[Block], message: str, budget: int, count: Count
     ) -> list[str]:
-        """Lines from the turns that `view` summarises, but none that its summary or `blocks` hold."""
+        """Relevant lines from the summarised turns, except those that are in the summary or in `blocks`."""
         if not keywords(ends_of(message)):
             return []
         self._extend(view, view.summarised)
-        end, sent = self._ends[view.summarised], (line for block in blocks for line in said(block.messages))
-        held = "\n".join([view.summary, *(f"{speaker}: {text}" for speaker, text in sent)])
-        likeness = self._meaning.likeness(message, self._index.passages, end) if self._meaning else None
-        return self._index.recall(message, room, count, Scope(end, held, likeness))
+        recent = (f"{speaker}: {text}" for block in blocks for speaker, text in said(block.messages))
+        end, sent = self._ends[view.summarised], "\n".join([view.summary, *recent])
+        similar = self._vectors.similarities(message, self._index.passages, end) if self._vectors else None
+        return self._index.recall(message, budget, count, end=end, sent=sent, similarities=similar)
 
     def close(self) -> None:
         self._index.close()

@@ -1,6 +1,7 @@
-"""The words of a text in any script, as a full-text index should hold them and a query should name them."""
+"""Splitting text in any script into words, keywords and sentences, for full-text search."""
 
 import re
+import string
 import unicodedata
 from itertools import pairwise
 
@@ -17,7 +18,7 @@ ah alright awesome brilliant bye cheers continue cool excellent fine good goodby
 hi hmm lol nice nope oh ok okay perfect please sorry sounds sure thank thanks thx wow yeah yep yes
 danke gracias grazie merci obrigado да нет спасибо شكرا धन्यवाद
 """
-# The index's stemmer only strips suffixes.
+# The irregular forms of English words, which SQLite's stemmer does not join.
 _IRREGULAR = """
 eat,ate,eaten become,became begin,began,begun buy,bought break,broke,broken bring,brought build,built
 come,came catch,caught child,children choose,chose,chosen drink,drank draw,drew,drawn drive,drove,driven
@@ -29,38 +30,44 @@ swim,swam teach,taught tooth,teeth think,thought throw,threw take,took,taken go,
 woman,women win,won wear,wore,worn write,wrote,written
 """
 _STOP = frozenset(_STOP_WORDS.split())
+# Stop words are indexed for phrases such as "my dog". A tag keeps the stemmer from confusing them with
+# keywords, such as "even" with "evening".
+_TAGGED = {word: f"0{word}" for word in _STOP}
+_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 _FORMS = {word: forms.split(",") for forms in _IRREGULAR.split() for word in forms.split(",")}
 
 _QUESTION_MARKS = ("?", "？", "؟")
 _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？\n])")
 _HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-# Korean has spaces, but its particles stick to the word.
+# Scripts without spaces between words, and Korean, whose particles are joined to the word.
 _UNSPACED = f"{_HAN}\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\uac00-\ud7a3"
 # `\w` leaves out combining marks, which would cut Hindi or Tamil words into single letters.
 _MARKS = "".join(chr(c) for c in range(0x0900, 0x0E00) if unicodedata.category(chr(c)).startswith("M"))
 _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]+|[{_MARKS}]+)+)")
 _LONE_WORD = re.compile(f"[{_HAN}]|^[\uac00-\ud7a3]")
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u200c\u200d]")
-_HUMP = re.compile(r"[A-Z](?<=[a-z].)[a-z]+")
+_CAMEL_CASE_PART = re.compile(r"[A-Z](?<=[a-z].)[a-z]+")
+# Common prefixes and endings of Arabic, Russian and Hindi.
 _AFFIX = re.compile(r"^(?:[وبفك]?ال|لل)(?=..)|(?<=...)(?:[аеиоуыьэюя]+[мх]?|ами|[ةيه]|[ािीुूेों]+)$")
-_UNSPACED_FILLER = re.compile(
+_UNSPACED_STOP_WORDS = re.compile(
     "谢谢|謝謝|好的|什么|什麼|[的了吗嗎呢吧是我你]|ありがとう|ございま(?:す|した)|はい|ですか?|"
     "ขอบคุณ|ครับ|ค่ะ|อะไร|감사합니다|고마워요?"
 )
 
 
 def searchable(text: str) -> str:
-    """`text` for an index that splits and stems ASCII by itself. The humps of `parseHeader` are added."""
-    return " ".join([text if text.isascii() else " ".join(words_of(text)), *_HUMP.findall(text)])
+    """`text` as it is given to the index, which stems it. `parseHeader` is also indexed as "header"."""
+    words = text.lower().translate(_PUNCTUATION).split() if text.isascii() else words_of(text)
+    return " ".join([*map(_TAGGED.get, words, words), *_CAMEL_CASE_PART.findall(text)])
 
 
 def words_of(text: str) -> list[str]:
-    """The words in lower case and without accents. None holds a space or a quote."""
+    """The words in lower case and without accents. None contains a space or a quote."""
     bare = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text)))
     words: list[str] = []
-    for run, word in _WORD.findall(_UNSPACED_FILLER.sub(" ", bare).casefold()):
+    for run, word in _WORD.findall(_UNSPACED_STOP_WORDS.sub(" ", bare).casefold()):
         if run:
-            # Without a dictionary, overlapping pairs stand in for words. Some characters are words alone.
+            # Without a dictionary, overlapping pairs of characters serve as words. Some characters are words alone.
             words += [*map("".join, pairwise(run)), *_LONE_WORD.findall(run)]
         else:
             words.append(word if word.isascii() or word in _STOP else _AFFIX.sub("", word))
@@ -68,7 +75,7 @@ def words_of(text: str) -> list[str]:
 
 
 def keywords(text: str) -> list[str]:
-    """The distinct words that are worth searching for, in order."""
+    """The distinct words other than stop words, in order."""
     return list(dict.fromkeys(word for word in words_of(text) if word not in _STOP))
 
 

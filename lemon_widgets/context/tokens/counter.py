@@ -8,6 +8,7 @@ from lemon_widgets.context.tokens.estimate import estimate_tokens
 from lemon_widgets.messages import Attachment, Media, Message, Reasoning, ToolCall
 
 Tokenize = Callable[[list[str]], Awaitable[list[int] | None]]
+Count = Callable[[str], int]
 
 # What a chat template wraps around each piece.
 PER_MESSAGE = 5
@@ -110,7 +111,7 @@ class Counter:
         self._floor = 1
 
 
-def clip(text: str, tokens: int, count: Callable[[str], int], mark: str = _ELLIPSIS) -> str:
+def clip(text: str, tokens: int, count: Count, mark: str = _ELLIPSIS) -> str:
     """`text`, or as much of its start and end as fits, with `mark` in place of the rest."""
     size = count(text)
     if size <= tokens:
