@@ -1,15 +1,26 @@
-"""Fitting a conversation into the window: attachments, then compaction, then recall."""
+"""Fitting a conversation into the model's context window.
+
+Attachments are cut to size first. Then old turns are compacted into a summary, and passages of those turns
+that are relevant to the new message are recalled into the space that is left.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from lemon_widgets.backends.protocol import Backend
-from lemon_widgets.context.compaction.shrinking import Shrinker, made_for
-from lemon_widgets.context.compaction.summariser import Summariser, Writer
+from lemon_widgets.context.compaction.shrinking import Shrinker, record_of
+from lemon_widgets.context.compaction.summariser import Summariser, SummaryModel
 from lemon_widgets.context.examples import Example, examples_of
-from lemon_widgets.context.history import Block, History, SentHistory, cost
-from lemon_widgets.context.prompt import Frame, Parts, Tools, refuse_examples, schema_text, system_prompt
+from lemon_widgets.context.history import History, SentHistory, SentTurn, cost
+from lemon_widgets.context.prompt import (
+    Frame,
+    OfferedTools,
+    PromptParts,
+    refuse_examples,
+    schema_text,
+    system_prompt,
+)
 from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW, Budget, Compaction, listing_budget
 from lemon_widgets.context.tokens.counter import Counter, clip, pieces
 from lemon_widgets.errors import PromptTooLarge
@@ -28,27 +39,29 @@ if TYPE_CHECKING:
     from lemon_widgets.context.recall.meaning import Embed
     from lemon_widgets.context.recall.past import Past
 
-# How far back a document is still searched for each new question.
+# A truncated attachment can be searched or queried for this many turns.
 _SEARCHED_TURNS = 50
 
 
-class Settled(NamedTuple):
-    """A history with the room made in it that any next message needs. `basis` is all that this depends on."""
+class Precompacted(NamedTuple):
+    """A history that was compacted before the next message is known. It is valid while `key` is unchanged."""
 
-    basis: object
+    key: object
     view: SentHistory
     evicted: tuple[str, ...]
     notices: tuple[str, ...]
 
 
 class Preview(NamedTuple):
+    """A prompt as it would be sent now, and whether the history would be compacted first."""
+
     prompt: Prompt
     view: SentHistory
     must_shrink: bool
 
 
 class Context:
-    """Makes the prompts of one session."""
+    """Builds the prompts of one session. `frame` gathers a call's inputs, and `fit` makes its prompt."""
 
     def __init__(
         self,
@@ -63,8 +76,8 @@ class Context:
         self.settings, self._embed, self._may_query = settings, embed, may_query
         self._journal, self._runtime, self._generate, self._status = journal, runtime, generate, status
         self._counters: dict[tuple[Backend | None, str | None], Counter] = {}
-        self._blocks: dict[Node, Block] = {}
-        self._settled: Settled | None = None
+        self._sent_turns: dict[Node, SentTurn] = {}
+        self._precompacted: Precompacted | None = None
 
     def frame(
         self,
@@ -74,7 +87,7 @@ class Context:
         *,
         room: PromptLimits | None = None,
         turn: str | None = None,
-        tools: Tools | None = None,
+        tools: OfferedTools | None = None,
         structure: Structure | None = None,
         examples: Sequence[Example] | None = None,
     ) -> Frame:
@@ -82,7 +95,7 @@ class Context:
         room, system = room or PromptLimits.of(target), system_prompt(target.preset, structure)
         frame = Frame(history, target, self.counter(target.model), system, current, turn, room.window)
         frame.squeeze, frame.may_query = room.squeeze, room.tools and self._may_query()
-        frame.earlier_tables = [part for part in _cut_lately(history) if part.table]
+        frame.earlier_tables = [part for part in _recently_truncated(history) if part.table]
         frame.examples = examples_of(target.preset, structure) if examples is None else examples
         frame.shown = None if target.preset.nearest and frame.examples else frame.examples
         if tools and room.tools:
@@ -126,40 +139,42 @@ class Context:
         return Attached(self._journal.blobs, self._status)
 
     def view(self, history: History, window: int | None, turn: str | None = None) -> SentHistory:
-        return SentHistory(history, history.compaction(window or 0, turn), self._blocks)
+        return SentHistory(history, history.compaction(window or 0, turn), self._sent_turns)
 
     def budget(self, frame: Frame) -> Budget:
         window = frame.limit or NOMINAL_WINDOW
-        return Budget(window, self.settings, Parts(frame).fixed, frame.max_tokens)
+        return Budget(window, self.settings, PromptParts(frame).fixed, frame.max_tokens)
 
     async def fit(self, frame: Frame, room: PromptLimits) -> Prompt:
-        """The prompt for a model call, after whatever it takes to make it fit."""
+        """The prompt for a model call, with attachments cut and the history compacted as needed."""
         if room.refused:
             self._learn_from_refusal(frame, room.refused, room.refused_tokens)
         if any(message.media for message in frame.current):
-            await self._take_in(frame)
-        view, parts = self.view(frame.history, frame.window, frame.turn), Parts(frame)
-        blocks = await self._counted(frame, view)
+            await self._fit_attachments(frame)
+        view, parts = self.view(frame.history, frame.window, frame.turn), PromptParts(frame)
+        turns = await self._turns_to_send(frame, view)
         await frame.counter.learn([frame.hint, *pieces(frame.current)[0]])
         self._refuse_oversize(frame, parts)
         if frame.shown is None:
             await self._find_nearest(frame)
-        held = cost(blocks, frame.counter)
-        if frame.limit and parts.without_turn(view.summary, []) + held + parts.turn() > self._trigger(frame):
-            view = await self._make_room(frame, view)
-            blocks = view.blocks(frame.limit)
-            held = cost(blocks, frame.counter)
-        frame.leave_out_hints_of(blocks)
+        history_tokens = cost(turns, frame.counter)
+        if frame.limit and parts.without_turn(
+            view.summary, []
+        ) + history_tokens + parts.turn() > self._trigger(frame):
+            view = await self._compact_to_fit(frame, view)
+            turns = view.turns(frame.limit)
+            history_tokens = cost(turns, frame.counter)
+        frame.leave_out_hints_of(turns)
         if frame.recalled is None:
             if view.summarised:
-                await self._understand(frame, view)
-            frame.recalled = self._recall(frame, view, blocks, held)
+                await self._prepare_recall(frame, view)
+            frame.recalled = self._recall(frame, view, turns, history_tokens)
             await frame.counter.learn_lines(frame.recalled)
         ceiling = self.budget(frame).turn_ceiling if frame.limit else None
-        return parts.assemble(view.summary, blocks, held, ceiling)
+        return parts.assemble(view.summary, turns, history_tokens, ceiling)
 
-    def basis(self, frame: Frame) -> object:
-        """All that decides how a frame's history is settled."""
+    def precompaction_key(self, frame: Frame) -> object:
+        """A value that is equal for frames on which `precompact` gives the same result."""
         history, counter, order = frame.history, frame.counter, frame.eviction_order()
         place = history.tree, history.branch.head, history.edits
         sizes = frame.window, frame.max_tokens, counter, counter.scale, counter.overhead
@@ -173,61 +188,65 @@ class Context:
             order[0] + order[1],
         )
 
-    async def settle(self, frame: Frame, writer: Writer | None = None) -> Settled:
-        """Compact a history that has passed the trigger by itself. The frame's message plays no part.
+    async def precompact(self, frame: Frame, model: SummaryModel | None = None) -> Precompacted:
+        """Compact the history if it is too long even without the frame's message.
 
-        Nothing is recorded but the summaries, and the result is kept for the message that comes. So that
-        message is sent the same, whether this was done ahead of it, in part, or not at all.
+        It can run between turns. Only the summaries are saved, and the result is cached for `fit`, so the
+        next prompt is the same whether this ran ahead of it, in part, or not at all.
         """
-        basis = self.basis(frame)
-        if self._settled and self._settled.basis == basis:
-            return self._settled
-        bare, view = frame.without_message(), self.view(frame.history, frame.window)
-        parts, summariser = Parts(bare), self._summariser(bare, writer)
-        blocks, budget = await self._counted(bare, view), self.budget(bare)
-        if parts.without_turn(view.summary, blocks) + parts.turn() > budget.trigger:
-            stale, fresh = bare.eviction_order()
-            view = await Shrinker(bare, frame.counter, budget, summariser).shrink(view, stale + fresh, [])
-        self._settled = Settled(basis, view, bare.evicted, summariser.notices())
-        return self._settled
+        key = self.precompaction_key(frame)
+        if self._precompacted and self._precompacted.key == key:
+            return self._precompacted
+        empty, view = frame.without_message(), self.view(frame.history, frame.window)
+        parts, summariser = PromptParts(empty), self._summariser(empty, model)
+        turns, budget = await self._turns_to_send(empty, view), self.budget(empty)
+        if parts.without_turn(view.summary, turns) + parts.turn() > budget.trigger:
+            stale, fresh = empty.eviction_order()
+            view = await Shrinker(empty, frame.counter, budget, summariser).shrink(view, stale + fresh, [])
+        self._precompacted = Precompacted(key, view, empty.evicted, summariser.notices())
+        return self._precompacted
 
     def preview(self, frame: Frame) -> Preview:
-        """The prompt as it stands, with no call to the server."""
+        """The prompt without any further compaction, and with no call to the server."""
         view = self.view(frame.history, frame.window, frame.turn)
-        if not frame.turn and self._settled and self._settled.basis == self.basis(frame):
-            view, frame.evicted = self._settled.view, self._settled.evicted
+        if not frame.turn and self._precompacted and self._precompacted.key == self.precompaction_key(frame):
+            view, frame.evicted = self._precompacted.view, self._precompacted.evicted
         if frame.shown is None:
             found = _nearest(frame).find_by_words(frame.question, frame.target.preset.nearest or 0)
             frame.shown = [frame.examples[index] for index in found]
-        blocks, held = [], 0
-        for block in view.newest_first():
-            blocks.append(block)
-            if (held := held + cost([block], frame.counter)) > (frame.window or 8 * NOMINAL_WINDOW):
+        turns, history_tokens = [], 0
+        for sent in view.newest_first():
+            turns.append(sent)
+            if (history_tokens := history_tokens + cost([sent], frame.counter)) > (
+                frame.window or 8 * NOMINAL_WINDOW
+            ):
                 break
-        blocks.reverse()
-        held, parts = cost(blocks, frame.counter), Parts(frame)
-        frame.leave_out_hints_of(blocks)
-        frame.recalled = self._recall(frame, view, blocks, held)
-        prompt = parts.assemble(view.summary, blocks, held, None)
+        turns.reverse()
+        history_tokens, parts = cost(turns, frame.counter), PromptParts(frame)
+        frame.leave_out_hints_of(turns)
+        frame.recalled = self._recall(frame, view, turns, history_tokens)
+        prompt = parts.assemble(view.summary, turns, history_tokens, None)
         size, own = prompt.tokens - prompt.parts["recalled"], parts.turn()
-        is_over = size - own + Parts(frame.without_message()).turn() > self._trigger(frame)
-        return Preview(prompt, view, bool(frame.window) and (is_over or size > self._most(frame)))
+        is_over = size - own + PromptParts(frame.without_message()).turn() > self._trigger(frame)
+        return Preview(
+            prompt, view, bool(frame.window) and (is_over or size > self._largest_uncompacted(frame))
+        )
 
     async def compact(self, frame: Frame) -> SentHistory:
-        """Summarise all but the recent turns now. The view's compaction is an edit of the history."""
+        """Summarise all but the recent turns, at the user's request. The caller adds the result to `edits`."""
         view, keep = self.view(frame.history, frame.window), self.settings.keep_turns
         if not view.length:
             return view
-        await self._learn(frame, view, view.latest(keep + 1))
+        await self._tokenize(frame, view, view.latest(keep + 1))
         budget, summariser = self.budget(frame), self._summariser(frame, None)
         shrunk = await Shrinker(frame, frame.counter, budget, summariser).summarise(
             view,
             keep if view.length > keep else view.length // 2,
             budget.target_history_tokens if frame.window else 10**9,
         )
-        return self._take_up(frame, view, shrunk, summariser.notices())
+        return self._commit(frame, view, shrunk, summariser.notices())
 
-    async def _understand(self, frame: Frame, view: SentHistory) -> None:
+    async def _prepare_recall(self, frame: Frame, view: SentHistory) -> None:
         await self.past.prepare_for(view, frame.question)
         await self._keep_loaded(frame)
 
@@ -237,20 +256,20 @@ class Context:
         await self._keep_loaded(frame)
 
     async def _keep_loaded(self, frame: Frame) -> None:
-        """A server may unload the model for the embedding model, and would then load it without the preset's options."""
+        """Load the model again, with the preset's options, if the server unloaded it for the embedding model."""
         if frame.target.loaded and not self._runtime.server.in_memory(frame.target.model):
             await self._runtime.target_for(frame.target.model, frame.target.preset, "loaded")
 
     def _trigger(self, frame: Frame) -> int:
         return self.budget(frame).trigger
 
-    def _most(self, frame: Frame) -> int:
-        """The largest prompt that is sent without making room for its own message."""
+    def _largest_uncompacted(self, frame: Frame) -> int:
+        """The largest prompt, with its message, that is sent without a compaction."""
         budget = self.budget(frame)
         return budget.trigger if frame.squeeze else budget.with_message(frame.counter(frame.hint))
 
-    async def _make_room(self, frame: Frame, recorded: SentHistory) -> SentHistory:
-        view, parts, budget = recorded, Parts(frame), self.budget(frame)
+    async def _compact_to_fit(self, frame: Frame, recorded: SentHistory) -> SentHistory:
+        view, parts, budget = recorded, PromptParts(frame), self.budget(frame)
         summariser = self._summariser(frame, None)
         notices: tuple[str, ...] = ()
         if budget.crowded and not frame.squeeze:
@@ -260,24 +279,26 @@ class Context:
                 once=True,
             )
         if frame.is_first_call:
-            _, view, frame.evicted, notices = await self.settle(frame)
-        if parts.without_turn(view.summary, view.blocks(budget.window)) + parts.turn() > self._most(frame):
+            _, view, frame.evicted, notices = await self.precompact(frame)
+        if parts.without_turn(
+            view.summary, view.turns(budget.window)
+        ) + parts.turn() > self._largest_uncompacted(frame):
             view = await Shrinker(frame, frame.counter, budget, summariser).shrink(
                 view, *frame.eviction_order()
             )
-        return self._take_up(frame, recorded, view, (*notices, *summariser.notices()))
+        return self._commit(frame, recorded, view, (*notices, *summariser.notices()))
 
-    def _take_up(
+    def _commit(
         self, frame: Frame, recorded: SentHistory, view: SentHistory, notices: tuple[str, ...]
     ) -> SentHistory:
-        """Record a draft, evict its tools from the session, and say what the user should know of it."""
+        """Record the compaction of `view` if it is new, evict the frame's tools, and show the notices."""
         if view.compaction and view.compaction is not recorded.compaction:
-            view = view.under(record := made_for(view.compaction, frame.turn))
+            view = view.under(record := record_of(view.compaction, frame.turn))
             self._journal.write_to(frame.history.tree, record)
-            self._blocks.clear()  # a backlog's turns will not be sent again
+            self._sent_turns.clear()  # the summarised turns will not be sent again
         if frame.tools and frame.evicted:
             if unsent := ", ".join(name for name in frame.eviction_order()[1] if name in frame.evicted):
-                frame.remark = f"There is no room for the schemas of {unsent}. They are enabled: do not enable them again."
+                frame.tool_note = f"There is no room for the schemas of {unsent}. They are enabled: do not enable them again."
             frame.tools.evict(frame.evicted)
             gone = f"Evicted to fit the window, until the model asks for them: {', '.join(frame.evicted)}."
             notices += (gone,)
@@ -285,34 +306,34 @@ class Context:
             self._status.notice(notice)
         return view
 
-    def _summariser(self, frame: Frame, writer: Writer | None) -> Summariser:
-        writer = writer or Writer(self._generate, frame.target)
-        return Summariser(self._journal, frame.history, frame.counter, self._status, writer, frame.window)
+    def _summariser(self, frame: Frame, model: SummaryModel | None) -> Summariser:
+        model = model or SummaryModel(self._generate, frame.target)
+        return Summariser(self._journal, frame.history, frame.counter, self._status, model, frame.window)
 
-    async def _counted(self, frame: Frame, view: SentHistory) -> list[Block]:
-        """The view's turns, with the counts learnt on which it may depend whether they fit."""
-        blocks, parts, trigger = view.blocks(frame.limit), Parts(frame), self._trigger(frame)
-        size = parts.without_turn(view.summary, blocks) + parts.turn()
+    async def _turns_to_send(self, frame: Frame, view: SentHistory) -> list[SentTurn]:
+        """The turns after the summary, counted exactly where that may decide whether they fit."""
+        turns, parts, trigger = view.turns(frame.limit), PromptParts(frame), self._trigger(frame)
+        size = parts.without_turn(view.summary, turns) + parts.turn()
         # Far from the trigger on either side, exact counts of the older turns would decide nothing.
         is_near = frame.limit and trigger / 2 < size < trigger * 3
-        await self._learn(frame, view, blocks if is_near else blocks[-self.settings.keep_turns - 1 :])
-        return blocks
+        await self._tokenize(frame, view, turns if is_near else turns[-self.settings.keep_turns - 1 :])
+        return turns
 
-    async def _learn(self, frame: Frame, view: SentHistory, blocks: list[Block]) -> None:
+    async def _tokenize(self, frame: Frame, view: SentHistory, turns: list[SentTurn]) -> None:
         texts = [
             frame.system,
             *(text for example in frame.examples for text in example),
             *map(schema_text, frame.schemas),
             *(summary.text for summary in view.summaries),
         ]
-        await frame.counter.learn([*texts, *(text for block in blocks for text in block.texts)])
+        await frame.counter.learn([*texts, *(text for sent in turns for text in sent.texts)])
 
-    async def _take_in(self, frame: Frame) -> None:
-        """Check and fit what is new: the question's attachments, or else those that tools have just returned."""
+    async def _fit_attachments(self, frame: Frame) -> None:
+        """Check the new attachments, the question's or a tool's, and cut them to the tokens that are free."""
         from lemon_widgets.context.attached import Reader
         from lemon_widgets.generation.modalities import refuse_unsupported
 
-        runtime, parts, budget = self._runtime, Parts(frame), self.budget(frame)
+        runtime, parts, budget = self._runtime, PromptParts(frame), self.budget(frame)
         if len(frame.current) == 1:
             await refuse_unsupported(
                 frame.current[0], runtime.server, frame.target.model, self._journal.blobs
@@ -320,22 +341,26 @@ class Context:
         # Where the window is not known, much is tried, and the server's refusal then tells its size.
         ceiling = budget.turn_ceiling if frame.limit else 8 * NOMINAL_WINDOW
         summary = budget.summary if frame.history.branch.head.number else 0
-        room = ceiling - parts.without_turn("", []) - frame.counter(frame.hint) - summary
+        free = ceiling - parts.without_turn("", []) - frame.counter(frame.hint) - summary
         model = runtime.server.known(frame.target.model)
         reader = Reader(model.sees if model else None, frame.may_query and frame.target.calls_tools)
-        frame.fitted = await self._attached.fitted(frame.current, room, frame.counter, reader)
+        frame.fitted = await self._attached.fitted(frame.current, free, frame.counter, reader)
         frame.current = list(frame.fitted)
 
-    def _learn_from_refusal(self, frame: Frame, refused: Prompt, counted: int | None) -> None:
-        frame.counter.overflowed(refused.tokens, counted)
-        bare = len(refused.messages) <= 2 + 2 * len(frame.shown or ()) and not (
+    def _learn_from_refusal(self, frame: Frame, refused: Prompt, reported: int | None) -> None:
+        """Correct the counter after the server refused a prompt as too long. Raises if nothing can shrink."""
+        frame.counter.overflowed(refused.tokens, reported)
+        is_minimal = len(refused.messages) <= 2 + 2 * len(frame.shown or ()) and not (
             refused.parts["summary"] or refused.tools
         )
-        bare = bare and not any(part.is_text for part in frame.current[0].attachments)  # those can shrink
-        if bare and frame.window and refused.tokens > frame.window / 3:
-            raise _too_large(frame, Parts(frame))
+        is_minimal = is_minimal and not any(
+            part.is_text for part in frame.current[0].attachments
+        )  # those can shrink
+        if is_minimal and frame.window and refused.tokens > frame.window / 3:
+            raise _too_large(frame, PromptParts(frame))
 
-    def _refuse_oversize(self, frame: Frame, parts: Parts) -> None:
+    def _refuse_oversize(self, frame: Frame, parts: PromptParts) -> None:
+        """Raise if the message cannot fit even without history, unless clipping it or dropping tools helps."""
         largest = Budget(frame.window or 0, self.settings, 0, frame.max_tokens).largest_prompt
         if not frame.window or parts.fixed + parts.question <= largest:
             return
@@ -350,22 +375,27 @@ class Context:
             frame.tools = None
             raise _too_large(frame, parts)
 
-    def _recall(self, frame: Frame, view: SentHistory, blocks: list[Block], held: int) -> list[str]:
-        documents = [part for part in _cut_lately(frame.history) if part not in frame.current[0].attachments]
+    def _recall(
+        self, frame: Frame, view: SentHistory, turns: list[SentTurn], history_tokens: int
+    ) -> list[str]:
+        """Lines to quote from the summarised turns and from truncated documents."""
+        documents = [
+            part for part in _recently_truncated(frame.history) if part not in frame.current[0].attachments
+        ]
         if not ((view.summarised or documents) and frame.question):
             return []
-        parts, budget = Parts(frame), self.budget(frame)
-        room = budget.ceiling - parts.without_turn(view.summary, []) - held - parts.turn()
-        room, count = min(room - parts.recalled([""]), budget.recall), frame.counter.passing
-        share = room // 2 if view.summarised else room
+        parts, budget = PromptParts(frame), self.budget(frame)
+        free = budget.ceiling - parts.without_turn(view.summary, []) - history_tokens - parts.turn()
+        free, count = min(free - parts.recalled([""]), budget.recall), frame.counter.uncached
+        share = free // 2 if view.summarised else free
         lines = self._attached.passages(documents, frame.question, share, count) if documents else []
         if not view.summarised:
             return lines
-        room -= sum(count(line) + 1 for line in lines)
-        return self.past.find(view, blocks, frame.question, room, count) + lines
+        free -= sum(count(line) + 1 for line in lines)
+        return self.past.find(view, turns, frame.question, free, count) + lines
 
 
-def _cut_lately(history: History) -> list[Attachment]:
+def _recently_truncated(history: History) -> list[Attachment]:
     """The attachments of recent turns of which only a part was sent."""
     path = history.branch.path
     recent = path[len(path) - min(history.branch.head.number, _SEARCHED_TURNS) :]
@@ -378,7 +408,7 @@ def _nearest(frame: Frame) -> "Nearest":
     return Nearest([example.question for example in frame.examples])
 
 
-def _too_large(frame: Frame, parts: Parts) -> PromptTooLarge:
+def _too_large(frame: Frame, parts: PromptParts) -> PromptTooLarge:
     if frame.examples and parts.fixed > parts.question:
         return refuse_examples(frame.target.preset, parts.fixed, frame.window or 0, frame.question)
     return PromptTooLarge(

@@ -12,55 +12,60 @@ from lemon_widgets.storage.records import CompactionRecord, Undo
 from lemon_widgets.storage.tree import Tree
 
 
-class Block(NamedTuple):
-    """One turn as it is sent."""
+class SentTurn(NamedTuple):
+    """A past turn as it is sent to the model."""
 
     node: Node
     messages: list[Message]
+    # The texts to count, and the tokens that the chat template adds to them.
     texts: list[str]
-    around: int
+    overhead: int
+    # The tools that were suggested before its question.
     hint: str
 
 
-def _block(node: Node, messages: list[Message], hint: str = "") -> Block:
-    return Block(node, messages, *pieces(messages), hint)
+def _sent_turn(node: Node, messages: list[Message], hint: str = "") -> SentTurn:
+    return SentTurn(node, messages, *pieces(messages), hint)
 
 
-def cost(blocks: list[Block], counter: Counter) -> int:
-    return counter.total([text for block in blocks for text in block.texts], sum(b.around for b in blocks))
+def cost(turns: list[SentTurn], counter: Counter) -> int:
+    return counter.total(
+        [text for sent in turns for text in sent.texts], sum(sent.overhead for sent in turns)
+    )
 
 
 class History(NamedTuple):
-    """A branch, with the edits of its summary that were made since its last turn."""
+    """A branch of a conversation. `edits` are the ids of the user's changes to its summary since its last turn."""
 
     tree: Tree
     branch: Branch
     edits: tuple[str, ...]
 
     def compaction(self, window: int, turn: str | None) -> CompactionRecord | None:
-        """The latest compaction that holds here. One that was made for a smaller window is passed over."""
-        undone = {undo.compaction for undo in self.tree.undos if self._holds(undo)}
+        """The latest compaction that applies to this branch or to `turn`, unless it was for a smaller window."""
+        undone = {undo.compaction for undo in self.tree.undos if self._applies(undo)}
         for record in reversed(self.tree.compactions):
             through = self.tree.nodes[record.through]
-            covers = through in self.branch and through.start is self.branch.head.start
-            if covers and record.window >= window and record.id not in undone:
+            is_on_branch = through in self.branch and through.start is self.branch.head.start
+            if is_on_branch and record.window >= window and record.id not in undone:
                 made_for = record.turn and (
                     record.turn == turn or self.tree.nodes.get(record.turn) in self.branch
                 )
-                if made_for or self._holds(record):
+                if made_for or self._applies(record):
                     return record
         return None
 
-    def _holds(self, edit: CompactionRecord | Undo) -> bool:
-        asked_under = self.tree.edited.get(edit.id, ())
-        return not edit.scoped or edit.id in self.edits or any(node in self.branch for node in asked_under)
+    def _applies(self, edit: CompactionRecord | Undo) -> bool:
+        """A scoped edit applies only on the branch where it was made."""
+        later_turns = self.tree.edited.get(edit.id, ())
+        return not edit.scoped or edit.id in self.edits or any(node in self.branch for node in later_turns)
 
 
 class SentHistory:
-    """A branch, seen through one of its compactions or through none."""
+    """A branch as the model sees it: the summaries of a compaction, if any, and the turns after `through`."""
 
     def __init__(
-        self, history: History, compaction: CompactionRecord | None, cache: dict[Node, Block]
+        self, history: History, compaction: CompactionRecord | None, cache: dict[Node, SentTurn]
     ) -> None:
         self.history, self.compaction, self._cache = history, compaction, cache
         self.through = history.tree.nodes[compaction.through] if compaction else history.branch.head.start
@@ -86,29 +91,30 @@ class SentHistory:
     def nodes(self) -> list[Node]:
         return self.history.branch.path[self.through.depth + 1 :]
 
-    def blocks(self, window: int | None) -> list[Block]:
-        """The turns after the summary. Of a backlog, it gives no more than are sure to overfill `window`."""
+    def turns(self, window: int | None) -> list[SentTurn]:
+        """The turns after the summary. Of very many, only the latest, which are enough to overflow `window`."""
         return self.latest(window // PER_MESSAGE + 1 if window else self.length)
 
-    def latest(self, count: int) -> list[Block]:
+    def latest(self, count: int) -> list[SentTurn]:
         return list(islice(self.newest_first(), count))[::-1]
 
-    def newest_first(self) -> Iterator[Block]:
-        marks = (self.compaction.at, self.compaction.stubs_through) if self.compaction else (None, None)
-        trim, stubs = map(self._depth_of, marks)
+    def newest_first(self) -> Iterator[SentTurn]:
+        """The turns after the summary. Those from before the compaction lose repeated calls and long results."""
+        keys = (self.compaction.at, self.compaction.stubs_through) if self.compaction else (None, None)
+        trim, stubs = map(self._depth_of, keys)
         later: set[tuple[str, str]] = set()
         node = self.history.branch.head
         while node.depth > self.through.depth:
-            block = self._cache.get(node)
-            if block is None:
-                block = self._cache[node] = _block(node, sendable(list(rounds(node.messages))))
-            if node.depth <= trim and len(block.messages) > 2:
+            sent = self._cache.get(node)
+            if sent is None:
+                sent = self._cache[node] = _sent_turn(node, sendable(list(rounds(node.messages))))
+            if node.depth <= trim and len(sent.messages) > 2:
                 turn = trimmed(list(rounds(node.messages)), later, stubs=node.depth <= stubs)
-                block = _block(node, sendable(turn))
+                sent = _sent_turn(node, sendable(turn))
             elif node.depth > trim and node.reply and (hint := node.reply.hint):
-                # It stays where it was sent until a compaction, so the server need not read the turn again.
-                block = _block(node, [prefaced(block.messages[0], [hint]), *block.messages[1:]], hint)
-            yield block
+                # The hint is kept until a compaction, so that the server's cache of this turn stays valid.
+                sent = _sent_turn(node, [prefaced(sent.messages[0], [hint]), *sent.messages[1:]], hint)
+            yield sent
             node = node.parent
 
     def _depth_of(self, key: str | None) -> int:

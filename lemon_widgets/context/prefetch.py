@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lemon_widgets.backends.protocol import Loaded
-from lemon_widgets.context.compaction.summariser import Writer
+from lemon_widgets.context.compaction.summariser import SummaryModel
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.history import History
 from lemon_widgets.context.prompt import Frame
@@ -88,7 +88,7 @@ class Prefetcher:
             )
             task.add_done_callback(lambda _: summarised.set())
             task.add_done_callback(lambda _: self._status.changed())
-            self._job = _Job(task, self._context.basis(frame), summarised)
+            self._job = _Job(task, self._context.precompaction_key(frame), summarised)
 
     def stop(self) -> None:
         if self._job:
@@ -98,7 +98,7 @@ class Prefetcher:
     async def give_way_to(self, frame: Frame) -> None:
         """End the work for a message that has come, but first finish a summary that it needs."""
         try:
-            if self._job and self._job.basis == self._context.basis(frame):
+            if self._job and self._job.basis == self._context.precompaction_key(frame):
                 await self._job.summarised.wait()
         finally:
             self.stop()
@@ -109,7 +109,7 @@ class Prefetcher:
         generate = _IfStillLoaded(self._generate, self._runtime, self._journal, loaded)
         await asyncio.sleep(_BREATH_SECONDS)
         with contextlib.suppress(LemonError):  # the next message meets the same fault, and reports it
-            settled = await self._context.settle(frame, Writer(generate, last.target))
+            settled = await self._context.precompact(frame, SummaryModel(generate, last.target))
             summarised.set()
             self._status.changed()
             if settled.view.compaction or settled.evicted:

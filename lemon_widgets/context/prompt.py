@@ -1,4 +1,4 @@
-"""Putting one request's messages together from its parts."""
+"""Assembling a prompt from its parts: system prompt, examples, summary, turns, recalled text and tools."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from lemon_widgets.context import table_tool
 from lemon_widgets.context.examples import Example, as_messages
-from lemon_widgets.context.history import Block, History, cost
+from lemon_widgets.context.history import History, SentTurn, cost
 from lemon_widgets.context.render import MESSAGE_HEADING, Round, clipped, prefaced, rounds, sendable
 from lemon_widgets.context.tokens.counter import PER_MESSAGE, Counter, clip
 from lemon_widgets.context.tokens.estimate import estimate_tokens
@@ -21,49 +21,51 @@ from lemon_widgets.schemas.structure import Structure
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation:"
 _RECALL_HEADING = "Excerpts from earlier in this conversation, which may help:"
 _HINT_HEADING = "Tools that may suit the next message (enable one before you call it):"
+# The tokens that a chat template adds to each tool's schema, and once to all of them.
 _PER_SCHEMA = 4
 _TOOLS_PREAMBLE = 64
 
 
-class Tools(Protocol):
-    """What the budget needs of the tools that a request offers."""
+class OfferedTools(Protocol):
+    """The tools of a request. The meta tools list and enable the others. An evicted tool is no longer sent."""
 
     def introduce(self, request: str, scope: object, budget: int) -> list[str]:
-        """Prepare the listing of the tools, and return the lines that go beside the request."""
+        """List the tools within `budget` tokens, and return a line for each that suits `request`."""
 
     def meta_schemas(self) -> list[dict[str, Any]]: ...
     def enabled_schemas(self) -> dict[str, dict[str, Any]]: ...
     def eviction_order(self) -> tuple[list[str], list[str]]:
-        """The enabled tools that are sent, least recently used first: the others, and this turn's."""
+        """The names of the tools that are sent, least recently used first: earlier turns', and this turn's."""
 
     def evict(self, names: Iterable[str]) -> None: ...
 
 
 @dataclass
 class Frame:
-    """One model call's inputs."""
+    """The inputs of one model call, before they are fitted to the window. Fitting fills in the later fields."""
 
     history: History
     target: Target
     counter: Counter
     system: str
+    # The turn so far: the user's message, and any tool calls and results.
     current: list[Message]
-    # The id of the turn that is being answered. What is compacted for it holds only where it follows.
+    # The id of the turn that is being answered. A compaction made for it applies only to its branch.
     turn: str | None
     window: int | None
-    tools: Tools | None = None
-    # The preset's examples. Where only the nearest are sent, `shown` is None until they are found.
+    tools: OfferedTools | None = None
+    # The preset's examples, and those that are sent. `shown` is None until the nearest are found.
     examples: Sequence[Example] = ()
     shown: Sequence[Example] | None = ()
     # The tools that are left out to make room.
     evicted: tuple[str, ...] = ()
     # A line for each tool that suits the message, where the listing has no room for them all.
     matches: list[str] = field(default_factory=list)
-    # It is said beside the message in this call alone.
-    remark: str = ""
+    # A note to the model about evicted tools, sent with this call only.
+    tool_note: str = ""
     # After an overflow: the window to plan for, which is smaller than the real one.
     squeeze: int | None = None
-    # Found once for a turn, so that its rounds share a prefix.
+    # Quotations from earlier turns. They are found once a turn, so that its calls share a cached prefix.
     recalled: list[str] | None = None
     # `current` with its attachments as they were fitted, for the caller to record. None if there were none to fit.
     fitted: list[Message] | None = None
@@ -107,21 +109,23 @@ class Frame:
 
     @property
     def fixed_schemas(self) -> list[dict[str, Any]]:
-        return [*(self.tools.meta_schemas() if self.tools else []), *[table_tool.SCHEMA] * bool(self.tables)]
+        return [
+            *(self.tools.meta_schemas() if self.tools else []),
+            *([table_tool.SCHEMA] if self.tables else []),
+        ]
 
     def eviction_order(self) -> tuple[list[str], list[str]]:
         return self.tools.eviction_order() if self.tools else ([], [])
 
-    def leave_out_hints_of(self, blocks: list[Block]) -> None:
-        held = (
-            {line for block in blocks if block.hint for line in block.hint.split("\n")}
-            if self.matches
-            else ()
+    def leave_out_hints_of(self, turns: list[SentTurn]) -> None:
+        """Drop the suggestions of tools that these earlier turns contain already."""
+        earlier = (
+            {line for sent in turns if sent.hint for line in sent.hint.split("\n")} if self.matches else ()
         )
-        self.matches = [line for line in self.matches if line not in held]
+        self.matches = [line for line in self.matches if line not in earlier]
 
     def without_message(self, history: History | None = None) -> "Frame":
-        """What any message at this place, or at the end of `history`, has in common with this one."""
+        """A copy with an empty message, at this place in the conversation or at the end of `history`."""
         empty = [Message.of("user", "")]
         return Frame(
             history or self.history,
@@ -144,26 +148,26 @@ def system_prompt(preset: Preset, structure: Structure | None) -> str:
 
 
 def _messages(
-    system: str, examples: Iterable[Example], summary: str, blocks: list[Block], current: list[Message]
+    system: str, examples: Iterable[Example], summary: str, turns: list[SentTurn], current: list[Message]
 ) -> list[Message]:
-    """The order of every prompt. What most requests share comes first, where the server's cache holds it."""
-    shown, told = as_messages(examples), summary and f"{_SUMMARY_HEADING}\n{summary}"
-    turns = [*(message for block in blocks for message in block.messages), *current]
+    """A prompt's messages. What changes least comes first, so that the server's prefix cache covers it."""
+    shown, summary_text = as_messages(examples), summary and f"{_SUMMARY_HEADING}\n{summary}"
+    talk = [*(message for sent in turns for message in sent.messages), *current]
     # Some templates allow one system message only, so the summary joins it, or else follows the examples.
-    if shown and told:
-        turns[0], told = prefaced(turns[0], [told]), ""
-    opening = "\n\n".join(filter(None, [system, told]))
-    return [*([Message.of("system", opening)] if opening else []), *shown, *turns]
+    if shown and summary_text:
+        talk[0], summary_text = prefaced(talk[0], [summary_text]), ""
+    opening = "\n\n".join(filter(None, [system, summary_text]))
+    return [*([Message.of("system", opening)] if opening else []), *shown, *talk]
 
 
-def lone_prompt(system: str, examples: Sequence[Example], text: str, room: PromptLimits) -> Prompt:
-    """A prompt with no history and no attachment. Nothing in it can give way, so the server alone counts it."""
+def lone_prompt(system: str, examples: Sequence[Example], text: str, limits: PromptLimits) -> Prompt:
+    """A prompt with no history and no attachment. It cannot be shortened, so an overflow raises."""
     messages = _messages(system, examples, "", [], [Message.of("user", text)])
-    tokens = room.refused_tokens or sum(estimate_tokens(m.text) for m in messages) + PER_MESSAGE * (
+    tokens = limits.refused_tokens or sum(estimate_tokens(m.text) for m in messages) + PER_MESSAGE * (
         len(messages) + 1
     )
-    if room.refused:
-        window = f"the window of {room.window:,} tokens" if room.window else "the model's window"
+    if limits.refused:
+        window = f"the window of {limits.window:,} tokens" if limits.window else "the model's window"
         what = "This prompt, with its examples," if examples else "This prompt"
         raise PromptTooLarge(
             f"{what} takes about {tokens:,} tokens, and does not fit {window}. Shorten it, or raise ctx_size.",
@@ -195,15 +199,15 @@ def schema_cost(schema: dict[str, Any], counter: Counter) -> int:
     return counter.total([schema_text(schema)], _PER_SCHEMA)
 
 
-class Parts:
-    """The sizes of a frame's parts, and the prompt that they make."""
+class PromptParts:
+    """The size in tokens of each part of a frame's prompt, and the assembly of that prompt."""
 
     def __init__(self, frame: Frame) -> None:
         self._frame, self._counter = frame, frame.counter
 
     @property
     def system(self) -> int:
-        """With the examples. The nearest change with each message, so room is kept for the longest."""
+        """The system prompt and the examples. Where only the nearest are sent, the longest are counted."""
         costs = sorted(examples_cost([example], self._counter) for example in self._frame.examples)
         return self._instructions + sum(costs[-(self._frame.target.preset.nearest or 0) :])
 
@@ -212,10 +216,13 @@ class Parts:
         return self._counter.total([self._frame.system], PER_MESSAGE) + self._counter.overhead
 
     def tools(self, schemas: list[dict[str, Any]]) -> int:
-        return sum(schema_cost(schema, self._counter) for schema in schemas) + _TOOLS_PREAMBLE * bool(schemas)
+        return sum(schema_cost(schema, self._counter) for schema in schemas) + (
+            _TOOLS_PREAMBLE if schemas else 0
+        )
 
     @property
     def fixed(self) -> int:
+        """What no compaction can shrink."""
         return self.system + self.tools(self._frame.fixed_schemas)
 
     @property
@@ -224,7 +231,9 @@ class Parts:
 
     def turn(self, turn: list[Round] | None = None) -> int:
         messages = sendable(turn, finished=False) if turn else self._frame.current
-        return self._counter.messages(messages) + self._counter.total([self._frame.hint, self._frame.remark])
+        return self._counter.messages(messages) + self._counter.total(
+            [self._frame.hint, self._frame.tool_note]
+        )
 
     def summary(self, text: str) -> int:
         return self._counter.total([_SUMMARY_HEADING, *text.split("\n")], text.count("\n") + 2) if text else 0
@@ -232,38 +241,38 @@ class Parts:
     def recalled(self, lines: list[str]) -> int:
         return self._counter.total([_RECALL_HEADING, MESSAGE_HEADING, *lines], len(lines) + 4) if lines else 0
 
-    def without_turn(self, summary: str, blocks: list[Block]) -> int:
+    def without_turn(self, summary: str, turns: list[SentTurn]) -> int:
+        """All but the turn in progress and the recalled text."""
         return (
-            self.system
-            + self.tools(self._frame.schemas)
-            + self.summary(summary)
-            + cost(blocks, self._counter)
+            self.system + self.tools(self._frame.schemas) + self.summary(summary) + cost(turns, self._counter)
         )
 
-    def assemble(self, summary: str, blocks: list[Block], held: int, ceiling: int | None) -> Prompt:
-        """The prompt, in which `blocks` take `held` tokens.
+    def assemble(
+        self, summary: str, turns: list[SentTurn], history_tokens: int, ceiling: int | None
+    ) -> Prompt:
+        """The prompt, in which `turns` take `history_tokens` tokens.
 
-        Past `ceiling`, recalled text gives way first, then results, then the summary.
+        Past `ceiling`, recalled text is dropped first, then tool results are clipped, and then the summary.
         """
         frame, recalled = self._frame, list(self._frame.recalled or ())
         turn = list(rounds(frame.current))
         if ceiling is not None:
-            room = ceiling - self.without_turn(summary, []) - held
-            while recalled and self.recalled(recalled) + self.turn(turn) > room:
+            free = ceiling - self.without_turn(summary, []) - history_tokens
+            while recalled and self.recalled(recalled) + self.turn(turn) > free:
                 recalled.pop(0)
-            turn = clipped(turn, room, self._counter.at_most, self.turn)
-            if (excess := self.turn(turn) - room) > 0:
+            turn = clipped(turn, free, self._counter.at_most, self.turn)
+            if (excess := self.turn(turn) - free) > 0:
                 left = self._counter(summary) - excess - summary.count("\n")
                 summary = clip(summary, left, self._counter.at_most) if left > 16 else ""
         current = sendable(turn, finished=False)
         excerpts = "\n".join([_RECALL_HEADING, *recalled]) if recalled else ""
-        current[0] = prefaced(current[0], list(filter(None, [excerpts, frame.hint, frame.remark])))
+        current[0] = prefaced(current[0], list(filter(None, [excerpts, frame.hint, frame.tool_note])))
         parts = {
             "system prompt": self._instructions,
             **({"examples": examples_cost(frame.shown, self._counter)} if frame.shown else {}),
             "tools": self.tools(schemas := frame.schemas),
             "summary": self.summary(summary),
             "recalled": self.recalled(recalled),
-            "recent turns": held + self.turn(turn),
+            "recent turns": history_tokens + self.turn(turn),
         }
-        return Prompt(_messages(frame.system, frame.shown or (), summary, blocks, current), schemas, parts)
+        return Prompt(_messages(frame.system, frame.shown or (), summary, turns, current), schemas, parts)

@@ -1,20 +1,20 @@
-"""Stored turns as messages that the strictest chat template accepts, and the ways to shorten them."""
+"""Turning stored turns into messages that every chat template accepts, and shortening their tool results."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
-from lemon_widgets.context.tokens.counter import clip, fair_share
+from lemon_widgets.context.tokens.counter import Count, clip, fair_share
 from lemon_widgets.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult
 
 _NO_ANSWER = "(no answer)"
 MESSAGE_HEADING = "The new message:"
-_BULKY = 400  # characters
-_STUB = 120
-# The tokens of a clipped result that is worth reading, and of one that says anything at all.
+# An old result with more characters than the first is cut to the second.
+_LONG_RESULT, _STUB = 400, 120
+# The tokens that a clipped result should keep, and the fewest that it may keep.
 _USEFUL, _LEAST = 40, 12
 
-Count = Callable[[str], int]
+# A message, with each of its tool calls and that call's result.
 Round = tuple[Message, list[tuple[ToolCall, str]]]
 
 
@@ -35,7 +35,10 @@ def rounds(messages: Sequence[Message]) -> Iterator[Round]:
 
 
 def _with_tool_media(question: Message, turn: Sequence[Message]) -> Message:
-    """Servers take images and audio only from the user, and strict templates no user's message after a result."""
+    """The question with the images and audio that the turn's tools returned.
+
+    Servers take media only from the user, and strict templates refuse a user's message after a result.
+    """
     returned = [part for message in turn if message.role == "tool" for part in message.media]
     return question._replace(parts=(*question.parts, *returned)) if returned else question
 
@@ -48,28 +51,29 @@ def _take_result(results: list[ToolResult], call: ToolCall) -> str:
 
 
 def arguments_of(call: ToolCall) -> str:
-    """Valid JSON, since broken arguments in a history fail the whole request."""
+    """The call's arguments, or `{}` if they are not valid JSON, which would fail the whole request."""
     return call.arguments if call.arguments.strip() and call.parsed() is not None else "{}"
 
 
 def signature(call: ToolCall) -> tuple[str, str]:
+    """A key that is equal for calls of the same tool with the same arguments."""
     return call.name, json.dumps(call.parsed() or {}, sort_keys=True)
 
 
 def sendable(turn: list[Round], *, finished: bool = True) -> list[Message]:
-    """A turn that starts with one user message and, if it is finished, ends with an assistant's."""
+    """The turn's messages. Roles alternate from the user's, and a finished turn ends with the assistant's."""
     sent: list[Message] = []
     for message, pairs in turn:
-        role, spoken = message.role, _spoken(message)
+        role, content = message.role, _content_of(message)
         if not sent and role != "user":
             sent.append(Message.of("user", "(start of the conversation)"))
         if sent and sent[-1].role == role:
-            spoken = _joined(sent.pop(), spoken)
+            content = _joined(sent.pop(), content)
         if role == "user" and sent and sent[-1].role == "tool":
             sent.append(Message.of("assistant", _NO_ANSWER))
-        if pairs and not finished and message.reasoning:  # a model goes on from its thought after a result
-            spoken = Message(role, (*message.only(Reasoning), *spoken.parts))
-        sent += _with_calls(spoken, pairs) if pairs else [spoken]
+        if pairs and not finished and message.reasoning:  # a model resumes its reasoning after a result
+            content = Message(role, (*message.only(Reasoning), *content.parts))
+        sent += _with_calls(content, pairs) if pairs else [content]
     if finished and sent:
         last = sent.pop() if sent[-1].role == "assistant" else Message.of("assistant", "")
         sent.append(last if last.text or last.media else last.with_text(_NO_ANSWER))
@@ -77,13 +81,13 @@ def sendable(turn: list[Round], *, finished: bool = True) -> list[Message]:
 
 
 def prefaced(question: Message, prefaces: list[str]) -> Message:
-    """The user's message with these paragraphs before it, and a heading that tells it from them."""
+    """The user's message with these paragraphs before it, and a heading that separates it from them."""
     if not prefaces:
         return question
     return question.with_text("\n\n".join([*prefaces, f"{MESSAGE_HEADING}\n{question.text}"]))
 
 
-def _spoken(message: Message) -> Message:
+def _content_of(message: Message) -> Message:
     """The message without its reasoning and its calls."""
     parts = [part for part in message.parts if isinstance(part, (Text, Media))]
     return message if len(parts) == len(message.parts) else Message(message.role, tuple(parts))
@@ -107,7 +111,10 @@ def _with_calls(message: Message, pairs: list[tuple[ToolCall, str]]) -> list[Mes
 
 
 def trimmed(turn: list[Round], later: set[tuple[str, str]], *, stubs: bool) -> list[Round]:
-    """The turn without the calls that were made again later. Adds its own calls to `later`."""
+    """The turn without the calls whose signatures are in `later`, to which it adds its own.
+
+    With `stubs`, long results are cut to their start.
+    """
     kept: list[Round] = []
     for message, pairs in reversed(turn):
         current = [(call, result) for call, result in pairs if signature(call) not in later]
@@ -117,18 +124,18 @@ def trimmed(turn: list[Round], later: set[tuple[str, str]], *, stubs: bool) -> l
 
 
 def _stub(result: str) -> str:
-    if len(result) <= _BULKY:
+    if len(result) <= _LONG_RESULT:
         return result
     return f"{result[:_STUB]}… [{len(result) - _STUB:,} more characters of this old result are left out]"
 
 
-def clipped(turn: list[Round], room: int, count: Count, cost: Callable[[list[Round]], int]) -> list[Round]:
-    """The turn in progress within `room`. Results are clipped, and more goes only if too little of them is left."""
-    if len(turn) == 1 or cost(turn) <= room:
+def clipped(turn: list[Round], budget: int, count: Count, cost: Callable[[list[Round]], int]) -> list[Round]:
+    """The turn in progress within `budget` tokens. Its results are clipped, and then its rounds dropped."""
+    if len(turn) == 1 or cost(turn) <= budget:
         return turn
     for shorter, wanted in _shorter(turn):
         sizes = [count(result) for _, pairs in shorter for _, result in pairs]
-        left = room - cost([(message, [(call, "") for call, _ in pairs]) for message, pairs in shorter])
+        left = budget - cost([(message, [(call, "") for call, _ in pairs]) for message, pairs in shorter])
         cap = fair_share(sizes, left)
         if left >= 0 and cap >= min(wanted, max(sizes, default=0)):
             break
@@ -140,7 +147,7 @@ def clipped(turn: list[Round], room: int, count: Count, cost: Callable[[list[Rou
 def _shorter(turn: list[Round]) -> Iterator[tuple[list[Round], int]]:
     """Ever shorter forms of a turn, each with the tokens that it must leave for each result."""
     yield turn, _USEFUL
-    question, *rest = [(_spoken(message), pairs) for message, pairs in turn]
+    question, *rest = [(_content_of(message), pairs) for message, pairs in turn]
     for start in range(len(rest) - 1):
         yield [question, *rest[start:]], _USEFUL
     yield [question, rest[-1]], _LEAST
@@ -162,7 +169,7 @@ def _clip(result: str, tokens: int, count: Count) -> str:
 
 
 def said(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
-    """Who said what in a turn, tools included, for summaries and recall."""
+    """The (speaker, text) pairs of a turn, with attachments and tool results, for summaries and recall."""
     for message, pairs in rounds(messages):
         if text := message.text:
             yield message.role, text

@@ -198,7 +198,10 @@ class Runner:
         counter, system = self._state.context.counter(model), system_prompt(longest.preset, longest.structure)
         await counter.learn([system, *(text for example in longest.examples for text in example)])
         tokens = counter(system) + counter.overhead + examples_cost(longest.examples, counter)
-        if tokens + min(counter.passing(item.request.prompt) for item in alike[:100]) + _LEAST_REPLY > window:
+        if (
+            tokens + min(counter.uncached(item.request.prompt) for item in alike[:100]) + _LEAST_REPLY
+            > window
+        ):
             raise refuse_examples(longest.preset, tokens, window)
 
     def _keep(self, answered: list[tuple[Item, Target]]) -> None:

@@ -1,4 +1,4 @@
-"""A user's own changes to the summary. Each returns the id of the edit that it recorded."""
+"""Correcting a conversation's summary and undoing a compaction. Each returns the id of the record that it saved."""
 
 from dataclasses import replace
 

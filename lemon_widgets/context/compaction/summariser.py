@@ -1,9 +1,12 @@
-"""Map-reduce summaries in which no call takes more than half the window."""
+"""Summarising old turns: each chunk of them by itself (map), and then those summaries together (reduce).
+
+No call takes more than half the window. Where the model fails, sentences are extracted without it.
+"""
 
 import re
 from typing import Literal, NamedTuple
 
-from lemon_widgets.context.compaction.extracts import Line, extract, names_in, written
+from lemon_widgets.context.compaction.extracts import Line, extract, names_in, transcript
 from lemon_widgets.context.history import History
 from lemon_widgets.context.render import said
 from lemon_widgets.context.tokens.budget import NOMINAL_WINDOW
@@ -27,7 +30,7 @@ _MAP = "Summarise this part of a conversation in at most {words} words. Keep nam
 _REDUCE = (
     "Summarise these notes on a conversation in at most {words} words. Keep names, numbers and decisions."
 )
-# Without this a small model tells what the talk was about, and none of its facts.
+# Without this request, a small model gives the topics and none of the facts.
 _NAMED = "In at most {words} words, say what was said of each of these: {names}."
 _NAMED_TOKENS = 72
 _APOLOGY = re.compile(
@@ -37,15 +40,15 @@ _APOLOGY = re.compile(
 Author = Literal["model", "extract"]
 
 
-class Writer(NamedTuple):
+class SummaryModel(NamedTuple):
     """The model that writes the summaries."""
 
     generate: Generate
     target: Target
 
     async def answer(self, text: str, max_tokens: int, counter: Counter) -> Completion:
-        async def fit(room: PromptLimits) -> Prompt:
-            most = room.squeeze and min(room.squeeze, room.window or room.squeeze) - max_tokens
+        async def fit(limits: PromptLimits) -> Prompt:
+            most = limits.squeeze and min(limits.squeeze, limits.window or limits.squeeze) - max_tokens
             sent = text if most is None else clip(text, most, counter.at_most)
             return Prompt([Message.of("user", sent)], (), {"recent turns": counter.at_most(sent)})
 
@@ -62,10 +65,10 @@ class _Span(NamedTuple):
 
 
 class Summariser:
-    """One compaction's work. Each summary is saved as it is made, so a stopped one resumes.
+    """Writes the summaries of one compaction. Each is saved at once, so an interrupted compaction resumes.
 
-    A saved summary is used again only for the very same request, so that what a turn is sent does not
-    depend on the file's other branches.
+    A saved summary is reused only for an identical request, so that a prompt does not depend on the
+    file's other branches.
     """
 
     def __init__(
@@ -74,20 +77,20 @@ class Summariser:
         history: History,
         counter: Counter,
         status: Status,
-        writer: Writer,
+        model: SummaryModel,
         window: int | None,
     ) -> None:
         self._journal, self._history, self._counter, self._status = journal, history, counter, status
-        self._writer, window = writer, window or NOMINAL_WINDOW
+        self._model, window = model, window or NOMINAL_WINDOW
         self._half = window // 2
-        self._note_tokens = min(max(window // 20, 48), 400)
+        self._chunk_summary_tokens = min(max(window // 20, 48), 400)
         self._named_tokens = _NAMED_TOKENS if window >= 2048 else 0  # a smaller one has none to spare
         self._failures: list[str] = []
         self._failures_in_a_row = 0
         self._left_out = False
 
-    def _room(self, output: int) -> int:
-        """The text that fits one call beside its instructions and its reserved output."""
+    def _input_tokens(self, output: int) -> int:
+        """The tokens of text that fit one call, beside its instructions and `output` tokens of reply."""
         fixed = (
             self._counter.at_most(_REDUCE) + self._named_tokens + _TEMPLATE_TOKENS + self._counter.overhead
         )
@@ -98,10 +101,10 @@ class Summariser:
         return sum(count(speaker) + count(text) + _PER_LINE for speaker, text in lines)
 
     async def summarise(
-        self, earlier: list[SummaryRecord], nodes: list[Node], share: int
+        self, earlier: list[SummaryRecord], nodes: list[Node], budget: int
     ) -> list[SummaryRecord]:
-        """Summaries of `earlier` summaries and of `nodes`, within `share` tokens in all."""
-        notes, nodes = (list(earlier), nodes) if earlier else self._corrected(nodes)
+        """Summaries of `earlier` summaries and of `nodes`, within `budget` tokens in all."""
+        notes, nodes = (list(earlier), nodes) if earlier else self._split_at_correction(nodes)
         wanted = self._chunks(nodes)
         self._left_out = sum(map(len, wanted)) < len(nodes)
         with self._status.working("Summarising earlier turns") as report:
@@ -109,10 +112,10 @@ class Summariser:
                 report(Progress("Summarising earlier turns", done, len(wanted), "chunks"))
                 notes += await self._map(chunk)
             report(Progress("Merging the summaries"))
-            return await self._reduce(notes, share)
+            return await self._reduce(notes, budget)
 
     def notices(self) -> tuple[str, ...]:
-        """What the user should know of the summaries, once they are used."""
+        """Notices for the user about turns that were left out and summaries that failed."""
         notices = []
         if self._left_out:
             notices.append(
@@ -124,8 +127,8 @@ class Summariser:
             )
         return tuple(notices)
 
-    def _corrected(self, nodes: list[Node]) -> tuple[list[SummaryRecord], list[Node]]:
-        """The user's own summary and the turns after it, since a correction outlasts a change of window."""
+    def _split_at_correction(self, nodes: list[Node]) -> tuple[list[SummaryRecord], list[Node]]:
+        """The summary that the user wrote, if any, and the turns after it. It is kept for any window size."""
         tree, latest = self._history.tree, self._history.compaction(0, None)
         first = tree.summaries[latest.summaries[0]] if latest and latest.summaries else None
         if first and first.by == "user" and (last := tree.nodes[first.last]) in nodes:
@@ -135,10 +138,10 @@ class Summariser:
     def _chunks(self, nodes: list[Node]) -> list[list[Node]]:
         """The latest runs of whole turns that fit one call each."""
         chunks: list[list[Node]] = []
-        room, used = self._room(self._note_tokens), 0
+        limit, used = self._input_tokens(self._chunk_summary_tokens), 0
         for node in reversed(nodes):
             size = self._size(list(said(node.messages)))
-            if not chunks or used + size > room:
+            if not chunks or used + size > limit:
                 if len(chunks) == MAX_CHUNKS:
                     break
                 chunks.insert(0, [])
@@ -149,57 +152,60 @@ class Summariser:
 
     async def _map(self, nodes: list[Node]) -> list[SummaryRecord]:
         lines = [line for node in nodes for line in said(node.messages)]
-        await self._counter.learn([source := written(lines)])
+        await self._counter.learn([source := transcript(lines)])
         span = _Span(nodes[0].id or "", nodes[-1].id or "")
-        if self._counter.at_most(source) <= self._room(self._note_tokens):
-            return [await self._note(span, _MAP, lines, self._note_tokens)]
+        if self._counter.at_most(source) <= self._input_tokens(self._chunk_summary_tokens):
+            return [await self._summary_of(span, _MAP, lines, self._chunk_summary_tokens)]
         if len(nodes) > 1:  # the tokenizer found more than the estimate did
             return await self._map(nodes[: len(nodes) // 2]) + await self._map(nodes[len(nodes) // 2 :])
         parts = await self._map_parts(source, span)
-        merged = await self._reduce(parts, self._note_tokens * 2)
+        merged = await self._reduce(parts, self._chunk_summary_tokens * 2)
         key = fingerprint([note.id for note in merged])[:12]
         saved = self._saved(key)
-        return [saved or self._save(span, _by(merged), "\n".join(note.text for note in merged), key)]
+        return [saved or self._save(span, _author(merged), "\n".join(note.text for note in merged), key)]
 
     async def _map_parts(self, text: str, span: _Span) -> list[SummaryRecord]:
         """Summaries of one turn that is larger than a chunk, cut by characters."""
-        room = self._room(self._note_tokens)
+        limit = self._input_tokens(self._chunk_summary_tokens)
         notes: list[SummaryRecord] = []
         while text and len(notes) < MAX_CHUNKS:
-            part = await self._start_of(text, room)
+            part = await self._start_of(text, limit)
             text = text[len(part) :]
-            notes.append(await self._note(span, _MAP, [("", part)], self._note_tokens))
+            notes.append(await self._summary_of(span, _MAP, [("", part)], self._chunk_summary_tokens))
         self._left_out |= bool(text)
         return notes
 
-    async def _start_of(self, text: str, room: int) -> str:
-        part = text[: room * 5]
+    async def _start_of(self, text: str, limit: int) -> str:
+        """The start of `text` within `limit` tokens, by the estimate and then by the tokenizer."""
+        part = text[: limit * 5]
         for exact in (False, True):
             while len(part) > 1:
                 await self._counter.learn([part] if exact else [])
-                if (size := self._counter.at_most(part)) <= room:
+                if (size := self._counter.at_most(part)) <= limit:
                     break
-                part = part[: max(int(len(part) * room / size * 0.97), 1)]
+                part = part[: max(int(len(part) * limit / size * 0.97), 1)]
         return part
 
-    async def _reduce(self, notes: list[SummaryRecord], share: int) -> list[SummaryRecord]:
-        """Merge the oldest notes until all fit. Each pass leaves fewer notes, or one that fits."""
-        output = max(min(share // 2, self._half // 4), 8)
+    async def _reduce(self, notes: list[SummaryRecord], budget: int) -> list[SummaryRecord]:
+        """Merge the oldest summaries until all fit `budget`. Each pass leaves fewer, or one that fits."""
+        output = max(min(budget // 2, self._half // 4), 8)
         await self._counter.learn(note.text for note in notes)
-        while sum(self._counter(note.text) + 1 for note in notes) > share:
+        while sum(self._counter(note.text) + 1 for note in notes) > budget:
             taken = 2
-            while taken < len(notes) and self._size(_lines(notes[: taken + 1])) <= self._room(output):
+            while taken < len(notes) and self._size(_lines(notes[: taken + 1])) <= self._input_tokens(output):
                 taken += 1
             group, rest = notes[:taken], notes[taken:]
             span = _Span(group[0].first, group[-1].last)
-            lines = self._clipped(_lines(group), self._room(output) - _PER_LINE * len(group))
-            notes = [await self._note(span, _REDUCE, lines, output), *rest]
+            lines = self._clipped(_lines(group), self._input_tokens(output) - _PER_LINE * len(group))
+            notes = [await self._summary_of(span, _REDUCE, lines, output), *rest]
             if not rest:
                 break
         return notes
 
-    async def _note(self, span: _Span, instruction: str, lines: list[Line], tokens: int) -> SummaryRecord:
-        key = fingerprint([span, self._writer.target.model, instruction, lines, tokens])[:12]
+    async def _summary_of(
+        self, span: _Span, instruction: str, lines: list[Line], tokens: int
+    ) -> SummaryRecord:
+        key = fingerprint([span, self._model.target.model, instruction, lines, tokens])[:12]
         if saved := self._saved(key):
             self._failures += ["summary was of no use"] if saved.by == "extract" else []
         note = saved or self._save(span, *await self._condense(instruction, lines, tokens), key)
@@ -207,13 +213,17 @@ class Summariser:
         return note
 
     async def _condense(self, instruction: str, lines: list[Line], tokens: int) -> tuple[Author, str]:
-        """Who made the summary, and its text."""
-        source = written(lines)
+        """The author and the text of a new summary: the model's, or an extract if that fails."""
+        source = transcript(lines)
         if self._failures_in_a_row < _MAX_FAILURES:
-            paragraphs = [instruction.format(words=tokens // 2), source, self._named(lines, tokens // 2)]
+            paragraphs = [
+                instruction.format(words=tokens // 2),
+                source,
+                self._names_request(lines, tokens // 2),
+            ]
             prompt = "\n\n".join([*filter(None, paragraphs), "Summary:"])
             try:
-                completion = await self._writer.answer(prompt, tokens, self._counter)
+                completion = await self._model.answer(prompt, tokens, self._counter)
                 text = completion.message().text.strip()
                 await self._counter.learn([text])
                 fault = self._fault(text, completion.finish_reason, source, tokens)
@@ -224,7 +234,7 @@ class Summariser:
             self._failures.append(fault)
         return "extract", extract(lines, tokens, self._counter.at_most)
 
-    def _named(self, lines: list[Line], words: int) -> str:
+    def _names_request(self, lines: list[Line], words: int) -> str:
         """The request to cover the user's names and numbers, with as many of them as it has room for."""
         names = names_in(lines)[:12]
         requests = (
@@ -233,6 +243,7 @@ class Summariser:
         return next((text for text in requests if self._counter.at_most(text) <= self._named_tokens), "")
 
     def _fault(self, text: str, finish_reason: str | None, source: str, tokens: int) -> str | None:
+        """Why the model's summary is unusable, or None."""
         words = text.split()
         if not words:
             return "summary was empty"
@@ -249,8 +260,8 @@ class Summariser:
         return [(speaker, clip(text, cap, count)) for speaker, text in lines]
 
     def _saved(self, key: str) -> SummaryRecord | None:
-        """The latest summary for this request that was made at the writer's address, or by its weights."""
-        target = self._writer.target
+        """The latest summary for this request that was made at the model's address, or by its weights."""
+        target = self._model.target
         for saved in reversed(self._history.tree.summaries_for.get(key, ())):
             has_weights = saved.provenance and saved.provenance.has_weights_of(target.identity)
             if has_weights or saved.server in (target.address_digest, None):
@@ -265,8 +276,8 @@ class Summariser:
             by=by,
             text=text,
             key=key,
-            server=self._writer.target.address_digest,
-            provenance=self._writer.target.identity,
+            server=self._model.target.address_digest,
+            provenance=self._model.target.identity,
         )
         self._journal.write_to(self._history.tree, record)
         return record
@@ -276,5 +287,5 @@ def _lines(notes: list[SummaryRecord]) -> list[Line]:
     return [("", note.text) for note in notes]
 
 
-def _by(notes: list[SummaryRecord]) -> Author:
+def _author(notes: list[SummaryRecord]) -> Author:
     return "model" if all(note.by == "model" for note in notes) else "extract"

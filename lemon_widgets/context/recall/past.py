@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 
-from lemon_widgets.context.history import Block, SentHistory
+from lemon_widgets.context.history import SentHistory, SentTurn
 from lemon_widgets.context.recall.index import RecallIndex
 from lemon_widgets.context.recall.meaning import Embed, PassageVectors
 from lemon_widgets.context.recall.request import ends_of, recall_share
@@ -51,13 +51,13 @@ class Past:
                 )
 
     def find(
-        self, view: SentHistory, blocks: list[Block], message: str, budget: int, count: Count
+        self, view: SentHistory, turns: list[SentTurn], message: str, budget: int, count: Count
     ) -> list[str]:
-        """Relevant lines from the summarised turns, except those that are in the summary or in `blocks`."""
+        """Relevant lines from the summarised turns, except those that are in the summary or in `turns`."""
         if not keywords(ends_of(message)):
             return []
         self._extend(view, view.summarised)
-        recent = (f"{speaker}: {text}" for block in blocks for speaker, text in said(block.messages))
+        recent = (f"{speaker}: {text}" for turn in turns for speaker, text in said(turn.messages))
         end, sent = self._ends[view.summarised], "\n".join([view.summary, *recent])
         similar = self._vectors.similarities(message, self._index.passages, end) if self._vectors else None
         return self._index.recall(message, budget, count, end=end, sent=sent, similarities=similar)

@@ -18,7 +18,7 @@ _ORDER_KEYWORDS = 3
 _SHORT_KEYWORDS = 5
 # The most of the recall budget for an order, for a question beside other sentences, and for a remark.
 # Such a question is often about the last reply, which the prompt has already.
-_ORDER_SHARE, _MIXED_SHARE, _REMARK_SHARE = 0.4, 0.3, 0.25
+_ORDER_SHARE, _MIXED_SHARE, _REMARK_SHARE = 0.4, 0.33, 0.25
 
 
 def ends_of(text: str) -> str:

@@ -1,11 +1,11 @@
-"""How a context window is divided."""
+"""How a context window is divided between the history, its summary, recalled text and the reply."""
 
 from dataclasses import dataclass
 from numbers import Integral
 
 from lemon_widgets.errors import LemonError
 
-# Sizes a listing or a summary while the real window is unknown.
+# The window that is assumed while the real one is unknown.
 NOMINAL_WINDOW = 4096
 
 
@@ -42,6 +42,7 @@ class Budget:
 
     @property
     def reserve(self) -> int:
+        """The tokens that are kept for the reply."""
         return min(self.max_tokens or int(self.window * 0.15), self.window // 2)
 
     @property
@@ -51,17 +52,17 @@ class Budget:
 
     @property
     def turn_ceiling(self) -> int:
-        """A generous `max_tokens` gives way to the tools and results of the turn in progress."""
+        """The largest prompt with the tools and results of the turn in progress, which may use a large reserve."""
         return max(self.ceiling, int(self.window * 0.85))
 
     @property
     def largest_prompt(self) -> int:
-        """What a message that cannot be shortened may take, at the cost of a shorter reply."""
+        """The largest prompt for a message that cannot be shortened, at the cost of a shorter reply."""
         return self.window - min(self.reserve, max(self.window // 16, 32))
 
     @property
     def crowded(self) -> bool:
-        """Whether the fixed part leaves the usual target no room for any history."""
+        """Whether the fixed part is so large that the trigger and the target must be raised."""
         return self.fixed > 0.8 * self._usual_target
 
     @property
@@ -76,14 +77,16 @@ class Budget:
 
     @property
     def trigger(self) -> int:
+        """The size of prompt above which the history is compacted."""
         return max(self.ceiling, self.fixed) if self.crowded else self._usual_trigger
 
     @property
     def target(self) -> int:
+        """The size of prompt that a compaction aims for."""
         return (self.fixed + self.trigger) // 2 if self.crowded else self._usual_target
 
     def with_message(self, hint: int) -> int:
-        """A message may pass the trigger a little, so that an ordinary one never waits for a summary."""
+        """The trigger with a margin for the new message and `hint` tokens, so a short one needs no compaction."""
         return max(self.trigger, min(self.trigger + self.window // 16 + hint, self.ceiling))
 
     @property
@@ -100,4 +103,5 @@ class Budget:
 
 
 def listing_budget(window: int | None) -> int:
+    """The tokens for the list of available tools."""
     return min((window or NOMINAL_WINDOW) // 8, 3000)

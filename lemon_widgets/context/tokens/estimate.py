@@ -1,4 +1,4 @@
-"""A token count for servers that offer no tokenizer.
+"""An estimate of a text's tokens, for servers that offer no tokenizer.
 
 Each byte is mapped to a class, and short patterns of classes are counted, so no loop runs per character.
 The costs were fitted to SmolLM2's tokenizer, whose small English vocabulary makes it a pessimistic one.
