@@ -9,8 +9,10 @@ from lemon_widgets.evaluation.cases import Case, Variant, cases_of
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.labels.labelling import MOST_REQUESTS
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.template import Template
 from lemon_widgets.schemas.structure import structure_of
 from lemon_widgets.tables.frames import rows_of
+from lemon_widgets.tuning.naming import result_name
 
 FEWEST_ROWS = 4
 # The held-out rows are asked twice, and most of the requests are for the search.
@@ -41,6 +43,7 @@ class Problem:
         if expected is None:
             raise LemonError("tune() needs expected=, the column of right answers.")
         self.starts = [_start(preset, prompt, schema) for preset in presets for prompt in prompts]
+        self.name = result_name(presets[0], Template(self.starts[0].preset.prompt), expected)
         self.tasks = [start.task() for start in self.starts]
         self.cases = cases_of(table, self.starts, expected)
         self.scoring = self.cases.scoring(score)

@@ -61,7 +61,7 @@ class Finding(NamedTuple):
 def search(problem: Problem, trials: Trials, find: FindNearest) -> Finding:
     rounds, start = _Rounds(problem, trials), Candidate(0, problem.starts[0].preset)
     best = rounds.best()
-    result, cases, after = best and _named(best, start), problem.held_out, list[Row]()
+    result, cases, after = best and _named(best, problem.name), problem.held_out, list[Row]()
     trials.expect(len(cases) * (2 if result else 1))
     if (
         result
@@ -191,9 +191,7 @@ class _Rounds:
         )
 
 
-def _named(best: Trial, start: Candidate) -> Candidate:
-    """A name of its own, so that saving it replaces no preset that it was made from."""
-    name = "Tuned again" if start.preset.name == "Tuned" else "Tuned"
+def _named(best: Trial, name: str) -> Candidate:
     changes = {"name": name, "id": id_for(name), "description": f"Tuned from {best.candidate.preset.name}."}
     bias = {} if best.bias is None else {"label_bias": best.bias}
     return best.candidate._replace(preset=best.candidate.preset.replace(**changes, **bias))
