@@ -24,21 +24,11 @@ function Workbench({ lives }: { lives: boolean }) {
   useLayoutEffect(() => void (wide && root.current?.showPopover()), [wide]);
 
   const dropping = useDropping((files) => outbox.attachFiles(files));
-  const zone = link.zone.value;
-  // Under the header, the status line moves all else. So it goes there only for what must be seen.
-  const isUrgent = link.notice.value.failed || Boolean(link.get("status").work);
-
-  function touch({ target }: Event) {
-    link.touched = (target as Element).closest("[data-zone]")?.getAttribute("data-zone") ?? link.touched;
-  }
 
   return (
     <div
       {...(chat && dropping)}
       class={lives ? "lw-root lw-live" : "lw-root"}
-      data-told={zone !== "header" || isUrgent ? zone : ""}
-      onPointerDownCapture={touch}
-      onKeyDownCapture={touch}
       ref={root}
       popover={wide ? "manual" : undefined}
       data-tabs={tabs}

@@ -49,7 +49,7 @@ export function ChatPane({ chat }: { chat: Chat }) {
   }
 
   return (
-    <div class="lw-chat" ref={root} data-zone="chat">
+    <div class="lw-chat" ref={root}>
       <div class="lw-line lw-toolbar">
         <b class="lw-space lw-title">{chat.title || live?.question || "New conversation"}</b>
         <Button

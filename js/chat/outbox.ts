@@ -97,7 +97,6 @@ export class Outbox {
       );
     } catch (error) {
       if (!this.link.dead.value) this.detach(pending);
-      this.link.zone.value = "chat";
       this.link.say((error as Error).message, true);
     }
   }

@@ -24,7 +24,7 @@ export function Header({ model, children }: { model: Model; children?: Component
     </span>
   );
   return (
-    <div class="lw-header" data-zone="header">
+    <div class="lw-header">
       <Popup button={{ look: "quiet", hint: "Change the server", children: badge }}>
         {(close) => <Address current={server.address} onDone={close} />}
       </Popup>

@@ -1,6 +1,7 @@
 import { useEffect, useRef } from "preact/hooks";
-import { GONE, type Link } from "../kernel/link";
+import { GONE, type Link, type Notice } from "../kernel/link";
 import { Button } from "../ui/Button";
+import { useBeside } from "../ui/beside";
 import { Icon } from "../ui/Icon";
 
 // The panel makes these requests by itself, so the user is not waiting for them.
@@ -17,49 +18,71 @@ const UNASKED = [
 ];
 export const INTERRUPT = "To stop it, interrupt the kernel (■ in the toolbar).";
 
-function sentence(link: Link, problem: string) {
+// How long good news stands beside its control.
+const [LEAST_MS, MS_A_LETTER] = [2500, 40];
+
+/** One that `lasts` is true until the kernel answers. */
+function sentence(link: Link): Notice & { lasts?: boolean } {
   const held = link.held.value.filter((action) => !UNASKED.includes(action));
   if (link.dead.value) return { text: GONE, failed: true };
   if (held.includes("stop"))
-    return { text: `A running cell is holding up Stop. ${INTERRUPT}`, failed: false };
-  if (held.length) return { text: "Waiting for the kernel, which is busy with a cell.", failed: false };
-  const notice = link.notice.value;
-  return problem && !notice.failed ? { text: problem, failed: true } : notice;
+    return { text: `A running cell is holding up Stop. ${INTERRUPT}`, failed: false, lasts: true };
+  if (held.length)
+    return { text: "Waiting for the kernel, which is busy with a cell.", failed: false, lasts: true };
+  return link.notice.value;
 }
 
-/** `problem` is a fault that lasts, such as a server that is down. It shows for as long as it is so. */
+/** The foot of a view. What it says of an action stands beside that action's control first.
+ *
+ * `problem` is a fault that lasts, such as a server that is down. It shows for as long as it is so.
+ */
 export function StatusLine({ link, problem = "" }: { link: Link; problem?: string }) {
-  const { text, failed } = sentence(link, problem);
+  const [box, line] = [useRef<HTMLDivElement>(null), useRef<HTMLDivElement>(null)];
   const work = link.dead.value ? null : link.get("status").work;
-  const line = useRef<HTMLDivElement>(null);
+  const own = sentence(link);
+  const control = own.text || (work && !work.inCell) ? link.control.value : null;
+  const isBeside = useBeside(box, control, () => link.dismiss());
+  const { text, failed, button } =
+    problem && !(isBeside || own.failed || own.lasts || own.button)
+      ? { text: problem, failed: true, button: undefined }
+      : own;
   // An error from while the fault lasted is out of date once the fault has gone.
   useEffect(() => () => void (problem && link.notice.peek().failed && link.say("")), [problem]);
+  useEffect(() => {
+    if (!isBeside || failed || button || work || own.lasts) return;
+    const timer = setTimeout(() => link.dismiss(), LEAST_MS + MS_A_LETTER * text.length);
+    return () => clearTimeout(timer);
+  }, [isBeside, text, Boolean(work), link.notice.value]);
 
   function cancel() {
-    line.current?.focus();
+    line.current?.focus({ preventScroll: true });
     return link.stop();
   }
 
   return (
-    <div class="lw-status" data-failed={failed}>
-      {failed && <Icon name="warning" />}
-      {/* One node for good: a screen reader does not announce a region that was replaced. */}
-      <div ref={line} role="status" aria-live="polite" tabIndex={-1}>
-        {text}
-      </div>
-      {work && (
-        <div class="lw-line lw-work">
-          <span>
-            {work.text} {work.inCell && INTERRUPT}
-          </span>
-          {work.fraction === null ? (
-            <Icon name="spinner" />
-          ) : (
-            <progress aria-label="Progress" value={work.fraction} />
-          )}
-          {work.inCell || <Button onPress={cancel}>Cancel</Button>}
+    <div class="lw-foot">
+      <div class="lw-status" ref={box} data-failed={failed}>
+        {failed && <Icon name="warning" />}
+        {/* One node for good: a screen reader does not announce a region that was replaced. */}
+        <div ref={line} role="status" aria-live="polite" tabIndex={-1}>
+          {text}
         </div>
-      )}
+        {button && <Button onPress={button.press}>{button.label}</Button>}
+        {work && (
+          <div class="lw-line lw-work">
+            <span>
+              {work.text} {work.inCell && INTERRUPT}
+            </span>
+            {work.fraction === null ? (
+              <Icon name="spinner" />
+            ) : (
+              <progress aria-label="Progress" value={work.fraction} />
+            )}
+            {work.inCell || <Button onPress={cancel}>Cancel</Button>}
+          </div>
+        )}
+        {isBeside && !work && <Button icon="close" name="Hide the message" onPress={() => link.dismiss()} />}
+      </div>
     </div>
   );
 }

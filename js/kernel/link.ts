@@ -12,6 +12,12 @@ export interface Comm {
   send(content: unknown, callbacks: { iopub: { status(message: KernelStatus): void } }): void;
 }
 
+export interface Notice {
+  text: string;
+  failed: boolean;
+  button?: { label: string; press: () => unknown };
+}
+
 const LATE_MS = 500;
 const QUEUED = "Waiting for the work in hand to finish.";
 export const GONE = "This panel's kernel has stopped. Run its cell again; what you typed is kept.";
@@ -19,12 +25,12 @@ export const GONE = "This panel's kernel has stopped. Run its cell again; what y
 /** The way to the kernel: state comes as traits, and each action is a request with one answer. */
 export class Link {
   /** The latest outcome, from the session or from an action of this panel. */
-  readonly notice = signal({ text: "", failed: false });
+  readonly notice = signal<Notice>({ text: "", failed: false });
   readonly dead = signal(false);
-  /** Where the control of the last action is, and so where its outcome is told. */
-  readonly zone = signal("");
-  /** Where the user last pressed or typed. */
-  touched = "";
+  /** The control of the last action, beside which its outcome is told until the user moves on. */
+  readonly control = signal<HTMLElement | null>(null);
+  /** The control that was last pressed, typed in or given the focus. */
+  touched: HTMLElement | null = null;
   /** Requests that the kernel has not picked up. Most kernels hold them while a cell runs. */
   private readonly overdue = signal<{ id: string; action: string }[]>([]);
   readonly held = computed(() => this.overdue.value.map((request) => request.action));
@@ -91,14 +97,14 @@ export class Link {
 
   /** A request whose outcome goes to the status line. It gives `undefined` if it failed. */
   async act<Result extends object = object>(action: string, details: object = {}) {
+    const control = this.touched;
     this.say("");
-    this.zone.value = this.touched;
     try {
       const result = await this.request<Result & { said?: string; failed?: boolean }>(action, details);
-      if (result.said) this.say(result.said, result.failed);
+      if (result.said) this.say(result.said, result.failed, control);
       return result as Result;
     } catch (error) {
-      this.say((error as Error).message, !(error as { stopped?: boolean }).stopped);
+      this.say((error as Error).message, !(error as { stopped?: boolean }).stopped, control);
       return undefined;
     }
   }
@@ -116,8 +122,21 @@ export class Link {
     return this.act("stop");
   }
 
-  say(text: string, failed = false) {
+  /** Tells something beside a control. One that has gone has handed the focus on, and so the message too. */
+  say(text: string, failed = false, control = this.touched) {
     this.notice.value = { text, failed };
+    this.control.value = control?.isConnected ? control : this.touched;
+  }
+
+  /** Says something that the user can answer with a button. */
+  offer(text: string, label: string, press: () => unknown) {
+    this.say(text);
+    this.notice.value = { text, failed: false, button: { label, press } };
+  }
+
+  /** The message goes back to the foot of the view. */
+  dismiss() {
+    this.control.value = null;
   }
 
   die() {

@@ -15,6 +15,11 @@ export function mount(element: HTMLElement, link: Link, content: ComponentChild)
   );
   placed.observe(element);
   element.addEventListener("focusin", tameKeyboard);
+  const touch = ({ target }: Event) => {
+    const control = (target as Element).closest<HTMLElement>("button, input, select, textarea");
+    if (!(target as Element).closest(".lw-status")) link.touched = control;
+  };
+  for (const type of ["pointerdown", "keydown", "focusin"]) element.addEventListener(type, touch, true);
   ignoreStrayClicks(element);
   element.classList.add("lw-view");
   render(h(ViewContext.Provider, { value: { link, libraries: new Libraries(link) } }, content), element);

@@ -46,9 +46,8 @@ export function Naming({ purpose, draft, onClose }: Props) {
       question.value = outcome.question ?? "";
       if (outcome.question) return;
       if (!renames) drafts.saved(draft, outcome.key);
-      link.zone.value = "tabs";
-      link.say(outcome.said);
       onClose(outcome);
+      link.say(outcome.said);
     } catch (error) {
       problem.value = (error as Error).message;
     } finally {

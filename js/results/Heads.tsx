@@ -4,6 +4,7 @@ import { Changes } from "../presets/Changes";
 import { count, duration } from "../text/format";
 import { Button } from "../ui/Button";
 import { Icon } from "../ui/Icon";
+import { SaveButton } from "./SaveButton";
 import { rangeOf } from "./scale";
 import type { Head, Results, Score } from "./types";
 
@@ -36,9 +37,7 @@ export function Heads({ link, results }: { link: Link; results: Results }) {
                   >
                     {VERBS[uses[column].action]}
                   </Button>
-                  {column === results.tuned && (
-                    <Button onPress={() => link.act("save_column", { column })}>Save</Button>
-                  )}
+                  {column === results.tuned && <SaveButton link={link} column={column} />}
                   {uses[column].changes.length > 0 && (
                     <Button
                       look="quiet"

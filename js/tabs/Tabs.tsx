@@ -23,12 +23,12 @@ export function Tabs() {
 
   if (tabs.length < 2)
     return tabs[0] ? (
-      <section class="lw-side-pane" data-zone="tabs" aria-label={tabs[0][0]}>
+      <section class="lw-side-pane" aria-label={tabs[0][0]}>
         {tabs[0][1]?.(true)}
       </section>
     ) : null;
   return (
-    <div class="lw-side-pane" data-zone="tabs">
+    <div class="lw-side-pane">
       <div role="tablist" onKeyDown={(event) => rove("ArrowLeft", "ArrowRight")(event)?.click()}>
         {tabs.map(([title], index) => (
           <button

@@ -8,12 +8,12 @@ from lemon_widgets.evaluation.report import clipped
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.presets.diff import Change, changes_between
 from lemon_widgets.presets.options import SENT_WITH_REQUESTS
-from lemon_widgets.presets.preset import id_for, numbered
-from lemon_widgets.presets.settings import preset_digest, same_model
+from lemon_widgets.presets.settings import same_model
 from lemon_widgets.presets.starters import default
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
-from lemon_widgets.widgets.form.preset_list import looks_like
+from lemon_widgets.storage.preset_file import FILE_NAME
+from lemon_widgets.widgets.form.preset_list import PresetList, looks_like
 from lemon_widgets.widgets.form.values import change_value
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value, View
@@ -64,16 +64,14 @@ class ColumnButtons(Part):
         return {"said": f"{head.model} now draws with {head.preset.name}."}
 
     @action(waits=False)
-    def save_column(self, column: int) -> Value:
-        """It replaces no other preset, and so may get a number after its name."""
+    def save_column(self, column: int, replace: bool = False) -> Value:
+        """The answer may be a `question`, and then nothing has been saved."""
         preset = self._heads[column].preset
-        others = [
-            other for other in self._session.list_presets() if preset_digest(other) != preset_digest(preset)
-        ]
-        taken = {key for other in others for key in (other.id, id_for(other.name))}
-        name = next(name for name in numbered(preset.name) if id_for(name) not in taken)
-        self._session.save_preset(preset.replace(name=name, id=id_for(name)))
-        return {"said": f"Saved as {name}."}
+        other = PresetList(self._session.list_presets()).named(preset.name)
+        if other and not looks_like(other, preset) and not replace:
+            return {"question": f"One of your presets is named {other.name}, and has other settings."}
+        self._session.save_preset(preset)
+        return {"said": f"Saved {preset.name} in {FILE_NAME}."}
 
 
 def _as_request(change: Change) -> Change:

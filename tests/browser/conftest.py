@@ -221,3 +221,18 @@ def lab(browser, jupyter):
 
 def connect(url, more=""):
     return f"import lemon_widgets as lw\nsession = lw.Session(base_url='{url}'{more})"
+
+
+def expect_beside(message, control):
+    """The message is wholly on the screen, and within a line of the control."""
+    expect(message).to_be_in_viewport(ratio=1)
+
+    def is_near():
+        one, other = message.bounding_box(), control.bounding_box()
+        gaps = [
+            max(one[start] - other[start] - other[size], other[start] - one[start] - one[size])
+            for start, size in (("x", "width"), ("y", "height"))
+        ]
+        return max(gaps) < 30
+
+    eventually(is_near)

@@ -7,7 +7,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.conftest import connect
+from tests.browser.conftest import connect, expect_beside
 from tests.conftest import eventually, texts
 from tests.fakes import Raw, Say
 
@@ -118,7 +118,7 @@ def test_slips_of_the_hand_in_a_narrow_window(lab, lemonade):
     lab.field("llamacpp_args").fill("--no-such-flag")
     (reload := lab.button("Reload smol-a to apply preset")).click()
     expect(lab.status).to_contain_text("did not load")
-    assert 0 < lab.status.bounding_box()["y"] - reload.bounding_box()["y"] < 60
+    expect_beside(lab.status, reload)
     lab.inspect("narrow-error")
 
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.conftest import connect
+from tests.browser.conftest import connect, expect_beside
 from tests.conftest import eventually
 from tests.fakes import Raw, Say
 from tests.fakes.tokens import asked, token_model
@@ -60,6 +60,8 @@ def test_a_comparison_from_its_run_to_a_restart(lab, lemonade):
     lab.inspect("results-opened", ".lw-live")
     lab.button("Apply: Told").press("Enter")
     expect(lab.button("In use: Told")).to_be_visible()
+    expect(status := page.locator(".lw-live").get_by_role("status")).to_contain_text("Told applied")
+    expect_beside(status, lab.button("In use: Told"))
 
     view.get_by_role("button", name="All").click()
     lab.button("Next page").click()

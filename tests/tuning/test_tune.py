@@ -48,7 +48,7 @@ def learner(body):
 def test_it_finds_examples_proves_them_and_replays(open_session, lemonade, nowhere):
     lemonade.responder, session = token_model(learner), open_session()
     tuning = session.tune(TABLE, **OPTIONS)
-    assert re.match(r"Tuned is better: 100% against \d+", repr(tuning))
+    assert re.match(r"Sort, tuned for label is better: 100% against \d+", repr(tuning))
     assert (len(tuning.preset.examples), tuning.preset.nearest, session.preset.name) == (8, None, "Default")
     assert len(lemonade.chats) == tuning.requests <= 600
     assert sum(trial.chosen for trial in tuning.trials) == 1
@@ -147,7 +147,7 @@ def test_extraction(session, lemonade):
     lemonade.responder = answer
     table = pandas.DataFrame({"text": range(1, 41), "count": map(float, range(1, 41)), "note": None})
     tuning = session.tune(table, "{text}", expected=["count", "note"], schema=Order)
-    assert repr(tuning).startswith("Tuned is better: 100% against 0%")
+    assert repr(tuning).startswith(f"{tuning.preset.name} is better: 100% against 0%")
 
 
 @pytest.mark.parametrize(
@@ -166,15 +166,18 @@ def test_a_mistake_costs_no_request(session, lemonade, options, words):
     assert lemonade.requests == []
 
 
-def test_the_buttons_apply_and_replace_no_saved_preset(session, lemonade, show):
+def test_the_buttons_apply_and_save_under_one_name_and_ask_before_they_replace(session, lemonade, show):
     lemonade.responder = token_model(learner)
-    session.save_preset(other := lw.Preset(name="Tuned"))
+    session.save_preset(other := lw.Preset(name="Sort, tuned for label"))
     tuning = session.tune(TABLE, **OPTIONS)
     browser = show(session, lambda session: Results(session, tuning))
     column = browser.results["tuned"]
-    assert [browser.do("save_column", column=column)["said"] for _ in range(2)] == ["Saved as Tuned 2."] * 2
+    assert "has other settings" in browser.do("save_column", column=column)["question"]
+    assert session.list_presets()[-1] == other
+    browser.do("save_column", column=column, replace=True)
+    assert browser.do("save_column", column=column)["said"].startswith(f"Saved {other.name} in")
     browser.do("use_column", column=column)
-    assert (session.preset, session.list_presets()[-2]) == (tuning.preset, other)
+    assert session.preset == session.list_presets()[-1] == tuning.preset
 
 
 def _guess(variant: Variant, prompts):
@@ -198,7 +201,7 @@ def test_random_labels_seldom_give_a_gain():
         problem = Problem(table, [lw.Preset()], ["{text}"], Literal["a", "b"], "label", None, 0.3, 600)
         found = search(problem, Trials(problem, _guess), lambda _, rows, n: [(0,)] * len(rows))
         tuning = tuning_of(problem, found)
-        claims += repr(tuning).startswith("Tuned is better")
+        claims += repr(tuning).startswith(f"{problem.name} is better")
         changes += tuning.preset is not tuning.start
     assert claims <= 0.05 * runs
     assert changes <= 0.08 * runs
