@@ -2,33 +2,27 @@
 
 import dataclasses
 import io
+import json
 import math
+import re
 import struct
 from collections import deque
 from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
+from enum import Enum
 from typing import Any
 
 _SCALARS = (str, int, bool, bytes)
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 # What programs save today. With every encoding that there is, a short file is often taken for a rare one.
 _ENCODINGS = [
-    *(
-        "utf-8",
-        "utf-8-sig",
-        "utf-16",
-        "utf-16-le",
-        "utf-16-be",
-        "utf-32",
-        "gb18030",
-        "big5",
-        "cp874",
-        "cp932",
-        "cp949",
-    ),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("gb18030", "big5", "cp874", "cp932", "cp949"),
     *(f"cp{page}" for page in range(1250, 1258)),
 ]
 
 
 def is_missing(value: Any) -> bool:
+    """Whether it is None, NaN, or what pandas, NumPy or pyarrow has in their place."""
     kind = type(value).__name__
     if kind in ("NoneType", "NAType", "NaTType", "MaskedConstant"):
         return True
@@ -68,6 +62,25 @@ def text_of(value: Any) -> str:
     return str(plain_value(value))
 
 
+def pluralized(number: int, noun: str) -> str:
+    """A number with its noun, such as "1 row" or "2,000 rows"."""
+    return f"{number:,} {noun}{'s' if number != 1 else ''}"
+
+
+def spreadsheet_cell(value: Any) -> Any:
+    """A value for a CSV file. A text that a spreadsheet would run as a formula gets an apostrophe, but -1 or + does not."""
+    if isinstance(value, list | dict | set):
+        value = json.dumps(
+            value, ensure_ascii=False, default=lambda v: sorted(v, key=str) if isinstance(v, set) else str(v)
+        )
+    elif not isinstance(value, str | int | float | None):
+        value = str(value.value if isinstance(value, Enum) else value)
+    is_risky = (
+        isinstance(value, str) and _FORMULA.match(value) and not re.fullmatch(r"[-+]+|[-+][\d.,]+%?", value)
+    )
+    return f"'{value}" if is_risky else value
+
+
 def _opened(value: Any) -> Any:
     """One level of a container as a list or a dict, or a library's scalar as Python's."""
     library = type(value).__module__.partition(".")[0]
@@ -87,13 +100,9 @@ def _opened(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
     if hasattr(value, "model_dump"):
         return value.model_dump()
-    return (
-        value.tolist()
-        if hasattr(value, "tolist")
-        else _from_numpy(value.__array__())
-        if hasattr(value, "__array__")
-        else value
-    )
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return _from_numpy(value.__array__()) if hasattr(value, "__array__") else value
 
 
 def _from_numpy(value: Any) -> Any:

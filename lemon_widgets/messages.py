@@ -9,6 +9,8 @@ Role = Literal["system", "user", "assistant", "tool"]
 AttachmentKind = Literal["table", "document", "pdf", "code", "image", "audio"]
 P = TypeVar("P")
 
+# The media type of an attachment whose bytes are a typed table.
+TYPED_TABLE = "application/vnd.apache.arrow.file"
 AUDIO_TYPES = {
     "wav": "audio/wav",
     "mp3": "audio/mpeg",
@@ -108,6 +110,8 @@ class Attachment:
     is_optional: bool = field(default=False, compare=False, repr=False)
     # The bytes, for one that was made in this kernel and not read from a record.
     data: bytes | None = field(default=None, compare=False, repr=False)
+    # For a table, the DataFrame, or the workbook's bytes and suffix and the sheet's title. Only a migration reads it.
+    origin: Any = field(default=None, compare=False, repr=False)
 
     @property
     def is_text(self) -> bool:

@@ -1,4 +1,4 @@
-"""The whole of an attachment that is sent as text, in pieces, so that a part of it can be sent instead."""
+"""The stored form of an attachment that is sent as text. It is in pieces, so that a part of it can be sent."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.errors import LemonError
 from lemon_widgets.jsontext import mended
 from lemon_widgets.messages import Attachment, AttachmentKind
@@ -16,15 +17,17 @@ MAX_CHARACTERS = 5_000_000
 
 
 class Content(NamedTuple):
-    """A table's pieces are its rows, a PDF's its pages, and a folder's its files. Any other text is one piece."""
+    """An array's pieces are its rows, a PDF's its pages, and a folder's its files. Any other text is one piece.
+
+    Blobs hold these fields by their position.
+    """
 
     pieces: Sequence[str]
-    # A table's line of column names, and the statistics that stand in for rows which do not fit.
+    # A line of column names. Only the blob of a table from before tables had types has one, or a delimiter.
     header: str = ""
+    # An array's statistics, and the number of its rows that no window could hold, which are not kept.
     summary: str = ""
-    # The rows of a table that no window could hold. They are not kept.
     left_out: int = 0
-    # Set if the whole is a table in CSV.
     delimiter: str = ""
     # The file, and any page, that each piece of a folder is.
     labels: Sequence[str] = ()
@@ -35,33 +38,36 @@ class Content(NamedTuple):
         return TypeAdapter(cls).validate_json(data)
 
     def whole(self, kind: AttachmentKind) -> str:
+        """All of its text."""
         if labelled := self.labelled(kind):
             return "\n\n".join(f"[{label}]\n{piece}" for label, piece in labelled)
         return "\n".join([self.header, *self.pieces] if self.header else self.pieces)
 
     def labelled(self, kind: AttachmentKind) -> list[tuple[str, str]]:
+        """Each piece with its file or page, or nothing if the pieces have neither."""
         pages = (f"page {number}" for number in range(1, len(self.pieces) + 1) if kind == "pdf")
         return list(zip(self.labels or pages, self.pieces, strict=False))
+
+    def source(self, about: str) -> bytes:
+        """What its digest is made from. The statistics are no part, as their last digits vary between machines."""
+        return json.dumps([self.pieces, self.header, about, *self.labels]).encode()
 
     def attached(
         self, name: str, kind: AttachmentKind, about: str, rest: bytes = b"", lacks: Iterable[str] = ()
     ) -> Attachment:
-        """`rest` stands for the rows that are left out, so that a change there makes another attachment too.
+        """It as an attachment. `rest` is a hash of the rows that are not kept, so that a change there counts.
 
         `lacks` names what else the file holds, which both the user and the model are told.
         """
         lacking = "; ".join(filter(None, lacks))
-        about += f", without {lacking}" * bool(lacking)
-        if not (self.delimiter or kind == "table") and (size := sum(map(len, self.pieces))) > MAX_CHARACTERS:
+        about += f", without {lacking}" if lacking else ""
+        if kind != "table" and (size := sum(map(len, self.pieces))) > MAX_CHARACTERS:
             raise LemonError(
                 f"{name} has {size:,} characters of text, and the limit is {MAX_CHARACTERS:,}. Attach a part of it."
             )
         data = mended(json.dumps(self, ensure_ascii=False)).encode()
-        # The statistics are left out of the digest, because their last digits vary between machines.
-        values = json.dumps([self.pieces, self.header, about, *self.labels]).encode()
-        return replace(
-            stored(name, kind, about, "application/json", data, source=values + rest), lacks=lacking
-        )
+        part = stored(name, kind, about, "application/json", data, source=self.source(about) + rest)
+        return replace(part, lacks=lacking)
 
 
 def stored(
@@ -81,8 +87,4 @@ def stored(
 
 
 def text_attachment(name: str, text: str, kind: AttachmentKind = "document") -> Attachment:
-    return Content([text]).attached(name, kind, counted(len(text.splitlines()), "line"))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' if number != 1 else ''}"
+    return Content([text]).attached(name, kind, pluralized(len(text.splitlines()), "line"))

@@ -7,14 +7,14 @@ import wave
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
-from lemon_widgets.attachments.content import Content, counted, stored, text_attachment
+from lemon_widgets.attachments.content import Content, stored, text_attachment
 from lemon_widgets.attachments.markup import html_text, notebook_text, without_embedded
-from lemon_widgets.attachments.sheets import WORKBOOKS, delimiter_of
 from lemon_widgets.conversion import sniffed
 from lemon_widgets.errors import LemonError, missing_extra, suggest
 from lemon_widgets.messages import AUDIO_TYPES, Attachment
 
 MAX_FILE_BYTES = 50 << 20
+WORKBOOKS = ("xlsx", "xlsm", "xltx", "xls", "xlsb", "ods")
 IMAGE_SUFFIXES = ("png", "jpg", "jpeg", "gif", "webp", "bmp", "tif", "tiff")
 _TOKENS_PER_SECOND = 25
 _COMPRESSED_BYTES_PER_SECOND = 16_000
@@ -62,7 +62,7 @@ def file_attachments(name: str, data: bytes, suffix: str) -> list[Attachment]:
 
 @contextlib.contextmanager
 def reading(name: str, suffix: str) -> Iterator[None]:
-    """Each library has its own errors for a damaged file, and also fails with Python's."""
+    """Turns whatever a library raises for a damaged file into a `LemonError` that names the file."""
     try:
         with warnings.catch_warnings(action="ignore"):  # of what they would drop if they wrote the file again
             yield
@@ -107,8 +107,9 @@ def _read(name: str, data: bytes, suffix: str) -> list[Attachment]:
 
 def _text_file(name: str, text: str, suffix: str) -> Attachment:
     if suffix in ("csv", "tsv"):
-        about = counted(len(text.splitlines()), "line")
-        return Content([text], delimiter=delimiter_of(text)).attached(name, "document", about)
+        from lemon_widgets.attachments.tables import csv_attachment
+
+        return csv_attachment(name, text)
     if suffix in ("html", "htm", "xhtml"):
         return Content([html_text(text)]).attached(name, "document", "the text of a web page")
     if suffix == "ipynb":

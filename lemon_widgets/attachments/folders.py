@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from lemon_widgets.attachments.content import Content, counted
+from lemon_widgets.attachments.content import Content
 from lemon_widgets.attachments.files import file_attachments, read_file, suffix_of
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.errors import LemonError
-from lemon_widgets.messages import Attachment
+from lemon_widgets.messages import TYPED_TABLE, Attachment
 
 MAX_FILES = 2000
 # So many tables stay apart, to be queried. Any more are searched as text.
@@ -86,11 +87,18 @@ def _listed(what: str, names: list[str]) -> str:
     return f"{what} ({', '.join(names[:_NAMED])}{rest})"
 
 
+def _content(part: Attachment) -> Content:
+    if part.mime != TYPED_TABLE:
+        return Content.read(part.data or b"")
+    from lemon_widgets.tables.typed import TypedTable
+
+    return Content([TypedTable.from_bytes(part.data or b"").text()])
+
+
 def _joined(name: str, parts: list[Attachment], lacks: list[str]) -> list[Attachment]:
-    contents = {part: Content.read(part.data or b"") for part in parts if part.is_text}
-    tables = [part for part, content in contents.items() if content.delimiter]
+    tables = [part for part in parts if part.mime == TYPED_TABLE]
     apart = [part for part in parts if not part.is_text or (part in tables and len(tables) <= _MOST_TABLES)]
-    texts = {part: content for part, content in contents.items() if part not in apart}
+    texts = {part: _content(part) for part in parts if part not in apart}
     pieces = [
         (f"{part.name}, {label}".removesuffix(", "), text)
         for part, content in texts.items()
@@ -100,4 +108,4 @@ def _joined(name: str, parts: list[Attachment], lacks: list[str]) -> list[Attach
         return apart
     whole = Content([text for _, text in pieces], labels=[label for label, _ in pieces])
     others = [replace(part, lacks="") for part in apart]
-    return [whole.attached(name, "document", counted(len(texts), "file"), lacks=lacks), *others]
+    return [whole.attached(name, "document", pluralized(len(texts), "file"), lacks=lacks), *others]

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from html import unescape
 from typing import Any
 
-from lemon_widgets.attachments.content import Content, counted
+from lemon_widgets.attachments.content import Content
 from lemon_widgets.attachments.markup import NO_IMAGE, html_text
-from lemon_widgets.attachments.sheets import sheets_of
-from lemon_widgets.attachments.tables import csv_lines
+from lemon_widgets.attachments.tables import sheet_attachments
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import Attachment
+from lemon_widgets.tables.typed import csv_lines
 
 _MOST_UNPACKED = 1 << 30
 _PARTS = {
@@ -34,22 +35,11 @@ def _lacks(name: str, data: bytes) -> list[str]:
     counts = {
         noun: sum(bool(re.search(mark, each.filename)) for each in members) for noun, mark in _PARTS.items()
     }
-    return [counted(count, noun) for noun, count in counts.items() if count]
+    return [pluralized(count, noun) for noun, count in counts.items() if count]
 
 
 def workbook_attachments(name: str, data: bytes, suffix: str) -> list[Attachment]:
-    lacks, sheets = _lacks(name, data), sheets_of(data, suffix)
-    if not sheets:
-        raise LemonError(f"{name} has no cell with a value.")
-    return [
-        Content(["\n".join(csv_lines(rows))], delimiter=",").attached(
-            f"{name}, sheet {title}" if len(sheets) > 1 else name,
-            "document",
-            f"a sheet as CSV, {counted(len(rows), 'line')}",
-            lacks=lacks if title == next(iter(sheets)) else (),
-        )
-        for title, rows in sheets.items()
-    ]
+    return sheet_attachments(name, data, suffix, _lacks(name, data))
 
 
 def word_attachments(name: str, data: bytes, _suffix: str) -> list[Attachment]:
@@ -69,7 +59,7 @@ def word_attachments(name: str, data: bytes, _suffix: str) -> list[Attachment]:
     text = "\n\n".join([html_text(read.value), *(f"[header or footer] {line}" for line in lines)])
     return [
         Content([text]).attached(
-            name, "document", f"Word document, {counted(len(text.splitlines()), 'line')}", lacks=lacks
+            name, "document", f"Word document, {pluralized(len(text.splitlines()), 'line')}", lacks=lacks
         )
     ]
 
@@ -89,7 +79,9 @@ def slides_attachments(name: str, data: bytes, _suffix: str) -> list[Attachment]
         slides.append("\n".join(filter(None, [*_shapes(slide.shapes), *notes])).replace("\v", "\n"))
     labels = [f"slide {number}" for number in range(1, len(slides) + 1)]
     return [
-        Content(slides, labels=labels).attached(name, "document", counted(len(slides), "slide"), lacks=lacks)
+        Content(slides, labels=labels).attached(
+            name, "document", pluralized(len(slides), "slide"), lacks=lacks
+        )
     ]
 
 

@@ -5,7 +5,8 @@ import threading
 from dataclasses import replace
 from typing import Any
 
-from lemon_widgets.attachments.content import Content, counted
+from lemon_widgets.attachments.content import Content
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.errors import LemonError, missing_extra
 from lemon_widgets.messages import Attachment
 
@@ -44,10 +45,10 @@ def pdf_attachments(name: str, data: bytes) -> list[Attachment]:
             images = [_scan(name, document, place, data) for place in scans[:MAX_SCANNED_PAGES]]
     except pypdfium2.PdfiumError as error:
         raise LemonError(f"{name} cannot be read as a PDF: {error}") from None
-    about = f"PDF, {counted(len(pages), 'page')}"
+    about = f"PDF, {pluralized(len(pages), 'page')}"
     about += f", {pages.count(''):,} of them without text" if "" in pages else ""
     pictured = sum(cover > 0.05 for cover in covers) - len(images)
-    lacks = f"the pictures or scans on {counted(pictured, 'page')}" * bool(pictured)
+    lacks = f"the pictures or scans on {pluralized(pictured, 'page')}" * bool(pictured)
     text = Content([page or _NO_TEXT for page in pages]).attached(name, "pdf", about)
     return [replace(text, lacks=lacks), *(replace(image, is_optional=True) for image in images)]
 

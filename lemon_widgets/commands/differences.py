@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from lemon_widgets.attachments.content import counted
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.errors import LemonError
 from lemon_widgets.presets.diff import changes_between, show, shown_next
 from lemon_widgets.presets.settings import Settings, same_model
@@ -115,7 +115,7 @@ def _turns(old_head: Node, new_head: Node) -> Iterator[str]:
             said["removed"] += [_quoted(asked) for asked, _ in before]
             said["added"] += [f"{_quoted(asked)}: {_quoted(reply)}" for asked, reply in after]
     for what, lines in said.items():
-        yield from _listed(f"{counted(len(lines), 'turn')} {what}", lines) if lines else ()
+        yield from _listed(f"{pluralized(len(lines), 'turn')} {what}", lines) if lines else ()
 
 
 def _listed(heading: str, lines: list[str]) -> list[str]:
@@ -154,7 +154,7 @@ def _all_tables(old_tree: Tree, new_tree: Tree) -> Iterator[tuple[str, list[str]
         met.add(id(before))
         yield (
             title,
-            list(_compared(before, table)) if before else [f"{counted(len(table.answers), 'row')} added"],
+            list(_compared(before, table)) if before else [f"{pluralized(len(table.answers), 'row')} added"],
         )
     for table in (each for each in old if id(each) not in met):
         yield f"Replies to {table.name} under {_quoted(table.settings.preset.name)}", ["no longer used"]
@@ -184,8 +184,8 @@ def _compared(old: _Table, new: _Table) -> Iterator[str]:
     noun = "labels" if any(each.batch.asked_for == "label" for each in after.values()) else "replies"
     if changed or old[:3] != new[:3]:
         yield from _listed(f"{len(changed):,} of {len(shared):,} {noun} changed", changed)
-    yield from [f"{counted(len(after) - len(shared), 'row')} added"] * (len(after) > len(shared))
-    yield from [f"{counted(len(before) - len(shared), 'row')} without a reply now"] * (
+    yield from [f"{pluralized(len(after) - len(shared), 'row')} added"] * (len(after) > len(shared))
+    yield from [f"{pluralized(len(before) - len(shared), 'row')} without a reply now"] * (
         len(before) > len(shared)
     )
 

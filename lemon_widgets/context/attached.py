@@ -1,25 +1,27 @@
-"""Fitting attachments into the window: whole if they fit, and else a part that says it is one."""
+"""Fitting attachments into the window. Each goes whole if it fits, and else as a part that says it is one."""
 
 import asyncio
 import contextlib
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from lemon_widgets.attachments.content import Content, counted
+from lemon_widgets.attachments.content import Content
 from lemon_widgets.context import table_tool
 from lemon_widgets.context.excerpts import CHARACTERS_PER_TOKEN, Count, opening, sections, spread
 from lemon_widgets.context.recall.index import RecallIndex
 from lemon_widgets.context.tokens.counter import Counter, clip, fair_share
-from lemon_widgets.errors import LemonError, SessionFileError
+from lemon_widgets.conversion import pluralized
+from lemon_widgets.errors import SessionFileError
 from lemon_widgets.loop import in_thread
 from lemon_widgets.messages import Attachment, Message, ToolResult
 from lemon_widgets.status import Status
 from lemon_widgets.storage.blobs import Blobs
 
-if TYPE_CHECKING:
-    from lemon_widgets.context.querying import Database, Grid
+if TYPE_CHECKING:  # pyarrow and DuckDB are loaded only once a table is attached
+    from lemon_widgets.tables.typed import TypedTable
 
 _INDEXES_KEPT = 2
 _SEARCHED_DOCUMENTS = 64
@@ -31,38 +33,50 @@ _QUERY_TOKENS = 400
 _FEW_ROWS = 5
 _MARK_TOKENS = 8
 _ONLY_A_PART = "This is only a part: "
-_RESERVED = ("table", "order", "group", "index", "values", "transaction", "select", "check", "default")
 
 
-class Reader(NamedTuple):
-    """What the model can do. None is unknown."""
+class Abilities(NamedTuple):
+    """Whether the model can see images, and whether it can query tables. None is unknown."""
 
     sees: bool | None
     queries: bool | None
 
 
 class Attached:
+    """Decides what a session sends of its attachments, and searches or queries the rest of them later."""
+
     def __init__(self, blobs: Blobs, status: Status) -> None:
         self._blobs, self._status = blobs, status
         self._indexes: dict[tuple[Attachment, ...], RecallIndex] = {}
-        self._database: Database | None = None
-        self._querying = asyncio.Lock()
+        self._querying = asyncio.Lock()  # one at a time, so that the limit on memory holds for the session
 
-    async def fitted(self, turn: list[Message], room: int, counter: Counter, reader: Reader) -> list[Message]:
-        """The turn within `room` tokens, with the text that is sent for each attachment that is new in it."""
+    async def fitted(
+        self,
+        turn: list[Message],
+        room: int,
+        counter: Counter,
+        model: Abilities,
+        earlier: Sequence[Attachment],
+    ) -> list[Message]:
+        """The turn within `room` tokens, with the text that is sent for each attachment that is new in it.
+
+        `earlier` are the tables that have names in the conversation already.
+        """
         new = turn if len(turn) == 1 else [message for message in turn if message.role == "tool"]
         parts = list(dict.fromkeys(part for message in new for part in message.attachments))
-        fitted = _optional_images(parts, room // 2 if reader.sees is not False else 0)
+        fitted = _optional_images(parts, room // 2 if model.sees is not False else 0)
         texts = [part for part in parts if part.is_text]
         bare = [
             _replaced(message, fitted | {part: replace(part, sent="") for part in texts}) for message in turn
         ]
         room -= counter.messages(bare) + _SPARE_TOKENS
-        fitted |= await self._share(texts, turn[0].text, room, counter, len(turn) == 1 and reader.queries)
+        queries = len(turn) == 1 and model.queries
+        fitted |= await self._share(texts, turn[0].text, room, counter, queries, earlier)
         self._tell([fitted.get(part, part) for part in parts])
         return [_replaced(message, fitted) for message in turn]
 
     def _tell(self, parts: list[Attachment]) -> None:
+        """One notice of all that is left out."""
         said = [f"{part.name} is sent without {part.lacks}." for part in parts if part.lacks]
         if images := [part.name for part in parts if part.part and not part.is_text]:
             said.append(f"Left out, as the model cannot see them or has no room: {'; '.join(images)}.")
@@ -80,18 +94,22 @@ class Attached:
             self._status.notice(" ".join(said), once=True)
 
     async def _share(
-        self, parts: list[Attachment], question: str, room: int, counter: Counter, queries: bool | None
+        self,
+        parts: list[Attachment],
+        question: str,
+        room: int,
+        counter: Counter,
+        queries: bool | None,
+        earlier: Sequence[Attachment],
     ) -> dict[Attachment, Attachment]:
         """Short attachments go whole, and the long ones share the rest of the room. Documents pool their shares."""
-        contents = {part: content for part in parts if (content := self._content(part))}
-        fitted = {
-            part: replace(part, sent=_framed(part, contents[part].whole(part.kind)), part="", table="")
-            if part in contents
-            else part
-            for part in parts
-        }
         room, count = max(room, 0), counter.at_most
         longest = room * CHARACTERS_PER_TOKEN
+        contents = {part: content for part in parts if (content := self._content(part))}
+        fitted = {part: part for part in parts}
+        for part, content in contents.items():
+            text = content.whole(part.kind) if isinstance(content, Content) else content.text(longest)
+            fitted[part] = replace(part, sent=_framed(part, text), part="", table="")
         await counter.learn(whole.sent for whole in fitted.values() if len(whole.sent) < longest)
         sizes = {
             part: count(whole.sent) if len(whole.sent) < longest else room + 1
@@ -101,84 +119,72 @@ class Attached:
         documents = {}
         for part, content in contents.items():
             own = share - count(_framed(part, "")) - _LABEL_TOKENS
-            if sizes[part] <= share and not content.left_out:
+            if sizes[part] <= share and not getattr(content, "left_out", 0):
                 continue
-            if content.delimiter or part.kind == "table":
-                taken = {each.table for each in fitted.values()}
-                fitted[part] = await self._table(
-                    part, content, _table_name(part.name, taken), own, count, queries
-                )
+            if not isinstance(content, Content):
+                named = [*earlier, *fitted.values()]
+                fitted[part] = await self._cut_table(part, content, named, own, count, queries)
+            elif part.kind == "table":
+                fitted[part] = _cut_array(part, content, own, count)
             elif part.kind == "code":
                 fitted[part] = _cut(part, "the start and the end", clip(content.whole(part.kind), own, count))
             else:
                 documents[part] = content
         return fitted | self._searched(documents, question, share * len(documents), count)
 
-    async def _table(
-        self, part: Attachment, content: Content, name: str, room: int, count: Count, queries: bool | None
+    async def _cut_table(
+        self,
+        part: Attachment,
+        table: "TypedTable",
+        named: list[Attachment],
+        room: int,
+        count: Count,
+        queries: bool | None,
     ) -> Attachment:
-        """A model that is known to call tools needs few rows. One that may not call them gets more."""
-        grid = await self._load(part, content, name) if content.delimiter and not content.left_out else None
-        database, total = self._database, len(grid.rows if grid else content.pieces)
-        summary = content.summary or (
-            await in_thread(lambda: database.summary(name)) if database and grid else ""
-        )
-        above = [grid.title if grid else "", summary and f"Over all rows:\n{clip(summary, room // 2, count)}"]
-        may_query = bool(grid) and queries is not False
-        if database and may_query:
-            definition = clip(database.definition(name), room // 3, count)
+        """A table's notes, statistics and some rows. A model that is known to call tools needs few of those."""
+        from lemon_widgets.tables import sql
+
+        total, name = len(table.data), ""
+        if notes := " ".join(table.notes):
+            self._status.notice(f"{part.name}: {notes:.2000}", once=True)
+        shown = itertools.islice(sql.statistics(table), max(room, 0) // 16)  # no more could fit
+        summary = clip(await in_thread(lambda: "\n".join(shown)), room // (4 if notes else 2), count)
+        above = [clip(notes, room // 4, count), f"Over all rows:\n{summary}"]
+        if queries is not False and table.data.num_columns:
+            names = {each.table: each for each in named if each.table}
+            name = next((n for n, each in names.items() if each == part), "") or sql.table_name(
+                part.name, names
+            )
+            definition = clip(sql.definition(name, table), room // 3, count)
             above.append(
                 f"To answer from all {total:,} rows, call {table_tool.NAME} with SQL on the table {definition}."
             )
             room = (room - _QUERY_TOKENS) // 2
-        header = next(_lines([grid.names])) if grid else content.header
-        above = [line for line in [*above, "Some rows:", header] if line]
-        rows = spread(
-            lambda places: (
-                list(_lines(grid.rows[at] for at in places))
-                if grid
-                else [content.pieces[at] for at in places]
-            ),
-            total,
-            _FEW_ROWS if may_query and queries else total,
-            room - count("\n".join(above)),
-            count,
+        most = _FEW_ROWS if name and queries else total
+        text, rows = _with_rows(above, f"\n{table.header}", table.lines, total, most, room, count)
+        which = (
+            f"{rows} from all {total:,}, and statistics{', with a tool to query the rest' if name else ''}"
         )
-        among = (
-            f"the first {total:,} of {total + content.left_out:,}" if content.left_out else f"all {total:,}"
-        )
-        which = f"{counted(len(rows), 'row')} from {among}, and statistics{', with a tool to query the rest' * may_query}"
-        text = "\n".join([*above, *rows] if rows else above[: above.index("Some rows:")])
-        return replace(_cut(part, which, text), table=name * may_query)
+        return replace(_cut(part, which, text), table=name)
 
-    async def _load(self, part: Attachment, content: Content, name: str) -> "Grid | None":
-        """None for a table that SQLite cannot hold."""
-        from lemon_widgets.context.querying import MOST_COLUMNS, Database, Grid
+    async def query(self, tables: Sequence[Attachment], text: str) -> str:
+        """The result of a model's SQL on these tables. Raises `LemonError` with words for the model."""
+        from lemon_widgets.tables import sql
 
-        database = self._database = self._database or Database()
-        grid = await in_thread(lambda: Grid.of(content, part.kind))
-        if not 0 < len(grid.names) <= MOST_COLUMNS:
-            return None
-        if not database.holds(name, part.blob):
-            await in_thread(lambda: database.put(name, part.blob, grid))
-        return grid
+        def read(part: Attachment) -> "TypedTable":
+            if (table := self._content(part)) is None or isinstance(table, Content):
+                raise SessionFileError(self._blobs.lack_of(part))
+            return table
 
-    async def query(self, tables: Sequence[Attachment], sql: str) -> str:
-        """Of two tables with one name, the later counts. Raises `LemonError` with words for the model."""
         async with self._querying:
-            named = {part.table: part for part in tables}
-            for name, part in named.items():
-                if not (self._database and self._database.holds(name, part.blob)):
-                    await self._load(part, self._whole(part), name)
-            if not (database := self._database):
-                raise LemonError("No table is attached.")
-            database.keep_only(named)
-            return await in_thread(lambda: database.query(sql))
+            return await in_thread(
+                lambda: sql.query({part.table: partial(read, part) for part in tables}, text)
+            )
 
     def _searched(
         self, documents: dict[Attachment, Content], question: str, room: int, count: Count
     ) -> dict[Attachment, Attachment]:
-        """The best passages of them all. Their openings take what those leave."""
+        """The documents, cut to the passages that suit the question best. Their openings take the room that is left."""
         if not documents:
             return {}
         room -= sum(count(_framed(part, _ONLY_A_PART)) + _LABEL_TOKENS // 3 for part in documents)
@@ -187,7 +193,7 @@ class Attached:
         left, fitted = (room - sum(count(line) + 1 for line in found)) // len(documents), {}
         for part, content in documents.items():
             own = [line.removeprefix(mark) for line in found if line.startswith(mark := _mark(part))]
-            which = f"its beginning and {counted(len(own), 'passage')} found for the message"
+            which = f"its beginning and {pluralized(len(own), 'passage')} found for the message"
             start = opening(content, part, left, count)
             fitted[part] = (
                 _cut(part, which, "\n".join([start, "[…]", *own]))
@@ -217,19 +223,26 @@ class Attached:
     def close(self) -> None:
         while self._indexes:
             self._indexes.popitem()[1].close()
-        if self._database:
-            self._database.close()
 
-    def _content(self, part: Attachment) -> Content | None:
-        """None if only the text that was sent before is left of it."""
-        with contextlib.suppress(ValueError):
-            return Content.read(self._blobs.of(part) or b"")
+    def _content(self, part: Attachment) -> "Content | TypedTable | None":
+        """The whole of an attachment, or None if only the text that was sent before is left of it."""
+        data = self._blobs.of(part) or b""
+        with contextlib.suppress(ValueError, OSError):
+            if data.startswith(b"ARROW"):
+                from lemon_widgets.tables.typed import TypedTable
+
+                return TypedTable.from_bytes(data)
+            if not (content := Content.read(data)).delimiter:
+                return content
+            from lemon_widgets.tables.delimited import read_csv
+
+            return read_csv(text := content.whole(part.kind))[0].typed(text)
         if part.sent:
             return None
         raise SessionFileError(self._blobs.lack_of(part))
 
     def _whole(self, part: Attachment) -> Content:
-        if not (content := self._content(part)):
+        if not isinstance(content := self._content(part), Content):
             raise SessionFileError(self._blobs.lack_of(part))
         return content
 
@@ -252,14 +265,32 @@ def _mark(part: Attachment) -> str:
     return f"{part.name[-60:]}, "
 
 
-def _lines(rows: Iterable[list[str]]) -> Iterator[str]:
-    from lemon_widgets.attachments.tables import csv_lines
+def _cut_array(part: Attachment, content: Content, room: int, count: Count) -> Attachment:
+    kept, above = len(content.pieces), [content.summary and f"Over all rows:\n{content.summary}"]
+    text, rows = _with_rows(
+        above, "", lambda places: [content.pieces[at] for at in places], kept, kept, room, count
+    )
+    among = f"the first {kept:,} of {kept + content.left_out:,}" if content.left_out else f"all {kept:,}"
+    return _cut(part, f"{rows} from {among}, and statistics", text)
 
-    return csv_lines(rows)
+
+def _with_rows(
+    above: list[str],
+    header: str,
+    lines: Callable[[Sequence[int]], list[str]],
+    total: int,
+    most: int,
+    room: int,
+    count: Count,
+) -> tuple[str, str]:
+    """The lines `above`, followed by as many rows as fit, and those rows' number in words."""
+    above = [*filter(None, above), f"Some rows:{header}"]
+    rows = spread(lines, total, most, room - count("\n".join(above)), count)
+    return "\n".join([*above, *rows] if rows else above[:-1]), pluralized(len(rows), "row")
 
 
 def _optional_images(parts: list[Attachment], room: int) -> dict[Attachment, Attachment]:
-    """Those that `room` does not hold, each as a mark."""
+    """The images that a message can do without and that `room` does not hold, each as a short mark."""
     marks = {}
     for part in (part for part in parts if part.is_optional):
         if (room := room - part.tokens) < 0:
@@ -267,20 +298,13 @@ def _optional_images(parts: list[Attachment], room: int) -> dict[Attachment, Att
     return marks
 
 
-def _table_name(name: str, taken: set[str]) -> str:
-    """One that needs no quotes in SQL."""
-    bare = re.sub(r"\W+", "_", re.sub(r"\.(csv|tsv|parquet|xl\w+|ods)\b", "", name.lower())).strip("_")
-    bare = f"data_{bare}".removesuffix("_table") if not bare[:1].isalpha() or bare in _RESERVED else bare
-    return next(
-        each for each in (bare, *(f"{bare}_{number}" for number in range(2, 100))) if each not in taken
-    )
-
-
 def _cut(part: Attachment, which: str, text: str) -> Attachment:
+    """The attachment, sent as `text`. `which` says in words what part of the whole that is."""
     return replace(part, sent=_framed(part, f"{_ONLY_A_PART}{which}.\n{text}"), part=which, table="")
 
 
 def _replaced(message: Message, fitted: dict[Attachment, Attachment]) -> Message:
+    """The message with its attachments as they were fitted."""
     parts = [fitted.get(part, part) if isinstance(part, Attachment) else part for part in message.parts]
     texts = [part for part in parts if isinstance(part, Attachment) and part.is_text]
     if message.role != "tool" or not texts:

@@ -107,7 +107,7 @@ class Context:
         return frame
 
     async def query(self, frame: Frame, sql: str) -> str:
-        return await self._attached.query(frame.tables, sql)
+        return await self._attached.query([*_tables_in(frame.history), *frame.tables], sql)
 
     def counter(self, model: str | None) -> Counter:
         backend, _ = key = self._runtime.server.backend, model
@@ -330,7 +330,7 @@ class Context:
 
     async def _fit_attachments(self, frame: Frame) -> None:
         """Check the new attachments, the question's or a tool's, and cut them to the tokens that are free."""
-        from lemon_widgets.context.attached import Reader
+        from lemon_widgets.context.attached import Abilities
         from lemon_widgets.generation.modalities import refuse_unsupported
 
         runtime, parts, budget = self._runtime, PromptParts(frame), self.budget(frame)
@@ -343,8 +343,10 @@ class Context:
         summary = budget.summary if frame.history.branch.head.number else 0
         free = ceiling - parts.without_turn("", []) - frame.counter(frame.hint) - summary
         model = runtime.server.known(frame.target.model)
-        reader = Reader(model.sees if model else None, frame.may_query and frame.target.calls_tools)
-        frame.fitted = await self._attached.fitted(frame.current, free, frame.counter, reader)
+        abilities = Abilities(model.sees if model else None, frame.may_query and frame.target.calls_tools)
+        frame.fitted = await self._attached.fitted(
+            frame.current, free, frame.counter, abilities, _tables_in(frame.history)
+        )
         frame.current = list(frame.fitted)
 
     def _learn_from_refusal(self, frame: Frame, refused: Prompt, reported: int | None) -> None:
@@ -400,6 +402,11 @@ def _recently_truncated(history: History) -> list[Attachment]:
     path = history.branch.path
     recent = path[len(path) - min(history.branch.head.number, _SEARCHED_TURNS) :]
     return [part for node in recent for part in node.messages[0].attachments if part.part]
+
+
+def _tables_in(history: History) -> list[Attachment]:
+    """The tables of the conversation that have a name in SQL."""
+    return [part for node in history.branch.turns() for part in node.messages[0].attachments if part.table]
 
 
 def _nearest(frame: Frame) -> "Nearest":

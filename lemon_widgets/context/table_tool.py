@@ -1,4 +1,4 @@
-"""The tool by which a model queries attached tables, as a prompt and a record hold it."""
+"""The tool with which a model runs SQL on attached tables: its schema, and its recorded calls as messages."""
 
 import json
 from collections.abc import Iterable
@@ -7,9 +7,7 @@ from typing import Any
 from lemon_widgets.messages import Message, Text, ToolCall, ToolResult
 
 NAME = "query_table"
-DESCRIPTION = (
-    "Run one read-only SQLite SELECT over all rows of the attached tables. It also has median() and stddev()."
-)
+DESCRIPTION = "Run one read-only DuckDB SELECT over all rows of the attached tables."
 PARAMETERS: dict[str, Any] = {
     "type": "object",
     "properties": {"sql": {"type": "string"}},

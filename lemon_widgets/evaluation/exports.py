@@ -2,10 +2,9 @@
 
 import csv
 import io
-import json
-from enum import Enum
 from typing import TYPE_CHECKING, Any
 
+from lemon_widgets.conversion import spreadsheet_cell
 from lemon_widgets.errors import missing_extra
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.presets.diff import brief
@@ -14,8 +13,6 @@ from lemon_widgets.tables.frames import Table, column
 
 if TYPE_CHECKING:
     import pandas
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 Columns = dict[str, list[Any]]
 
@@ -83,16 +80,3 @@ def as_csv(rows: list[Row], scorers: list[str]) -> str:
     lines = [list(columns), *zip(*columns.values(), strict=True)]
     csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(map(spreadsheet_cell, line) for line in lines)
     return buffer.getvalue()
-
-
-def spreadsheet_cell(value: Any) -> Any:
-    if isinstance(value, list | dict | set):
-        value = json.dumps(
-            value, ensure_ascii=False, default=lambda v: sorted(v, key=str) if isinstance(v, set) else str(v)
-        )
-    elif not isinstance(value, str | int | float | None):
-        value = str(value.value if isinstance(value, Enum) else value)
-    risky = isinstance(value, str) and (
-        value.startswith(_FORMULA_STARTS) or value.lstrip().startswith(_FORMULA_STARTS)
-    )
-    return f"'{value}" if risky else value

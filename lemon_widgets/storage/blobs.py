@@ -4,15 +4,16 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from lemon_widgets.errors import SessionFileError
 from lemon_widgets.files import cache_folder, write_whole
 from lemon_widgets.message_dicts import from_dict
-from lemon_widgets.messages import Attachment
+from lemon_widgets.messages import TYPED_TABLE, Attachment
 from lemon_widgets.storage.records import InputRecord, MediaRecord, Record, TurnRecord, VectorsRecord
 
-_MAX_BYTES = 256 << 20
+_MAX_BYTES = 1 << 30
 
 
 class Blobs:
@@ -25,6 +26,7 @@ class Blobs:
         self.folder, self._saves = session_file.with_suffix(".blobs"), saves
         self._unsaved: dict[str, bytes] = {}
         self._private: dict[str, bytes] = {}
+        self._remade: dict[str, bytes] = {}
 
     def put(self, data: bytes) -> str:
         digest = self.hold(data)
@@ -49,6 +51,18 @@ class Blobs:
         self.hold_for(attachments)
         with contextlib.suppress(OSError):
             self.save()
+
+    def restore(self, recorded: Iterable[Attachment], made: Iterable[Attachment]) -> None:
+        """Take the bytes of recorded attachments from the equal ones that the notebook has just made again.
+
+        Another version of a library stores a table in other bytes. Those serve too, but only in memory.
+        """
+        new = {part: part for part in made}
+        for old in recorded:
+            if (part := new.get(old)) and part.blob == old.blob:
+                self.keep([replace(old, data=part.data)])
+            elif part and part.data and part.mime == TYPED_TABLE:
+                self._remade[old.blob] = part.data
 
     def take_from(self, other: "Blobs", wanted: Iterable[tuple[str, bool]]) -> list[str]:
         """Copy blobs, one at a time. Returns those that belong in the folder, and that neither side has."""
@@ -81,7 +95,7 @@ class Blobs:
         return _read(_cache(), digest) if data is None else data
 
     def of(self, attachment: Attachment) -> bytes | None:
-        return attachment.data or self.get(attachment.blob)
+        return attachment.data or self._remade.get(attachment.blob) or self.get(attachment.blob)
 
     def lack_of(self, attachment: Attachment) -> str:
         return f"{attachment.name} is missing from {self.folder.name}, or has been altered there."
