@@ -55,10 +55,7 @@ def _replay(
     call.lead_to(after, question.click, is_new=False)
     if (attached := question.message.attachments) and not call.may_only_replay:
         # Where the blobs did not come along with the file, the notebook has just made them again.
-        data = {part.blob: part.data for part in attached}
-        state.journal.blobs.keep(
-            replace(part, data=data.get(part.blob)) for part in node.messages[0].attachments
-        )
+        state.journal.blobs.restore(node.messages[0].attachments, attached)
     if reply := node.reply:
         state.weights.note_replay(call.tree.settings[reply.settings].model, reply.provenance)
     state.replayed[node] = Answered(node, replayed=True, stale=stale)

@@ -29,6 +29,7 @@ from lemon_widgets.replay.site import Site, current_site
 from lemon_widgets.runner.batch import Batch, Item, Outcome
 from lemon_widgets.runner.runner import answer_batch, saved_notice
 from lemon_widgets.storage.keys import key_of
+from lemon_widgets.storage.migrations.tables import as_recorded
 
 _MEASURES = (
     "text",
@@ -115,7 +116,9 @@ async def _answer_grid(state: State, site: Site | None, grid: Grid, batch: Batch
         cases, tasks = grid.cases.cases, [variant.task() for variant in grid.cases.variants]
         firsts = [
             await task.requests(
-                [case.asked[variant] for case in cases], example_vectors(call), is_scored=True
+                as_recorded([case.asked[variant] for case in cases], call.tree),
+                example_vectors(call),
+                is_scored=True,
             )
             for variant, task in enumerate(tasks)
         ]

@@ -18,12 +18,15 @@ from lemon_widgets.runner.runner import answer_batch, note_used, saved_notice
 from lemon_widgets.runner.task import Asked, Task
 from lemon_widgets.schemas.columns import NUMBER, TEXT, Column, kind_of
 from lemon_widgets.schemas.structure import Structure
+from lemon_widgets.storage.migrations.tables import as_recorded
+from lemon_widgets.storage.tree import Tree
 
 
 def map_table(
     state: State, columns: "NewColumns", options: Options, concurrency: int | None, *, saved_only: bool
 ) -> Any:
     """The table with its new columns. Tables are read and made on the caller's thread, and only asked on the loop."""
+    columns.take_recorded(state.journal.tree)
     batch = Batch(
         [], Meter("Asking", "prompts"), concurrency, options.retries, options.fresh, columns.template
     )
@@ -86,6 +89,10 @@ class NewColumns:
             if (labels.field or "") in fields
         }
         self._error = self._free("error", taken)
+
+    def take_recorded(self, tree: Tree) -> None:
+        """Let what the rows attach keep the digests under which an earlier release recorded it."""
+        self._prompts.texts = as_recorded(self._prompts.texts, tree)
 
     def _free(self, name: str, taken: set[str]) -> str:
         """A name for a new column. No column of the user's is ever replaced."""

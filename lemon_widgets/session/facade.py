@@ -169,7 +169,9 @@ class Session:
             preset, sampling, schema=schema, retries=retries, fresh=fresh, logprobs=logprobs
         )
         return self._answer(
-            conversation.chat(self._state, current_site(), Question(_message(text, attachments), options))
+            conversation.chat(
+                self._state, current_site(), Question(_message(self._state, text, attachments), options)
+            )
         )
 
     async def achat(
@@ -188,7 +190,9 @@ class Session:
             preset, sampling, schema=schema, retries=retries, fresh=fresh, logprobs=logprobs
         )
         self._state.refuse_own_tool()
-        work = conversation.chat(self._state, current_site(), Question(_message(text, attachments), options))
+        work = conversation.chat(
+            self._state, current_site(), Question(_message(self._state, text, attachments), options)
+        )
         return replace(await self._reply_output().await_(work), _streamed_in=current_execution())
 
     def stream(
@@ -214,7 +218,7 @@ class Session:
             self._options(preset, sampling, schema=schema, fresh=fresh, logprobs=logprobs),
         )
         state.refuse_own_tool()
-        message = _message(text, attachments)
+        message = _message(self._state, text, attachments)
         return Stream(
             state,
             lambda listener: conversation.chat(
@@ -243,7 +247,7 @@ class Session:
         options = self._options(
             preset, sampling, schema=schema, retries=retries, fresh=fresh, logprobs=logprobs
         )
-        message, state = _message(text, attachments), self._state
+        message, state = _message(self._state, text, attachments), self._state
         return state.wait(
             ask(state, current_site(), message if attachments else message.text, options),
             state.progress_bar(),
@@ -816,12 +820,14 @@ def _prompt_or_preset(second: Any, preset: Any) -> tuple[Any, Any]:
     return (None, _either(prompt=second, preset=preset)) if isinstance(second, Preset) else (second, preset)
 
 
-def _message(text: str, attachments: Sequence[Any]) -> Message:
+def _message(state: State, text: str, attachments: Sequence[Any]) -> Message:
     if not attachments:
         return Message.of("user", checked_text(text))
     from lemon_widgets.attachments.values import message_with
+    from lemon_widgets.storage.migrations.tables import as_recorded
 
-    return message_with("" if isinstance(text, str) and not text.strip() else checked_text(text), attachments)
+    text = "" if isinstance(text, str) and not text.strip() else checked_text(text)
+    return as_recorded([message_with(text, attachments)], state.journal.tree)[0]
 
 
 def _tool_names(names: Iterable[str] | None, verb: str) -> list[str]:
