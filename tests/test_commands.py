@@ -131,6 +131,27 @@ def test_a_cover_sheet_and_empty_margins_change_nothing(run):
         assert json.loads(Path("out.jsonl").read_text("utf-8")) == row
 
 
+def test_a_file_is_read_as_typed_and_a_format_applies_to_its_number(run, session):
+    session.save_preset(lw.Preset(name="Price", prompt="{text} at {price:.2f}"))
+    Path("in.csv").write_text('Text; PRICE\n"Big news; 1.200,5\nnail; 3,10\n')
+    status, said = run("map", "Price", "in.csv", "-o", "out.jsonl")
+    assert (status, "quotes in line 2 are read as text" in said) == (0, True)
+    assert READ["jsonl"]("out.jsonl").iloc[:, :3].to_numpy().tolist() == [
+        ['"Big news', "1.200,5", '="Big news at 1200.50'],
+        ["nail", "3,10", "=nail at 3.10"],
+    ]
+
+
+def test_signed_labels_stay_and_a_run_without_a_result_keeps_the_output(run, lemonade):
+    Path("in.csv").write_text("id,text\n1,a\n")
+    lemonade.responder = lambda _body: "-1"
+    assert run("map", "Echo", "in.csv", "-o", "out.csv")[0] == 0
+    Path("in.csv").write_text("id,text\n2,b\n")
+    lemonade.responder = lambda _body: Raw({"error": "No"}, 400)
+    status, said = run("map", "Echo", "in.csv", "-o", "out.csv")
+    assert (status, "left as it was" in said, list(READ["csv"]("out.csv")["reply"])) == (1, True, ["-1"])
+
+
 def test_the_regression_test_of_the_manual_replays_and_can_fail(session, lemonade, nowhere):
     page = (Path(__file__).parents[1] / "docs" / "scripts.md").read_text("utf-8")
     Path("test_teams.py").write_text(page.split("```py\n")[1].split("```")[0])

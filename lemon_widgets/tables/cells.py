@@ -170,7 +170,8 @@ def _moment(text: str, day_first: bool) -> datetime.datetime:
     try:
         return datetime.datetime.fromisoformat(text)  # many times faster
     except ValueError:
-        return dateutil.parser.parse(text, dayfirst=day_first)
+        moment: datetime.datetime = dateutil.parser.parse(text, dayfirst=day_first)
+        return moment
 
 
 def _twins(cells: Sequence[Any]) -> str:

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from typing import Literal
 
 from lemon_widgets.tables.layout import Grid, grid_of
 
@@ -75,6 +76,6 @@ def _rows(lines: list[str], delimiter: str, notes: list[str]) -> Iterator[list[s
         )
         if not is_padded:
             notes.append(f"The quotes in line {start + 1} are read as text, as they enclose no value.")
-        quoting = csv.QUOTE_MINIMAL if is_padded else csv.QUOTE_NONE
+        quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if is_padded else csv.QUOTE_NONE
         yield next(csv.reader([lines[start]], delimiter=delimiter, skipinitialspace=True, quoting=quoting))
         start += 1

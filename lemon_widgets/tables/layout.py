@@ -57,11 +57,12 @@ def grid_of(rows: list[SparseRow], notes: list[str], usual_mark: str, wanted: Co
     body = rows[top + 1 :]
     refuse_too_many_cells("The table", sum(map(bool, body)) * len(used))
     header = [str(rows[top].get(place, "")) for place in used]
-    if len(body) > 1 and _is_group_row(rows[top], body[0]) and not (folded and top in named):
+    if body and _is_group_row(rows[top], body[0], body[1:_LOOKED_AT]) and not (folded and top in named):
         header = [
             " ".join(dict.fromkeys([name, str(body[0].get(place, ""))]))
             for name, place in zip(header, used, strict=True)
         ]
+        _leave_out("As the header's second line", body[:1], notes)
         body = body[1:]
     elif body and _is_data(rows[top]) and not (folded and top in named):
         notes.append("The first row holds numbers, so it is read as data, and the columns have no names.")
@@ -130,12 +131,13 @@ def _is_data(row: SparseRow) -> bool:
     )
 
 
-def _is_group_row(row: SparseRow, below: SparseRow) -> bool:
+def _is_group_row(row: SparseRow, below: SparseRow, data: list[SparseRow]) -> bool:
     """Whether each name stands over several columns, which have names of their own in the row below."""
     return (
         any(row.get(place + 1) == cell for place, cell in row.items())
         and _is_names(below)
         and len(below) >= len(row) - 1
+        and any(not isinstance(each, str) for later in data for each in _values(later))
     )
 
 

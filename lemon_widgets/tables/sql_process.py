@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import psutil
 
 _MEMORY = 512 << 20  # bytes, besides a multiple of the tables' own size
-_LOCKED = {
+_LOCKED: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
