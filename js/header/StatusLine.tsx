@@ -60,7 +60,7 @@ export function StatusLine({ link, problem = "" }: { link: Link; problem?: strin
   }
 
   return (
-    <div class="lw-foot">
+    <div class="lw-status-line">
       <div class="lw-status" ref={box} data-failed={failed}>
         {failed && <Icon name="warning" />}
         {/* One node for good: a screen reader does not announce a region that was replaced. */}

@@ -18,6 +18,13 @@ export interface Notice {
   button?: { label: string; press: () => unknown };
 }
 
+/** What an action says of itself. What is `evident` on the screen is said only at the foot, for screen readers. */
+interface Outcome {
+  said?: string;
+  failed?: boolean;
+  evident?: boolean;
+}
+
 const LATE_MS = 500;
 const QUEUED = "Waiting for the work in hand to finish.";
 export const GONE = "This panel's kernel has stopped. Run its cell again; what you typed is kept.";
@@ -100,8 +107,9 @@ export class Link {
     const control = this.touched;
     this.say("");
     try {
-      const result = await this.request<Result & { said?: string; failed?: boolean }>(action, details);
+      const result = await this.request<Result & Outcome>(action, details);
       if (result.said) this.say(result.said, result.failed, control);
+      if (result.evident) this.dismiss();
       return result as Result;
     } catch (error) {
       this.say((error as Error).message, !(error as { stopped?: boolean }).stopped, control);

@@ -63,6 +63,8 @@ class ActionQueue:
             _log.exception("A widget's action failed")
             return {"error": f"Unexpected {type(error).__name__}: {error}"}
         outcome = result.get("said") or session.snapshot().line * (action.lane == "session")
+        if notices:
+            result = {key: value for key, value in result.items() if key != "evident"}
         return {"result": result | {"said": _joined(outcome, notices)}}
 
 

@@ -59,7 +59,7 @@ class ChatPart(Part):
         parts = self._uploads.get(files)
         if task := task_of(self._session.snapshot().model):
             self._gallery.make(task, text, parts)
-            outcome = {"recorded": True, "whole": True, "said": "Done."}
+            outcome = {"recorded": True, "whole": True, "said": "Done.", "evident": True}
         else:
             named, remark = mentioned(text)
             outcome = self._ask(lambda: self._session.chat(text, *parts, *named), remark)
@@ -142,4 +142,4 @@ class ChatPart(Part):
         turn = last_turn(self._session.snapshot(turns=1))
         said = f"The reply ended: {turn.ending}." if turn and turn.ending else "The reply is complete."
         whole = reply.finish_reason in ("stop", "length")
-        return {"recorded": True, "whole": whole, "said": f"{said} {remark}".strip()}
+        return {"recorded": True, "whole": whole, "said": f"{said} {remark}".strip(), "evident": not remark}

@@ -112,7 +112,7 @@ def test_a_reply_travels_once_in_batches_and_again_on_request(session, show, lem
     browser.do("resend")
     eventually(lambda: (deltas()[-1]["text"], deltas()[-1].get("key")) == (text, browser.live["key"]))
     release.set()
-    assert outcome() == {"recorded": True, "whole": True, "said": "The reply is complete."}
+    assert outcome() == {"recorded": True, "whole": True, "said": "The reply is complete.", "evident": True}
 
 
 def test_a_long_history_sends_one_page(session, show):
