@@ -112,6 +112,9 @@ class Attachment:
     data: bytes | None = field(default=None, compare=False, repr=False)
     # For a table, the DataFrame, or the workbook's bytes and suffix and the sheet's title. Only a migration reads it.
     origin: Any = field(default=None, compare=False, repr=False)
+    # The kind and the bytes of each document that it was read from, by its label in a folder or else under "".
+    # Only a migration reads the bytes.
+    sources: dict[str, tuple[str, bytes]] | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_text(self) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from lemon_widgets.attachments.content import Content, stored, text_attachment
-from lemon_widgets.attachments.markup import html_text, notebook_text, without_embedded
+from lemon_widgets.attachments.markup import html_text, notebook_attachment, without_embedded
 from lemon_widgets.conversion import sniffed
 from lemon_widgets.errors import LemonError, missing_extra, suggest
 from lemon_widgets.messages import AUDIO_TYPES, Attachment
@@ -18,11 +18,7 @@ WORKBOOKS = ("xlsx", "xlsm", "xltx", "xls", "xlsb", "ods")
 IMAGE_SUFFIXES = ("png", "jpg", "jpeg", "gif", "webp", "bmp", "tif", "tiff")
 _TOKENS_PER_SECOND = 25
 _COMPRESSED_BYTES_PER_SECOND = 16_000
-_OFFICE = {
-    **dict.fromkeys(WORKBOOKS, "workbook_attachments"),
-    **dict.fromkeys(["docx", "docm", "dotx"], "word_attachments"),
-    **dict.fromkeys(["pptx", "pptm"], "slides_attachments"),
-}
+_WORD, _SLIDES = ("docx", "docm", "dotx", "dotm"), ("pptx", "pptm")
 
 
 def read_file(path: Path) -> bytes:
@@ -78,10 +74,14 @@ def reading(name: str, suffix: str) -> Iterator[None]:
 
 
 def _read(name: str, data: bytes, suffix: str) -> list[Attachment]:
-    if reader := _OFFICE.get(suffix):
-        from lemon_widgets.attachments import office
+    if suffix in WORKBOOKS:
+        from lemon_widgets.attachments.office import workbook_attachments
 
-        return list(getattr(office, reader)(name, data, suffix))
+        return workbook_attachments(name, data, suffix)
+    if suffix in _WORD + _SLIDES:
+        from lemon_widgets.attachments.documents import slides_attachment, word_attachment
+
+        return [word_attachment(name, data) if suffix in _WORD else slides_attachment(name, data)]
     if suffix == "parquet":
         import pyarrow.parquet
 
@@ -113,7 +113,7 @@ def _text_file(name: str, text: str, suffix: str) -> Attachment:
     if suffix in ("html", "htm", "xhtml"):
         return Content([html_text(text)]).attached(name, "document", "the text of a web page")
     if suffix == "ipynb":
-        return text_attachment(name, notebook_text(text))
+        return notebook_attachment(name, text)
     return text_attachment(name, without_embedded(text) if suffix in ("md", "markdown") else text)
 
 

@@ -10,6 +10,7 @@ from lemon_widgets.attachments.content import Content
 from lemon_widgets.attachments.files import file_attachments, read_file, suffix_of
 from lemon_widgets.conversion import pluralized
 from lemon_widgets.errors import LemonError
+from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.messages import TYPED_TABLE, Attachment
 
 MAX_FILES = 2000
@@ -83,7 +84,7 @@ def _collected(name: str, root: Path, paths: Iterable[Path], *, takes_media: boo
 
 
 def _listed(what: str, names: list[str]) -> str:
-    rest = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+    rest = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
     return f"{what} ({', '.join(names[:_NAMED])}{rest})"
 
 
@@ -108,4 +109,9 @@ def _joined(name: str, parts: list[Attachment], lacks: list[str]) -> list[Attach
         return apart
     whole = Content([text for _, text in pieces], labels=[label for label, _ in pieces])
     others = [replace(part, lacks="") for part in apart]
-    return [whole.attached(name, "document", pluralized(len(texts), "file"), lacks=lacks), *others]
+    made = whole.attached(name, "document", pluralized(len(texts), "file"), lacks=lacks)
+    if sources := {part.name: part.sources[""] for part in texts if part.sources}:
+        # A Word or PowerPoint file is not known by its text, and so neither is its folder.
+        digest = fingerprint([made.about, [[part.name, part.digest] for part in texts]])
+        made = replace(made, digest=digest, sources=sources)
+    return [made, *others]

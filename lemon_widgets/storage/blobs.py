@@ -55,13 +55,13 @@ class Blobs:
     def restore(self, recorded: Iterable[Attachment], made: Iterable[Attachment]) -> None:
         """Take the bytes of recorded attachments from the equal ones that the notebook has just made again.
 
-        Another version of a library stores a table in other bytes. Those serve too, but only in memory.
+        Another version of a library stores a table or a document in other bytes. Those serve too, but only in memory.
         """
         new = {part: part for part in made}
         for old in recorded:
             if (part := new.get(old)) and part.blob == old.blob:
                 self.keep([replace(old, data=part.data)])
-            elif part and part.data and part.mime == TYPED_TABLE:
+            elif part and part.data and (part.mime == TYPED_TABLE or part.sources):
                 self._remade[old.blob] = part.data
 
     def take_from(self, other: "Blobs", wanted: Iterable[tuple[str, bool]]) -> list[str]:

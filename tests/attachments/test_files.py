@@ -89,7 +89,7 @@ def test_office_files_keep_their_text_and_say_what_they_lose(session, lemonade):
         "sheet Late",
         "Quince",
     ]
-    wanted += ["[slide 1]\nHarvest", "Crates,41", "[notes] Speak up"]
+    wanted += ["[slide 1]", "# Harvest", "Crates |", "| May |", " 41 |", "[notes] Speak up"]
     assert [text for text in wanted if text not in sent(lemonade)] == []
     assert noticed(session, "a.docx is sent without 1 picture")
 
