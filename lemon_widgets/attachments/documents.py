@@ -19,7 +19,7 @@ from docling.backend.msword_backend import MsWordDocumentBackend
 from docling.datamodel.base_models import InputFormat
 from docling.datamodel.document import InputDocument
 from docling_core.transforms.serializer.markdown import MarkdownDocSerializer, MarkdownParams
-from docling_core.types.doc import ContentLayer
+from docling_core.types.doc.common.content_layer import ContentLayer
 from lxml import etree
 
 from lemon_widgets.attachments.content import Content

@@ -149,10 +149,12 @@ def _mend_tables(root: Any, styles: Any) -> None:
         table.addprevious(copy.deepcopy(label))
         outer.addnext(table)
         outer.addnext(label)
-    # Docling takes a cell of one paragraph as bare text, without its number, check box or chart.
+    # Docling takes a cell of one paragraph as bare text, without its number, check box, link or chart.
     numbered = _styles_with("w:pPr/w:numPr", styles)
     for cell in find(root, "//w:tc[count(w:p) = 1]"):
-        if numbered & {*find(cell, ".//w:pStyle/@w:val")} or find(cell, ".//w:numPr | .//w:sdt | .//c:chart"):
+        if numbered & {*find(cell, ".//w:pStyle/@w:val")} or find(
+            cell, ".//w:numPr | .//w:sdt | .//w:hyperlink | .//c:chart"
+        ):
             _add(cell, f"{_W}p")
 
 

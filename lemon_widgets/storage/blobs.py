@@ -92,13 +92,18 @@ class Blobs:
         """A blob's bytes, or None if it is missing or damaged."""
         held = self._unsaved.get(digest) or self._private.get(digest)
         data = held or _read(self.folder, digest)
-        return _read(_cache(), digest) if data is None else data
+        return cached(digest) if data is None else data
 
     def of(self, attachment: Attachment) -> bytes | None:
         return attachment.data or self._remade.get(attachment.blob) or self.get(attachment.blob)
 
     def lack_of(self, attachment: Attachment) -> str:
         return f"{attachment.name} is missing from {self.folder.name}, or has been altered there."
+
+
+def cached(digest: str) -> bytes | None:
+    """The whole of an attachment that was cut, if the user's own cache has it."""
+    return _read(_cache(), digest)
 
 
 def _cache() -> Path:

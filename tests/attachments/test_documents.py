@@ -183,6 +183,14 @@ def test_values_stay_under_their_headings_in_merged_and_inner_tables(read):
     ]
 
 
+def test_a_link_in_a_table_keeps_its_address(read):
+    document = docx.Document()
+    link = document.part.relate_to("https://example.com/terms", f"{LINKS}/hyperlink", is_external=True)
+    xml = f'<w:hyperlink {nsdecls("w", "r")} r:id="{link}">{run("Terms")}</w:hyperlink>'
+    document.add_table(2, 2).cell(1, 1).paragraphs[0]._p.append(parse_xml(xml))
+    assert "[Terms](https://example.com/terms)" in read(saved(document))
+
+
 def test_notes_and_comments_are_tied_to_their_places(read, session):
     marked = '<w:r><w:footnoteReference w:id="{}"/></w:r>'.format
     document = word(paragraph(run("Pay 10"), marked(7), run(" or 20"), marked(3)))

@@ -7,7 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import docx
 import nbformat
+import openpyxl
+import pandas as pd
+import pptx
 import pytest
 
 import lemon_widgets as lw
@@ -95,6 +99,35 @@ def test_a_notebook_of_format_5_asks_a_running_server_nothing(folder, lemonade, 
     assert_prints_what_it_printed(folder / f"{name}.ipynb", os.environ | {"LEMON_BASE_URL": lemonade.url})
     assert [path for method, path, _ in lemonade.requests if method == "POST"] == []
     assert contents(folder) == contents(FORMAT_5)
+
+
+def test_a_file_or_frame_that_has_changed_since_format_5_is_asked_about_again(
+    folder, open_session, lemonade, monkeypatch
+):
+    monkeypatch.setenv("LEMON_BASE_URL", lemonade.url)
+    session = open_session("attachments", directory=folder, model="smol-a", base_url=None)
+    files = [folder / name for name in ("stock.xlsx", "policy.docx", "plan.pptx")]
+    fruit = pd.DataFrame(
+        {"count": [12, None], "picked": pd.to_datetime(["2026-03-01", "2026-03-02"])}, index=["lemon", "lime"]
+    )
+
+    def replies(frame):
+        rows = session.map([{"file": file} for file in files], "Describe {file}")
+        return {session.ask("How many?", frame).text, *(row["reply"] for row in rows)}
+
+    recorded = {"R24ef11cf", "Re51bca1a", "R1dcd2ac5", "Rf89b8b18"}
+    assert replies(fruit) == recorded
+    book, letter, deck = (
+        openpyxl.load_workbook(files[0]),
+        docx.Document(files[1]),
+        pptx.Presentation(files[2]),
+    )
+    book.active["A2"] = "Quince"
+    letter.element.body.remove(letter.paragraphs[-1]._p)
+    deck.slides[0].shapes.title.text = "Quince"
+    for made, file in zip([book, letter, deck], files, strict=True):
+        made.save(file)
+    assert not replies(fruit.fillna({"count": 0})) & recorded
 
 
 def test_the_cells_around_a_tuning_of_format_5_replay_with_no_server(folder, nowhere):

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from lemon_widgets.conversion import plain_value, series_values
 from lemon_widgets.messages import TYPED_TABLE, Attachment, Message, Text
+from lemon_widgets.storage.migrations.readings import recorded_prompts, with_recorded_documents
 from lemon_widgets.storage.tree import Tree
 
 T = TypeVar("T")
@@ -52,15 +53,11 @@ class _Earlier(NamedTuple):
 
 def as_recorded(prompts: Sequence[T], tree: Tree) -> list[T]:
     """The prompts, of which each message that the file has under earlier digests takes those."""
+    prompts = with_recorded_documents(prompts, tree)
     if not any(map(_has_tables, prompts)):
         return list(prompts)
-    turns = [node.messages[0] for node in list(tree.nodes.values()) if node.reply]
-    answers = [a for each in list(tree.answers.values()) for a in each if a.input and a.input.attachments]
     recorded = defaultdict(list)
-    for text, parts in [
-        *((m.text, m.attachments) for m in turns),
-        *((a.prompt, a.attachments) for a in answers),
-    ]:
+    for text, parts, _ in recorded_prompts(tree):
         if parts and all(part.mime != TYPED_TABLE for part in parts):
             recorded[text].append(parts)
     return [_matched(each, recorded) if _has_tables(each) else each for each in prompts]
