@@ -1,8 +1,9 @@
-"""The speed of `map`: python -m benchmarks.tables [--only PART] [--llama URL]"""
+"""The speed of `map`, and of SQL on an attached table: python -m benchmarks.tables [--only PART] [--llama URL]"""
 
 import argparse
 import asyncio
 import multiprocessing
+import os
 import resource
 import statistics
 import sys
@@ -119,8 +120,11 @@ def _large(url: str, count: int, folder: str) -> tuple[float, float, float]:
     frame, start, used = pandas.DataFrame({"text": reviews(count)}), time.perf_counter(), time.process_time()
     with lw.Session("bench", directory=folder, base_url=url) as session:
         assert session.map(frame, PROMPT, schema=Label, concurrency=16)["stars"].sum() == 4 * count
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return time.process_time() - used, time.perf_counter() - start, peak
+    return time.process_time() - used, time.perf_counter() - start, _peak_megabytes()
+
+
+def _peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def scale(server: str) -> list[Line]:
@@ -146,6 +150,52 @@ def scale(server: str) -> list[Line]:
         ),
         ("CPU to replay them", f"{again[0]:.1f} s ({share:.3f}×)", "under 0.1×", verdict(share < 0.1)),
     ]
+
+
+def _queried(url: str, rows: int) -> list[Line]:
+    import numpy
+    import pandas
+
+    random = numpy.random.default_rng(0)
+    frame = pandas.DataFrame(
+        {
+            "id": numpy.arange(rows),
+            "day": pandas.Timestamp("2024-01-01") + pandas.to_timedelta(random.integers(365, size=rows), "D"),
+            "shop": pandas.Series([f"Shop {n}" for n in range(50)]).array.take(
+                random.integers(50, size=rows)
+            ),
+            "price": random.integers(100, 10_000, rows) / 100,
+            "paid": random.random(rows) < 0.5,
+        }
+    )
+    before, times = _peak_megabytes(), [time.perf_counter()]
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["LEMON_CACHE_DIR"] = folder
+        with lw.Session("bench", directory=folder, base_url=url) as session:
+            replies = []
+            for message in (["How many are paid?", frame], ["And again?"]):
+                replies.append(session.chat(*message).text)
+                times.append(time.perf_counter())
+    assert all(f"{rows},{frame['paid'].sum()},{round(frame['price'].mean(), 2)}" in each for each in replies)
+    more, size = _peak_megabytes() - before, frame.memory_usage(deep=True).sum() / 1e6
+    frame.to_csv()
+    first, later, text = numpy.diff([*times, time.perf_counter()])
+    return [
+        (
+            f"Attaching {rows:,} rows, up to the first query's result",
+            f"{first:.1f} s ({first / text:.2f}× `to_csv`)",
+            "under `to_csv`",
+            verdict(first < text),
+        ),
+        ("A later question with one query", f"{later:.1f} s", "", ""),
+        ("The kernel's peak memory grows by", f"{more:.0f} MB, for a frame of {size:.0f} MB", "", ""),
+    ]
+
+
+def query(server: str) -> list[Line]:
+    """A DataFrame of five columns, in a process that has done nothing else."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_queried, address(server), 5_000_000).result()
 
 
 def real(url: str, rows: int = 24, rounds: int = 5) -> list[Line]:
@@ -185,14 +235,14 @@ def real(url: str, rows: int = 24, rounds: int = 5) -> list[Line]:
 
 
 def main() -> None:
-    parts = {"requests": requests, "cpu": cpu, "scale": scale}
+    parts = {"requests": requests, "cpu": cpu, "scale": scale, "query": query}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=[*parts, "llama"])
     parser.add_argument(
         "--llama", metavar="URL", help="a llama-server that you have started with --parallel 4"
     )
     arguments, lines = parser.parse_args(), []
-    print(require("httpx", "chatlas", "pandas"), end="\n\n")
+    print(require("httpx", "pandas", "duckdb", *["chatlas"] * (arguments.only in (None, "cpu"))), end="\n\n")
     with running("benchmarks.tables_server") as server:
         for name, part in parts.items():
             if arguments.only in (None, name):

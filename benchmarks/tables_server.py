@@ -1,5 +1,6 @@
 """A server that labels every row alike, and counts its requests. The address says how long it takes."""
 
+import json
 import sys
 import threading
 import time
@@ -9,6 +10,7 @@ from typing import ClassVar
 from benchmarks.loopback import MODEL, Handler, Json, serving
 
 PIECES = ['{"', "label", '":', ' "', "positive", '",', ' "', "stars", '":', " 4", "}"]
+QUERY = "SELECT count(*), count_if(paid), round(avg(price), 2) FROM data"
 
 
 def address(server: str, *, reply_ms: int = 0, listing_ms: int = 0) -> str:
@@ -47,6 +49,16 @@ class _Labeller(Handler):
         self._note(in_flight=1)
         time.sleep(int(self.path.split("/")[1]) / 1000)
         self._note(in_flight=-1)
+        if request.get("tools"):  # it queries the attached table, and then repeats the result
+            last, asked = (
+                request["messages"][-1],
+                {"name": "query_table", "arguments": json.dumps({"sql": QUERY})},
+            )
+            calls = [{"index": 0, "id": "1", "type": "function", "function": asked}]
+            self.stream(
+                [{"content": last["content"]} if last["role"] == "tool" else {"tool_calls": calls}], 60, 1
+            )
+            return
         if request.get("stream"):
             self.stream(({"content": piece} for piece in PIECES), 60, len(PIECES))
             return

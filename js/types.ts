@@ -132,6 +132,8 @@ export interface ToolGroup {
   title: string;
   server: { on: boolean; state: string; failure: string } | null;
   tools: Tool[];
+  /** The library sends these tools when they are needed, so they can only be switched off. */
+  built_in?: boolean;
 }
 
 export interface Tools {

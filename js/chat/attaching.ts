@@ -10,19 +10,22 @@ export interface Pending {
 // Jupyter's server closes the connection on a message of more than 10 MiB.
 const PIECE_BYTES = 3_000_000;
 
-/** Rejects with the kernel's reason, if it cannot read the file. */
+/** Rejects with the reason, if the browser or the kernel cannot read the file. */
 export async function upload(link: Pick<Link, "request">, key: string, file: File) {
   for (let start = 0; start === 0 || start < file.size; start += PIECE_BYTES) {
-    const data = await base64(file.slice(start, start + PIECE_BYTES));
+    // A folder's size may be 0, and an empty slice of it could be read.
+    const data = await base64(file.size ? file.slice(start, start + PIECE_BYTES) : file, file.name);
     await link.request("upload", { key, name: file.name, size: file.size, start, data });
   }
 }
 
-/** A file that was deleted since it was chosen gives nothing, and the kernel then refuses it by name. */
-function base64(piece: Blob) {
-  return new Promise<string>((resolve) => {
+/** The browser hands over a folder as a file that cannot be read, like one that was deleted since. */
+function base64(piece: Blob, name: string) {
+  return new Promise<string>((resolve, reject) => {
     const reader = new FileReader();
-    reader.onloadend = () => resolve(String(reader.result).split(",")[1] ?? "");
+    reader.onload = () => resolve(String(reader.result).split(",")[1] ?? "");
+    const advice = "Attach a folder's files, or name a variable that holds its Path after an @.";
+    reader.onerror = () => reject(new Error(`${name} is a folder, or cannot be read. ${advice}`));
     reader.readAsDataURL(piece);
   });
 }

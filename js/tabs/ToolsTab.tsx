@@ -10,6 +10,10 @@ const STATES = [
   ["demand", "On demand", "The model can find it and enable it"],
   ["off", "Off", "The model can neither see nor call it"],
 ] as const;
+const BUILT_IN_STATES = [
+  ["demand", "When needed", "Sent with a table that does not fit"],
+  STATES[2],
+] as const;
 
 /** Listing a server's tools starts it, so that waits until the tab is `shown`. */
 export function ToolsTab({ tools: { groups, window, unlisted }, shown }: { tools: Tools; shown: boolean }) {
@@ -25,7 +29,7 @@ export function ToolsTab({ tools: { groups, window, unlisted }, shown }: { tools
   const found = groups
     .map((group) => ({ ...group, tools: group.tools.filter(matches) }))
     .filter((group) => group.tools.length || !words.length);
-  const all = groups.flatMap((group) => group.tools);
+  const all = groups.flatMap((group) => (group.built_in ? [] : group.tools));
   const enabled = all.filter((tool) => tool.state === "on");
   const tokens = enabled.reduce((sum, tool) => sum + (tool.evicted ? 0 : tool.tokens), 0);
   const share = window ? `, ${Math.ceil((100 * tokens) / window)}% of the window` : "";
@@ -51,13 +55,13 @@ export function ToolsTab({ tools: { groups, window, unlisted }, shown }: { tools
       <p class="lw-help lw-foot">
         {all.length
           ? `${enabled.length} of ${all.length} on: ${count(tokens, "token")}${share}.`
-          : "No tools yet. Add a function with @session.add_tool, or tick a server."}
+          : "No tools of your own yet. Add a function with @session.add_tool, or tick a server."}
       </p>
     </div>
   );
 }
 
-function Group({ group: { title, server, tools } }: { group: ToolGroup }) {
+function Group({ group: { title, server, tools, built_in } }: { group: ToolGroup }) {
   const { link } = usePanel();
   return (
     <div class="lw-group">
@@ -83,13 +87,13 @@ function Group({ group: { title, server, tools } }: { group: ToolGroup }) {
         </div>
       )}
       {tools.map((tool) => (
-        <Row key={tool.name} tool={tool} />
+        <Row key={tool.name} tool={tool} states={built_in ? BUILT_IN_STATES : STATES} />
       ))}
     </div>
   );
 }
 
-function Row({ tool }: { tool: Tool }) {
+function Row({ tool, states }: { tool: Tool; states: typeof STATES | typeof BUILT_IN_STATES }) {
   const { link } = usePanel();
   const { name } = tool;
   const [state, choose] = useOptimistic(tool.state, (wanted) =>
@@ -100,7 +104,7 @@ function Row({ tool }: { tool: Tool }) {
       <div class="lw-line">
         <code class="lw-space">{name}</code>
         <fieldset class="lw-switch" aria-label={name} data-tone={state === "off" ? "down" : undefined}>
-          {STATES.map(([key, label, hint]) => (
+          {states.map(([key, label, hint]) => (
             <Button
               key={key}
               look="quiet"

@@ -4,6 +4,7 @@ Each sees the session as it stands at the calling cell, so Run All gives what th
 """
 
 import json
+from collections.abc import Container
 
 from lemon_widgets.calls.call import catch_up_if_idle
 from lemon_widgets.calls.state import State
@@ -72,14 +73,20 @@ def markdown(state: State, _site: Site | None, conversation: str, turns: int) ->
     return markdown_of(state.player.run, head)
 
 
-def recorded_message(state: State, site: Site | None) -> Message | None:
-    """What the running cell asked when it last ran."""
-    tree = state.player.run.tree
-    steps = (step for step in reversed(tree.steps.values()) if site and step.call.startswith("chat:"))
-    own = next(
-        (step for step in steps if site and (step.cell == site.cell or step.source == site.source)), None
-    )
-    return tree.nodes[own.head].messages[0] if own else None
+def recorded_message(state: State, site: Site | None, seen: Container[str | None]) -> Message | None:
+    """What the running cell asked when it last ran.
+
+    A cell that was cut and pasted has a new id. So a cell with the same code counts as this one, unless it is
+    still there: in the saved notebook, or among the ids that are `seen`.
+    """
+    if not site:
+        return None
+    tree, saved = state.player.run.tree, site.notebook.index if site.notebook else ()
+    steps = [step for step in reversed(tree.steps.values()) if step.call.startswith("chat:")]
+    own = [step for step in steps if step.cell == site.cell] or [
+        step for step in steps if step.source == site.source and not (step.cell in saved or step.cell in seen)
+    ]
+    return tree.nodes[own[0].head].messages[0] if own else None
 
 
 def find_preset(state: State, site: Site | None, wanted: str) -> Preset:

@@ -6,12 +6,14 @@ import re
 import shlex
 from typing import Any, NoReturn
 
+from lemon_widgets.attachments.mentions import names_in, unknown_notice, variables_of
 from lemon_widgets.attachments.values import attachments_of, is_rich, message_with
 from lemon_widgets.chat.reading import recorded_message
 from lemon_widgets.conversion import text_of
 from lemon_widgets.errors import LemonError, suggest
-from lemon_widgets.magics.cells import Cells
-from lemon_widgets.messages import Attachment
+from lemon_widgets.magics.cells import FAILURE, Cells
+from lemon_widgets.messages import Attachment, Message
+from lemon_widgets.replay.site import current_site
 from lemon_widgets.session.facade import Session, state_of
 
 _USAGE = (
@@ -28,12 +30,13 @@ class _Parser(argparse.ArgumentParser):
 def register(shell: Any) -> None:
     own: list[Session] = []
     cells = Cells(shell)
+    seen: set[str | None] = set()  # the ids of the cells that have run the magic
 
     def lemon(line: str, cell: str) -> None:
         """Send the cell as a message: %%lemon [--preset NAME] [--session VARIABLE] [--out VARIABLE] [--fresh]
 
         {{name}} stands for the value of a notebook variable, and \\{{name}} for itself. A table, figure or file is attached.
-        --error attaches the last cell that failed, and --cells N the last N that ran.
+        @name attaches any variable. --error attaches the cell that has failed, and --cells N the last N that ran.
         --code puts the reply's code in a new cell, and does not run it.
         """
         options = _options(line)
@@ -42,10 +45,16 @@ def register(shell: Any) -> None:
         if (unread := re.search(r"(?<!\\)\{\{\s*(\w+)[.\[(][^{}]*\}\}", cell)) and unread[1] in shell.user_ns:
             raise LemonError(f"{unread[0]} is not a plain name. Put its value in a variable first.")
         session = _session(options.session, shell.user_ns, own)
+        mentions, known = names_in(cell), variables_of(shell)
+        named |= {n: attachments_of(known[n], n) for n in mentions if n in known and n not in named}
+        _say(unknown_notice([name for name in mentions if name not in known]))
         attachments = [part for parts in named.values() for part in parts]
         attachments += [] if options.cells is None else cells.last(options.cells)
-        earlier = state_of(session).read(recorded_message) if options.error or options.code else None
-        attachments += cells.failure(earlier) if options.error else []
+        seen.add((site := current_site()) and site.cell)
+        earlier = state_of(session).read(recorded_message, seen) if options.error or options.code else None
+        if options.error:
+            is_new = options.fresh or (cells.has_just_failed and (not site or site.by_hand))
+            attachments += _failure(cells.failure(), earlier, is_new=is_new)
         reply = session.chat(text, *attachments, fresh=options.fresh, preset=options.preset)
         # The same message has added its cell already, even if what comes before it has changed since.
         if (
@@ -88,13 +97,30 @@ def _value(found: re.Match[str], variables: dict[str, Any], named: dict[str, lis
     return " ".join(part.mark for part in parts)
 
 
-def _offer_code(reply: str, shell: Any) -> None:
+def _failure(latest: list[Attachment], earlier: Message | None, *, is_new: bool) -> list[Attachment]:
+    """The failure that a cell asks about: the one that it was first run for, unless it is run for a new one."""
+    recorded = [part for part in earlier.attachments if part.name in FAILURE] if earlier else []
+    if latest and (is_new or not recorded):
+        return latest
+    if not recorded:
+        raise LemonError("--error attaches the last cell that failed, and none has failed in this kernel.")
+    if latest and latest != recorded:
+        _say("This cell asks about the failure that it was run for. For the latest one, add --fresh.")
+    return recorded
+
+
+def _say(sentence: str) -> None:
     from IPython.display import Markdown, display
 
+    if sentence:
+        display(Markdown("> " + sentence.replace("_", r"\_")))
+
+
+def _offer_code(reply: str, shell: Any) -> None:
     if code := _code_in(reply):
         shell.set_next_input(code, replace=False)
     else:
-        display(Markdown("> The reply has no Python code, so no cell was added."))
+        _say("The reply has no Python code, so no cell was added.")
 
 
 def _code_in(reply: str) -> str:

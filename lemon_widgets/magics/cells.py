@@ -12,9 +12,10 @@ from lemon_widgets.attachments.content import text_attachment
 from lemon_widgets.attachments.values import MAX_ATTACHMENTS, attachments_of, is_rich
 from lemon_widgets.display.reply import Reply
 from lemon_widgets.errors import LemonError
-from lemon_widgets.messages import Attachment, Message
+from lemon_widgets.messages import Attachment
 
 MAX_CELLS = MAX_ATTACHMENTS // 2
+FAILURE = ("failed cell", "traceback")  # the names of its attachments
 
 
 class _Cell(NamedTuple):
@@ -31,6 +32,8 @@ class Cells:
         earlier = [_Cell(source, n) for n, source in enumerate(shell.history_manager.input_hist_raw[:-1])]
         self._cells = deque(filter(_is_work, earlier), maxlen=MAX_CELLS)
         self._failed = _failed_earlier()
+        # Whether only `%%lemon` cells have run since the last failure.
+        self.has_just_failed = False
         shell.events.register("post_run_cell", self._note)
 
     def _note(self, result: Any) -> None:
@@ -41,22 +44,17 @@ class Cells:
         if _is_work(cell := _Cell(result.info.raw_cell, number, traceback_text(error) if error else "")):
             self._cells.append(cell)
             self._failed = cell if error else self._failed
+        if cell.source.strip() and not cell.source.lstrip().startswith("%%lemon"):
+            self.has_just_failed = bool(error)
 
-    def failure(self, earlier: Message | None) -> list[Attachment]:
-        """`earlier` is what this cell sent before. Its failure stands once the cell that failed is mended."""
-        if not self._failed:
-            parts = earlier.attachments if earlier else []
-            if recorded := [part for part in parts if part.name in ("failed cell", "traceback")]:
-                return recorded
-            raise LemonError(
-                "--error attaches the last cell that failed, and none has failed in this kernel."
-            )
-        source = (
-            [text_attachment("failed cell", self._failed.source.strip(), "code")]
-            if self._failed.source
-            else []
+    def failure(self) -> list[Attachment]:
+        """The last cell that failed and its traceback, or nothing if none has failed."""
+        texts = (
+            zip(FAILURE, [self._failed.source.strip(), self._failed.traceback], strict=True)
+            if self._failed
+            else ()
         )
-        return [*source, text_attachment("traceback", self._failed.traceback, "code")]
+        return [text_attachment(name, text, "code") for name, text in texts if text]
 
     def last(self, count: int) -> list[Attachment]:
         """They are numbered from 1, and not by the kernel's count, which would differ in the next run."""

@@ -1,24 +1,17 @@
 """The kernel's variables, which a message in the panel attaches by naming them after an @."""
 
-import inspect
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from lemon_widgets.attachments.mentions import names_in, unknown_notice, variables_of
 from lemon_widgets.attachments.values import attachments_of
 from lemon_widgets.messages import Attachment
 from lemon_widgets.replay.site import shell
 from lemon_widgets.widgets.view import Value
 
 _OFFERED = 8
-_CODE = re.compile(r"(`+).*?\1|^[ \t]*(?:@[^\n]*\n[ \t]*)+(?:def|class|async def) ", re.DOTALL | re.MULTILINE)
-_MENTION = re.compile(r"(?<![A-Za-z0-9_./@])@([^\W\d]\w*)")
-
-
-def names_in(text: str) -> list[str]:
-    """An @ in an address, in code or in a decorator names nothing."""
-    return list(dict.fromkeys(_MENTION.findall(_CODE.sub(" ", text))))
 
 
 def known_in(text: str) -> list[str]:
@@ -35,8 +28,7 @@ def mentioned(text: str, had: Sequence[Attachment] = (), old_text: str = "") -> 
     parts = [part for part in had if _variable_of(part) not in old or _variable_of(part) in new]
     wanted = [name for name in new if name not in map(_variable_of, parts)]
     parts += [part for name in wanted if name in known for part in _attachments(name, known[name])]
-    unknown = ", ".join(f"@{name}" for name in wanted if name not in known)
-    return parts, unknown and f"Sent as plain text, since the kernel has no such variable: {unknown}."
+    return parts, unknown_notice([name for name in wanted if name not in known])
 
 
 def _attachments(name: str, value: Any) -> list[Attachment]:
@@ -60,12 +52,4 @@ def offers(typed: str) -> list[Value]:
 
 
 def _variables() -> dict[str, Any]:
-    if not (kernel := shell()):
-        return {}
-    own = (item for item in list(kernel.user_ns.items()) if item[0] not in kernel.user_ns_hidden)
-    return {name: value for name, value in own if not (name.startswith("_") or _is_library(value))}
-
-
-def _is_library(value: Any) -> bool:
-    own = type(value).__module__.startswith(("lemon_widgets.session.facade", "lemon_widgets.widgets"))
-    return value is None or own or inspect.ismodule(value)
+    return variables_of(kernel) if (kernel := shell()) else {}

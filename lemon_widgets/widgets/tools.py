@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from lemon_widgets.context import table_tool
 from lemon_widgets.replay.position import Choice
 from lemon_widgets.session.choosing import choose_tools
 from lemon_widgets.session.snapshot import Snapshot, ToolState
@@ -24,7 +25,12 @@ class ToolsPart(Part):
             failure, on = now.tools.failures.get(name, ""), name in wanted
             about = {"on": on, "state": "failed" if failure else state, "failure": failure if on else ""}
             groups.append(_group(name, (tool for tool in tools if tool.server == name), about))
-        groups.append(_group("Not in the catalogue now", (t for t in tools if not t.in_catalogue)))
+        absent = {tool.name: tool for tool in tools if not tool.in_catalogue}
+        if not any(tool.in_catalogue and tool.name == table_tool.NAME for tool in tools):
+            own = absent.pop(table_tool.NAME, ToolState(table_tool.NAME, "", None, False, False))
+            built_in = own._replace(description=table_tool.DESCRIPTION, enabled=False)
+            groups.append(_group("For attached tables", [built_in]) | {"built_in": True})
+        groups.append(_group("Not in the catalogue now", absent.values()))
         shown = [group for group in groups if group["server"] or group["tools"]]
         return {"tools": {"groups": shown, "window": now.window, "unlisted": not now.tools.is_listed}}
 

@@ -69,3 +69,32 @@ def test_files_and_variables_are_attached_and_an_image_model_draws(lab, lemonade
     lab.send("A lime")
     expect(lab.log.get_by_role("img", name="A lime")).to_have_js_property("naturalWidth", 256)
     lab.inspect("drawn")
+
+
+def test_a_dropped_folder_is_refused_at_once_and_the_table_tool_can_be_switched_off(lab, lemonade):
+    lab.open(connect(lemonade.url, ", model='smol-a'"), "session")
+    (folder := lab.folder / "contracts").mkdir()
+    (table := folder / "sales.csv").write_text("n,kind\n" + "".join(f"{n},pear\n" for n in range(5000)))
+    lab.field("Message").click()
+    place, devtools = lab.field("Message").bounding_box(), lab.page.context.new_cdp_session(lab.page)
+    data = {"items": [], "files": [str(folder), str(table)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        devtools.send(
+            "Input.dispatchDragEvent", {"type": kind, "x": place["x"] + 9, "y": place["y"] + 9, "data": data}
+        )
+    expect(lab.panel).to_contain_text("contracts is a folder")
+    expect(lab.panel.get_by_role("list", name="Attachments").get_by_role("listitem")).to_have_text(
+        ["sales.csv"]
+    )
+    lab.tab("Tools")
+    lab.set_tool("query_table", "Off")
+    lab.inspect("folder")
+    lab.send("How many?")
+    expect(lab.log).to_contain_text("reply 1")
+    lab.set_tool("query_table", "When needed")
+    lab.field("Message").evaluate(
+        HAND_OVER, ["drop", "more.csv", base64.b64encode(table.read_bytes()).decode()]
+    )
+    lab.send("And here?")
+    expect(lab.log).to_contain_text("reply 2")
+    assert ["query_table" in str(chat.get("tools")) for chat in lemonade.chats] == [False, True]

@@ -1,5 +1,7 @@
 """What `%%lemon` attaches, in a real kernel."""
 
+import re
+
 from tests.fakes.base import media_in, said
 from tests.kernel import Kernel
 
@@ -67,3 +69,38 @@ def test_run_all_goes_on_once_the_error_is_mended_and_adds_no_second_cell(tmp_pa
     assert run_all("Hello", "1 / 1") == (None, True, 0)
     assert run_all("Edited", "1 / 1") == (None, False, 0)
     assert "ZeroDivisionError" in said(lemonade.chats[-1]["messages"][-1])
+
+
+def test_each_error_cell_keeps_the_failure_that_it_was_run_for(tmp_path, lemonade):
+    def run(kernel, **cells):
+        return [kernel.finish(kernel.start(code, cell)) for cell, code in cells.items()]
+
+    def failures():
+        return [re.findall(r"\w+Error", said(chat["messages"][-1]))[-1] for chat in lemonade.chats]
+
+    lemonade.responder, fix = lambda body: CODE, "%%lemon --error --code\nFix it."
+    setup = f"import lemon_widgets as lw\nsession = lw.Session('demo', base_url='{lemonade.url}')\n{SPY}"
+    start = {"setup": setup, "load": "%load_ext lemon_widgets"}
+    mended = start | {"a": "1 / 1", "fix_a": fix, "b": "{0: 0}[0]", "fix_b": fix}
+    with Kernel(tmp_path) as kernel:
+        run(kernel, **start, a="1 / 0", fix_a=fix, b="{}[0]", look="'at it'", fix_b=fix, later="int('x')")
+        assert (failures(), kernel.value("len(offered)")) == (["ZeroDivisionError", "KeyError"], 2)
+        shown = run(kernel, **mended)[-1].markdown
+        assert ("replayed" in shown, "add --fresh" in shown, kernel.value("offered")) == (True, True, [])
+    with Kernel(tmp_path) as kernel:
+        run(kernel, **mended)
+        assert (len(lemonade.chats), kernel.value("offered")) == (2, [])
+        run(kernel, b="[][0]", fix_b=fix, later="int('x')", look="'at it'")
+        run(kernel, fix_b=fix.replace("--code", "--fresh"))
+    assert failures()[2:] == ["IndexError", "ValueError"]
+
+
+def test_a_name_after_an_at_sign_is_attached_or_said_to_be_unknown(tmp_path, lemonade):
+    with Kernel(tmp_path) as kernel:
+        kernel.run(f"import lemon_widgets as lw\nsession = lw.Session('demo', base_url='{lemonade.url}')")
+        kernel.run("%load_ext lemon_widgets")
+        kernel.run("notes, key, mail = 'Ripe in May', 'private', 'Ask @key'")
+        ran = kernel.run("%%lemon\nRead @notes and @nots, not `@key`. {{mail}}")
+    text = said(lemonade.chats[-1]["messages"][-1])
+    assert "[notes: 1 line]\nRipe in May" in text and "private" not in text
+    assert "no such variable: @nots." in ran.markdown

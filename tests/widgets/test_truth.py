@@ -94,7 +94,7 @@ def test_a_tool_that_is_off_cannot_be_called(open_session, show, lemonade, way):
     assert (ran, session.get_blocked_tools(), rows(browser)) == (
         [],
         ["wipe"],
-        {"wipe": "off", "other": "demand"},
+        {"wipe": "off", "other": "demand", "query_table": "demand"},
     )
     assert "Wipe the disk" not in str(lemonade.chats)
     browser.do("set_tool", name="wipe", state="on")
