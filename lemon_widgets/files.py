@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,11 +49,13 @@ def filled(data: bytes) -> bytes:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Replace a file in one step, so that a reader or a crash never finds half of it."""
+    """Replace a file in one step, so that a reader or a crash never finds half of it. It keeps its mode."""
     path = path.resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
+            with contextlib.suppress(OSError):  # the file is new, or this file system has no modes
+                shutil.copymode(path, draft)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
