@@ -220,6 +220,8 @@ class Loader:
         else:
             keys = differing(baseline.asked, asked) if baseline else unmet(asked, loaded)
             note = "the model was loaded with other options"
+        # Whatever loaded it, an option that runs as the preset names it has not drifted.
+        keys = [key for key in keys if key not in asked or loaded.options.get(key) != asked[key]]
         return [Change(key, loaded.options.get(key), None, "reload", note) for key in keys]
 
     def needs_load(self, name: str | None, preset: Preset) -> bool:
