@@ -199,8 +199,8 @@ def test_a_bad_field(fields, words):
 
 def test_the_form_takes_pasted_cells_and_names_a_bad_line():
     assert read(BASE, texts_of(BASE) | {"examples": 'a b\tfood\r\n\n["c", 1],'})[0].examples == (
-        ("a b", "food"),
-        ("c", 1),
+        ({"text": "a b"}, "food"),
+        ({"text": "c"}, 1),
     )
     assert "Line 2" in read(BASE, {"examples": '["a", "b"]\nc'})[1]["examples"]
 

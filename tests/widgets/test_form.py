@@ -1,10 +1,11 @@
 """What users type into the preset form."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import lemon_widgets as lw
+from lemon_widgets.context.examples import examples_of
 from lemon_widgets.presets.options import RecipeOptions, Sampling
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.widgets.form.fields import FIELDS
@@ -87,6 +88,7 @@ def test_an_emptied_box_unsets_and_the_rest_is_kept():
     st.lists(st.text("\\n\n\r\t[\"' a", min_size=1), max_size=3),
     st.floats(0, 2),
 )
+@example(BLANK, ["[", "'"], 0.0)
 def test_a_preset_survives_the_form(starter, stop, temperature):
     preset = starter.replace(stop=stop, temperature=temperature)
     read_back, problems = read(BLANK, texts_of(preset))
@@ -98,3 +100,46 @@ def test_a_preset_survives_the_form(starter, stop, temperature):
 def test_any_text_is_read_or_gets_a_sentence(key, text):
     preset, problems = read(BLANK, {key: text})
     assert not problems or (preset == BLANK and problems[key].endswith("."))
+
+
+MOODS = lw.Preset(name="Moods", prompt="Mood of: {text}", reply_schema={"enum": ["sad", "glad"]})
+
+
+@pytest.mark.parametrize(
+    ("boxes", "asked"),
+    [
+        ({"examples": '["It broke.", "sad"]'}, "Mood of: It broke."),
+        ({"examples": "It broke.\tSad"}, "Mood of: It broke."),
+        ({"examples": '["It broke.", "sad", "as is"]'}, "It broke."),
+        ({"examples": '["It broke.", "sad"]', "prompt": "[{body}]?"}, "[It broke.]?"),
+        ({"examples": '["It broke.", "sad"]', "prompt": ""}, "It broke."),
+        ({"examples": '[{"a": 1, "b": 2}, "sad"]', "prompt": "{a} and {b}"}, "1 and 2"),
+    ],
+)
+def test_an_example_goes_through_the_prompt(boxes, asked):
+    preset, problems = read(MOODS, texts_of(MOODS) | boxes)
+    assert ([each.question for each in examples_of(preset, None)], problems) == ([asked], {})
+    assert read(BLANK, texts_of(preset))[0].examples == preset.examples
+
+
+def test_saved_examples_follow_a_new_prompt():
+    base = MOODS.with_examples([{"text": "It broke.", "mood": "sad"}], "mood")
+    assert texts_of(base)["examples"] == '["It broke.", "sad"]'
+    preset, _ = read(base, texts_of(base) | {"prompt": "Feeling in {note}"})
+    assert examples_of(preset, None)[0].question == "Feeling in It broke."
+
+
+@pytest.mark.parametrize(
+    ("boxes", "key", "words"),
+    [
+        ({"examples": '["a", "sad"]\n["b", "cross"]'}, "examples", "example 2, its answer 'cross' is none"),
+        ({"reply_schema": '{"enum": ["hot", "cold"]}'}, "examples", "'sad' is none of the labels"),
+        ({"label_bias": '{"gald": 1}'}, "label_bias", "'gald' is none of the labels"),
+        ({"prompt": "{a} and {b}"}, "examples", "would skip the prompt"),
+        ({"examples": '[{"body": "a"}, "sad"]'}, "examples", "{text} is missing"),
+    ],
+)
+def test_examples_and_biases_must_suit_the_task(boxes, key, words):
+    base = MOODS.replace(examples=[({"text": "a"}, "sad")])
+    [(box, sentence)] = read(base, texts_of(base) | boxes)[1].items()
+    assert (box, words in sentence) == (key, True)

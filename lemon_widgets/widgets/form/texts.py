@@ -12,9 +12,13 @@ from typing import Any
 from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.options import RecipeOptions, Sampling
 from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.template import Template
+from lemon_widgets.widgets.form.examples import AS_IS, as_row, as_typed, problems_of
 from lemon_widgets.widgets.form.fields import FIELDS, Field, label_of
 
 _GROUPS = ("sampling", "recipe_options")
+# The boxes that must suit one another.
+_TASK = {"prompt", "reply_schema", "examples", "label_bias"}
 _SMALLEST_WINDOW = 128
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _LIST = re.compile(r"""\s*\[\s*["']""")
@@ -27,7 +31,7 @@ def texts_of(preset: Preset) -> dict[str, str]:
     """The boxes that are not empty."""
     values = {"system_prompt": preset.system_prompt, "mcp_server_ids": ", ".join(preset.mcp_server_ids)}
     values["engine_hint"] = "" if preset.engine_hint == "auto" else preset.engine_hint
-    values["examples"] = "\n".join(json.dumps(pair, ensure_ascii=False) for pair in preset.examples)
+    values["examples"] = "\n".join(json.dumps(pair, ensure_ascii=False) for pair in as_typed(preset))
     for key in ("prompt", "nearest", "reply_schema", "label_bias"):
         values[key] = text_of(getattr(preset, key) or "")
     for group in _GROUPS:
@@ -42,7 +46,7 @@ def text_of(value: Any) -> str:
             return "yes" if value else "no"
         case float():
             return repr(value).removesuffix(".0")
-        case tuple() if not _LIST.match(value[0]):
+        case tuple() if not _LIST.match("\n".join(value)):
             return "\n".join(stop.translate(str.maketrans(_ESCAPES)) for stop in value)
         case dict() | tuple():
             return json.dumps(value, ensure_ascii=False)
@@ -52,15 +56,20 @@ def text_of(value: Any) -> str:
 def read(base: Preset, texts: Mapping[str, str]) -> tuple[Preset, dict[str, str]]:
     """`base` with what the boxes hold, and a sentence for each box that could not be read."""
     preset, before, problems = base, texts_of(base), {}
-    for field in FIELDS:
-        if (text := texts.get(field.key, "")) != before.get(field.key, ""):
+    edited = {field.key for field in FIELDS if texts.get(field.key, "") != before.get(field.key, "")}
+    # The examples are read for the prompt that they go through, and so after it.
+    edited |= {"examples"} if "prompt" in edited else set()
+    for field in sorted(FIELDS, key=lambda field: field.key == "examples"):
+        if field.key in edited:
             try:
-                preset = preset.replace(**{field.key: _value(field, text, preset)})
+                preset = preset.replace(**{field.key: _value(field, texts.get(field.key, ""), preset)})
             except _Unreadable as error:
                 problems[field.key] = str(error)
             except PresetError as error:
                 cause = str(error).removeprefix(f"Preset {preset.name!r}: ").partition(": ")[2] or str(error)
                 problems[field.key] = f"{cause[0].upper()}{cause[1:].rstrip('.')}."
+    if edited & _TASK and not problems.keys() & _TASK:
+        problems |= problems_of(preset)
     return preset, problems
 
 
@@ -78,7 +87,7 @@ def merged(
     """`saved` with the boxes that differ from those last `seen`, and the labels of those that it has changed too."""
     now = texts_of(saved)
     edits = {key: texts.get(key, "") for key in {*seen, *texts} if texts.get(key, "") != seen.get(key, "")}
-    preset = read(saved, now | edits)[0]
+    preset = draft_of(saved.to_json(), now | edits)
     after = texts_of(preset)
     clashes = [key for key in edits if now.get(key, "") not in (was.get(key, ""), after.get(key, ""))]
     return preset, sorted(map(label_of, clashes))
@@ -92,7 +101,8 @@ def _value(field: Field, text: str, preset: Preset) -> Any:
     if field.key == "system_prompt" or (field.key == "prompt" and text.strip()):
         return text
     if field.key == "examples":
-        return [_example(line, n) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+        names = Template(preset.prompt).names if preset.prompt else []
+        return [_example(line, n, names) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     if field.key == "stop":
         return _stops(text)
     text = text.strip()
@@ -159,12 +169,17 @@ def _stops(text: str) -> list[str]:
     return stops
 
 
-def _example(line: str, number: int) -> Any:
-    """A pair, or two cells as a spreadsheet copies them."""
-    pair = _literal(line.strip().removesuffix(",")) or line.strip().split("\t")
-    if not (isinstance(pair, list | tuple) and len(pair) == 2):
-        raise _Unreadable(f'Line {number} is not a pair. Type it as ["question", "answer"].')
-    return pair
+def _example(line: str, number: int, names: list[str]) -> Any:
+    """A pair, or two cells as a spreadsheet copies them. `names` are the prompt's columns."""
+    match _literal(line.strip().removesuffix(",")) or line.strip().split("\t"):
+        case [str(question), answer] if question.strip() and len(names) == 1:
+            return as_row(question, names), answer
+        case [str(), _] if len(names) > 1:
+            row = json.dumps(dict.fromkeys(names, "…"), ensure_ascii=False)
+            raise _Unreadable(f'Line {number} would skip the prompt. Type it as [{row}, "answer"].')
+        case [question, answer, *mark] if mark in ([], [AS_IS]):
+            return question, answer
+    raise _Unreadable(f'Line {number} is not a pair. Type it as ["question", "answer"].')
 
 
 def _extras(text: str) -> dict[str, Any]:
