@@ -26,7 +26,7 @@ export interface Status {
   text: string;
   failed: boolean;
   stamp: unknown;
-  work: { text: string; fraction: number | null; inCell: boolean } | null;
+  work: { text: string; fraction: number | null; inCell: boolean; late?: boolean } | null;
 }
 
 export interface Meter {
@@ -247,6 +247,8 @@ export interface Trial {
   /** The draft that is being tried. */
   stamp: string;
   over: boolean;
+  /** Only the picture that was chosen is left. */
+  chosen: boolean;
   depth: number;
   question: string;
   sides: {

@@ -111,7 +111,6 @@ function Transcript({ chat }: { chat: Chat }) {
       {chat.ahead > 0 && !live && (
         <p class="lw-mark">Run the cells to bring back {count(chat.ahead, "saved turn")}</p>
       )}
-      {trial && <TrialView trial={trial} />}
       {live && !trial && (
         <article class="lw-turn">
           <div class="lw-asked">
@@ -126,6 +125,7 @@ function Transcript({ chat }: { chat: Chat }) {
       {results.map((each) => (
         <MediaResultView key={each.key} result={each} />
       ))}
+      {trial && <TrialView trial={trial} />}
       {waiting.map((message) => (
         <div key={message.key} class="lw-asked">
           <span class="lw-help">{live || link.held.value.includes("send") ? "Waiting" : "Sent"}</span>

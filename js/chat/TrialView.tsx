@@ -1,3 +1,4 @@
+import { useEffect, useRef } from "preact/hooks";
 import { usePanel } from "../kernel/panel";
 import { stampOf } from "../presets/drafts";
 import type { Trial } from "../types";
@@ -8,6 +9,7 @@ import { Answer, Ending, LiveAnswer } from "./Answer";
 export function useTrial() {
   const { link, drafts } = usePanel();
   const trial = link.get("trial");
+  if (trial?.chosen) return link.get("chat") ? undefined : trial;
   return trial && (!trial.over || trial.stamp === stampOf(drafts.picked)) ? trial : undefined;
 }
 
@@ -15,6 +17,9 @@ export function useTrial() {
 export function TrialView({ trial }: { trial: Trial }) {
   const { link, drafts } = usePanel();
   const live = link.get("live");
+  const root = useRef<HTMLElement>(null);
+  // In a narrow panel this is under the form, and so off the screen.
+  useEffect(() => void (trial.over || root.current?.scrollIntoView({ block: "nearest" })), [trial.over]);
 
   async function use(side: number) {
     const draft = drafts.picked;
@@ -22,7 +27,7 @@ export function TrialView({ trial }: { trial: Trial }) {
   }
 
   return (
-    <section class="lw-turn lw-trial" aria-label="Comparison">
+    <section class="lw-turn lw-trial" aria-label="Comparison" ref={root}>
       <div class="lw-asked">
         <p class="lw-bubble">{trial.question}</p>
       </div>
@@ -38,18 +43,22 @@ export function TrialView({ trial }: { trial: Trial }) {
               <Ending text={error || turn?.ending || ""} />
             </div>
             <span class="lw-help">{turn?.caption ?? picture?.caption}</span>
-            <Button
-              name={`Use this one: ${name}`}
-              disabled={!(turn || picture) || !trial.over}
-              onPress={() => use(index)}
-            >
-              Use this one
-            </Button>
+            {trial.chosen || (
+              <Button
+                name={`Use this one: ${name}`}
+                disabled={!(turn || picture) || !trial.over}
+                onPress={() => use(index)}
+              >
+                Use this one
+              </Button>
+            )}
           </div>
         ))}
       </div>
       <div class="lw-line lw-footer">
-        <span class="lw-space">Nothing is applied until you choose.</span>
+        <span class="lw-space">
+          {trial.chosen ? "Its preset is applied." : "Nothing is applied until you choose."}
+        </span>
         <Button look="quiet" disabled={!trial.over} onPress={() => link.act("close_trial")}>
           Close
         </Button>

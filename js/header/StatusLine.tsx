@@ -1,4 +1,4 @@
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { GONE, type Link, type Notice } from "../kernel/link";
 import { Button } from "../ui/Button";
 import { useBeside } from "../ui/beside";
@@ -18,6 +18,7 @@ const UNASKED = [
 ];
 export const INTERRUPT = "To stop it, interrupt the kernel (■ in the toolbar).";
 
+const LATE_MS = 1000;
 // How long good news stands beside its control.
 const [LEAST_MS, MS_A_LETTER] = [2500, 40];
 
@@ -32,13 +33,24 @@ function sentence(link: Link): Notice & { lasts?: boolean } {
   return link.notice.value;
 }
 
+/** The work in hand. A wait that has no progress of its own is shown only once it lasts. */
+function useWork(link: Link) {
+  const work = link.dead.value ? null : link.get("status").work;
+  const [hasLasted, setLasted] = useState(false);
+  useEffect(() => {
+    const timer = work ? setTimeout(() => setLasted(true), LATE_MS) : undefined;
+    return () => [clearTimeout(timer), setLasted(false)];
+  }, [Boolean(work)]);
+  return work?.late && !hasLasted ? null : work;
+}
+
 /** The foot of a view. What it says of an action stands beside that action's control first.
  *
  * `problem` is a fault that lasts, such as a server that is down. It shows for as long as it is so.
  */
 export function StatusLine({ link, problem = "" }: { link: Link; problem?: string }) {
   const [box, line] = [useRef<HTMLDivElement>(null), useRef<HTMLDivElement>(null)];
-  const work = link.dead.value ? null : link.get("status").work;
+  const work = useWork(link);
   const own = sentence(link);
   const control = own.text || (work && !work.inCell) ? link.control.value : null;
   const isBeside = useBeside(box, control, () => link.dismiss());

@@ -14,7 +14,8 @@ export function mount(element: HTMLElement, link: Link, content: ComponentChild)
     marked.observe(element.parentElement ?? element, { attributeFilter: ["class"] }),
   );
   placed.observe(element);
-  element.addEventListener("focusin", tameKeyboard);
+  const removed = new AbortController();
+  tameKeyboard(element, removed.signal);
   const touch = ({ target }: Event) => {
     const control = (target as Element).closest<HTMLElement>("button, input, select, textarea");
     if (!(target as Element).closest(".lw-status")) link.touched = control;
@@ -24,6 +25,7 @@ export function mount(element: HTMLElement, link: Link, content: ComponentChild)
   element.classList.add("lw-view");
   render(h(ViewContext.Provider, { value: { link, libraries: new Libraries(link) } }, content), element);
   return () => {
+    removed.abort();
     marked.disconnect();
     placed.disconnect();
     render(null, element);

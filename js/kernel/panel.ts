@@ -3,6 +3,7 @@ import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { Outbox } from "../chat/outbox";
 import { Drafts } from "../presets/drafts";
+import { Undos } from "../presets/undos";
 import { type Keep, keeper } from "./kept";
 import { type Comm, Link } from "./link";
 import { keepSaved, type Manager } from "./saved";
@@ -27,6 +28,7 @@ export function makePanel(comm: Comm & { widget_manager?: Manager }) {
     link,
     stream,
     drafts,
+    undos: new Undos(link, drafts, keep),
     outbox: new Outbox(link, keep),
     /** The corrections that are being typed, by conversation. */
     summaries: keep<Record<string, string | undefined>>("summaries", {}),

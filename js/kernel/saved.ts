@@ -31,7 +31,7 @@ export function keepSaved(link: Link, manager: Manager | undefined) {
 
   async function mend() {
     if (stale().next().done) return;
-    const output = await link.request<object>("saved_output");
+    const { output } = await link.request<{ output: object }>("saved_output");
     for (const replace of stale()) replace(output);
   }
 

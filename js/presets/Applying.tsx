@@ -23,18 +23,20 @@ export function Applying({ presets, verdict }: { presets: Presets; verdict: Verd
   return (
     <div class="lw-applying">
       <section class="lw-diff" data-tall={tall.value && changes.length > 0} tabIndex={0} aria-label="Changes">
-        {problems.map(([key, sentence]) => (
-          <p key={key} class="lw-problem">
-            <b>{presets.fields.find((field) => field.key === key)?.label}.</b> {sentence}
-          </p>
-        ))}
-        {verdict.memory && <p class={verdict.fits ? "lw-help" : "lw-problem"}>{verdict.memory}</p>}
-        {changes.length > 0 && <Changes changes={changes} />}
-        {notes.map((note) => (
-          <p key={note} class="lw-help">
-            {note}
-          </p>
-        ))}
+        <div>
+          {problems.map(([key, sentence]) => (
+            <p key={key} class="lw-problem">
+              <b>{presets.fields.find((field) => field.key === key)?.label}.</b> {sentence}
+            </p>
+          ))}
+          {verdict.memory && <p class={verdict.fits ? "lw-help" : "lw-problem"}>{verdict.memory}</p>}
+          {changes.length > 0 && <Changes changes={changes} />}
+          {notes.map((note) => (
+            <p key={note} class="lw-help">
+              {note}
+            </p>
+          ))}
+        </div>
       </section>
       <div class="lw-line">
         <Button

@@ -22,42 +22,44 @@ export interface Saving {
 
 interface Props extends Omit<Subject, "key"> {
   draft: Draft;
-  onClose: (outcome?: Saving) => void;
+  onClose: () => void;
 }
 
 /** Asks for a name, and asks again before a preset of that name is replaced. */
 export function Naming({ purpose, draft, onClose }: Props) {
-  const { link, drafts } = usePanel();
+  const { link, drafts, undos } = usePanel();
   const renames = purpose === "rename" && !draft.entry.starter && draft.entry.saved;
   const name = useSignal(renames ? draft.entry.name : `My ${draft.entry.name}`);
   const description = useSignal(renames ? draft.entry.description : "");
-  const [question, problem, busy] = [useSignal(""), useSignal(""), useSignal(false)];
+  const busy = useSignal(false);
   const box = useRef<HTMLInputElement>(null);
-  useLayoutEffect(() => box.current?.select(), []);
+  useLayoutEffect(() => {
+    box.current?.select();
+    return () => void (link.notice.peek().button && link.say("")); // its question goes with it
+  }, []);
 
-  async function save(replace: boolean) {
+  async function save(replace: boolean): Promise<void> {
     if (busy.value) return;
     busy.value = true;
     const details = { name: name.value, description: description.value, replace };
-    try {
-      const outcome = await (renames
-        ? link.request<Saving>("rename", { key: draft.entry.key, ...details })
-        : link.request<Saving>("save_as", { ...whole(draft), ...details }));
-      question.value = outcome.question ?? "";
-      if (outcome.question) return;
-      if (!renames) drafts.saved(draft, outcome.key);
-      onClose(outcome);
-      link.say(outcome.said);
-    } catch (error) {
-      problem.value = (error as Error).message;
-    } finally {
-      busy.value = false;
-    }
+    const outcome = await (renames
+      ? link.act<Saving>("rename", { key: draft.entry.key, ...details })
+      : link.act<Saving>("save_as", { ...whole(draft), ...details }));
+    busy.value = false;
+    if (outcome?.question) return link.offer(outcome.question, "Replace it", () => latest.current(true));
+    if (!outcome) return;
+    const edit = renames ? drafts.renamed(draft.entry.key, outcome.key) : drafts.saved(draft, outcome.key);
+    onClose();
+    link.say(outcome.said);
+    undos.addIfLost({ said: outcome.said, file: outcome.undo, drafts: edit }, replace);
   }
+  // The form can be edited while the question stands.
+  const latest = useRef(save);
+  latest.current = save;
 
   return (
     <fieldset
-      class="lw-card lw-stack"
+      class="lw-card lw-stack lw-naming"
       aria-label={renames ? "Rename the preset" : "Save as a new preset"}
       onKeyDown={(event) => [onEscape(onClose)(event), onEnter(() => save(false))(event)]}
     >
@@ -72,7 +74,7 @@ export function Naming({ purpose, draft, onClose }: Props) {
         value={name.value}
         onEdit={(text) => {
           name.value = text;
-          question.value = problem.value = "";
+          link.say("");
         }}
       />
       <TextBox
@@ -83,14 +85,10 @@ export function Naming({ purpose, draft, onClose }: Props) {
           description.value = text;
         }}
       />
-      <p role="alert" class={problem.value ? "lw-problem" : ""}>
-        {problem.value || question.value}
-      </p>
       <div class="lw-line">
-        {question.value && <Button onPress={() => save(true)}>Replace it</Button>}
         <span class="lw-space" />
         <Button onPress={() => onClose()}>Cancel</Button>
-        <Button look="primary" onPress={() => save(false)} disabled={busy.value || Boolean(question.value)}>
+        <Button look="primary" onPress={() => save(false)} disabled={busy.value}>
           {renames ? "Rename" : "Save preset"}
         </Button>
       </div>

@@ -11,6 +11,7 @@ import { Applying } from "./Applying";
 import { type Draft, whole } from "./drafts";
 import { Form } from "./Form";
 import { Naming, type Saving, type Subject } from "./Naming";
+import type { Undo } from "./undos";
 import { useVerdict } from "./verdict";
 
 const FORMATS = { json: "Lemonade", Modelfile: "Ollama", "preset.json": "LM Studio", ini: "llama.cpp" };
@@ -24,61 +25,57 @@ interface Report {
 }
 
 export function PresetsTab({ presets }: { presets: Presets }) {
-  const { link, drafts } = usePanel();
+  const { link, drafts, undos } = usePanel();
   const verdict = useVerdict(presets);
   const naming = useSignal<Subject | null>(null);
   const note = useSignal<Report | null>(null);
-  // What can be undone is not pushed aside, since that would lose the preset.
-  const undos = useSignal<Saving[]>([]);
+  const undo = undos.latest;
   const [top, body] = [useRef<HTMLDivElement>(null), useRef<HTMLDivElement>(null)];
   const draft = drafts.picked;
   const { entry } = draft;
   const named = naming.value && drafts.find(naming.value.key);
   const invalid = Object.keys(verdict.problems).length > 0;
   useEffect(() => drafts.follow(), [entry.key, drafts.isEdited]);
+  useEffect(() => void (undo && body.current?.scrollTo(0, 0)), [undo]);
 
   const focusPicker = () => top.current?.querySelector("select")?.focus();
   function report(made: Report | null) {
     note.value = made;
-    if (made) body.current?.scrollTo(0, 0);
-    else focusPicker();
-  }
-  function offerUndo(outcome?: Saving) {
-    if (!outcome?.undo) return;
-    undos.value = [outcome, ...undos.value];
+    if (!made) return focusPicker();
     body.current?.scrollTo(0, 0);
-  }
-  function dropUndo(old: Saving) {
-    undos.value = undos.value.filter((each) => each !== old);
-    focusPicker();
-  }
-  async function undo(outcome: Saving) {
-    const back = await link.act<Saving>("undo", outcome.undo);
-    if (!back) return;
-    drafts.pick(back.key);
-    dropUndo(outcome);
+    link.dismiss();
   }
   function askName(purpose: Subject["purpose"]) {
     naming.value = { purpose, key: entry.key };
-    body.current?.scrollTo(0, 0);
   }
-  function endNaming(outcome?: Saving) {
+  function endNaming() {
     naming.value = null;
-    offerUndo(outcome);
     focusPicker();
   }
   async function save(saving: Draft, replace = false) {
     const outcome = await link.act<Saving>("save", { ...whole(saving), was: drafts.baseOf(saving), replace });
-    if (outcome?.question)
-      report({ text: outcome.question, button: ["Replace it", () => save(saving, true)] });
-    else if (outcome) {
-      drafts.saved(saving, outcome.key);
-      if (replace) report(null);
-      offerUndo(outcome);
-    }
+    if (outcome?.question) link.offer(outcome.question, "Replace it", () => save(saving, true));
+    else if (outcome)
+      undos.addIfLost(
+        { said: outcome.said, file: outcome.undo, drafts: drafts.saved(saving, outcome.key) },
+        replace,
+      );
   }
   async function remove() {
-    offerUndo(await link.act<Saving>("delete", { key: entry.key }));
+    const outcome = await link.act<Saving>("delete", { key: entry.key });
+    if (outcome)
+      undos.add({
+        said: outcome.said,
+        file: outcome.undo,
+        drafts: { before: {}, after: {}, subject: entry.key },
+      });
+  }
+  function takeBack(last: Undo) {
+    focusPicker();
+    return undos.use(last);
+  }
+  function revert() {
+    undos.add({ said: `Your edits of ${entry.name} are reverted.`, drafts: drafts.revert() });
   }
   async function importFile(file: { name: string; data: string }) {
     const outcome = await link.act<{ key: string; said: string; remarks: string[] }>("import_file", file);
@@ -123,7 +120,7 @@ export function PresetsTab({ presets }: { presets: Presets }) {
           items={[
             { label: "Save as", disabled: invalid, run: () => askName("save_as") },
             { label: "Rename", run: () => askName("rename") },
-            { label: "Revert edits", disabled: !drafts.isEdited, run: () => drafts.revert() },
+            { label: "Revert edits", disabled: !drafts.isEdited, run: revert },
             { label: "Tune speed (up to 5 min)", divided: true, disabled: invalid, run: tuneSpeed },
             { label: "Import", divided: true, run: () => chooseFile(importFile) },
             ...Object.entries(FORMATS).map(([suffix, program]) => ({
@@ -141,18 +138,18 @@ export function PresetsTab({ presets }: { presets: Presets }) {
           ]}
         />
       </div>
+      {naming.value && named && (
+        <Naming key={naming.value} purpose={naming.value.purpose} draft={named} onClose={endNaming} />
+      )}
       <div class="lw-body" ref={body}>
-        {naming.value && named && (
-          <Naming key={naming.value} purpose={naming.value.purpose} draft={named} onClose={endNaming} />
-        )}
         {note.value && <ReportView report={note.value} onDismiss={() => report(null)} />}
-        {undos.value.slice(0, 1).map((each) => (
+        {undo && (
           <ReportView
-            key={each}
-            report={{ text: each.said, button: ["Undo", () => undo(each)] }}
-            onDismiss={() => dropUndo(each)}
+            key={undo}
+            report={{ text: undo.said, button: ["Undo", () => takeBack(undo)] }}
+            onDismiss={() => [undos.drop(undo), focusPicker()]}
           />
-        ))}
+        )}
         <Form fields={presets.fields} verdict={verdict} />
       </div>
       <Applying presets={presets} verdict={verdict} />

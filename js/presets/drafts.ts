@@ -10,6 +10,13 @@ export interface Draft {
   was?: Texts;
 }
 
+/** What an action did to the drafts: each that it changed, before and after, and the key that it was taken on. */
+export interface DraftEdit {
+  before: Record<string, Draft | null>;
+  after: Record<string, Draft | null>;
+  subject: string;
+}
+
 export interface Choice {
   key: string;
   label: string;
@@ -31,6 +38,8 @@ function rebased(draft: Draft, entry: Entry): Draft {
   const was = part({ ...draft.entry.texts, ...draft.was }, edited);
   return { entry, texts: { ...entry.texts, ...part(draft.texts, edited) }, was };
 }
+
+const under = (key: string, draft: Draft) => ({ ...draft, entry: { ...draft.entry, key } });
 
 /** What an action carries, so that the kernel acts on exactly what is on screen. */
 export const whole = ({ entry, texts }: Draft) => ({ preset: entry.preset, texts });
@@ -120,19 +129,39 @@ export class Drafts {
   }
 
   revert() {
-    this.put(this.picked.entry.key, undefined);
+    const { key } = this.picked.entry;
+    return this.tracked(key, () => this.put(key, undefined));
   }
 
   /** `draft` is now in the file under `key`. What was typed since it was sent stays, as an edit of that. */
   saved(draft: Draft, key: string) {
     const [now, entry] = [this.edited.value[draft.entry.key], this.listed(key)];
     const later = now ? differing(rebased(now, draft.entry).texts, draft.texts) : [];
+    const kept = now && entry && later.length > 0;
+    return this.moved(
+      draft.entry.key,
+      key,
+      kept ? { entry, texts: { ...entry.texts, ...part(now.texts, later) } } : undefined,
+    );
+  }
+
+  /** The preset of `old` is now listed under `key`, and its edits go with it. */
+  renamed(old: string, key: string) {
+    const [draft, entry] = [this.edited.value[old], this.listed(key)];
+    return this.moved(old, key, draft && entry && rebased(draft, entry));
+  }
+
+  /** Takes an edit back. `keys` has the presets that came back under another key. What was typed since stays. */
+  undo({ before, after, subject }: DraftEdit, keys: Record<string, string> = {}) {
     batch(() => {
-      const shown = [this.chosen.value, this.picked.entry.key].includes(draft.entry.key);
-      this.put(draft.entry.key, undefined);
-      if (now && entry && later.length)
-        this.put(key, { entry, texts: { ...entry.texts, ...part(now.texts, later) } });
-      if (shown) this.chosen.value = key;
+      for (const [key, left] of Object.entries(after)) {
+        const now = this.edited.value[key];
+        this.put(key, undefined);
+        if (now && !(left && same(now.texts, left.texts))) this.setAside(now);
+      }
+      for (const [key, draft] of Object.entries(before))
+        if (draft) this.put(keys[key] ?? key, under(keys[key] ?? key, draft));
+      this.chosen.value = keys[subject] ?? subject;
     });
   }
 
@@ -162,6 +191,32 @@ export class Drafts {
   follow() {
     if (this.chosen.value === this.presets.running && !this.isEdited && !this.presets.offered)
       this.chosen.value = null;
+  }
+
+  /** Whatever was being edited under `key` gives way to `draft`. */
+  private moved(old: string, key: string, draft: Draft | undefined) {
+    return this.tracked(old, () => {
+      const isShown = [this.chosen.value, this.picked.entry.key].includes(old);
+      this.put(old, undefined);
+      this.put(key, draft);
+      if (isShown) this.chosen.value = key;
+    });
+  }
+
+  private tracked(subject: string, change: () => void): DraftEdit {
+    const before = this.edited.value;
+    batch(change);
+    const after = this.edited.value;
+    const keys = Object.keys({ ...before, ...after }).filter((key) => before[key] !== after[key]);
+    const only = (drafts: typeof before) => Object.fromEntries(keys.map((key) => [key, drafts[key] ?? null]));
+    return { before: only(before), after: only(after), subject };
+  }
+
+  /** Keeps a draft as one that belongs to no listed preset. */
+  private setAside(draft: Draft) {
+    let key = `aside:${draft.entry.key}`;
+    while (key in this.edited.value) key = `aside:${key}`;
+    this.put(key, under(key, draft));
   }
 
   private listed(key: string | null) {

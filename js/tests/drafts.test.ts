@@ -137,3 +137,37 @@ test("an edit moves onto what another notebook has saved, and remembers what it 
   deepEqual(drafts.picked.texts, { temperature: "2", seed: "7", top_k: "3" });
   deepEqual(drafts.baseOf(drafts.picked), { temperature: "1", top_k: "" });
 });
+
+test("saving over a preset shows what was saved, and Undo brings both drafts back", () => {
+  const { presets, drafts, reopen } = form();
+  drafts.pick("B");
+  drafts.edit("seed", "pending");
+  drafts.pick("A");
+  drafts.edit("seed", "typed");
+  const sent = drafts.picked;
+  presets.entries[1] = entry("B", sent.texts);
+  const edit = drafts.saved(sent, "B");
+  deepEqual([drafts.picked.texts.seed, drafts.isEdited], ["typed", false]);
+
+  drafts.edit("seed", "since");
+  presets.entries[1] = entry("B");
+  const later = reopen();
+  later.undo(JSON.parse(JSON.stringify(edit)));
+  equal(later.picked.entry.key, "A");
+  deepEqual(
+    later.choices.map(({ key }) => later.find(key)?.texts.seed),
+    ["since", "typed", "pending"],
+  );
+});
+
+test("an edit goes with its preset to a new name, and back", () => {
+  const { presets, drafts } = form(entry("C", {}, "yours"));
+  drafts.pick("C");
+  drafts.edit("seed", "1");
+  presets.entries[2] = entry("D", {}, "yours");
+  const edit = drafts.renamed("C", "D");
+  deepEqual([labels(drafts)[0], drafts.picked.texts], ["Yours: D (edited)", { seed: "1" }]);
+  presets.entries[2] = entry("C 2", {}, "yours");
+  drafts.undo(edit, { C: "C 2" });
+  deepEqual([labels(drafts)[0], drafts.picked.texts], ["Yours: C 2 (edited)", { seed: "1" }]);
+});

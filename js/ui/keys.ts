@@ -1,3 +1,5 @@
+const SUPPRESS = "data-lm-suppress-shortcuts";
+
 /** A key handler for Escape. Only the innermost thing that is open closes. */
 export const onEscape = (close: () => void) => (event: KeyboardEvent) => {
   if (event.key !== "Escape" || event.isComposing) return;
@@ -24,7 +26,13 @@ export const rove = (back: string, forward: string) => (event: KeyboardEvent) =>
   return next;
 };
 
-/** Keeps the notebook's one-key shortcuts, such as "d d", away from the control that has the focus. */
-export function tameKeyboard({ target }: FocusEvent) {
-  (target as Element).setAttribute("data-lm-suppress-shortcuts", "true");
+/** Keeps the notebook's shortcuts, such as "d d", away from the controls in `element`. Ctrl+S still saves. */
+export function tameKeyboard(element: HTMLElement, signal: AbortSignal) {
+  const mark = ({ target, key, ctrlKey, metaKey }: KeyboardEvent) => {
+    if (!(target instanceof Element && element.contains(target))) return;
+    if ((ctrlKey || metaKey) && key?.toLowerCase() === "s") target.removeAttribute(SUPPRESS);
+    else target.setAttribute(SUPPRESS, "true");
+  };
+  // The window hears of a key before the notebook does.
+  window.addEventListener("keydown", mark, { capture: true, signal });
 }

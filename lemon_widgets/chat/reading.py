@@ -90,6 +90,6 @@ def recorded_message(state: State, site: Site | None, seen: Container[str | None
 
 
 def find_preset(state: State, site: Site | None, wanted: str) -> Preset:
-    """A preset by its id or name: a saved one, a starter, or one that this session has run with."""
+    """A preset by its name or id: a saved one, a starter, or one that this session has run with."""
     recorded = [settings.preset for settings in reversed(state.player.run.tree.settings.values())]
     return state.store.find(wanted, [preset(state, site), *recorded])

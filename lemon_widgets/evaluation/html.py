@@ -55,7 +55,7 @@ def text(words: str) -> str:
     """Anyone's words as HTML that shows just them."""
     # A dollar sign in an element of its own cannot open MathJax's maths.
     safe = escape(words).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
-    return f'<span style="white-space:pre-wrap;overflow-wrap:anywhere">{safe}</span>'
+    return f'<span style="white-space:pre-wrap;overflow-wrap:break-word">{safe}</span>'
 
 
 def paragraph(words: str, *, bold: bool = False) -> str:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
+from typing import TypeVar
 
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.backends.server import Server
@@ -17,6 +18,8 @@ from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.presets.starters import default
 from lemon_widgets.status import Status
 from lemon_widgets.storage.preset_file import PresetStore
+
+T = TypeVar("T")
 
 
 class Runtime:
@@ -117,12 +120,13 @@ class Runtime:
         self.loader = Loader(new, self._status, self.loader.stated_window)
         await old.close()
 
-    def edit_presets(self, edit: Callable[[], object]) -> None:
+    def edit_presets(self, edit: Callable[[], T]) -> T:
         """Change the preset file. A link that changes with it is not offered to this session as new."""
-        edit()
+        outcome = edit()
         self.links.read()
         self.links.accept()
         self._status.changed()
+        return outcome
 
     def look_for_new_link(self) -> None:
         before = self.links.of(self.name)

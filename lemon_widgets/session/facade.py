@@ -427,14 +427,14 @@ class Session:
         return loop.call(self._state.store.presets)
 
     def save_preset(self, preset: Preset) -> None:
-        """Keep a preset in this folder, in place of one with the same id and name."""
+        """Keep a preset in this folder, in place of the one that has its name."""
         found = self._find(preset)
         loop.call(lambda: self._state.runtime.edit_presets(lambda: self._state.store.save(found)))
 
     def delete_preset(self, preset: Preset | str) -> None:
         """Remove a saved preset."""
         found = self._find(preset)
-        loop.call(lambda: self._state.runtime.edit_presets(lambda: self._state.store.delete(found)))
+        loop.call(lambda: self._state.runtime.edit_presets(lambda: self._state.store.delete(found.name)))
 
     def list_models(self) -> list[str]:
         """The names of the server's downloaded models."""

@@ -1,5 +1,6 @@
 """Managing the model server and the MCP servers. None of this is recorded in the session file."""
 
+import asyncio
 import contextlib
 import os
 from typing import TYPE_CHECKING
@@ -11,6 +12,8 @@ from lemon_widgets.models.retry import with_retries
 
 if TYPE_CHECKING:
     from lemon_widgets.tools.mcp_config import McpConfig
+
+_STOPPING_SECONDS = 0.1
 
 
 async def list_models(state: State) -> list[str]:
@@ -46,6 +49,17 @@ async def set_base_url(state: State, url: str | None, api_key: str | None, *, ch
     async with state.work.alone():
         await state.runtime.use_server(url, api_key, checks=checks)
         await state.toolbox.close()
+
+
+async def stop_if_stuck(state: State) -> None:
+    """Stop the clicks that wait for a server which does not answer."""
+    while state.work.is_busy and not state.work.is_for_cell:
+        with contextlib.suppress(LemonError):
+            await state.runtime.server.briefly(state.runtime.server.read_loaded())
+        if not state.runtime.server.problem:
+            return
+        state.work.stop()
+        await asyncio.sleep(_STOPPING_SECONDS)
 
 
 async def add_mcp_servers(state: State, configs: dict[str, "McpConfig"]) -> None:

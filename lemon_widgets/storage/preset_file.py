@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 from lemon_widgets.errors import NotFound, PresetError, suggest
 from lemon_widgets.files import filled, locked, write_whole
@@ -13,44 +13,66 @@ from lemon_widgets.jsontext import encode
 from lemon_widgets.presets.preset import FILE_VERSION, TASK_FIELDS, Preset, as_data, id_for, numbered
 from lemon_widgets.presets.settings import shareable, short_name
 from lemon_widgets.presets.starters import starters
-from lemon_widgets.storage.migrations.presets import migrated
-
-T = TypeVar("T")
+from lemon_widgets.storage.migrations.presets import migrated, with_own_names
 
 FILE_NAME = "lemon-presets.json"
 
 
 @dataclass
 class Contents:
+    """A preset is known by its name, in any letter case. Its id only follows it, for the programs that need one."""
+
+    # Each under `id_for` its name.
     presets: dict[str, Preset] = field(default_factory=dict)
     # The preset last applied to each model. It is stored whole, since one made in a cell is saved nowhere else.
     links: dict[str, Preset] = field(default_factory=dict)
 
-    def id_of(self, preset: Preset) -> str:
-        """The id that a preset has, or would have, in the file."""
-        known = {each.id: each for each in starters()} | self.presets
-        if preset.id not in known or _is_same(known[preset.id], preset):
-            return preset.id
-        named = (each.id for each in known.values() if id_for(each.name) == id_for(preset.name))
-        free = (id_for(name) for name in numbered(preset.name) if id_for(name) not in known)
-        return next(itertools.chain(named, free))
+    def listed(self) -> dict[str, Preset]:
+        """The starters, then the user's own. A saved preset with a starter's name takes its place."""
+        return {id_for(preset.name): preset for preset in starters()} | self.presets
 
-    def put(self, preset: Preset, old: Preset) -> None:
-        """Store `preset`, and move the links to `old` over to it."""
-        self.presets[preset.id] = preset
-        self.links |= {model: preset for model, link in self.links.items() if _is_same(link, old)}
+    def put(self, preset: Preset) -> Preset:
+        """Store a preset in place of its namesake. It gets another id if a preset of another name has that."""
+        key = id_for(preset.name)
+        taken = {other.id for name, other in self.listed().items() if name != key}
+        ids = itertools.chain([preset.id], map(id_for, numbered(preset.name)))
+        self.presets[key] = preset.replace(id=next(id for id in ids if id not in taken))
+        return self.presets[key]
+
+    def linked_to(self, name: str) -> list[str]:
+        return [model for model, link in self.links.items() if id_for(link.name) == id_for(name)]
+
+    def remove(self, name: str) -> None:
+        self.presets.pop(id_for(name), None)
+        for model in self.linked_to(name):
+            del self.links[model]
+
+    def beyond(self, other: "Contents") -> "Contents":
+        """The presets and links that `other` does not have as they are here."""
+        return Contents(
+            {key: preset for key, preset in self.presets.items() if other.presets.get(key) != preset},
+            {model: link for model, link in self.links.items() if other.links.get(model) != link},
+        )
 
 
-def _is_same(one: Preset, other: Preset) -> bool:
-    return (one.id, id_for(one.name)) == (other.id, id_for(other.name))
+class Edit(NamedTuple):
+    """What one change took out of the file and what it put in, which is all that undoing it takes."""
+
+    removed: Contents
+    added: Contents
+
+    def to_json(self) -> str:
+        return json.dumps(list(map(_document, self)))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Edit":
+        return cls(*map(_parse, json.loads(text)))
 
 
 class PresetStore:
     def __init__(self, directory: Path) -> None:
         self.path = directory / FILE_NAME
         self._parsed: tuple[bytes | None, Contents] = (None, Contents())
-        # Each deleted preset with the links that went with it. They return if it is saved again as it was.
-        self._deleted: dict[str, tuple[Preset, dict[str, Preset]]] = {}
 
     def read(self) -> Contents:
         """What the file holds now. Raises `PresetError` if it is broken."""
@@ -67,78 +89,101 @@ class PresetStore:
         return self._parsed[1]
 
     def presets(self) -> list[Preset]:
-        """The starters, then the user's own. A saved preset with a starter's id takes its place."""
-        return list(({preset.id: preset for preset in starters()} | self.read().presets).values())
+        return list(self.read().listed().values())
 
     def find(self, wanted: Preset | str, also: Iterable[Preset] = ()) -> Preset:
-        """A preset by id, else by name in any letter case."""
+        """A preset by its name in any letter case, or else by its id. Those in the picker come first."""
         if isinstance(wanted, Preset):
             return wanted
         if not isinstance(wanted, str):
-            raise PresetError(f"Give a Preset, an id or a name, not {type(wanted).__name__}.")
+            raise PresetError(f"Give a Preset, a name or an id, not {type(wanted).__name__}.")
         contents = self.read()
-        known = [*contents.presets.values(), *starters(), *also, *contents.links.values()]
-        matches = [preset for preset in known if preset.id == wanted] or [
-            preset for preset in known if preset.name.casefold() == wanted.strip().casefold()
-        ]
-        if not matches:
-            raise NotFound(f"There is no preset {wanted!r}. {suggest(wanted, (p.name for p in known))}")
-        return matches[0]
+        listed, others = [*contents.listed().values()], [*also, *contents.links.values()]
+        for known in (listed, others):
+            named = (preset for preset in known if id_for(preset.name) == id_for(wanted))
+            if found := next(itertools.chain(named, (p for p in known if p.id == wanted)), None):
+                return found
+        raise NotFound(f"There is no preset {wanted!r}. {suggest(wanted, (p.name for p in listed + others))}")
 
-    def save(self, preset: Preset) -> Preset:
-        """Save a preset, and return it. A renamed copy gets an id of its own in place of its original's."""
+    def save(self, preset: Preset) -> Edit:
+        """Save a preset in place of the one that has its name, whose links it takes over."""
 
-        def edit(contents: Contents) -> Preset:
-            kept = preset.replace(id=contents.id_of(preset))
-            contents.put(kept, kept)
-            deleted, links = self._deleted.pop(kept.id, (None, {}))
-            if deleted == kept:
-                contents.links = links | contents.links
-            return kept
+        def change(contents: Contents) -> None:
+            contents.links |= dict.fromkeys(contents.linked_to(preset.name), contents.put(preset))
 
-        return self._edit(edit)
+        return self._edit(change)
 
-    def rename(self, id: str, name: str, description: str) -> Preset:
-        def edit(contents: Contents) -> Preset:
-            if not (old := contents.presets.get(id)):
+    def rename(self, old: str, name: str, description: str) -> Edit:
+        """Give a saved preset another name. A preset that has this name is deleted."""
+
+        def change(contents: Contents) -> None:
+            if not (preset := contents.presets.get(id_for(old))):
                 raise PresetError(f"That preset is no longer in {self.path.name}.")
-            contents.put(renamed := old.replace(name=name, description=description), old)
-            return renamed
+            models = contents.linked_to(old)
+            contents.remove(old)
+            contents.remove(name)
+            contents.links |= dict.fromkeys(
+                models, contents.put(preset.replace(name=name, description=description))
+            )
 
-        return self._edit(edit)
+        return self._edit(change)
 
-    def delete(self, preset: Preset) -> None:
-        def edit(contents: Contents) -> None:
-            if (saved := contents.presets.pop(contents.id_of(preset), None)) is None:
-                raise PresetError(f"{preset.name!r} is not in {self.path.name}; only saved presets can go.")
-            linked = [model for model, old in contents.links.items() if _is_same(old, saved)]
-            self._deleted[saved.id] = saved, {model: contents.links.pop(model) for model in linked}
+    def delete(self, name: str) -> Edit:
+        def change(contents: Contents) -> None:
+            if id_for(name) not in contents.presets:
+                raise PresetError(f"{name!r} is not in {self.path.name}; only saved presets can go.")
+            contents.remove(name)
 
-        self._edit(edit)
+        return self._edit(change)
+
+    def undo(self, edit: Edit) -> dict[str, Preset]:
+        """Take an edit back, and return each preset that is back, under the key that it had.
+
+        Whatever has been saved or linked since then stays. A preset whose name it has comes back with a number.
+        """
+        back: dict[str, Preset] = {}
+
+        def change(contents: Contents) -> None:
+            for key, preset in edit.added.presets.items():
+                if contents.presets.get(key) == preset:
+                    del contents.presets[key]
+            for key, old in edit.removed.presets.items():
+                named = (old.replace(name=name) for name in numbered(old.name))
+                back[key] = contents.put(
+                    next(each for each in named if contents.presets.get(id_for(each.name), each) == each)
+                )
+            for model in {*edit.removed.links, *edit.added.links}:
+                if contents.links.get(model) == edit.added.links.get(model):
+                    contents.links.pop(model, None)
+                    if link := edit.removed.links.get(model):
+                        contents.links[model] = link
+
+        self._edit(change)
+        return back
 
     def link(self, model: str, preset: Preset) -> None:
         """Record the preset last applied to `model`, without keys and paths unless the user saved it here."""
         model, contents = short_name(model), self.read()
-        preset = preset if contents.presets.get(preset.id) == preset else shareable(preset)[0]
+        preset = preset if preset in contents.presets.values() else shareable(preset)[0]
         if contents.links.get(model) != preset:
             self._edit(lambda contents: contents.links.update({model: preset}))
 
-    def _edit(self, edit: Callable[[Contents], T]) -> T:
+    def _edit(self, change: Callable[[Contents], None]) -> Edit:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with locked(self.path):
                 current = self.read()
                 contents = Contents(dict(current.presets), dict(current.links))
-                result = edit(contents)
+                change(contents)
                 write_whole(self.path, encode(_document(contents), indent=2) + b"\n")
-                return result
+                return Edit(current.beyond(contents), contents.beyond(current))
         except OSError as error:
             raise PresetError(f"{self.path.name} could not be saved: {error.strerror or error}.") from None
 
 
 def _document(contents: Contents) -> dict[str, Any]:
     """The file's JSON. With no fields of a task it has version 1, which any release reads."""
-    presets = [_sorted(preset) for _, preset in sorted(contents.presets.items())]
+    presets = [_sorted(preset) for preset in sorted(contents.presets.values(), key=lambda preset: preset.id)]
     links = {model: _sorted(preset) for model, preset in sorted(contents.links.items())}
     has_tasks = any(data.keys() & TASK_FIELDS for data in [*presets, *links.values()])
     return {"links": links, "presets": presets, "version": FILE_VERSION if has_tasks else 1}
@@ -158,8 +203,11 @@ def _parse(document: Any) -> Contents:
         case {"version": 1 | 2, "presets": list(presets), "links": dict(links), **others} if not others:
             if not all(isinstance(entry, dict) for entry in [*presets, *links.values()]):
                 raise ValueError("a preset in it is not a JSON object")
-            by_id = {preset.id: preset for preset in (Preset(**migrated(entry)) for entry in presets)}
-            if len(by_id) < len(presets):
+            saved = with_own_names([Preset(**migrated(entry)) for entry in presets])
+            if len({preset.id for preset in saved}) < len(saved):
                 raise ValueError("two of its presets have the same id")
-            return Contents(by_id, {model: Preset(**migrated(entry)) for model, entry in links.items()})
+            return Contents(
+                {id_for(preset.name): preset for preset in saved},
+                {model: Preset(**migrated(entry)) for model, entry in links.items()},
+            )
     raise ValueError('it must hold just a "version", a list "presets" and an object "links"')

@@ -33,13 +33,10 @@ class ActionQueue:
         self._panels = 0
         self._watcher: asyncio.Task[None] | None = None
 
-    @classmethod
-    def join(cls, session: Session) -> "ActionQueue":
-        queue = _queues.setdefault(session, cls())
-        queue._panels += 1
+    def join(self, session: Session) -> None:
+        self._panels += 1
         # In an empty context, its notices go to the status line and not to the cell that made the panel.
-        queue._watcher = queue._watcher or asyncio.create_task(_watch(session), context=contextvars.Context())
-        return queue
+        self._watcher = self._watcher or asyncio.create_task(_watch(session), context=contextvars.Context())
 
     def leave(self) -> None:
         self._panels -= 1
@@ -66,6 +63,10 @@ class ActionQueue:
         if notices:
             result = {key: value for key, value in result.items() if key != "evident"}
         return {"result": result | {"said": _joined(outcome, notices)}}
+
+
+def queue_of(session: Session) -> ActionQueue:
+    return _queues.setdefault(session, ActionQueue())
 
 
 def _joined(outcome: str, notices: list[str]) -> str:

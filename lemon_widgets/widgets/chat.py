@@ -9,7 +9,7 @@ from lemon_widgets.errors import LemonError
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot, TurnState
 from lemon_widgets.widgets.conversations import begin_anew
-from lemon_widgets.widgets.gallery import Gallery, task_of
+from lemon_widgets.widgets.gallery import gallery_of, task_of
 from lemon_widgets.widgets.mentions import known_in, mentioned, offers
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.transcript import key_of, last_turn, turn_value
@@ -23,7 +23,7 @@ class ChatPart(Part):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
         self._page = _PAGE
-        self._uploads, self._gallery = Uploads(), Gallery(session)
+        self._uploads, self._gallery = Uploads(), gallery_of(session)
         self._last_sent: tuple[str | None, Value | LemonError] = None, {}
 
     def wants(self) -> dict[str, Any]:
@@ -58,7 +58,7 @@ class ChatPart(Part):
     def _send(self, text: str, files: list[Value]) -> Value:
         parts = self._uploads.get(files)
         if task := task_of(self._session.snapshot().model):
-            self._gallery.make(task, text, parts)
+            self._gallery.make(self._session, task, text, parts)
             outcome = {"recorded": True, "whole": True, "said": "Done.", "evident": True}
         else:
             named, remark = mentioned(text)

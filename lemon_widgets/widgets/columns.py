@@ -6,7 +6,7 @@ from typing import Any
 
 from lemon_widgets.evaluation.report import clipped
 from lemon_widgets.evaluation.row import Row
-from lemon_widgets.presets.diff import Change, changes_between
+from lemon_widgets.presets.diff import Change, Effect, changes_between
 from lemon_widgets.presets.options import SENT_WITH_REQUESTS
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.presets.starters import default
@@ -15,13 +15,14 @@ from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.storage.preset_file import FILE_NAME
 from lemon_widgets.widgets.form.preset_list import PresetList, looks_like
 from lemon_widgets.widgets.form.values import change_value
-from lemon_widgets.widgets.part import Part, action
+from lemon_widgets.widgets.part import action
+from lemon_widgets.widgets.saving import SavingPart, question_before_saving
 from lemon_widgets.widgets.view import Value, View
 
 _LONGEST_RUN = 1000
 
 
-class ColumnButtons(Part):
+class ColumnButtons(SavingPart):
     """`heads` has a row of each column. A picture's preset is for its own model, and leaves the session's alone."""
 
     def __init__(self, session: Session, view: View, heads: Sequence[Row], *, draws: bool) -> None:
@@ -44,11 +45,13 @@ class ColumnButtons(Part):
             )
             changes = [_as_request(change) for change in changes_between(running, head.preset)]
             is_running = looks_like(head.preset, running)
-        else:
+        elif is_same_model:
             diff = self._session.snapshot(preset=head.preset).diff
-            changes = list(diff.changes if diff else ())
-            changes[:0] = [] if is_same_model else [Change("model", now.model_name, head.model, "reload")]
-            is_running = is_same_model and looks_like(head.preset, now.preset)
+            changes, is_running = list(diff.changes if diff else ()), looks_like(head.preset, now.preset)
+        else:
+            effect: Effect = "reload" if now.server.loads_models else "live"
+            changes = [Change("model", now.model_name, head.model, effect)]
+            changes, is_running = changes + changes_between(now.preset, head.preset), False
         reloads = any(change.effect == "reload" for change in changes)
         action = "reload" if reloads else "none" if is_running else "live"
         return {"action": action, "changes": list(map(_value, changes))}
@@ -56,6 +59,9 @@ class ColumnButtons(Part):
     @action(waits=True)
     def use_column(self, column: int) -> Value | None:
         head, before = self._heads[column], self._session.snapshot()
+        if not self._draws and head.model and not same_model(head.model, before.model_name):
+            self._session.load_model(head.model, preset=head.preset)
+            return {"said": f"{head.model} now answers, with {head.preset.name}."}
         self._session.change_preset(head.preset, model=head.model or None)
         if not self._draws:
             return None
@@ -68,10 +74,10 @@ class ColumnButtons(Part):
         """The answer may be a `question`, and then nothing has been saved."""
         preset = self._heads[column].preset
         other = PresetList(self._session.list_presets()).named(preset.name)
-        if other and not looks_like(other, preset) and not replace:
-            return {"question": f"One of your presets is named {other.name}, and has other settings."}
-        self._session.save_preset(preset)
-        return {"said": f"Saved {preset.name} in {FILE_NAME}."}
+        if (question := question_before_saving(preset, other)) and not replace:
+            return {"question": question}
+        undo = self._undoable(lambda store: store.save(preset))
+        return {"said": f"Saved {preset.name} in {FILE_NAME}.", "undo": undo}
 
 
 def _as_request(change: Change) -> Change:

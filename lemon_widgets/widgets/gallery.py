@@ -1,6 +1,7 @@
-"""What the panel has made with an image or a speech model. None of it is part of the conversation."""
+"""What a session's panels have made with an image or a speech model. None of it is part of the conversation."""
 
 import itertools
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from lemon_widgets.backends.protocol import Model
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 _KEPT = 20
 
+_galleries: "weakref.WeakKeyDictionary[Session, Gallery]" = weakref.WeakKeyDictionary()
+
 
 def task_of(model: Model | None) -> str | None:
     """What a message is for, if the model that is picked does not chat."""
@@ -23,8 +26,8 @@ def task_of(model: Model | None) -> str | None:
 
 
 class Gallery:
-    def __init__(self, session: Session) -> None:
-        self._session, self._keys = session, itertools.count()
+    def __init__(self) -> None:
+        self._keys = itertools.count()
         # Each entry as it is drawn, with the image or the sound that it opens to.
         self._entries: list[tuple[Value, Picture | Speech | None]] = []
 
@@ -34,25 +37,29 @@ class Gallery:
     def url(self, key: str) -> str | None:
         return next((data_url(made) for value, made in self._entries if made and value["key"] == key), None)
 
-    def make(self, task: str, text: str, attached: list[Attachment]) -> None:
+    def make(self, session: Session, task: str, text: str, attached: list[Attachment]) -> None:
         """A click is never replayed, so the same prompt gives a new picture."""
         if task == "transcription":
             if not attached or text.strip():
                 raise LemonError("This model transcribes. Attach an audio file, and leave the message empty.")
             sounds: list[Any] = attached
             for sound in sounds:
-                heard = self._session.transcribe(sound, fresh=True)
+                heard = session.transcribe(sound, fresh=True)
                 self._add(
                     {"asked": sound.name, "kind": "text", "text": heard.text, "caption": heard.model}, None
                 )
             return
         if attached:
             raise LemonError("This model takes text alone. Remove the attachments, or pick a chat model.")
-        made = (
-            self._session.draw(text, fresh=True) if task == "image" else self._session.speak(text, fresh=True)
-        )
-        kind = "image" if task == "image" else "audio"
+        made = session.draw(text, fresh=True) if task == "image" else session.speak(text, fresh=True)
+        self.keep("image" if task == "image" else "audio", text, made)
+
+    def keep(self, kind: str, text: str, made: "Picture | Speech") -> None:
         self._add({"asked": text, "kind": kind, "text": "", "caption": caption_of(made)}, made)
 
     def _add(self, value: Value, made: "Picture | Speech | None") -> None:
         self._entries = [*self._entries, (value | {"key": f"made:{next(self._keys)}"}, made)][-_KEPT:]
+
+
+def gallery_of(session: Session) -> Gallery:
+    return _galleries.setdefault(session, Gallery())

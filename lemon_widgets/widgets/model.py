@@ -4,7 +4,7 @@ from typing import Any
 
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.errors import ServerError, suggest
-from lemon_widgets.session.servers import set_base_url
+from lemon_widgets.session.servers import set_base_url, stop_if_stuck
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.status import size_of
 from lemon_widgets.widgets.context import meter
@@ -58,8 +58,10 @@ class HeaderPart(Part):
         self._session.select_model(name := self._session.add_model(source.strip().strip('"')))
         return {"said": f"{name} is on the server, and is picked."}
 
-    @action(waits=True)
+    @action(waits=False, slow=True)
     def connect(self, address: str) -> Value:
+        """It waits for work in hand, but not in line behind a click that a stuck server will never end."""
+        self._state.wait(stop_if_stuck(self._state))
         # The box shows the address without its login, which connecting again must not lose.
         if address.strip() != self._session.snapshot().server.url:
             self._state.wait(set_base_url(self._state, address.strip() or None, None, checks=True))

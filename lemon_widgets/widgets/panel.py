@@ -14,7 +14,7 @@ from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.session.facade import Session, state_of
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widget_loader import display_widget
-from lemon_widgets.widgets.actions import ActionQueue
+from lemon_widgets.widgets.actions import queue_of
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import STATIC, PanelView, Value, View
 from lemon_widgets.widgets.wording import for_panel
@@ -25,11 +25,14 @@ _LIBRARIES = {name: STATIC / f"{name}.js" for name in ("highlighter", "maths")}
 
 class StatusLine(Part):
     def draw(self, now: Snapshot) -> dict[str, Any]:
-        work = now.progress and {
+        work: Any = now.progress and {
             "text": str(now.progress),
             "fraction": now.progress.done / now.progress.total if now.progress.total else None,
             "inCell": now.cell_is_working,
         }
+        # Any request can hang, and most have no progress to show. The browser shows this one only if it lasts.
+        if not work and now.busy and not (now.live or now.cell_is_working):
+            work = {"text": "Waiting for the server…", "fraction": None, "inCell": False, "late": True}
         stamp = [now.conversation.head, now.model_name, now.preset.name, now.live and now.live.id]
         line = {"text": for_panel(now.line), "failed": now.failed or now.closed}
         return {"status": line | {"work": work, "stamp": stamp}}
@@ -101,7 +104,8 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         display_widget(f'<p class="tex2jax_ignore mathjax_ignore">{escape(words)}</p>', repr(self), self)
 
     def _follow(self) -> None:
-        self._queue, self._unwatch = ActionQueue.join(self._session), self._session.watch(self._invalidate)
+        self._queue, self._unwatch = queue_of(self._session), self._session.watch(self._invalidate)
+        self._queue.join(self._session)
         self._draw()
 
     def _unfollow(self) -> None:

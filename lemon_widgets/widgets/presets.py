@@ -9,7 +9,6 @@ import json
 import re
 from typing import Any
 
-from lemon_widgets import loop
 from lemon_widgets.errors import PresetError
 from lemon_widgets.evaluation.result import report_of
 from lemon_widgets.media.making import last_picture_prompt
@@ -17,24 +16,24 @@ from lemon_widgets.presets.exporters import written
 from lemon_widgets.presets.importers import parse_presets
 from lemon_widgets.presets.preset import Preset, id_for
 from lemon_widgets.presets.starters import starters
-from lemon_widgets.session.choosing import rename_preset
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.storage.preset_file import FILE_NAME
 from lemon_widgets.widgets.form import values
 from lemon_widgets.widgets.form.fields import label_of
-from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, looks_like
+from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, key_of, looks_like
 from lemon_widgets.widgets.form.texts import draft_of, merged, read, texts_of
 from lemon_widgets.widgets.gallery import task_of
 from lemon_widgets.widgets.model import obstacle
-from lemon_widgets.widgets.part import Part, action
+from lemon_widgets.widgets.part import action
+from lemon_widgets.widgets.saving import SavingPart, question_before_saving
 from lemon_widgets.widgets.view import Value, View
 from lemon_widgets.widgets.wording import for_panel
 
 Texts = dict[str, str]
 
 
-class PresetsPart(Part):
+class PresetsPart(SavingPart):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
         # What the form holds, as the browser last told. It is None while the form follows the running preset.
@@ -85,74 +84,51 @@ class PresetsPart(Part):
 
         The answer may be a `question`, and then nothing has been saved.
         """
-        draft, listed = draft_of(preset, texts), self._preset_list()
-        if was is not None and (old := listed.get(draft.id)):
+        draft = draft_of(preset, texts)
+        old = self._preset_list().named(draft.name)
+        if was is not None and old:
             seen = texts_of(Preset(**json.loads(preset)))
             draft, clashes = merged(old, seen, was, texts)
             question = clashes and f"{old.name} was saved elsewhere, with another {' and '.join(clashes)}."
         else:
-            old = listed.named(draft.name)
-            draft = draft.replace(id=old.id) if old else listed.as_new(draft, draft.name)
-            differs = old and old not in starters() and not looks_like(old, draft)
-            question = (
-                f"One of your presets is named {draft.name}, and has other settings." if differs else ""
-            )
+            question = question_before_saving(draft, old)
         if question and not replace:
             return {"question": question}
-        self._session.save_preset(draft)
+        undo = self._undoable(lambda store: store.save(draft))
         own = " It stands in for the starter, which the menu can restore." if is_starter(draft) else ""
-        said = f"Saved {draft.name} in {FILE_NAME}.{own}"
-        return {"key": draft.id, "said": said, "undo": _undo(old if question else None, draft)}
+        return {"key": key_of(draft), "said": f"Saved {draft.name} in {FILE_NAME}.{own}", "undo": undo}
 
     @action(waits=True)
     def save_as(self, preset: str, texts: Texts, name: str, description: str, replace: bool = False) -> Value:
         draft, listed = draft_of(preset, texts), self._preset_list()
         saved = listed.as_new(draft, name).replace(description=description.strip())
-        if other := listed.named(name):
-            if not replace:
-                return _name_is_taken(other)
-            saved = saved.replace(id=other.id)
-        self._session.save_preset(saved)
-        if looks_like(draft, self._session.preset):  # it was running under its old name
-            self._state.run(rename_preset, saved)
-        return {"key": saved.id, "said": f"Saved {saved.name} in {FILE_NAME}.", "undo": _undo(other, saved)}
+        if (other := listed.named(name)) and not replace:
+            return _name_is_taken(other)
+        is_running = looks_like(draft, self._session.preset)
+        undo = self._undoable(lambda store: store.save(saved), saved if is_running else None)
+        return {"key": key_of(saved), "said": f"Saved {saved.name} in {FILE_NAME}.", "undo": undo}
 
     @action(waits=True)
     def rename(self, key: str, name: str, description: str, replace: bool = False) -> Value:
-        listed, running = self._preset_list(), self._session.preset
-        old, name, about = _saved(listed, key), listed.as_new(running, name).name, description.strip()
+        listed = self._preset_list()
+        old = _saved(listed, key)
+        new = old.replace(name=listed.as_new(old, name).name, description=description.strip())
         if (other := listed.named(name)) and other != old:
             if is_starter(other):
                 raise PresetError(f"A starter is named {other.name}. Type another name.")
             if not replace:
                 return _name_is_taken(other)
-            self._session.delete_preset(other)
-        loop.call(
-            lambda: self._state.runtime.edit_presets(lambda: self._state.store.rename(key, name, about))
+        is_running = key_of(self._session.preset) == key
+        undo = self._undoable(
+            lambda store: store.rename(key, new.name, new.description), new if is_running else None
         )
-        if (running.id, running.name) == (old.id, old.name):
-            self._state.run(rename_preset, running.replace(name=name, description=about))
-        return {
-            "key": key,
-            "said": f"{old.name} is now {name}.",
-            "undo": _undo(None if other == old else other),
-        }
+        return {"key": key_of(new), "said": f"{old.name} is now {new.name}.", "undo": undo}
 
     @action(waits=False)
     def delete(self, key: str) -> Value:
-        self._session.delete_preset(preset := _saved(self._preset_list(), key))
+        preset = _saved(self._preset_list(), key)
         said = f"{preset.name} is the starter again." if is_starter(preset) else f"Deleted {preset.name}."
-        return {"said": said, "undo": _undo(preset)}
-
-    @action(waits=False)
-    def undo(self, preset: str, over: str | None) -> Value:
-        """Bring a preset back, in place of the one that replaced it. Anything else that has taken its place stays."""
-        old, listed = Preset(**json.loads(preset)), self._preset_list()
-        in_place = [each for each in (listed.get(old.id), listed.named(old.name)) if each]
-        if any(each not in starters() and each.to_json() != over for each in in_place):
-            [(old, _)] = listed.take_in([old])
-        self._session.save_preset(old)
-        return {"key": old.id, "said": f"{old.name} is back."}
+        return {"said": said, "undo": self._undoable(lambda store: store.delete(key))}
 
     @action(waits=False)
     def import_file(self, name: str, data: str) -> Value:
@@ -166,7 +142,7 @@ class PresetsPart(Part):
         remarks += [unfit for preset, _ in taken if (unfit := values.misfit(preset, model))]
         names = ", ".join(f"“{preset.name}”" for preset in new)
         said = f"Added {names} from {name}." if new else f"{name} holds nothing new."
-        return {"key": taken[0][0].id if taken else None, "said": said, "remarks": remarks}
+        return {"key": key_of(taken[0][0]) if taken else None, "said": said, "remarks": remarks}
 
     @action(waits=False)
     def export_preset(self, preset: str, texts: Texts, suffix: str) -> Value:
@@ -193,7 +169,7 @@ class PresetsPart(Part):
 
 
 def _saved(listed: PresetList, key: str) -> Preset:
-    if not (preset := listed.get(key)):
+    if not (preset := listed.named(key)):
         raise PresetError(f"That preset is no longer in {FILE_NAME}.")
     return preset
 
@@ -203,10 +179,6 @@ def _name_is_taken(other: Preset) -> Value:
     return {"question": f"{whose} named {other.name}. Type another name, or replace it."}
 
 
-def _undo(lost: Preset | None, by: Preset | None = None) -> Value | None:
-    is_lost = lost and lost not in starters()
-    return {"preset": lost.to_json(), "over": by and by.to_json()} if lost and is_lost else None
-
-
 def _with_label(note: str) -> str:
-    return re.sub(r"^'(.+?)'", lambda found: label_of(found[1]), note)
+    """A label may be plural, so it heads the note in place of being its subject."""
+    return re.sub(r"^'(.+?)' was ", lambda found: f"{label_of(found[1])}: ", note)

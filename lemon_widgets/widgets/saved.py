@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from lemon_widgets import loop
@@ -18,9 +19,9 @@ from lemon_widgets.widgets.view import Value, View, sendable
 class SavedTranscript(Part):
     """A running cell may be capturing output, so an update then waits for the cell's end."""
 
-    def __init__(self, session: Session, view: View, panel: Any) -> None:
+    def __init__(self, session: Session, view: View, panel: Any, redraw: Callable[[], None]) -> None:
         super().__init__(session, view)
-        self._panel, self._lock = panel, threading.Lock()
+        self._panel, self._redraw, self._lock = panel, redraw, threading.Lock()
         self._output: Value = {}
         self._basis: object = None
         self._is_due = self._cell_runs = False
@@ -51,7 +52,7 @@ class SavedTranscript(Part):
     @action(waits=False)
     def saved_output(self) -> Value:
         """A page that was reloaded no longer hears of updates, and asks instead."""
-        return self._output
+        return {"output": self._output}
 
     def _render(self, now: Snapshot) -> None:
         basis = now.conversation.head, now.conversation.title, now.model_name, now.preset.name
@@ -82,4 +83,4 @@ class SavedTranscript(Part):
             loop.call(lambda: self._render(self._session.snapshot()))
             self._update()
             self._cell_runs = False
-            loop.soon(self._panel._invalidate)
+            loop.soon(self._redraw)

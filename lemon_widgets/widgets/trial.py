@@ -9,12 +9,12 @@ from lemon_widgets import loop
 from lemon_widgets.chat.conversation import try_again
 from lemon_widgets.errors import LemonError, Stopped
 from lemon_widgets.media.making import last_picture_prompt
-from lemon_widgets.media.results import data_url
+from lemon_widgets.media.results import Picture, data_url
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot, TurnState, turn_state
 from lemon_widgets.widgets.form.texts import draft_of
-from lemon_widgets.widgets.gallery import task_of
+from lemon_widgets.widgets.gallery import gallery_of, task_of
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.transcript import last_turn, turn_value
 from lemon_widgets.widgets.view import Value, View
@@ -29,6 +29,7 @@ class _Side:
     turn: TurnState | None = None
     error: str = ""
     picture: Value | None = None
+    made: Picture | None = None
 
 
 @dataclass
@@ -41,6 +42,8 @@ class _Attempt:
     original: TurnState | None
     sides: list[_Side]
     is_over: bool = False
+    # Only the chosen picture is left, for a panel that has no chat to show it in.
+    is_chosen: bool = False
 
 
 class TryBothPart(Part):
@@ -70,7 +73,7 @@ class TryBothPart(Part):
             "depth": attempt.original.number if attempt.original else now.conversation.length,
             "question": attempt.question,
         }
-        return {"trial": about | {"sides": sides, "over": attempt.is_over}}
+        return {"trial": about | {"sides": sides, "over": attempt.is_over, "chosen": attempt.is_chosen}}
 
     @action(waits=True)
     def try_both(self, preset: str, texts: dict[str, str], stamp: str) -> Value:
@@ -91,6 +94,7 @@ class TryBothPart(Part):
         return {
             "said": " ".join(faults) or "Both presets answered.",
             "failed": any(s.error for s in attempt.sides),
+            "evident": not faults,
         }
 
     @action(waits=True)
@@ -100,7 +104,9 @@ class TryBothPart(Part):
         outcome = self._session.change_preset(chosen.preset)
         if chosen.turn:
             self._go_to(chosen.turn)
-        self._attempt = None
+        self._attempt = replace(attempt, sides=[chosen], is_chosen=True) if chosen.made else None
+        if chosen.made and not attempt.is_chosen:
+            gallery_of(self._session).keep("image", attempt.question, chosen.made)
         return {
             "said": outcome.message + (" The conversation goes on from its reply." if chosen.turn else "")
         }
@@ -117,7 +123,7 @@ class TryBothPart(Part):
                 attempt.sides[index] = replace(side, state="ended", error="Not asked, because of Stop.")
                 continue
             attempt.sides[index] = replace(side, state="running")
-            first, turn, error, picture = attempt.sides[0].turn, None, None, None
+            first, turn, error, picture, made = attempt.sides[0].turn, None, None, None, None
             try:
                 if attempt.original:
                     node, error = self._state.run(
@@ -131,7 +137,7 @@ class TryBothPart(Part):
                 turn, error = None, failure
             stopped = isinstance(error, Stopped) or bool(turn and turn.ending == "stopped")
             attempt.sides[index] = replace(
-                side, state="ended", error=str(error or ""), turn=turn, picture=picture
+                side, state="ended", error=str(error or ""), turn=turn, picture=picture, made=made
             )
 
     def _go_to(self, turn: TurnState) -> None:

@@ -1,6 +1,7 @@
 """A panel with a `value`, for ipywidgets' `observe`, `link` and `interact`."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets
@@ -12,22 +13,32 @@ from lemon_widgets.widgets.panel import Panel
 from lemon_widgets.widgets.view import Value, View
 
 
-class _Present(traitlets.TraitType[Any, Any]):
-    """The session and the form own the value, so the trait keeps no copy that could be out of date."""
+class _Property(traitlets.TraitType[Any, Any]):
+    """A trait that keeps no value of its own, and so none that could be out of date."""
+
+    def __init__(self, read: Callable[[Any], Any], write: Callable[[Any, Any], None]) -> None:
+        super().__init__()
+        self._read, self._write = read, write
 
     def get(self, obj: Any, cls: Any = None) -> Any:
-        return obj._present()
+        return self._read(obj)
 
     def set(self, obj: Any, value: Any) -> None:
-        if value != obj._present():
-            obj._choose(value)
-            obj._announce()
+        self._write(obj, value)
 
 
 class ValuePanel(Panel, ipywidgets.ValueWidget):  # type: ignore[misc]
     """Observers run while the kernel handles a message of the browser. Only then can an `Output` capture them."""
 
-    value = _Present()
+    def _get_value(self) -> Any:
+        return self._present()
+
+    def _set_value(self, value: Any) -> None:
+        if value != self._present():
+            self._choose(value)
+            self._announce()
+
+    value = _Property(_get_value, _set_value)  # the session and the form own it
     description = traitlets.Unicode()  # `interact` names its widgets
 
     def __init__(self, session: Session) -> None:

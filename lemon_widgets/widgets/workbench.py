@@ -25,7 +25,7 @@ class _Chatting(Panel):
 
     def _build(self) -> tuple[View, list[Part]]:
         view, parts = super()._build()
-        self._saved = SavedTranscript(self._session, view, self)
+        self._saved = SavedTranscript(self._session, view, self, self._invalidate)
         return view, [*parts, self._saved]
 
     def close(self) -> None:

@@ -23,6 +23,18 @@ SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
 }
+# The short words and numbers that are split over two lines.
+BROKEN = """(root) => {
+    const texts = document.createTreeWalker(root, NodeFilter.SHOW_TEXT), range = new Range(), found = [];
+    while (texts.nextNode())
+        for (const word of texts.currentNode.data.matchAll(/(?<!\\S)[A-Za-z0-9.,]{2,12}(?!\\S)/g)) {
+            range.setStart(texts.currentNode, word.index);
+            range.setEnd(texts.currentNode, word.index + word[0].length);
+            const tops = [...range.getClientRects()].filter((box) => box.width).map((box) => box.top);
+            if (Math.max(...tops) - Math.min(...tops) > 5) found.push(word[0]);
+        }
+    return found;
+}"""
 
 expect.set_options(timeout=60_000)
 
@@ -176,7 +188,12 @@ class Lab:
 
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
-        return (self.folder / "demo.ipynb").read_text("utf-8")
+        return self.saved()
+
+    def saved(self):
+        text = (self.folder / "demo.ipynb").read_text("utf-8")
+        nbformat.validate(json.loads(text))
+        return text
 
     def picked(self, label="Preset"):
         return self.field(label).locator("option:checked")
@@ -187,11 +204,12 @@ class Lab:
         self.field("Message").press("Enter")
 
     def inspect(self, state, selector=".lw-workbench"):
-        """Nothing is cut off, and axe-core finds nothing. It comes with `npm ci` in js/."""
+        """Nothing is cut off, no word is broken, and axe-core finds nothing. It comes with `npm ci` in js/."""
         if folder := os.environ.get("LEMON_TEST_SCREENSHOTS"):
             self.page.wait_for_timeout(300)
             self.page.locator(selector).last.screenshot(path=Path(folder) / f"{state}.png")
         assert self.page.locator(selector).last.evaluate("box => box.scrollWidth <= box.clientWidth + 1")
+        assert self.page.locator(selector).last.evaluate(BROKEN) == []
         if AXE.exists():
             if not self.page.evaluate("'axe' in window"):
                 self.page.evaluate(AXE.read_text("utf-8"))
@@ -210,13 +228,15 @@ def lab(browser, jupyter):
     page.set_default_timeout(60_000)
     errors = []
     page.on("pageerror", lambda error: errors.append(error.stack) if "blob:" in (error.stack or "") else None)
-    yield Lab(page, api, root)
+    yield (lab := Lab(page, api, root))
     page.close()
     for session in api.get("/api/sessions").json():
         api.delete(f"/api/sessions/{session['id']}")
     for theme in root.parent.glob("jupyter*/settings/*/apputils-extension/themes*"):
         theme.unlink()
     assert errors == []
+    for notebook in lab.folder.glob("*.ipynb"):
+        nbformat.validate(json.loads(notebook.read_bytes()))
 
 
 def connect(url, more=""):

@@ -70,6 +70,18 @@ def test_files_and_variables_are_attached_and_an_image_model_draws(lab, lemonade
     expect(lab.log.get_by_role("img", name="A lime")).to_have_js_property("naturalWidth", 256)
     lab.inspect("drawn")
 
+    lab.page.set_viewport_size({"width": 1366, "height": 657})
+    lab.field("steps").fill("3")
+    lab.button("Try both").click()
+    expect(chosen := lab.button("Use this one: Default (edited)")).to_be_enabled()
+    expect(chosen).to_be_in_viewport()
+    lab.inspect("two-pictures")
+    source = lab.field("Comparison").get_by_role("img").last.get_attribute("src")
+    chosen.click()
+    expect(lab.field("Comparison")).to_have_count(0)
+    expect(pictures := lab.log.get_by_role("img", name="A lime")).to_have_count(2)
+    expect(pictures.last).to_have_attribute("src", source)
+
 
 def test_a_dropped_folder_is_refused_at_once_and_the_table_tool_can_be_switched_off(lab, lemonade):
     lab.open(connect(lemonade.url, ", model='smol-a'"), "session")

@@ -115,7 +115,7 @@ def test_a_draft_lasts_until_it_is_saved(lab, lemonade):
     lab.button("Save as").click()
     lab.field("name").fill("creative")
     lab.field("name").press("Enter")
-    expect(lab.panel.get_by_role("alert")).to_contain_text("Creative")
+    expect(lab.status).to_contain_text("A starter is named Creative")
     lab.inspect("save-as")
     lab.field("name").fill("Mine")
     lab.button("Save preset").dblclick()

@@ -46,6 +46,14 @@ class Raw:
         return cls(found["body"], found["status"], found["content_type"])
 
 
+class Silence(threading.Event):
+    """The body of a server that hangs. Nothing of it is sent until it is set."""
+
+    def __iter__(self):
+        self.wait(60)
+        yield ""
+
+
 def recording(name):
     return json.loads((WIRE / f"{name}.json").read_bytes())
 

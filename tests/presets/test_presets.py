@@ -160,3 +160,40 @@ def test_two_kernels_saving_at_once_lose_no_preset(session):
     kernels = [subprocess.Popen([sys.executable, "-c", script, name]) for name in "ab"]
     assert [kernel.wait() for kernel in kernels] == [0, 0]
     assert {p.name for p in session.list_presets()} >= {f"{k}{n}" for k in "ab" for n in range(40)}
+
+
+def test_a_name_finds_its_own_preset_before_another_s_id(session):
+    session.save_preset(Preset(id="triage", name="Old triage"))
+    session.save_preset(Preset(id="second", name="Triage", system_prompt="New."))
+    assert [session.diff(each).changes != () for each in ("triage", "second", "old triage")] == [
+        True,
+        True,
+        False,
+    ]
+    session.delete_preset("triage")
+    assert [preset.name for preset in session.list_presets()[11:]] == ["Old triage"]
+
+
+@pytest.mark.parametrize("name", ["Mine", "Quick Chat"])
+def test_a_name_is_unique_whatever_the_ids(session, name):
+    for number, id in enumerate(["one", "two", "code"]):
+        session.save_preset(Preset(id=id, name=name.upper() if number else name, sampling={"seed": number}))
+    listed = session.list_presets()
+    assert [p.sampling.seed for p in listed if p.name.casefold() == name.casefold()] == [2]
+    assert len({preset.id for preset in listed}) == len(listed) and "Code" in [p.name for p in listed]
+
+
+def test_stored_presets_that_share_a_name_are_all_kept(session, tmp_path):
+    names = {"a": "Twin", "twin": "twin", "z": "Twin 2"}
+    old = [{"id": id, "name": name} for id, name in names.items()]
+    (tmp_path / "lemon-presets.json").write_text(json.dumps({"version": 1, "presets": old, "links": {}}))
+    session.save_preset(BASE)
+    assert {p.id: p.name for p in session.list_presets()[11:]} == names | {"a": "Twin 3", "base": BASE.name}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
+def test_the_preset_file_stays_private(session, tmp_path):
+    session.save_preset(BASE)
+    (file := tmp_path / "lemon-presets.json").chmod(0o600)
+    session.save_preset(Preset(name="Other"))
+    assert file.stat().st_mode & 0o777 == 0o600

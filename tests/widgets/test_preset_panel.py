@@ -6,7 +6,7 @@ import pytest
 
 import lemon_widgets as lw
 from tests.conftest import eventually, noticed
-from tests.fakes import Raw
+from tests.fakes import Raw, Silence
 from tests.panels import Refused
 
 MINE = lw.Preset(name="Mine", sampling={"temperature": 0.3})
@@ -276,3 +276,46 @@ def test_the_form_has_lists_and_plain_labels(session, show):
         "switch",
         "list",
     ]
+
+
+@pytest.mark.parametrize("action", ["rename", "save_as"])
+def test_one_undo_puts_back_both_presets_their_links_and_the_running_name(open_session, show, action):
+    session, other = open_session(), lw.Preset(name="Other", sampling={"top_k": 5})
+    for preset, model in ((other, "smol-b"), (MINE, "smol-a")):
+        session.save_preset(preset)
+        session.change_preset(preset, model=model)
+    file, browser = session.path.with_name("lemon-presets.json"), show(session)
+    before, subject = file.read_bytes(), {"key": "mine"} if action == "rename" else browser.draft()
+    undo = browser.do(action, **subject, name="Other", description="", replace=True)["undo"]
+    assert (session.preset.name, session.list_presets()[-1].sampling) == ("Other", MINE.sampling)
+    show(restarted := open_session()).do("undo", **undo)
+    assert (file.read_bytes(), restarted.preset) == (before, MINE)
+
+
+def test_an_export_names_what_it_leaves_out_by_its_label(session, show):
+    browser = show(session)
+    draft = browser.draft(examples='["a", "b"]')
+    [remark] = browser.do("export_preset", **draft, suffix="preset.json")["remarks"]
+    assert remark.startswith("Examples: left out, because")
+
+
+def test_a_table_under_another_preset_leaves_no_row_that_changes_nothing(session):
+    session.change_preset(MINE.replace(ctx_size=4096))  # which is also the server's default
+    session.map(["a"], "{text}", preset=lw.Preset(name="Other", recipe_options={"llamacpp_args": "-fa on"}))
+    assert [change.field for change in session.diff(session.preset).changes] == ["llamacpp_args"]
+
+
+def test_a_reload_on_a_stuck_server_can_be_cancelled_and_does_not_hold_up_connect(
+    session, show, lemonade, openai, monkeypatch
+):
+    monkeypatch.setattr("lemon_widgets.backends.server._LOOK_SECONDS", 1)
+    browser, release = show(session).connected(), Silence()
+    lemonade.overrides["/api/v1/health"] = Raw(release)
+    for end in (lambda: browser.do("stop"), lambda: browser.do("connect", address=openai.url)):
+        outcome = browser.start("apply", **browser.draft(ctx_size="1024"))
+        eventually(lambda: (browser.status["work"] or {}).get("text") == "Waiting for the server…")
+        end()
+        with pytest.raises(Refused, match="topped"):
+            outcome()
+    release.set()
+    assert browser.model["server"]["address"].startswith(openai.url)

@@ -9,6 +9,7 @@ import lemon_widgets as lw
 from lemon_widgets.evaluation.analysis import Analysis
 from lemon_widgets.evaluation.comparing import _Arrivals
 from lemon_widgets.widgets.results import Results
+from tests.conftest import eventually
 from tests.fakes import Raw, Say
 from tests.fakes.tokens import asked, token_model
 
@@ -128,3 +129,11 @@ def test_a_verification(session, lemonade, view):
     browser = view(session.verify())
     [line] = browser.do("lines", filter="changed")["lines"]
     assert [cell[0]["runs"][-1] for cell in line["cells"]] == [["9", True], ["10", True]]
+
+
+def test_reload_on_another_model_s_column_loads_that_model(session, lemonade, view):
+    browser = view(session.compare("p", A, model=["smol-a", "smol-b"]))
+    session.load_model("smol-a")
+    eventually(lambda: browser.uses[1]["action"] == "reload")
+    assert browser.do("use_column", column=1)["said"].startswith("smol-b now answers, with A.")
+    assert "smol-b" in lemonade.loaded

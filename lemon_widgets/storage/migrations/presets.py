@@ -6,7 +6,7 @@ from typing import Any
 from lemon_widgets.errors import PresetError
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.presets.diff import live_fields, load_fields
-from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.preset import Preset, id_for, numbered
 
 
 def migrated(data: dict[str, Any]) -> dict[str, Any]:
@@ -26,6 +26,22 @@ def migrated(data: dict[str, Any]) -> dict[str, Any]:
                     f"{data.get('description', '')} Its thinking was {json.dumps(old)}.".lstrip()
                 )
     return data
+
+
+def with_own_names(presets: list[Preset]) -> list[Preset]:
+    """Presets were once told apart by their ids. Of those that share a name, all but one get a number after it.
+
+    The name stays with the one that it used to find: the one whose id is made from it, or else the first.
+    """
+    owners = {id_for(preset.name): preset for preset in reversed(presets)}
+    owners |= {preset.id: preset for preset in presets if preset.id == id_for(preset.name)}
+    named = []
+    for preset in presets:
+        name = next(
+            name for name in numbered(preset.name) if owners.setdefault(id_for(name), preset) is preset
+        )
+        named.append(preset if name == preset.name else preset.replace(name=name))
+    return named
 
 
 def settings_line(line: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.widgets.form.fields import FIELDS, Field, keys_for, label_of
-from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, looks_like
+from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, key_of, looks_like
 from lemon_widgets.widgets.form.texts import text_of, texts_of
 from lemon_widgets.widgets.view import Value
 from lemon_widgets.widgets.wording import for_panel
@@ -47,15 +47,15 @@ def _field(field: Field, model: Model | None) -> Value:
 
 def picker(listed: PresetList, now: Snapshot, given: Preset | None) -> Value:
     """The saved presets and the starters, and also the running, the offered and the given one where they are neither."""
-    entries = [_entry(preset, preset.id, now.model) for preset in listed.presets]
+    entries = [_entry(preset, key_of(preset), now.model) for preset in listed.presets]
     keys: dict[str, str | None] = {}
     for role, preset in {"running": now.preset, "offered": _offered(listed, now), "given": given}.items():
         alike = preset and listed.like(preset)
-        keys[role] = alike.id if alike else None
+        keys[role] = key_of(alike) if alike else None
         if preset and role == "given" and looks_like(preset, now.preset):
             keys[role] = keys["running"]
         elif preset and not alike:
-            keys[role] = key = f"{role}:{preset.id}"
+            keys[role] = key = f"{role}:{key_of(preset)}"
             entries.append(_entry(preset, key, now.model) | {"group": "running", "saved": False})
     return {"entries": entries, **keys}
 
@@ -75,7 +75,7 @@ def _entry(preset: Preset, key: str, model: Model | None) -> Value:
     traits = {*model.capabilities, model.recipe or ""} if model and suits else set[str](preset.applies_to)
     return {
         "key": key,
-        "id": preset.id,
+        "id": key_of(preset),
         "name": preset.name,
         "description": preset.description,
         "group": "others" if not suits else "starters" if preset in starters() else "yours",
@@ -96,7 +96,7 @@ def misfit(preset: Preset, model: Model | None) -> str:
 def verdict(draft: Preset, now: Snapshot, trouble: str) -> Value:
     """What applying `draft` would do. `now` holds its diff, and `trouble` is why nothing may be running."""
     assert now.diff, "the snapshot was taken with the draft"
-    diff, is_running = now.diff, (draft.id, draft.name) == (now.preset.id, now.preset.name)
+    diff, is_running = now.diff, draft.name == now.preset.name
     if unfit := misfit(draft, now.model):
         return {"action": "none", "changes": [], "notes": [unfit], "problems": {}}
     return {
