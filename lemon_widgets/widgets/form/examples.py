@@ -8,7 +8,6 @@ from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.template import Template
 from lemon_widgets.schemas.structure import structure_of
 
-
 # The third item of a line whose question is sent without the prompt, as a text that code has given is.
 AS_IS = "as is"
 
