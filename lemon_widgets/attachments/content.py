@@ -23,11 +23,12 @@ class Content(NamedTuple):
     """
 
     pieces: Sequence[str]
-    # A line of column names. Only the blob of a table from before tables had types has one, or a delimiter.
+    # A line of column names. Only the blob of a table from before tables had types has one.
     header: str = ""
     # An array's statistics, and the number of its rows that no window could hold, which are not kept.
     summary: str = ""
     left_out: int = 0
+    # Only a CSV or TSV file has one. Its text becomes a typed table once it does not fit, so a replay is quick.
     delimiter: str = ""
     # The file, and any page, that each piece of a folder is.
     labels: Sequence[str] = ()
@@ -61,7 +62,7 @@ class Content(NamedTuple):
         """
         lacking = "; ".join(filter(None, lacks))
         about += f", without {lacking}" if lacking else ""
-        if kind != "table" and (size := sum(map(len, self.pieces))) > MAX_CHARACTERS:
+        if kind != "table" and not self.delimiter and (size := sum(map(len, self.pieces))) > MAX_CHARACTERS:
             raise LemonError(
                 f"{name} has {size:,} characters of text, and the limit is {MAX_CHARACTERS:,}. Attach a part of it."
             )

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 
 from lemon_widgets.attachments.content import Content, stored, text_attachment
 from lemon_widgets.attachments.markup import html_text, notebook_attachment, without_embedded
-from lemon_widgets.conversion import sniffed
+from lemon_widgets.conversion import pluralized, sniffed
 from lemon_widgets.errors import LemonError, missing_extra, suggest
 from lemon_widgets.messages import AUDIO_TYPES, Attachment
 
@@ -107,9 +107,8 @@ def _read(name: str, data: bytes, suffix: str) -> list[Attachment]:
 
 def _text_file(name: str, text: str, suffix: str) -> Attachment:
     if suffix in ("csv", "tsv"):
-        from lemon_widgets.attachments.tables import csv_attachment
-
-        return csv_attachment(name, text)
+        about = pluralized(len(text.splitlines()), "line")
+        return Content([text], delimiter="," if suffix == "csv" else "\t").attached(name, "document", about)
     if suffix in ("html", "htm", "xhtml"):
         return Content([html_text(text)]).attached(name, "document", "the text of a web page")
     if suffix == "ipynb":

@@ -97,7 +97,9 @@ def _content(part: Attachment) -> Content:
 
 
 def _joined(name: str, parts: list[Attachment], lacks: list[str]) -> list[Attachment]:
-    tables = [part for part in parts if part.mime == TYPED_TABLE]
+    tables = [
+        part for part in parts if part.is_text and (part.mime == TYPED_TABLE or _content(part).delimiter)
+    ]
     apart = [part for part in parts if not part.is_text or (part in tables and len(tables) <= _MOST_TABLES)]
     texts = {part: _content(part) for part in parts if part not in apart}
     pieces = [

@@ -1,4 +1,4 @@
-"""DataFrames, CSV files, sheets and NumPy arrays as attachments."""
+"""DataFrames, sheets and NumPy arrays as attachments."""
 
 import hashlib
 import itertools
@@ -13,7 +13,6 @@ from lemon_widgets.attachments.content import MAX_CHARACTERS, Content, stored
 from lemon_widgets.conversion import plain_value, pluralized
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import TYPED_TABLE, Attachment, AttachmentKind
-from lemon_widgets.tables.delimited import read_csv
 from lemon_widgets.tables.typed import TypedTable, refuse_too_many_cells
 from lemon_widgets.tables.workbooks import read_workbook
 
@@ -25,12 +24,6 @@ def table_attachment(name: str, frame: Any) -> Attachment:
     table = TypedTable.of_frame(frame)
     about = f"CSV, {pluralized(len(table.data), 'row')} × {pluralized(table.data.num_columns, 'column')}"
     return replace(_attachment(name, "table", about, table, table.digest()), origin=frame)
-
-
-def csv_attachment(name: str, text: str) -> Attachment:
-    """Replay knows it by its text, as any other text file."""
-    about = pluralized(len(text.splitlines()), "line")
-    return _attachment(name, "document", about, read_csv(text)[0].typed(text), Content([text]).source(about))
 
 
 def sheet_attachments(name: str, data: bytes, suffix: str, lacks: list[str]) -> list[Attachment]:

@@ -48,6 +48,7 @@ class Attached:
     def __init__(self, blobs: Blobs, status: Status) -> None:
         self._blobs, self._status = blobs, status
         self._indexes: dict[tuple[Attachment, ...], RecallIndex] = {}
+        self._from_csv: dict[str, TypedTable] = {}  # by blob
         self._querying = asyncio.Lock()  # one at a time, so that the limit on memory holds for the session
 
     async def fitted(
@@ -121,9 +122,12 @@ class Attached:
             own = share - count(_framed(part, "")) - _LABEL_TOKENS
             if sizes[part] <= share and not getattr(content, "left_out", 0):
                 continue
-            if not isinstance(content, Content):
-                named = [*earlier, *fitted.values()]
-                fitted[part] = await self._cut_table(part, content, named, own, count, queries)
+            if not isinstance(content, Content) or content.delimiter:
+                table, named = (
+                    await in_thread(partial(self._typed, part, content)),
+                    [*earlier, *fitted.values()],
+                )
+                fitted[part] = await self._cut_table(part, table, named, own, count, queries)
             elif part.kind == "table":
                 fitted[part] = _cut_array(part, content, own, count)
             elif part.kind == "code":
@@ -172,9 +176,9 @@ class Attached:
         from lemon_widgets.tables import sql
 
         def read(part: Attachment) -> "TypedTable":
-            if (table := self._content(part)) is None or isinstance(table, Content):
+            if (content := self._content(part)) is None:
                 raise SessionFileError(self._blobs.lack_of(part))
-            return table
+            return self._typed(part, content)
 
         async with self._querying:
             return await in_thread(
@@ -221,6 +225,7 @@ class Attached:
             return []
 
     def close(self) -> None:
+        self._from_csv.clear()
         while self._indexes:
             self._indexes.popitem()[1].close()
 
@@ -232,14 +237,20 @@ class Attached:
                 from lemon_widgets.tables.typed import TypedTable
 
                 return TypedTable.from_bytes(data)
-            if not (content := Content.read(data)).delimiter:
-                return content
-            from lemon_widgets.tables.delimited import read_csv
-
-            return read_csv(text := content.whole(part.kind))[0].typed(text)
+            return Content.read(data)
         if part.sent:
             return None
         raise SessionFileError(self._blobs.lack_of(part))
+
+    def _typed(self, part: Attachment, content: "Content | TypedTable") -> "TypedTable":
+        """A table with its types. Those of CSV text are read the first time that they are needed."""
+        from lemon_widgets.tables.delimited import read_csv
+
+        if not isinstance(content, Content):
+            return content
+        if part.blob not in self._from_csv:
+            self._from_csv[part.blob] = read_csv(content.whole(part.kind))[0].typed()
+        return self._from_csv[part.blob]
 
     def _whole(self, part: Attachment) -> Content:
         if not isinstance(content := self._content(part), Content):

@@ -25,6 +25,7 @@ _DIGITS = {
     ",": re.compile(r"(0|[1-9]\d*|[1-9]\d{0,2}([.'’ ])\d{3}(\2\d{3})*)?(,\d+)?|(?i:inf.*)"),
 }
 _CODE = re.compile(r"\+[\d ]{8,}|\d{19,}|\d{1,3}(\.\d{1,3}){3}")  # a telephone, a long id, an IP address
+_DOTTED = re.compile(r"(\d\d?\.\d\d?)?")
 _TIME = r"(,?[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm]| ?Z| UTC| ?[-+]\d\d(:?\d\d)?)?)?"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -36,15 +37,16 @@ _YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(\d{{4}}|(?<=/)\d\d|(?<=\d\d\.
 class Cell(str):
     """A cell's text, with the value that it stands for. A format such as `.2f` applies to that value."""
 
+    __slots__ = ("number_format", "unit", "value")
     value: Any
     # A currency's sign, "%", or a unit such as "kg". The value of a percentage is a fraction.
     unit: str
     # Excel's number format, if the cell comes from a workbook.
-    number_format = ""
+    number_format: str
 
     def __new__(cls, text: str, value: Any, unit: str = "") -> "Cell":
         cell = super().__new__(cls, text)
-        cell.value, cell.unit = value, unit
+        cell.value, cell.unit, cell.number_format = value, unit, ""
         return cell
 
     def __format__(self, form: str) -> str:
@@ -91,7 +93,7 @@ def typed_column(name: str, cells: Sequence[Any], notes: list[str]) -> "pa.Array
     count, units = len(cells) - texts.total(), {cell.unit for cell in cells if type(cell) is Cell} - {""}
     if any(type(value) is datetime.datetime for value in values):
         values = [datetime.datetime(*v.timetuple()[:3]) if type(v) is datetime.date else v for v in values]
-    if words and _YEAR_LAST.fullmatch(words[0].strip()):
+    if words and not count and _YEAR_LAST.fullmatch(words[0].strip()):
         why = f"the file does not show whether the day or the month comes first in {words[0]!r}"
     elif words or not count:
         is_near = words and (count >= len(words) or _NUMBER.fullmatch(_plain(words[0])))
@@ -100,20 +102,24 @@ def typed_column(name: str, cells: Sequence[Any], notes: list[str]) -> "pa.Array
         "%" in units and any(v and getattr(c, "unit", "") != "%" for c, v in zip(cells, values, strict=True))
     ):
         why = f"only some of its values are in {min(units)}"
-    elif twins := _twins(cells):
-        why = f"{twins} would be one number"
+    elif (version := _version(cells)) and version[:-1] in cells:
+        why = f"{version[:-1]} and {version} would be one number"
     elif (array := array_of(values)) is None:
         why = "its values are of several kinds"
     else:
         if gaps := [repr(text) for text in texts if text.strip()]:
             notes.append(f"In the column {name!r}, {' or '.join(gaps[:3])} is read as a missing value.")
+        if version:
+            notes.append(f"In the column {name!r}, {version} is read as the number {version[:-1]}.")
         for unit in units:
             held = "holds percentages as fractions, so 0.5 is 50%" if unit == "%" else f"is in {unit}"
             notes.append(f"The column {name!r} {held}.")
         return array
     if why:
         notes.append(f"The column {name!r} stays text, because {why}.")
-    return pa.array([unicodedata.normalize("NFC", str(cell).strip()) or None for cell in cells], TEXT)
+    # Texts that look the same are equal.
+    shown = (unicodedata.normalize("NFC", str(cell).strip()).replace("\xa0", " ") for cell in cells)
+    return pa.array([text or None for text in shown], TEXT)
 
 
 def _plain(text: str) -> str:
@@ -174,11 +180,9 @@ def _moment(text: str, day_first: bool) -> datetime.datetime:
         return moment
 
 
-def _twins(cells: Sequence[Any]) -> str:
-    """Two texts such as the versions 3.1 and 3.10, in a column where each has one point and they are one number."""
-    first: dict[Any, str] = {}
-    if all(isinstance(cell, str) and re.fullmatch(r"(\d+\.\d+)?", cell) for cell in cells):
-        for cell in filter(None, cells):
-            if first.setdefault(value_of(cell), cell) != cell and len(cell) < 6:
-                return f"{first[value_of(cell)]} and {cell}"
-    return ""
+def _version(cells: Sequence[Any]) -> str:
+    """A text such as 3.10, among others such as 3.9 and no whole number, which may be a version or a clause."""
+    if not all(isinstance(cell, str) and _DOTTED.fullmatch(cell) for cell in cells):
+        return ""
+    has_short = any(cell[-2:-1] == "." for cell in cells)
+    return next((cell for cell in cells if has_short and cell.endswith("0") and cell[-3] == "."), "")

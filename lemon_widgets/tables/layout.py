@@ -142,11 +142,18 @@ def _is_group_row(row: SparseRow, below: SparseRow, data: list[SparseRow]) -> bo
 
 
 def _without_footer(body: list[SparseRow], notes: list[str]) -> list[SparseRow]:
-    """A footer is lone texts at the end, below a blank row, under rows that each hold more."""
+    """A footer is lone texts at the end, under rows that each hold more, that stand apart or are unlike their column."""
     end = len(body)
     while end and len(body[end - 1]) <= 1 and _is_names(body[end - 1]):
         end -= 1
-    if not end or end == len(body) or body[end] or any(len(row) == 1 for row in body[:end]):
+    if not end or end == len(body) or any(len(row) == 1 for row in body[:end]):
+        return body
+    above = {place: body[end - 1].get(place, "") for place in body[end]}
+    if (
+        above
+        and _is_names(above)
+        and not all(re.match(r"\w+: |[#*(]", str(cell)) for cell in body[end].values())
+    ):
         return body
     _leave_out("Below the table", list(filter(None, body[end:])), notes)
     return body[:end]
@@ -185,6 +192,12 @@ def _totals(columns: list[list[Any]], notes: list[str]) -> set[int]:
     )
     numeric = [column for column in columns if any(map(_is_number, column[:_LOOKED_AT]))]
     totals: set[int] = set()
+    if (
+        0 in labelled
+        and count > 2
+        and any(_adds_up(each, list(range(1, count)), 0, False) for each in numeric)
+    ):
+        totals.add(0)  # official statistics often put it first
     start, doubts = 0, []
     for place in sorted({*labelled, count - 1} - {-1, 0}) if len(labelled) <= 200 else [count - 1]:
         found = _TOTAL.fullmatch(labelled.get(place, "").strip())

@@ -28,7 +28,7 @@ class TypedTable(NamedTuple):
     data: pa.Table
     # Sentences on how the table was read, for both the user and the model.
     notes: Sequence[str] = ()
-    # For a table from a CSV file or a sheet, all that a person sees there, titles and totals too.
+    # For a table from a sheet, all that a person sees there, titles and totals too.
     written: str = ""
 
     @classmethod

@@ -1,10 +1,12 @@
 """SQL over a table that does not fit."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 
+from lemon_widgets.tables import delimited
 from lemon_widgets.tables import sql as tables_sql
 from lemon_widgets.tables.typed import TypedTable
 from tests.attachments.test_attachments import file, sent
@@ -122,6 +124,15 @@ def test_each_table_keeps_its_name_for_the_whole_conversation(open_session, lemo
     assert result(lemonade).startswith("a,b\n5000,3000\n")
     session.chat("The first again.", SALES)
     assert 'the table "data" (' in sent(lemonade)
+
+
+def test_a_csv_file_in_a_folder_is_typed_once_and_never_for_a_replay(open_session, lemonade, monkeypatch):
+    monkeypatch.setattr(delimited, "read_csv", read_csv := Mock(wraps=delimited.read_csv))
+    Path("books").mkdir()
+    saved("to_csv", "books/sales.csv")
+    querying_with(lemonade, BEST.format("sales"))
+    replayed = [open_session().ask("Which?", Path("books")).replayed for _ in range(2)]
+    assert (result(lemonade), replayed, read_csv.call_count) == (RESULT, [False, True], 1)
 
 
 def test_another_type_is_another_request(open_session):
