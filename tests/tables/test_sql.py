@@ -1,6 +1,7 @@
 """SQL on a typed table gives what pandas gives, whichever library made the frame."""
 
 import datetime
+from collections import Counter
 from decimal import Decimal
 
 import duckdb
@@ -59,7 +60,7 @@ def test_sql_agrees_with_pandas(database, kind, data):
     made = frames(values, kind)
     known = made[0]["x"].dropna().astype(object)
     expected = [len(values), len(known), known.nunique(), (known == probe).sum(), (known <= probe).sum()]
-    expected += [known.value_counts().max(), (known == known.max()).sum()]
+    expected += [max(Counter(known).values()), (known == known.max()).sum()]
     for frame in made:
         table = TypedTable.from_bytes(TypedTable.of_frame(frame).to_bytes())
         database.register("t", table.data)
