@@ -61,7 +61,7 @@ def test_the_other_tabs_in_notebook_7(lab, lemonade):
     done.get_by_text('row_count(table="users")').click()
     expect(done.locator("pre")).to_have_text(['{ "table": "users" }', "Scanning users", '{ "rows": 1204 }'])
     lab.inspect("tools")
-    lab.field("Search tools").fill("rows")
+    lab.field("Search tools").fill("count rows")
     expect(lab.field("Tools").get_by_role("group")).to_have_count(1)
 
     lab.tab("Context")
