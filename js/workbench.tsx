@@ -23,7 +23,10 @@ function Workbench({ lives }: { lives: boolean }) {
   // Only the browser's top layer, where a popover goes, lets an output grow beyond its cell.
   useLayoutEffect(() => void (wide && root.current?.showPopover()), [wide]);
 
-  const dropping = useDropping((files) => outbox.attachFiles(files));
+  const dropping = useDropping((files) => {
+    root.current?.querySelector<HTMLElement>(".lw-composer textarea")?.focus();
+    outbox.attachFiles(files);
+  });
 
   return (
     <div

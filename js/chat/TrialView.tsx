@@ -3,6 +3,7 @@ import { usePanel } from "../kernel/panel";
 import { stampOf } from "../presets/drafts";
 import type { Trial } from "../types";
 import { Button } from "../ui/Button";
+import { Facts } from "../ui/Facts";
 import { Answer, Ending, LiveAnswer } from "./Answer";
 
 /** The trial, unless the form has moved on from the draft that it tried. */
@@ -42,7 +43,9 @@ export function TrialView({ trial }: { trial: Trial }) {
               {picture && <img class="lw-picture" src={picture.url} alt={trial.question} />}
               <Ending text={error || turn?.ending || ""} />
             </div>
-            <span class="lw-help">{turn?.caption ?? picture?.caption}</span>
+            <span class="lw-help">
+              <Facts text={turn?.caption ?? picture?.caption} />
+            </span>
             {trial.chosen || (
               <Button
                 name={`Use this one: ${name}`}

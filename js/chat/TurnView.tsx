@@ -3,6 +3,7 @@ import { usePanel } from "../kernel/panel";
 import type { Turn } from "../types";
 import { Button } from "../ui/Button";
 import { CopyButton } from "../ui/CopyButton";
+import { Facts } from "../ui/Facts";
 import { onEscape } from "../ui/keys";
 import { Textarea } from "../ui/Textarea";
 import { Answer, Ending } from "./Answer";
@@ -42,7 +43,9 @@ export function TurnView({ turn, busy }: { turn: Turn; busy: boolean }) {
       <Attachments attachments={turn.attachments.filter(({ key }) => !ofCalls.includes(key))} generated />
       <Ending text={turn.ending} />
       <div class="lw-line lw-footer">
-        <span class="lw-space">{turn.caption}</span>
+        <span class="lw-space">
+          <Facts text={turn.caption} />
+        </span>
         <span class="lw-actions">
           <CopyButton name="Copy reply" text={textOf(turn)} />
           {question !== null && (

@@ -17,8 +17,10 @@ export function mount(element: HTMLElement, link: Link, content: ComponentChild)
   const removed = new AbortController();
   tameKeyboard(element, removed.signal);
   const touch = ({ target }: Event) => {
-    const control = (target as Element).closest<HTMLElement>("button, input, select, textarea");
-    if (!(target as Element).closest(".lw-status")) link.touched = control;
+    const near = (selector: string) => (target as Element).closest<HTMLElement>(selector);
+    // A control of several parts counts as one, so that a message covers none of them.
+    if (!near(".lw-status"))
+      link.touched = near(".lw-picker, .lw-address") ?? near("button, input, textarea");
   };
   for (const type of ["pointerdown", "keydown", "focusin"]) element.addEventListener(type, touch, true);
   ignoreStrayClicks(element);

@@ -142,7 +142,6 @@ export function PresetsTab({ presets }: { presets: Presets }) {
         <Naming key={naming.value} purpose={naming.value.purpose} draft={named} onClose={endNaming} />
       )}
       <div class="lw-body" ref={body}>
-        {note.value && <ReportView report={note.value} onDismiss={() => report(null)} />}
         {undo && (
           <ReportView
             key={undo}
@@ -150,6 +149,7 @@ export function PresetsTab({ presets }: { presets: Presets }) {
             onDismiss={() => [undos.drop(undo), focusPicker()]}
           />
         )}
+        {note.value && <ReportView report={note.value} onDismiss={() => report(null)} />}
         <Form fields={presets.fields} verdict={verdict} />
       </div>
       <Applying presets={presets} verdict={verdict} />

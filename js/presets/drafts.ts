@@ -168,7 +168,11 @@ export class Drafts {
   /** `draft` is now running. The kernel writes "0.7" where "0.70" was typed, so its texts are taken. */
   applied(draft: Draft) {
     const now = draft.entry.key in this.edited.value && this.find(draft.entry.key);
-    if (now && same(now.texts, draft.texts)) this.put(draft.entry.key, { ...now, texts: this.running.texts });
+    const { texts } = this.running;
+    // The entry of a running preset that is not saved has become the edit, which leaves none.
+    const isEntry = now && this.listed(now.entry.key) && same(now.entry.texts, texts);
+    if (now && same(now.texts, draft.texts))
+      this.put(draft.entry.key, isEntry ? undefined : { ...now, texts });
     this.follow();
   }
 

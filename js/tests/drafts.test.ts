@@ -171,3 +171,13 @@ test("an edit goes with its preset to a new name, and back", () => {
   drafts.undo(edit, { C: "C 2" });
   deepEqual([labels(drafts)[0], drafts.picked.texts], ["Yours: C 2 (edited)", { seed: "1" }]);
 });
+
+test("an applied edit of a running preset that is not saved leaves nothing to revert", () => {
+  const { presets, drafts } = form(entry("C", {}, "running"));
+  presets.running = "running:C";
+  drafts.edit("seed", "1");
+  const sent = drafts.picked;
+  presets.entries[2] = entry("C", { seed: "1" }, "running");
+  drafts.applied(sent);
+  equal(labels(drafts)[0], "Not saved: C (running)");
+});

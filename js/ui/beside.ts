@@ -1,6 +1,11 @@
 import type { RefObject } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 
+function middleOf(element: Element) {
+  const { left, width } = element.getBoundingClientRect();
+  return left + width / 2;
+}
+
 /** Lifts `box` out of its place to stand beside `control`, for as long as that is in view.
  *
  * A press or a key anywhere else calls `onLeave`. The box is a popover, which no pane or cell can cut off.
@@ -33,6 +38,9 @@ export function useBeside(
   useLayoutEffect(() => {
     const element = box.current;
     if (!(isBeside && element?.isConnected)) return;
+    // It reaches towards the middle of its view.
+    const [own, view] = [control, control.closest(".lw-view") ?? control].map(middleOf);
+    element.dataset.reaches = Number(own) < Number(view) ? "right" : "left";
     element.popover = "manual";
     element.showPopover({ source: control });
     return () => element.removeAttribute("popover");

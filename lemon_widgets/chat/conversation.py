@@ -9,6 +9,7 @@ from lemon_widgets.calls.options import Options
 from lemon_widgets.calls.state import State
 from lemon_widgets.chat.answering import answer
 from lemon_widgets.chat.question import Question, question_of, turn_at
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.display.reply import Answered, Reply, reply_of
 from lemon_widgets.errors import LemonError, SessionFileError, suggest
 from lemon_widgets.jsontext import fingerprint
@@ -170,7 +171,7 @@ async def load(state: State, site: Site | None, path: Path) -> None:
         call.lead_to(still_blocked.applied(after), "open", is_new=not call.recorded())
         # The notebook that made the file may be this one, under another name.
         call.expect_repeats(tree.run_to(tree.last_step))
-        state.status.say(f"Loaded {call.head.number:,} turns from {path.name}.")
+        state.status.say(f"Loaded {pluralized(call.head.number, 'turn')} from {path.name}.")
 
 
 def _read(state: State, path: Path) -> Tree:

@@ -7,6 +7,7 @@ from lemon_widgets.calls.call import Call, begin_call
 from lemon_widgets.calls.state import State
 from lemon_widgets.context.compaction import edits
 from lemon_widgets.context.history import SentHistory
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.errors import Unreachable
 from lemon_widgets.messages import Message
 from lemon_widgets.replay.position import position_before
@@ -84,7 +85,7 @@ async def _compact(state: State, call: Call) -> None:
     call.settle_defaults(state.runtime.settings)
     call.lead_to(call.before.at(call.head.id, (*call.before.edits, *made)), "compact", is_new=True)
     more = new.summarised - old.summarised
-    state.status.say(state.status.line or f"{more:,} more turns are now sent as a summary.")
+    state.status.say(state.status.line or f"The summary now covers {pluralized(more, 'more turn')}.")
 
 
 def _edit(state: State, call: Call, change: Callable[[Journal, SentHistory], str]) -> None:

@@ -20,7 +20,7 @@ class ContextPart(Part):
         whole = now.conversation.length - summarised
         facts = [
             f"The first {_turns(summarised)} sent as a summary." if summarised else "",
-            f"{'The last ' if summarised else ''}{_turns(whole)} sent word for word." if whole else "",
+            f"The {'last ' if summarised else ''}{_turns(whole)} sent word for word." if whole else "",
             "Nothing has been said yet." if not now.conversation.length else "",
             "Part of the summary is extracts, which were made without the model."
             if context.has_extracts
@@ -84,7 +84,7 @@ def _context(now: Snapshot) -> ContextState:
 
 
 def _turns(count: int) -> str:
-    return "1 turn is" if count == 1 else f"{count:,} turns are"
+    return "turn is" if count == 1 else f"{count:,} turns are"
 
 
 def _text(message: Message, summary: str) -> str:

@@ -14,7 +14,7 @@ from lemon_widgets.evaluation.result import report_of
 from lemon_widgets.media.making import last_picture_prompt
 from lemon_widgets.presets.exporters import written
 from lemon_widgets.presets.importers import parse_presets
-from lemon_widgets.presets.preset import Preset, id_for
+from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
@@ -152,7 +152,8 @@ class PresetsPart(SavingPart):
             return {"text": draft.to_python()}
         if suffix == "Modelfile" and not model:
             raise PresetError("A Modelfile names its model. Pick one first.")
-        text, notes = written(draft, name := f"{id_for(draft.name)}.{suffix}", model)
+        stem = "-".join(re.findall(r"\w+", draft.name.casefold())) or "preset"
+        text, notes = written(draft, name := f"{stem}.{suffix}", model)
         return {"name": name, "text": text, "remarks": list(map(_with_label, notes))}
 
     @action(waits=True)

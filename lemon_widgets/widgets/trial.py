@@ -94,7 +94,7 @@ class TryBothPart(Part):
         return {
             "said": " ".join(faults) or "Both presets answered.",
             "failed": any(s.error for s in attempt.sides),
-            "evident": not faults,
+            "evident": not any(side.error for side in attempt.sides),
         }
 
     @action(waits=True)

@@ -132,7 +132,7 @@ def test_saved_examples_follow_a_new_prompt():
 @pytest.mark.parametrize(
     ("boxes", "key", "words"),
     [
-        ({"examples": '["a", "sad"]\n["b", "cross"]'}, "examples", "example 2, its answer 'cross' is none"),
+        ({"examples": '["a", "sad"]\n["b", "cross"]'}, "examples", "Example 2: its answer 'cross' is none"),
         ({"reply_schema": '{"enum": ["hot", "cold"]}'}, "examples", "'sad' is none of the labels"),
         ({"label_bias": '{"gald": 1}'}, "label_bias", "'gald' is none of the labels"),
         ({"prompt": "{a} and {b}"}, "examples", "would skip the prompt"),

@@ -44,7 +44,7 @@ def problems_of(preset: Preset) -> dict[str, str]:
                 template.filled(question)
             answer_text(answer, structure)
         except LemonError as error:
-            problems["examples"] = f"In example {number:,}, {error}"
+            problems["examples"] = f"Example {number:,}: {error}"
             break
     if structure and (labels := structure.asked_for):
         for name in preset.label_bias:
