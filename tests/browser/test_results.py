@@ -94,6 +94,9 @@ def test_many_labels_and_a_verification(lab, lemonade):
     expect(view.locator(".lw-opener")).to_have_count(1)
     view.get_by_label("Find a label").fill("")
     lab.inspect("results-many-labels", ".lw-live")
+    lab.page.set_viewport_size({"width": 390, "height": 657})
+    lab.inspect("results-phone", ".lw-live")
+    lab.page.set_viewport_size({"width": 1280, "height": 800})
 
     lemonade.say("It is 9.", "Yes.", "It is 10.", "Yes.")
     lab.open(
