@@ -3,6 +3,7 @@ import { GONE, type Link, type Notice } from "../kernel/link";
 import { Button } from "../ui/Button";
 import { useBeside } from "../ui/beside";
 import { Icon } from "../ui/Icon";
+import { onEscape } from "../ui/keys";
 
 // The panel makes these requests by itself, so the user is not waiting for them.
 const UNASKED = [
@@ -71,15 +72,23 @@ export function StatusLine({ link, problem = "" }: { link: Link; problem?: strin
     return link.stop();
   }
 
+  /** A button here goes once it is pressed, and so hands the focus back. */
+  function leaving(press: () => unknown) {
+    const last = link.touched;
+    (last?.querySelector<HTMLElement>("input, select") ?? last)?.focus({ preventScroll: true });
+    return press();
+  }
+  const hide = () => leaving(() => link.dismiss());
+
   return (
     <div class="lw-status-line">
-      <div class="lw-status" ref={box} data-failed={failed}>
+      <div class="lw-status" ref={box} data-failed={failed} onKeyDown={isBeside ? onEscape(hide) : undefined}>
         {failed && <Icon name="warning" />}
         {/* One node for good: a screen reader does not announce a region that was replaced. */}
         <div ref={line} role="status" aria-live="polite" tabIndex={-1}>
           {text}
         </div>
-        {button && <Button onPress={button.press}>{button.label}</Button>}
+        {button && <Button onPress={() => leaving(button.press)}>{button.label}</Button>}
         {work && (
           <div class="lw-line lw-work">
             <span>
@@ -93,7 +102,7 @@ export function StatusLine({ link, problem = "" }: { link: Link; problem?: strin
             {work.inCell || <Button onPress={cancel}>Cancel</Button>}
           </div>
         )}
-        {isBeside && !work && <Button icon="close" name="Hide the message" onPress={() => link.dismiss()} />}
+        {isBeside && !work && <Button icon="close" name="Hide the message" onPress={hide} />}
       </div>
     </div>
   );

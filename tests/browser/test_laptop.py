@@ -66,6 +66,9 @@ def test_questions_undo_and_errors_are_at_their_controls(lab, lemonade, tmp_path
     expect(lab.status).to_contain_text("broken.json")
     expect_beside(lab.status, lab.button("More preset actions"))
     lab.inspect("laptop-import")
+    lab.button("Hide the message").click()
+    expect(lab.button("More preset actions")).to_be_focused()
+    expect(lab.status).to_contain_text("broken.json")
 
     release = Silence()
     lemonade.overrides["/api/v1/health"] = Raw(release)

@@ -319,3 +319,19 @@ def test_a_reload_on_a_stuck_server_can_be_cancelled_and_does_not_hold_up_connec
             outcome()
     release.set()
     assert browser.model["server"]["address"].startswith(openai.url)
+
+
+def test_connect_gets_past_a_server_that_sticks_in_the_middle_of_a_reload(
+    session, show, lemonade, openai, monkeypatch
+):
+    monkeypatch.setattr("lemon_widgets.backends.server._LOOK_SECONDS", 1)
+    session.load_model()
+    browser, release = show(session).connected(), Silence()
+    lemonade.overrides["/api/v1/load"] = Raw(release)
+    outcome = browser.start("apply", **browser.draft(ctx_size="1024"))
+    eventually(lambda: "Reloading" in str(browser.status["work"]))
+    lemonade.overrides["/api/v1/health"] = Raw(release)
+    assert browser.do("connect", address=openai.url)["said"].startswith("Connected")
+    with pytest.raises(Refused, match="topped"):
+        outcome()
+    release.set()
