@@ -1,6 +1,6 @@
-"""How many labels a real model gets right, untuned and tuned, beside DSPy and an embedding classifier.
+"""How many labels a real model gets right, untuned and under each option of a tuning, beside DSPy and a plain classifier.
 
-    python -m benchmarks.tuning URL MODEL TABLE.csv --labels 6
+    python -m benchmarks.tuning URL MODEL TABLE.csv --labels 6 --embedder MODEL
 
 The table has the columns `text` and `label`. The last rows of each label are the test, and nothing else sees them.
 """
@@ -50,20 +50,14 @@ def line(name: str, task: Task, label: Callable[[], Labelled], preparing: float 
     found = label()
     seconds = (time.perf_counter() - start) / len(found)
     right = [(given == row["label"], sure) for (given, sure), row in zip(found, task.test, strict=True)]
-    by_confidence = [ok for ok, sure in sorted(right, key=lambda pair: pair[1] or 0)]
-    half = len(right) // 2
-    lead = f"{100 * (fmean(by_confidence[half:]) - fmean(by_confidence[:half])):+.0f}"
-    cells = [f"{fmean(by_confidence):.0%}", lead if any(sure for _, sure in right) else "", f"{seconds:.2f}"]
+    sureness = f"{fmean(sure or 0 for _, sure in right):.0%}" if any(sure for _, sure in right) else ""
+    cells = [f"{fmean(ok for ok, _ in right):.0%}", sureness, f"{seconds:.3f}"]
     progress(" ".join(cells))
     return [name, *cells, f"{preparing:.0f}" if preparing else ""]
 
 
 def ours(session: lw.Session, task: Task) -> Iterator[list[str]]:
     schema = Literal[task.labels]  # type: ignore[name-defined]
-
-    def sampled() -> Labelled:
-        prompts = (PROMPT.format(**row) for row in task.test)
-        return [(session.ask(prompt, schema=schema, temperature=0.8).parsed, None) for prompt in prompts]
 
     def under(preset: lw.Preset) -> Callable[[], Labelled]:
         def label() -> Labelled:
@@ -73,14 +67,17 @@ def ours(session: lw.Session, task: Task) -> Iterator[list[str]]:
         return label
 
     start = lw.Preset(name="Start", prompt=PROMPT, reply_schema=schema)
-    yield line("JSON under a schema, at temperature 0.8", task, sampled)
-    yield line("lemon_widgets, untuned", task, under(start))
-    yield line("With 16 examples, untuned", task, under(start.with_examples(task.known[:16], "label")))
+    yield line("The model, untuned", task, under(start))
     began = time.perf_counter()
-    preset = (tuning := session.tune(task.known, expected="label", preset=start)).preset
-    progress(repr(tuning))
-    chosen = f"{preset.nearest} nearest" if preset.nearest else f"{len(preset.examples)} fixed"
-    yield line(f"lemon_widgets, tuned ({chosen} examples)", task, under(preset), time.perf_counter() - began)
+    tuning = session.tune(task.known, expected="label", preset=start)
+    seconds = time.perf_counter() - began
+    progress(f"{tuning!r}\n{tuning.requests} requests")
+    for option in reversed(
+        tuning.options
+    ):  # the first finds its examples in the server's cache, as the others do
+        is_chosen = option.preset == tuning.preset
+        name = f"Tuned, ask_share={option.ask_share:g}{' (chosen)' if is_chosen else ''}"
+        yield line(name, task, under(option.preset), seconds * is_chosen)
 
 
 def with_dspy(url: str, model: str, task: Task) -> Iterator[list[str]]:
@@ -139,13 +136,19 @@ def main() -> None:
     parser.add_argument("--known", type=int, default=200, help="rows with a label")
     parser.add_argument("--test", type=int, default=60, help="rows to test on")
     parser.add_argument("--dspy", action="store_true", help="also run DSPy")
-    parser.add_argument("--embedder", help="an embedding model of this server, for the classifier")
+    parser.add_argument("--embedder", help="an embedding model of this server, for both classifiers")
     options = parser.parse_args()
-    print(require(*["dspy"] * options.dspy, *["scikit-learn"] * bool(options.embedder), "httpx"))
+    print(require(*["dspy"] * options.dspy, "scikit-learn", "httpx"))
     task = task_of(options.table, options.labels, options.known, options.test)
     with (
         tempfile.TemporaryDirectory() as folder,
-        lw.Session("bench", directory=folder, base_url=options.url, model=options.model) as session,
+        lw.Session(
+            "bench",
+            directory=folder,
+            base_url=options.url,
+            model=options.model,
+            embedding_model=options.embedder,
+        ) as session,
     ):
         session.ask("Hello", max_tokens=1)  # so that no way pays for the load
         lines = list(ours(session, task))
@@ -154,7 +157,7 @@ def main() -> None:
     print(
         f"{len(task.known)} known rows and {len(task.test)} to test, with the labels {', '.join(task.labels)}."
     )
-    print(table(["Way", "Right", "Surer half's lead", "Seconds a row", "Seconds to prepare"], lines))
+    print(table(["Way", "Right", "Mean confidence", "Seconds a row", "Seconds to prepare"], lines))
 
 
 if __name__ == "__main__":

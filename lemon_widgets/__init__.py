@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from lemon_widgets.chat.stream import Stream
     from lemon_widgets.evaluation.checks import Check, Verification
     from lemon_widgets.evaluation.comparison import Comparison
+    from lemon_widgets.evaluation.estimate import Estimate
     from lemon_widgets.evaluation.judge import Judge
     from lemon_widgets.evaluation.result import SummaryTable
     from lemon_widgets.evaluation.row import Row
@@ -66,6 +67,7 @@ __all__ = [
     "ContextPanel",
     "Conversation",
     "Diff",
+    "Estimate",
     "InvalidReply",
     "Judge",
     "LemonError",
@@ -107,6 +109,7 @@ _ON_FIRST_USE = {
     "Check": "evaluation.checks",
     "Comparison": "evaluation.comparison",
     "ContextPanel": "widgets.workbench",
+    "Estimate": "evaluation.estimate",
     "Judge": "evaluation.judge",
     "ModelPanel": "widgets.workbench",
     "Picture": "media.results",

@@ -39,6 +39,8 @@ class Status:
 
     def __init__(self) -> None:
         self.notices: deque[str] = deque(maxlen=50)
+        # Those that no cell and no click was there to show.
+        self.unheard: list[str] = []
         self.line = ""
         self.failed = False
         self._work: dict[object, Progress] = {}
@@ -70,6 +72,8 @@ class Status:
         self.notices.append(text)
         if (heard := audience.get()) is not None:
             heard.append(text)
+        else:
+            self.unheard.append(text)
         self.say(text)
 
     @contextlib.contextmanager

@@ -23,7 +23,7 @@ PAGES = [
 
 def test_the_public_names_are_pinned():
     names = (
-        "SCHEMA_VERSION Change ChatPanel Check Compaction Comparison ContextPanel Conversation Diff InvalidReply Judge LemonError LemonWarning "
+        "SCHEMA_VERSION Change ChatPanel Check Compaction Comparison ContextPanel Conversation Diff Estimate InvalidReply Judge LemonError LemonWarning "
         "ModelPanel NotFound Picture Preset PresetError PresetPanel PromptTooLarge Provenance ReplayMiss Reply Review Row ServerError Session "
         "SessionFileError SessionPanel Snapshot Speech Stream SummaryTable Tool ToolsPanel Transcript Tuning Usage Verification Workbench "
         "classify_preset_change read_presets write_preset"

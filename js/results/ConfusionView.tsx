@@ -25,6 +25,12 @@ export function ConfusionView({ link, results, picked, onPick }: Props) {
   const { column, field, labels } = confusion;
   const choice = (key: string | number, label: string) => ({ key: String(key), label, group: "" });
 
+  /** A picked cell belongs to the matrix that it was picked in. */
+  function show(other: { column: number; field: string | null }) {
+    setWanted(other);
+    if (picked) onPick(null, "");
+  }
+
   const button: MakeButton = ([expected, given, count], index, content) => {
     const cell: Cell = [column, field, expected, given];
     const isPicked = JSON.stringify(cell) === JSON.stringify(picked);
@@ -51,7 +57,7 @@ export function ConfusionView({ link, results, picked, onPick }: Props) {
             name="Preset of the confusion"
             value={String(column)}
             choices={results.columns.map(({ name }, index) => choice(index, name))}
-            onPick={(key) => setWanted({ column: Number(key), field })}
+            onPick={(key) => show({ column: Number(key), field })}
           />
         )}
         {field && (
@@ -59,7 +65,7 @@ export function ConfusionView({ link, results, picked, onPick }: Props) {
             name="Field of the confusion"
             value={field}
             choices={(results.fields ?? []).map((name) => choice(name, name))}
-            onPick={(key) => setWanted({ column, field: key })}
+            onPick={(key) => show({ column, field: key })}
           />
         )}
       </figcaption>

@@ -28,15 +28,12 @@ export function Heads({ link, results }: { link: Link; results: Results }) {
               <Figures head={head} range={range} />
               {uses[column] && (
                 <div class="lw-line">
-                  <Button
-                    name={`${VERBS[uses[column].action]}: ${head.name}`}
-                    look={column === (results.tuned ?? results.top) && head.mark ? "primary" : undefined}
-                    icon={uses[column].action === "none" ? "check" : undefined}
-                    disabled={uses[column].action === "none"}
-                    onPress={() => link.act("use_column", { column })}
-                  >
-                    {VERBS[uses[column].action]}
-                  </Button>
+                  <UseButton
+                    link={link}
+                    column={column}
+                    name={head.name}
+                    leads={column === (results.tuned ?? results.top) && Boolean(head.mark)}
+                  />
                   {column === results.tuned && <SaveButton link={link} column={column} />}
                   {uses[column].changes.length > 0 && (
                     <Button
@@ -68,6 +65,32 @@ export function Heads({ link, results }: { link: Link; results: Results }) {
   );
 }
 
+/** Applies a column's model and preset. */
+export function UseButton({
+  link,
+  column,
+  name,
+  leads,
+}: {
+  link: Link;
+  column: number;
+  name: string;
+  leads?: boolean;
+}) {
+  const action = link.get("uses")?.[column]?.action ?? "live";
+  return (
+    <Button
+      name={`${VERBS[action]}: ${name}`}
+      look={leads ? "primary" : undefined}
+      icon={action === "none" ? "check" : undefined}
+      disabled={action === "none"}
+      onPress={() => link.act("use_column", { column })}
+    >
+      {VERBS[action]}
+    </Button>
+  );
+}
+
 function Figures({ head, range }: { head: Head; range: readonly [number, number] }) {
   const { name, mark, score, f1, seconds, speed, differences } = head;
   const facts = [
@@ -79,9 +102,7 @@ function Figures({ head, range }: { head: Head; range: readonly [number, number]
   return (
     <>
       <div class="lw-line">
-        <b class="lw-title" title={name}>
-          {name}
-        </b>
+        <b class="lw-name">{name}</b>
         {mark && (
           <span class="lw-tag lw-line" data-tone={mark === "Best" ? "up" : undefined}>
             {mark === "Best" && <Icon name="star" />}

@@ -2,6 +2,7 @@ import { useState } from "preact/hooks";
 import { useAnswer } from "../kernel/fetched";
 import type { Link } from "../kernel/link";
 import { Prose } from "../text/Prose";
+import { Button } from "../ui/Button";
 import { Icon, type IconName } from "../ui/Icon";
 import type { Line, Reply, Section } from "./types";
 
@@ -13,9 +14,16 @@ const ICONS: Partial<Record<Reply["outcome"], IconName>> = {
   failed: "warning",
 };
 
-/** A prompt with its replies. It opens to the requests and to all that came back. */
+/** A prompt with its replies. It opens to the whole replies, side by side, and to the requests under them. */
 export function LineView({ link, line }: { link: Link; line: Line }) {
   const [isOpen, setOpen] = useState(false);
+  const { result, held } = useAnswer<{ sections: Section[]; line: Line }>(
+    link,
+    "details",
+    isOpen ? { key: line.key } : null,
+    [isOpen],
+  );
+  const { cells } = (isOpen && result?.line) || line;
   return (
     <>
       <tr>
@@ -28,25 +36,38 @@ export function LineView({ link, line }: { link: Link; line: Line }) {
             </span>
           </button>
         </th>
-        {line.cells.map((replies, column) => (
+        {cells.map((replies, column) => (
           <td key={column} data-outcome={replies.length === 1 ? replies[0]?.outcome : undefined}>
             {replies.map((reply, index) => (
-              <ReplyView key={index} reply={reply} prompt={line.prompt} mark={column ? "ins" : "del"} />
+              <ReplyView
+                key={index}
+                reply={reply}
+                prompt={line.prompt}
+                mark={column ? "ins" : "del"}
+                onMore={isOpen ? undefined : () => setOpen(true)}
+              />
             ))}
             {line.more > 0 && <span class="lw-help">{line.more} more</span>}
           </td>
         ))}
       </tr>
-      {isOpen && <Details link={link} line={line} />}
+      {isOpen && <Details sections={result?.sections} held={held} span={cells.length + 1} />}
     </>
   );
 }
 
-function ReplyView({ reply, prompt, mark: Mark }: { reply: Reply; prompt: string; mark: "ins" | "del" }) {
-  const { outcome, cut, runs, markdown, note, picture } = reply;
+interface ReplyProps {
+  reply: Reply;
+  prompt: string;
+  mark: "ins" | "del";
+  onMore?: () => void;
+}
+
+function ReplyView({ reply, prompt, mark: Mark, onMore }: ReplyProps) {
+  const { outcome, cut, hasMore, runs, markdown, note, picture } = reply;
   const icon = ICONS[outcome];
   return (
-    <div class="lw-reply" data-outcome={outcome}>
+    <div class="lw-reply" data-outcome={outcome} data-more={hasMore}>
       {icon && (
         <span role="img" aria-label={outcome} title={outcome}>
           <Icon name={icon} />
@@ -61,6 +82,11 @@ function ReplyView({ reply, prompt, mark: Mark }: { reply: Reply; prompt: string
             {runs.map(([text, differs]) => (differs ? <Mark>{text}</Mark> : text))}
           </span>
         )}
+        {hasMore && onMore && (
+          <Button look="quiet" onPress={onMore}>
+            Show all
+          </Button>
+        )}
         {cut && (
           <span class="lw-tag" data-tone="reload">
             <Icon name="cut" /> cut off
@@ -72,14 +98,13 @@ function ReplyView({ reply, prompt, mark: Mark }: { reply: Reply; prompt: string
   );
 }
 
-function Details({ link, line: { key, cells } }: { link: Link; line: Line }) {
-  const { result, held } = useAnswer<{ sections: Section[] }>(link, "details", { key }, [key]);
+function Details({ sections, held, span }: { sections?: Section[]; held: boolean; span: number }) {
   return (
     <tr>
-      <td colSpan={cells.length + 1} class="lw-across lw-details">
-        {!result && <p class="lw-help">{held ? "This opens when the running cell ends." : "Opening…"}</p>}
+      <td colSpan={span} class="lw-across lw-details">
+        {!sections && <p class="lw-help">{held ? "This opens when the running cell ends." : "Opening…"}</p>}
         <div>
-          {result?.sections.map(({ name, request, parts }) => (
+          {sections?.map(({ name, request, parts }) => (
             <div key={name} class="lw-card">
               <b>{name}</b>
               <Parts name={`The request of ${name}`} parts={request} toEnd />

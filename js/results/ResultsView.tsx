@@ -7,6 +7,7 @@ import { Picker } from "../ui/Picker";
 import { ConfusionView } from "./ConfusionView";
 import { Heads } from "./Heads";
 import { LineView } from "./LineView";
+import { Options } from "./Options";
 import { Plot } from "./Plot";
 import { Scores, Timings, Trials } from "./Tables";
 import type { Page, Query, Results } from "./types";
@@ -61,6 +62,7 @@ export function ResultsView({ link, results }: { link: Link; results: Results })
           {results.plots && <Plot results={results} />}
         </div>
       </div>
+      {Boolean(results.options?.length) && <Options link={link} results={results} />}
       {results.trials && <Trials results={results} />}
       {results.timings && <Timings timings={results.timings} />}
       {results.first.total > 0 && (
@@ -128,7 +130,7 @@ function Toolbar({ results, query, cellName, change }: ToolbarProps) {
           name="Preset to filter and sort by"
           value={String(query.column ?? "")}
           choices={[choice("", "Any preset"), ...columns.map(({ name }, index) => choice(index, name))]}
-          onPick={(key) => change({ column: key ? Number(key) : null })}
+          onPick={(key) => change({ column: key ? Number(key) : null, cell: null })}
         />
       )}
       {orders.length > 0 && (

@@ -4,21 +4,24 @@ import { number } from "../text/format";
 import { Button } from "../ui/Button";
 import { Icon } from "../ui/Icon";
 import { onEnter, onEscape } from "../ui/keys";
+import { Shares } from "./Shares";
 import type { Review, ReviewRow } from "./types";
 
-const KEYS = [..."1234567890"];
-const PAGE = 8;
+const [PAGE, MOST_BUTTONS] = [8, 10];
 
-/** The browser owns the place in the review, and each correction names its row, so quick keys cannot miss. */
+/** The browser owns the place in the review, and each correction names its row, so quick keys cannot miss.
+ *
+ * The place after the last row is the review's end.
+ */
 export function ReviewView({ link, review }: { link: Link; review: Review }) {
-  const { labels, total, checked, changed, version } = review;
+  const { labels, keys, total, checked, changed, version } = review;
   const [place, setPlace] = useState(review.next);
   const [rows, setRows] = useState<ReviewRow[]>([]);
   const [typed, setTyped] = useState("");
   const latest = useRef(place);
   const [root, other] = [useRef<HTMLElement>(null), useRef<HTMLInputElement>(null)];
   const list = useId();
-  const start = place - (place % PAGE);
+  const start = Math.floor(Math.min(place, total - 1) / PAGE) * PAGE;
 
   useEffect(() => {
     let wanted = true;
@@ -31,12 +34,13 @@ export function ReviewView({ link, review }: { link: Link; review: Review }) {
   }, [start, version]);
 
   function go(to: number) {
-    latest.current = Math.min(Math.max(to, 0), total - 1);
+    latest.current = Math.min(Math.max(to, 0), total);
     setPlace(latest.current);
   }
 
   async function choose(label: string | null) {
     const at = latest.current;
+    root.current?.focus({ preventScroll: true }); // so that Enter accepts, and does not press a button again
     if (!rows.some((row) => row.place === at)) return false; // nobody has seen it yet
     go(at + 1);
     const isSaved = Boolean(await link.act("correct", { place: at, label }));
@@ -45,26 +49,34 @@ export function ReviewView({ link, review }: { link: Link; review: Review }) {
   }
 
   async function undo() {
+    root.current?.focus({ preventScroll: true });
     const undone = await link.act<{ place: number | null }>("undo");
     if (typeof undone?.place === "number") go(undone.place);
   }
 
-  /** What is typed stands for the one label that holds it, and else for itself. */
+  /** What is typed stands for the one label that holds it. Any other text becomes a label only if the user says so. */
   async function chooseTyped() {
-    const text = typed.trim();
+    const [text, at] = [typed.trim(), latest.current];
     const holding = labels.filter((label) => label.toLowerCase().includes(text.toLowerCase()));
     const same =
       holding.find((label) => label === text) ?? holding.find((label) => label.length === text.length);
-    if (text && (await choose(same ?? (holding.length === 1 ? holding[0] : null) ?? text))) {
-      setTyped("");
-      root.current?.focus();
+    const known = same ?? (holding.length === 1 ? holding[0] : undefined);
+    async function save(label: string) {
+      go(at);
+      if (await choose(label)) setTyped("");
     }
+    if (!text || at === total) return;
+    if (known !== undefined) return save(known);
+    const others = holding.length
+      ? `${number(holding.length)} labels have that in them.`
+      : "There is no such label.";
+    link.offer(others, `Add the label “${text}”`, () => save(text));
   }
 
   function press(event: KeyboardEvent) {
     const { key, target } = event;
     if (target instanceof HTMLInputElement || event.altKey) return;
-    const label = labels[KEYS.indexOf(key)];
+    const label = Object.hasOwn(keys, key) ? keys[key] : undefined;
     const plain: Record<string, (() => unknown) | undefined> = {
       Enter: target instanceof HTMLButtonElement || event.shiftKey ? undefined : () => choose(null),
       ArrowDown: () => go(latest.current + 1),
@@ -82,6 +94,7 @@ export function ReviewView({ link, review }: { link: Link; review: Review }) {
     if (!event.repeat || key.startsWith("Arrow")) act();
   }
 
+  const keyOf = (label: string) => Object.keys(keys).find((key) => keys[key] === label);
   const current = rows.find((row) => row.place === place);
   return (
     <section
@@ -102,6 +115,13 @@ export function ReviewView({ link, review }: { link: Link; review: Review }) {
       </div>
       <div class="lw-current" aria-live="polite">
         <section class="lw-values" tabIndex={0} aria-label="The row">
+          {place === total && (
+            <p>
+              {checked === total
+                ? "All rows are checked."
+                : `That was the last row. Unchecked: ${number(total - checked)}.`}
+            </p>
+          )}
           {current?.values.map(([name, text]) => (
             <p key={name}>
               {current.values.length > 1 && <span class="lw-help">{name} </span>}
@@ -110,16 +130,30 @@ export function ReviewView({ link, review }: { link: Link; review: Review }) {
           ))}
         </section>
         {current && <Label row={current} />}
+        {place === total && checked < total && (
+          <div>
+            <Button
+              onPress={() => {
+                go(review.next);
+                root.current?.focus();
+              }}
+            >
+              Go to the first unchecked row
+            </Button>
+          </div>
+        )}
       </div>
       <div class="lw-toolbar">
-        <Button look="primary" repeats onPress={() => choose(null)}>
+        <Button look="primary" repeats disabled={place === total} onPress={() => choose(null)}>
           <kbd>Enter</kbd> Accept
         </Button>
-        {labels.slice(0, KEYS.length).map((label, index) => (
-          <Button key={label} repeats onPress={() => choose(label)}>
-            <kbd>{KEYS[index]}</kbd> <span class="lw-title">{label}</span>
-          </Button>
-        ))}
+        {labels
+          .filter((label, index) => index < MOST_BUTTONS || keyOf(label))
+          .map((label) => (
+            <Button key={label} repeats disabled={place === total} onPress={() => choose(label)}>
+              {keyOf(label) && <kbd>{keyOf(label)}</kbd>} <span class="lw-title">{label}</span>
+            </Button>
+          ))}
         <input
           ref={other}
           type="text"
@@ -164,7 +198,7 @@ export function ReviewView({ link, review }: { link: Link; review: Review }) {
       </ol>
       <div class="lw-line lw-pager">
         <span class="lw-space lw-help">
-          Row {number(place + 1)} of {number(total)}.{" "}
+          {place < total && `Row ${number(place + 1)} of ${number(total)}. `}
           <span class="lw-unfocused">Click here to use the keys.</span>
         </span>
         <Button icon="left" name="Previous page" repeats disabled={!start} onPress={() => go(start - PAGE)} />
@@ -176,6 +210,7 @@ export function ReviewView({ link, review }: { link: Link; review: Review }) {
           onPress={() => go(start + PAGE)}
         />
       </div>
+      {review.estimate && <Shares estimate={review.estimate} />}
     </section>
   );
 }

@@ -2,7 +2,7 @@ import type { Link } from "../kernel/link";
 import { Button } from "../ui/Button";
 
 /** Saves a column's preset under its own name, and asks before it replaces another of that name. */
-export function SaveButton({ link, column }: { link: Link; column: number }) {
+export function SaveButton({ link, column, name }: { link: Link; column: number; name?: string }) {
   async function save(replace: boolean) {
     const outcome = await link.act<{ question?: string; said: string; undo: object }>("save_column", {
       column,
@@ -12,5 +12,9 @@ export function SaveButton({ link, column }: { link: Link; column: number }) {
     else if (outcome && replace) link.offer(outcome.said, "Undo", () => link.act("undo", outcome.undo));
   }
 
-  return <Button onPress={() => save(false)}>Save</Button>;
+  return (
+    <Button name={name && `Save: ${name}`} onPress={() => save(false)}>
+      Save
+    </Button>
+  );
 }

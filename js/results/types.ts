@@ -1,4 +1,4 @@
-// What lemon_widgets/widgets/results/ and review.py send.
+// What lemon_widgets/widgets/results.py and review.py send.
 import type { Change, Runs } from "../types";
 
 export interface Score {
@@ -37,6 +37,8 @@ export interface Results {
   confusion?: Confusion | null;
   trials?: { words: string; prompt: string; rows: number; score: string; chosen: boolean }[];
   requests?: number;
+  /** From the classifier alone to always both. Their buttons follow those of the columns. */
+  options?: { words: string; score: Score; asked: string; seconds: string; whole: string; chosen: boolean }[];
   /** What `tune_speed` tried. The first line has the headings. */
   timings?: { cells: string[]; chosen: boolean }[];
 }
@@ -63,6 +65,8 @@ export interface Query {
 export interface Reply {
   outcome: "right" | "wrong" | "failed" | "answered" | "waiting" | "same" | "changed";
   cut: boolean;
+  /** Only its start is here. */
+  hasMore: boolean;
   runs: Runs;
   /** A reply in free text, which is shown in place of the runs. */
   markdown?: string | null;
@@ -104,9 +108,13 @@ export interface Review {
   version: number;
   column: string;
   labels: string[];
+  /** The label of each number key. */
+  keys: Record<string, string>;
+  estimate: Estimate | null;
   total: number;
   checked: number;
   changed: number;
+  /** The place of the first row that is not checked, or `total`. */
   next: number;
   canUndo: boolean;
 }
@@ -117,4 +125,9 @@ export interface ReviewRow {
   given: string | null;
   confidence: number | null;
   checked: string | null;
+}
+
+export interface Estimate {
+  sentence: string;
+  shares: { label: string; share: number; low: number; high: number; text: string; interval: string }[];
 }

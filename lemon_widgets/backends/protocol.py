@@ -111,6 +111,8 @@ class Backend(ABC):
     tunable: frozenset[str] = frozenset()
     # Models to fetch, best first, for a user who has chosen none.
     default_models: tuple[str, ...] = ()
+    # The one that a classifier gets, and that is fetched for it, if the user has named none.
+    default_embedding_model: str | None = None
     # For images, transcription and speech, where the server has such routes.
     media: "MediaRoutes | None" = None
 

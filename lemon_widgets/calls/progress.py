@@ -19,11 +19,11 @@ class Counts(Progress):
         parts = [super().__str__(), f"{self.errors:,} error{'s' if self.errors != 1 else ''}"]
         if self.rate:
             speed = f"{self.rate:,.1f} a second" if self.rate >= 1 else f"{1 / self.rate:,.1f} s each"
-            parts += [speed, f"{_duration((self.total - self.done) / self.rate)} left"]
+            parts += [speed, f"{duration((self.total - self.done) / self.rate)} left"]
         return " · ".join(parts)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

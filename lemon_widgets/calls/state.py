@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from lemon_widgets import loop
 from lemon_widgets.backends.server import Server
@@ -41,6 +41,9 @@ from lemon_widgets.tools.calling import Caller, ToolLimits, calling
 from lemon_widgets.tools.lemon_tools import LemonTools
 from lemon_widgets.tools.toolbox import BUILT_IN, Toolbox
 
+if TYPE_CHECKING:
+    from lemon_widgets.context.recall.meaning import Embed
+
 T = TypeVar("T")
 P = ParamSpec("P")
 
@@ -67,9 +70,9 @@ class State:
         compaction: Compaction,
         limits: ToolLimits,
         embedding_model: str | None,
-        embed: Callable[["State", list[str]], Awaitable[list[list[float]]]],
+        embed: Callable[["State", str, list[str]], Awaitable[list[list[float]]]],
     ) -> None:
-        """`embed` gives recall its vectors, if there is an `embedding_model`."""
+        """`embed` gives the conversation the vectors of some texts by a model."""
         self.status, self.embedding_model = status, embedding_model
         self.key, self.player = _open(name, folder, site, status, may_write=replay != "only", saves=saves)
         self.journal = journal = self.player.journal
@@ -81,7 +84,11 @@ class State:
         built_in = LemonTools(runtime, store)
         self.toolbox = Toolbox(status, {BUILT_IN: built_in}, lambda: runtime.preset.mcp_server_ids)
         self.caller = Caller(self.toolbox, limits)
-        vectors = functools.partial(embed, self) if embedding_model else None
+
+        def vectors(model: str | None) -> "Embed | None":
+            name = model or embedding_model
+            return functools.partial(embed, self, name) if name else None
+
         self.context = Context(journal, runtime, self.generate, status, compaction, vectors, self._may_query)
         self.prefetcher = Prefetcher(runtime, self.context, self.generate, journal, status)
         self.work = Work(status, self.prefetcher, self.toolbox)

@@ -101,6 +101,7 @@ def save_copy(state: State, site: Site | None, path: Path) -> Path:
     steps = list(_steps(run, position, {None, *(node.id for node in nodes)}))
     answers = [answer for each in tree.answers.values() for answer in each]
     made: list[ResultRecord] = [*tree.media, *tree.vectors, *tree.speeds, *tree.tunings]
+    made += [record for each in tree.predictions.values() for record in each]
     used_answers, used_made = list(filter(is_used, answers)), list(filter(is_used, made))
     needed = [
         *(key for answer in used_answers for key in (answer.batch.settings, answer.batch.schema)),
@@ -125,6 +126,7 @@ def save_copy(state: State, site: Site | None, path: Path) -> Path:
             for place, ids in tree.uses.items()
             if ids <= unique.keys()
         ),
+        *tree.questions.values(),
         *tree.corrections,
         *(Title(start=start, text=text) for start, text in tree.titles.items() if start in starts),
         *([Defaults(settings=tree.defaults.id)] if tree.defaults else []),
@@ -137,7 +139,7 @@ def save_copy(state: State, site: Site | None, path: Path) -> Path:
         - sum(node.is_turn for node in nodes),
         "replies outside the conversation": sum(isinstance(r, AnswerRecord) for r in tree.records)
         - len(used_answers),
-        "images, sounds, timings and batches of vectors": len(made) - len(used_made),
+        "images, sounds, timings, and batches of vectors or predictions": len(made) - len(used_made),
     }
     if listed := ", ".join(f"{what} ({count:,})" for what, count in left_out.items() if count):
         notice(f"{named_path.name} leaves out what this run has not used: {listed}.")

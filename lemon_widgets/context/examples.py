@@ -1,16 +1,20 @@
 """A preset's examples as the turns that a model is shown."""
 
 import contextlib
+import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from lemon_widgets.errors import InvalidReply, LemonError, PresetError
+from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.messages import Message
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.template import Template
 from lemon_widgets.schemas.labels import name_of
 from lemon_widgets.schemas.structure import Structure
+
+_SHOWN_BESIDE_A_CLASSIFIER = 16
 
 
 class Example(NamedTuple):
@@ -30,6 +34,31 @@ def examples_of(preset: Preset, structure: Structure | None) -> list[Example]:
                 "Mend it, or pass another preset."
             ) from None
     return examples
+
+
+def most_shown(preset: Preset) -> int:
+    """How many fixed examples the model is shown. Beside a classifier, which learns from all, a few are enough."""
+    if preset.max_examples is None and preset.ask_share is None:
+        return len(preset.examples)
+    return _SHOWN_BESIDE_A_CLASSIFIER if preset.max_examples is None else preset.max_examples
+
+
+def shown_places(examples: Sequence[Example], most: int) -> tuple[int, ...]:
+    """The places of at most so many examples: one of each answer in turn, mixed in a way that their texts decide."""
+    if most >= len(examples):
+        return tuple(range(len(examples)))
+    digests, by_answer = list(map(fingerprint, examples)), dict[str, list[int]]()
+    for place in sorted(range(len(examples)), key=digests.__getitem__):
+        by_answer.setdefault(examples[place].answer, []).append(place)
+    turns = itertools.zip_longest(*by_answer.values())
+    chosen = [place for turn in turns for place in turn if place is not None][:most]
+    return tuple(sorted(chosen, key=lambda place: digests[place][::-1]))
+
+
+def sent_examples(preset: Preset, structure: Structure | None) -> list[Example]:
+    """The examples that a request has, or with `nearest` those that it picks from."""
+    examples = examples_of(preset, structure)
+    return examples if preset.nearest else [examples[at] for at in shown_places(examples, most_shown(preset))]
 
 
 def as_messages(examples: Iterable[Example]) -> list[Message]:
@@ -65,4 +94,12 @@ def answer_text(answer: Any, structure: Structure | None) -> str:
         answer = {fields[0]: answer}
     if isinstance(answer, dict):
         answer = {name: answer[name] for name in fields if name in answer} | answer
-    return json.dumps(answer, ensure_ascii=False)
+    text = json.dumps(answer, ensure_ascii=False)
+    if not isinstance(answer, dict) or answer.keys() >= set(
+        fields
+    ):  # a table may have only some of the fields
+        try:
+            structure.parse(text)
+        except InvalidReply as invalid:
+            raise LemonError(f"its answer {invalid.fault}.") from None
+    return text

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lemon_widgets.backends.protocol import Backend
 from lemon_widgets.context.compaction.shrinking import Shrinker, record_of
 from lemon_widgets.context.compaction.summariser import Summariser, SummaryModel
-from lemon_widgets.context.examples import Example, examples_of
+from lemon_widgets.context.examples import Example, sent_examples
 from lemon_widgets.context.history import History, SentHistory, SentTurn, cost
 from lemon_widgets.context.prompt import (
     Frame,
@@ -70,9 +70,10 @@ class Context:
         generate: Generate,
         status: Status,
         settings: Compaction,
-        embed: "Embed | None",
+        embed: "Callable[[str | None], Embed | None]",
         may_query: Callable[[], bool] = lambda: True,
     ) -> None:
+        """`embed` gives the function for an embedding model, or with None for the session's, if there is one."""
         self.settings, self._embed, self._may_query = settings, embed, may_query
         self._journal, self._runtime, self._generate, self._status = journal, runtime, generate, status
         self._counters: dict[tuple[Backend | None, str | None], Counter] = {}
@@ -96,7 +97,7 @@ class Context:
         frame = Frame(history, target, self.counter(target.model), system, current, turn, room.window)
         frame.squeeze, frame.may_query = room.squeeze, room.tools and self._may_query()
         frame.earlier_tables = [part for part in _recently_truncated(history) if part.table]
-        frame.examples = examples_of(target.preset, structure) if examples is None else examples
+        frame.examples = sent_examples(target.preset, structure) if examples is None else examples
         frame.shown = None if target.preset.nearest and frame.examples else frame.examples
         if tools and room.tools:
             scope = room.window, history.branch.head.start
@@ -130,7 +131,7 @@ class Context:
     def past(self) -> "Past":
         from lemon_widgets.context.recall.past import Past  # most conversations never outgrow their window
 
-        return Past(self._embed, self._status)
+        return Past(self._embed(None), self._status)
 
     @functools.cached_property
     def _attached(self) -> "Attached":
@@ -251,7 +252,10 @@ class Context:
         await self._keep_loaded(frame)
 
     async def _find_nearest(self, frame: Frame) -> None:
-        [found] = await _nearest(frame).find([frame.question], frame.target.preset.nearest or 0, self._embed)
+        preset = frame.target.preset
+        [found] = await _nearest(frame).find(
+            [frame.question], preset.nearest or 0, self._embed(preset.embedding_model)
+        )
         frame.shown = [frame.examples[index] for index in found]
         await self._keep_loaded(frame)
 

@@ -61,8 +61,11 @@ class Analysis:
 
     def confusion(self, standing: Standing, field: str | None) -> Confusion | None:
         if (key := (standing.name, field)) not in self._confusions:
-            expectation = expectation_of(standing.rows[0])
-            self._confusions[key] = expectation.confusion(standing.rows, field) if expectation else None
+            expectation, rows = (
+                expectation_of(standing.rows[0]),
+                (row for row in standing.rows if not row._is_outage),
+            )
+            self._confusions[key] = expectation.confusion(rows, field) if expectation else None
         return self._confusions[key]
 
     def macro_f1(self, standing: Standing) -> float | None:
@@ -84,7 +87,20 @@ class Analysis:
             always = json.dumps(self._commonest, ensure_ascii=False, default=str)
             always = always if len(always) <= _LONGEST_ANSWER else "the commonest answer"
             said[0].append(f"Always {always} scores {whole[0][0].shown(self.baseline)}.")
+        if not (self.rows[0]._expectation or self.scorers) and self.agreement is not None:
+            same, count = self.sheet.agreement
+            who = "The two" if len(self.columns) == 2 else f"All {len(self.columns)}"
+            said[0].append(
+                f"{who} give the same answer to {same:,} of {count:,} prompt{'' if count == 1 else 's'} ({self.agreement:.0%})."
+            )
         return said
+
+    @property
+    def agreement(self) -> float | None:
+        if len(self.columns) < 2 or self.has_pictures:
+            return None
+        same, count = self.sheet.agreement
+        return same / count if count else None
 
     @property
     def paragraphs(self) -> list[str]:

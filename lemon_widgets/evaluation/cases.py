@@ -13,7 +13,7 @@ from lemon_widgets.presets.template import Template
 from lemon_widgets.runner.prompts import Prompts
 from lemon_widgets.runner.task import Asked, Task, text_of
 from lemon_widgets.schemas.structure import Structure, structure_of
-from lemon_widgets.tables.frames import Table, expected_values, table_of
+from lemon_widgets.tables.frames import Table, aligned, column, expected_values, table_of
 
 
 class Variant(NamedTuple):
@@ -54,6 +54,8 @@ class Cases(NamedTuple):
     expected: Any
     # One for each variant, or None for each where no answers are expected.
     expectations: Sequence[Expectation | None]
+    # A sentence, if a prompt names the column of the expected answers.
+    giveaway: str
 
     def scoring(self, score: Any) -> Scoring:
         has_schema = any(variant.structure for variant in self.variants)
@@ -71,6 +73,7 @@ def cases_of(data: Any, variants: Sequence[Variant], expected: Any) -> Cases:
         )
     texts: dict[str | None, Sequence[Asked | LemonError]] = {}
     if lacking:
+        expected = aligned(expected, getattr(data, "index", None))
         data = one_or_more("prompts", data.to_pylist() if hasattr(data, "to_pylist") else data)
         texts[None], table = list(map(mended, data)), table_of(data, "prompt")
     data = [data] if isinstance(data, str) else list(data) if isinstance(data, Iterator) else data
@@ -102,4 +105,15 @@ def cases_of(data: Any, variants: Sequence[Variant], expected: Any) -> Cases:
     expectations = [
         None if expected is None else Expectation(each.structure, name, values) for each in variants
     ]
-    return Cases(variants, cases, table, notices, expected, expectations)
+    used = {name for template in templates.values() for name in template.names if name in table.names}
+    named = sorted(used & ({name} if name else set(values[0]) if answers and answers.are_columns else set()))
+    copies = [
+        each
+        for each in sorted(used)
+        if answers and list(map(str, column(table, each))) == list(map(str, answers.values))
+    ]
+    said = [
+        f"A prompt has {{{each}}}, which holds the expected answers, so the model is shown them."
+        for each in named or copies
+    ]
+    return Cases(variants, cases, table, [*notices, *said], expected, expectations, said[0] if named else "")

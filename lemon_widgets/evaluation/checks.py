@@ -3,13 +3,14 @@
 import functools
 from dataclasses import dataclass
 
-from lemon_widgets.evaluation.report import Query, Value, clipped
+from lemon_widgets.evaluation.report import Query, Value, clipped, own_parts
 from lemon_widgets.evaluation.result import Result
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.media.results import Picture, data_url
-from lemon_widgets.presets.diff import changed_words
+from lemon_widgets.presets.diff import Runs, changed_words
 
 _MOST_SHOWN = 10
+_AROUND = 80
 _LONGEST_OPENED = 20_000
 _OUTCOMES = {True: "same", False: "changed", None: "failed"}
 
@@ -48,11 +49,7 @@ class Verification(Result):
         return bool(self.rows) and all(row.same for row in self.rows)
 
     def __repr__(self) -> str:
-        lines = [
-            f"{row.prompt!r:.60}: {row.error or ('another picture' if row.pictures else f'{row.recorded!r:.80} → {row.text!r:.80}')}"
-            for row in self.rows
-            if not row.same
-        ]
+        lines = [f"{row.prompt!r:.60}: {_change(row)}" for row in self.rows if not row.same]
         return "\n".join([*self._report.figures["sentences"], *lines[:_MOST_SHOWN]])
 
 
@@ -108,12 +105,26 @@ class _CheckReport:
 
     def line(self, key: int, longest: int) -> Value:
         row, longest = self._rows[key], max(longest, 600)
-        recorded, now = clipped(row.recorded, longest), clipped(row.error or row.text, longest)
-        runs = ([(recorded, False)], [(now, False)]) if row.error else changed_words(recorded, now)
+        whole = (
+            ([(row.recorded, False)], [(row.error, False)])
+            if row.error
+            else changed_words(row.recorded, row.text)
+        )
+        runs = [_around_changes(side, longest) for side in whole]
+        has_more = runs != list(whole)
         urls = [picture and data_url(picture) for picture in row.pictures or (None, None)]
         notes = "", "random sampling" if row.random and row.same is False else ""
         cells = [
-            [{"outcome": outcome, "cut": False, "runs": words, "note": note, "picture": url}]
+            [
+                {
+                    "outcome": outcome,
+                    "cut": False,
+                    "hasMore": has_more,
+                    "runs": words,
+                    "note": note,
+                    "picture": url,
+                }
+            ]
             for outcome, words, note, url in zip(
                 ("answered", _OUTCOMES[row.same]), runs, notes, urls, strict=True
             )
@@ -137,6 +148,26 @@ class _CheckReport:
 
     def confusion(self, column: int, field: str | None) -> None:
         return None
+
+
+def _around_changes(runs: Runs, longest: int) -> Runs:
+    """A long reply with little of what has stayed the same, so that its first changes show."""
+    if sum(len(words) for words, _ in runs) <= longest:
+        return runs
+    kept: Runs = []
+    for words, differs in runs:
+        if not differs and len(runs) > 1 and len(words) > 2 * _AROUND:
+            kept.append((f"{words[:_AROUND]} … {words[-_AROUND:]}", False))
+        else:
+            kept.append((clipped(words, longest), differs))
+        if sum(len(words) for words, _ in kept) > longest:
+            return kept if len(kept) == len(runs) else [*kept, (" …", False)]
+    return kept
+
+
+def _change(row: Check) -> str:
+    recorded, now = own_parts([row.recorded, row.text], 80)
+    return row.error or ("another picture" if row.pictures else f"{recorded!r:.80} → {now!r:.80}")
 
 
 def _section(name: str, row: Check, **parts: str) -> Value:

@@ -19,7 +19,6 @@ from lemon_widgets.evaluation.expectation import Expectation
 from lemon_widgets.evaluation.pictures import are_pictures, drawn_rows
 from lemon_widgets.evaluation.row import Row, Sent
 from lemon_widgets.evaluation.scoring import Scoring
-from lemon_widgets.media.embedding import example_vectors
 from lemon_widgets.messages import Usage
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import preset_digest, short_name
@@ -74,11 +73,15 @@ class Grid(NamedTuple):
     def rows(self, items: list[Item], but: Container[int] = ()) -> dict[int, Row]:
         """The unscored rows of the items that are done, by their places."""
         variants, expectations = self.cases.variants, self.cases.expectations
-        return {
-            place: row_of(item, item.outcome, case, variants[variant].preset, expectations[variant])
-            for place, (item, (case, _, variant, _)) in enumerate(zip(items, self.places(), strict=False))
-            if item.outcome and place not in but
-        }
+        # A row that the classifier answers alone stands in the column of the model that answers the others.
+        models = {item.request.model: item.outcome.model for item in items if item.outcome}
+        awaited = {item.request.model for item in items if item.request.needs_model} - models.keys()
+        rows = {}
+        for place, (item, (case, model, variant, _)) in enumerate(zip(items, self.places(), strict=False)):
+            if place not in but and model not in awaited and (result := item.result):
+                result = result._replace(model=result.model or models.get(model, model))
+                rows[place] = row_of(item, result, case, variants[variant].preset, expectations[variant])
+        return rows
 
 
 def compare(state: State, grid: Grid, options: Options, score: Any, concurrency: int) -> Comparison:
@@ -96,7 +99,16 @@ def compare(state: State, grid: Grid, options: Options, score: Any, concurrency:
     state.notify([*cases.notices, *scoring.notices])
     meter, template = Meter("Comparing", "requests"), cases.variants[0].template
     batch = Batch(
-        [], meter, concurrency, options.retries, options.fresh, template, None, "compared", "experiment"
+        [],
+        meter,
+        concurrency,
+        options.retries,
+        options.fresh,
+        template,
+        None,
+        "compared",
+        "experiment",
+        is_scored=True,
     )
 
     def saved(items: list[Item]) -> str:
@@ -116,9 +128,10 @@ async def _answer_grid(state: State, site: Site | None, grid: Grid, batch: Batch
         cases, tasks = grid.cases.cases, [variant.task() for variant in grid.cases.variants]
         firsts = [
             await task.requests(
+                call,
                 as_recorded([case.asked[variant] for case in cases], call.tree),
-                example_vectors(call),
                 is_scored=True,
+                fresh=batch.fresh,
             )
             for variant, task in enumerate(tasks)
         ]
@@ -164,11 +177,16 @@ def row_of(item: Item, outcome: Outcome, case: Case, preset: Preset, expectation
         parsed=outcome.parsed,
         error=str(outcome.error) if outcome.error else None,
         replayed=outcome.replayed,
+        by=outcome.by,
         confidence=next(iter(outcome.confidence.values()), None),
-        _sent=Sent(
+        _sent=None
+        if outcome.by == "classifier"
+        else Sent(
             system, request.examples, request.asked, request.preset, schema, request.asked_for == "label"
         ),
         _expectation=expectation,
+        _template=request.task.template.parts if request.task and request.task.template else (),
+        _is_outage=bool(answer and answer.record.outage),
         **made,
     )
 

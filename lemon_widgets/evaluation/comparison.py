@@ -52,7 +52,7 @@ class Comparison(Result):
                 model=s.rows[0].model,
                 **{key: getattr(s, key) for key in _MEASURES},
                 macro_f1=self._analysis.macro_f1(s),
-                seconds=s.median("seconds"),
+                seconds=s.seconds,
                 tokens_per_second=s.median("tokens_per_second"),
             )
             for ranked in self._analysis.standings
@@ -69,6 +69,11 @@ class Comparison(Result):
     def baseline(self) -> float | None:
         """The first score of always giving the commonest expected answer."""
         return self._analysis.baseline
+
+    @property
+    def agreement(self) -> float | None:
+        """The share of the prompts to which all presets give the same answer, of those that all have answered."""
+        return self._analysis.agreement
 
     def confusion(
         self, preset: Preset | str | None = None, *, model: str | None = None, field: str | None = None
@@ -93,7 +98,7 @@ class Comparison(Result):
         wrong: dict[int, Row] = {}
         for row in standing.rows:
             if row.has_failed:
-                is_wrong = standing.scorer not in row.scores
+                is_wrong = row.counts_as_wrong and standing.scorer not in row.scores
             elif expectation and not standing.is_share:
                 is_wrong = expectation.scores(row)[None] is False
             else:

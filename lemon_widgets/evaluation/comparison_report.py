@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lemon_widgets.evaluation.analysis import Analysis, expectation_of
@@ -34,8 +34,11 @@ class ComparisonReport:
         *,
         title: str = "Comparison",
         figures: Value | None = None,
+        options: Sequence[Row] = (),
         follows_history: bool = False,
     ) -> None:
+        """`options` has a row of each further preset that can be applied."""
+        self._options = options
         self.title, self._analysis, self._others, self._follows_history = (
             title,
             analysis,
@@ -45,7 +48,7 @@ class ComparisonReport:
 
     @property
     def heads(self) -> list[Row]:
-        return [column[0] for column in self._analysis.columns]
+        return [*(column[0] for column in self._analysis.columns), *self._options]
 
     @functools.cached_property
     def page_size(self) -> int:
@@ -64,7 +67,7 @@ class ComparisonReport:
             self._head(standing, differences) | {"mark": mark if standing is best else ""}
             for standing, differences in zip(analysis.in_order(ranked), sheet.differences, strict=True)
         ]
-        times = [seconds for each in ranked if each.mean is not None and (seconds := each.median("seconds"))]
+        times = [seconds for each in ranked if each.mean is not None and (seconds := each.seconds)]
         expectation = expectation_of(analysis.rows[0])
         sorts = {
             "score": best.mean is not None,
@@ -79,7 +82,7 @@ class ComparisonReport:
             "draws": analysis.has_pictures,
             "plots": len(times) > 1 and max(times) > _SPEEDS_DIFFER * min(times),
             "scores": [
-                {"name": each[0].scorer, "columns": list(map(_score, analysis.in_order(each)))}
+                {"name": each[0].scorer, "columns": list(map(score_value, analysis.in_order(each)))}
                 for each in analysis.standings[1:]
             ],
             "fields": list(filter(expectation.has_labels, expectation.fields)) if expectation else [],
@@ -94,9 +97,9 @@ class ComparisonReport:
         ]
         return {
             "name": standing.name,
-            "score": _score(standing),
+            "score": score_value(standing),
             "f1": self._analysis.macro_f1(standing) if _has_classes(standing, None) else None,
-            "seconds": standing.median("seconds"),
+            "seconds": standing.seconds,
             "speed": standing.median("tokens_per_second"),
             "facts": list(filter(None, facts)),
             "differences": [clipped(each, 200) for each in differences],
@@ -219,7 +222,7 @@ def _has_classes(standing: Standing, field: str | None) -> bool:
     return len(set(cases.values())) <= min(len(cases) / 3, _MOST_CLASSES)
 
 
-def _score(standing: Standing) -> Value | None:
+def score_value(standing: Standing) -> Value | None:
     if standing.mean is None:
         return None
     interval = (
@@ -256,6 +259,9 @@ def _facts(row: Row) -> str:
         if row.usage.total_tokens
         else "",
         f"load {row.load_seconds:.1f} s" if row.load_seconds else "",
+        f"by {'the classifier' if row.by == 'classifier' else 'the classifier and the model'}"
+        if row.by
+        else "",
         "↻ replayed" if row.replayed else "",
     ]
     return " · ".join(filter(None, facts))

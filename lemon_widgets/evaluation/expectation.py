@@ -100,6 +100,8 @@ class Expectation:
         wanted, kind = self.wanted(expected), self._kind.inner[self.field] if self.field else self._kind
         if fault := self.fault(wanted):
             raise LemonError(f"{fault}.")
+        if lacking := [name for name in self.fields if name not in (wanted or ())]:
+            raise LemonError(f"It has no {lacking[0]}.")
         value = _as_kind(wanted, kind, self._labels.get(self.field))
         if self.fields and value:
             value = {name: _as_kind(v, kind.inner[name], self._labels.get(name)) for name, v in value.items()}

@@ -46,6 +46,7 @@ def _parsed(rows: list[Row]) -> Columns:
     records = [dict(v) if isinstance(v, dict) else {} if v is None else {"reply": v} for v in values]
     for row, record in zip(rows, records, strict=True):
         record.update({} if row.confidence is None else {"confidence": row.confidence})
+        record.update({"by": row.by} if row.by else {})
     names = dict.fromkeys(name for record in records for name in record)
     return {name: [record.get(name) for record in records] for name in names}
 

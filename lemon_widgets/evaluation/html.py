@@ -6,7 +6,7 @@ Styles are inline, since an untrusted notebook loses all others.
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from lemon_widgets.evaluation.report import Report, Value, clipped
+from lemon_widgets.evaluation.report import Report, Value, clipped, own_parts
 from lemon_widgets.markdown import as_html
 
 LONGEST_REPLY = 600
@@ -21,6 +21,7 @@ def report_html(report: Report) -> str:
     figures, (keys, rest) = report.figures, report.saved_lines()
     verdict, *others = [*figures["sentences"], *figures.get("fieldScores", ())] or [""]
     blocks = [paragraph(verdict, bold=True) if verdict else "", *map(paragraph, others)]
+    blocks += [_options(figures["options"])] if figures.get("options") else []
     for key in ("changes", "timings"):
         blocks += [table_of_texts(line["cells"] for line in figures[key])] if figures.get(key) else []
     if keys:
@@ -42,13 +43,27 @@ def lines_table(names: Sequence[str], lines: Iterable[Value], heads: Sequence[st
         )
         rows.append([text(line["prompt"]) + expected, *cells])
     style = f"width:100%;table-layout:fixed;min-width:{9 * (len(names) + 1)}em"
-    return _table([text(clipped(name, 120)) for name in ["Prompt", *names]], rows, style)
+    return _table([text(clipped(name, 120)) for name in ["Prompt", *own_parts(names, 120)]], rows, style)
 
 
 def table_of_texts(lines: Iterable[Iterable[str]]) -> str:
     """The first line has the headings."""
     heads, *rows = [[text(clipped(cell, 400)) for cell in line] for line in lines] or [[]]
     return _table(heads, rows)
+
+
+def shares_table(shares: Iterable[Value]) -> str:
+    """Labels, each with a bar for its share, and a thinner one for its interval."""
+
+    def bars(each: Value) -> str:
+        spread = f"margin:2px 0 0 {each['low']:.1%};width:{each['high'] - each['low']:.1%}"
+        return (
+            f'<div style="width:18em"><div style="height:10px;width:{each["share"]:.1%};background-color:#3b7dd8"></div>'
+            f'<div style="height:2px;{spread};background-color:#888"></div></div>'
+        )
+
+    rows = ([text(each["label"]), each["text"], each["interval"], bars(each)] for each in shares)
+    return _table(["Label", "Share", "95% interval", "As a bar"], rows)
 
 
 def text(words: str) -> str:
@@ -105,6 +120,22 @@ def _reply(reply: Value, prompt: str, column: int) -> str:
     said = as_html(reply["markdown"]) if reply.get("markdown") else "".join(runs)
     note = " · ".join(filter(None, [reply["note"], "cut off" if reply["cut"] else ""]))
     return f"<div>{MARKS.get(reply['outcome'], '')}{said}</div>" + (_quiet(note) if note else "")
+
+
+def _options(options: list[Value]) -> str:
+    lines = (
+        [
+            each["words"] + (" (chosen)" if each["chosen"] else ""),
+            each["score"]["text"],
+            each["asked"],
+            each["seconds"],
+            each["whole"],
+        ]
+        for each in options
+    )
+    return table_of_texts(
+        [["Who answers", "Held-out score", "Rows asked", "Seconds a row", "100,000 rows"], *lines]
+    )
 
 
 def _trials(figures: Value) -> str:

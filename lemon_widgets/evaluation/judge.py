@@ -52,7 +52,7 @@ class Judge:
         questions = [self._question(*reply) for reply in replies]
         batch = Batch([], Meter("Judging", "replies"), loading="experiment" if self._model else "as needed")
         distinct, state = list(dict.fromkeys(questions)), self._state
-        work = ask_prompts(state, current_site(), self._task, distinct, batch, self._model, is_scored=False)
+        work = ask_prompts(state, current_site(), self._task, distinct, batch, self._model)
         items = state.wait(work, state.progress_bar())
         outcomes = {item.request.asked: item.outcome for item in items if item.outcome}
         self.requests += sum(outcome.requests for outcome in outcomes.values())

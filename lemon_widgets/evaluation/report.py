@@ -1,5 +1,6 @@
 """The snapshot of a result, from which both its saved HTML and its widget are drawn. js/results/types.ts has its shapes."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -60,3 +61,12 @@ class Report(Protocol):
 
 def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
+
+
+def own_parts(texts: Sequence[str], most: int) -> list[str]:
+    """Texts that are to be cut to `most` characters, without a beginning that they share and that would hide the rest."""
+    shared = os.path.commonprefix(list(texts))  # noqa: RUF071
+    start = max(shared.rfind(" "), shared.rfind("\n")) + 1 or len(shared)
+    if len(set(texts)) < 2 or start < most // 4 or max(map(len, texts)) <= most:
+        return list(texts)
+    return [f"…{text[start:]}" for text in texts]

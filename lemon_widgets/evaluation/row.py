@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from lemon_widgets.context.examples import Example
 from lemon_widgets.evaluation.expectation import Expectation
+from lemon_widgets.labels.combining import AnsweredBy
 from lemon_widgets.media.results import Picture
 from lemon_widgets.messages import Message, Usage
 from lemon_widgets.presets.diff import live_fields, load_fields
@@ -51,10 +52,16 @@ class Row:
     provenance: Provenance | None = None
     image: Picture | None = None
     confidence: float | None = None
+    # Who has answered, under a preset with `ask_share`.
+    by: AnsweredBy | None = None
     # The bytes that the loaded model took, where that is known.
     memory: int | None = None
     # The scorers that raised for this reply.
     _failed_scorers: tuple[str, ...] = field(default=(), repr=False)
+    # The request failed because the server was down, and so is neither right nor wrong.
+    _is_outage: bool = field(default=False, repr=False)
+    # The prompt's own texts, before, between and after the row's values.
+    _template: tuple[str, ...] = field(default=(), repr=False, compare=False)
     _sent: Sent | None = field(default=None, repr=False, compare=False)
     _expectation: Expectation | None = field(default=None, repr=False, compare=False)
 
@@ -62,6 +69,11 @@ class Row:
     def has_failed(self) -> bool:
         """Whether the request gave no usable reply. `error` may also be a scorer's."""
         return self.error is not None and not self._failed_scorers
+
+    @property
+    def counts_as_wrong(self) -> bool:
+        """Whether the request failed for a cause that may lie in the preset."""
+        return self.has_failed and not self._is_outage
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -2,19 +2,22 @@
 
 import functools
 import json
+import os
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any, Literal, NamedTuple
 
-from lemon_widgets.evaluation.report import Value, clipped
+from lemon_widgets.evaluation.matching import bare, plain
+from lemon_widgets.evaluation.report import Value, clipped, own_parts
 from lemon_widgets.evaluation.row import Row, said
 from lemon_widgets.evaluation.verdict import names_of
 from lemon_widgets.media.results import data_url
 from lemon_widgets.presets.diff import show
+from lemon_widgets.presets.template import values_in
 
 MOST_REPEATS = 5
-_LONGEST_PROMPT = 240
+_LONGEST_PROMPT, _LONGEST_SHARED, _LONGEST_SETTING = 240, 24, 60
 Mark = Literal["right", "wrong", "failed", "waiting", "answered"]
 _CASE = attrgetter("case")
 
@@ -53,22 +56,24 @@ class Sheet:
         )
         return {
             "key": case,
-            "prompt": clipped(self._own_words(line.first.prompt), _LONGEST_PROMPT),
+            "prompt": clipped(self._own_words(line.first), _LONGEST_PROMPT),
             "expected": expected,
             "cells": [[self._reply(row, longest) for row in cell[:MOST_REPEATS]] for cell in line.cells],
             "more": max(len(line.cells[0]) - MOST_REPEATS, 0),
         }
 
-    def _own_words(self, prompt: str) -> str:
-        """Long instructions that all prompts begin with would fill every line."""
-        first, last = (self.columns[0][index].prompt for index in (0, -1))
-        shared = next((i for i, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1]), 0)
-        start = max(first.rfind(" ", 0, shared), first.rfind("\n", 0, shared)) + 1
-        return (
-            f"…{prompt[start:]}"
-            if start > _LONGEST_PROMPT // 10 and prompt.startswith(first[:start])
-            else prompt
-        )
+    def _own_words(self, row: Row) -> str:
+        """A prompt without the long instructions that all prompts have, which would fill every line."""
+        parts = row._template or (self._shared_start, "")
+        first, *others = (part if len(part) <= _LONGEST_SHARED else "…" for part in parts)
+        values = values_in(row.prompt, parts)
+        return first + "".join(map(add, values, others)) if values else row.prompt
+
+    @functools.cached_property
+    def _shared_start(self) -> str:
+        prompts = {row.prompt for row in self.columns[0]}
+        shared = os.path.commonprefix(list(prompts)) if len(prompts) > 1 else ""  # noqa: RUF071
+        return shared[: max(shared.rfind(" "), shared.rfind("\n")) + 1]
 
     def _reply(self, row: Row, longest: int) -> Value:
         outcome = self.outcome(row)
@@ -77,12 +82,13 @@ class Sheet:
             f"score {row.score:,.4g}" if outcome == "answered" and row.score is not None else "",
             clipped(row.error, _LONGEST_PROMPT) if row.error and outcome != "failed" else "",
         ]
-        words = clipped(row.error or "" if outcome == "failed" else said(row), longest)
+        words = clipped(whole := row.error or "" if outcome == "failed" else said(row), longest)
         # What is matched with an answer is shown as it was written, and all else as Markdown.
         is_prose = row.parsed is None and row.expected is None and not row.has_failed
         return {
             "outcome": outcome,
             "cut": row.finish_reason == "length",
+            "hasMore": len(whole) > longest,
             "runs": [] if is_prose else [[words, False]],
             "markdown": words if is_prose else None,
             "note": " · ".join(filter(None, notes)),
@@ -98,9 +104,16 @@ class Sheet:
 
     @functools.cached_property
     def disputed(self) -> set[int]:
-        """The cases in which the columns differ: in their scores, or where there are none, in their words."""
+        """The cases in which the columns give different answers."""
         first, *others = (Counter(map(_result, column)).items() for column in self.columns)
         return {result[0] for other in others for result, _ in first ^ other}
+
+    @functools.cached_property
+    def agreement(self) -> tuple[int, int]:
+        """In how many cases all columns give the same answers, and in how many all have answered."""
+        failed = {row.case for column in self.columns for row in column if row.has_failed}
+        answered = set(self.cases) - failed
+        return len(answered - self.disputed), len(answered)
 
     @functools.cached_property
     def differences(self) -> list[list[str]]:
@@ -108,7 +121,12 @@ class Sheet:
         values = [{"model": rows[0].model} | rows[0].settings for rows in self.columns]
         keys = dict.fromkeys(key for each in values for key in each)
         differing = [key for key in keys if any(each.get(key) != values[0].get(key) for each in values)]
-        return [[_setting(key, each[key]) for key in differing if key in each] for each in values]
+        found: list[list[str]] = [[] for _ in values]
+        for key in differing:
+            shown = {column: show(key, each[key]) for column, each in enumerate(values) if key in each}
+            for column, words in zip(shown, own_parts(list(shown.values()), _LONGEST_SETTING), strict=True):
+                found[column].append(words if key == "examples" else f"{key}: {words}")
+        return found
 
 
 def as_text(value: Any) -> str:
@@ -117,13 +135,14 @@ def as_text(value: Any) -> str:
     )
 
 
-def _setting(key: str, value: object) -> str:
-    return show(key, value) if key == "examples" else f"{key}: {show(key, value)}"
-
-
-def _result(row: Row) -> tuple[Any, ...]:
-    if row.error:
-        return (row.case,)
-    return (
-        (row.case, *row.scores.values()) if row.score is not None else (row.case, row.text.strip().casefold())
-    )
+def _result(row: Row) -> tuple[int, str | None]:
+    """A row's case with its answer: the part of the reply that is expected, or else all of it."""
+    if row.has_failed:
+        return row.case, None
+    if row.parsed is None or isinstance(row.parsed, str):
+        return row.case, bare(said(row))
+    expectation = row._expectation
+    value = expectation.given(row) if expectation else plain(row.parsed)
+    if expectation and expectation.fields:
+        value = {name: value.get(name) for name in expectation.fields}
+    return row.case, json.dumps(value, sort_keys=True, default=str).casefold()

@@ -1,21 +1,17 @@
 """Intervals and paired tests, over one score for each prompt. Whatever is random is seeded."""
 
-import itertools
 import math
-import random
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import NormalDist
 
 _Z = NormalDist().inv_cdf(0.975)
-_RESAMPLES = 2000
-_FLIPS = 10_000
-_MOST_TO_ENUMERATE = 14
-# Past this many prompts, resampling takes seconds, and the normal distribution gives the same.
+_RESAMPLES, _FLIPS, _AT_ONCE = 2000, 10_000, 500
+# Past this many prompts, resampling takes seconds, and Student's t gives the same.
 _MOST_TO_RESAMPLE = 2000
 
 
 def wilson(mean: float, count: int) -> tuple[float, float]:
-    """The 95% interval of a share."""
+    """The 95% interval of a share. SciPy's takes whole counts alone, and the mean of a prompt's repeats is none."""
     weight = _Z**2 / count
     centre, spread = mean + weight / 2, math.sqrt(weight * mean * (1 - mean) + weight**2 / 4)
     return max(min((centre - spread) / (1 + weight), mean), 0.0), min(
@@ -28,48 +24,41 @@ def bootstrap(values: Sequence[float]) -> tuple[float, float]:
 
     Plain percentiles are too narrow for few prompts, so they are widened as Student's t widens the normal interval.
     """
-    if len(values) > _MOST_TO_RESAMPLE:
-        mean = fmean(values)
-        spread = _Z * math.hypot(*(value - mean for value in values)) / len(values)
-        return mean - spread, mean + spread
-    count, draw, ordered = len(values), random.Random(0).choices, sorted(values)
-    means = sorted(sum(draw(ordered, k=count)) / count for _ in range(_RESAMPLES))
-    # The first terms of t's expansion about the normal quantile.
-    t = _Z + (_Z**3 + _Z) / (4 * (count - 1)) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * (count - 1) ** 2)
-    tail = int(NormalDist().cdf(-t * math.sqrt(count / (count - 1))) * _RESAMPLES)
-    return means[tail], means[-1 - tail]
+    import numpy as np
+    from scipy import stats
+
+    ordered, count = np.sort(values), len(values)
+    if ordered[0] == ordered[-1]:
+        return float(ordered[0]), float(ordered[0])
+    if count > _MOST_TO_RESAMPLE:
+        low, high = stats.t.interval(0.95, count - 1, ordered.mean(), stats.sem(ordered))
+    else:
+        level = 1 - 2 * stats.norm.sf(stats.t.isf(0.025, count - 1) * math.sqrt(count / (count - 1)))
+        options = {"n_resamples": _RESAMPLES, "batch": _AT_ONCE, "method": "percentile", "random_state": 0}
+        low, high = stats.bootstrap(
+            [ordered], np.mean, confidence_level=min(level, 1 - 1e-9), **options
+        ).confidence_interval
+    return float(low), float(high)
 
 
 def paired_p(differences: Sequence[float]) -> float:
     """The two-sided chance of so large a total, if each difference were as likely to have the other sign."""
-    sizes = sorted(abs(difference) for difference in differences if abs(difference) > 1e-12)
-    if not sizes:
+    if len(real := sorted(each for each in differences if abs(each) > 1e-12)) < 2:
         return 1.0
-    if len(sizes) > _MOST_TO_RESAMPLE and (len(sizes) > 5 * _MOST_TO_RESAMPLE or sizes[0] != sizes[-1]):
-        return math.erfc(abs(math.fsum(differences)) / math.hypot(*sizes) / math.sqrt(2))
-    if math.isclose(sizes[0], sizes[-1]):  # as for right or wrong, where this is McNemar's exact test
-        wins = sum(difference > 1e-12 for difference in differences)
-        return _binomial_p(min(wins, len(sizes) - wins), len(sizes))
-    observed = abs(math.fsum(differences)) - 1e-9 * sizes[-1]
-    if len(sizes) <= _MOST_TO_ENUMERATE:
-        return fmean(abs(total) >= observed for total in _signed_sums(sizes))
-    # One random byte picks the signs of eight differences.
-    tables = [_signed_sums([*sizes[start : start + 8], *[0.0] * 8][:8]) for start in range(0, len(sizes), 8)]
-    draw = random.Random(0).randbytes
-    totals = (sum(map(list.__getitem__, tables, draw(len(tables)))) for _ in range(_FLIPS))
-    return (1 + sum(abs(total) >= observed for total in totals)) / (1 + _FLIPS)
+    import numpy as np
+    from scipy import special
 
+    if np.allclose(
+        np.abs(real), abs(real[0]), atol=0
+    ):  # as for right or wrong, where this is McNemar's exact test
+        wins = sum(each > 0 for each in real)
+        return min(2 * float(special.bdtr(min(wins, len(real) - wins), len(real), 0.5)), 1.0)
+    from scipy import stats  # it is slow to import, and most scores are right or wrong
 
-def _binomial_p(fewer: int, count: int) -> float:
-    ways = itertools.accumulate(range(fewer), lambda last, k: last * (count - k) // (k + 1), initial=1)
-    return min(1.0, 2 * sum(ways) / (1 << count))
-
-
-def _signed_sums(sizes: list[float]) -> list[float]:
-    sums = [0.0]
-    for size in sizes:
-        sums = [total + signed for total in sums for signed in (size, -size)]
-    return sums
+    if len(real) > _MOST_TO_RESAMPLE:
+        return float(stats.ttest_1samp(real, 0).pvalue)
+    options = {"n_resamples": _FLIPS, "batch": _AT_ONCE, "random_state": 0}
+    return float(stats.permutation_test([real], np.sum, permutation_type="samples", **options).pvalue)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -41,6 +41,15 @@ class Standing(NamedTuple):
         values = [value for row in self.rows if (value := getattr(row, measure)) is not None]
         return median(values) if values else None
 
+    @property
+    def seconds(self) -> float | None:
+        """What a row takes. It is a median, so that a load does not count, of each kind of row where a classifier answers some."""
+        kinds: dict[str | None, list[float]] = {}
+        for row in self.rows:
+            if row.seconds is not None:
+                kinds.setdefault(row.by, []).append(row.seconds)
+        return fmean(map(median, kinds.values()), [len(each) for each in kinds.values()]) if kinds else None
+
     def shown(self, value: float | None) -> str:
         return (
             "none" if value is None else f"{round(100 * value, 1):g}%" if self.is_share else f"{value:,.4g}"
@@ -121,7 +130,7 @@ def _by_prompt(rows: list[Row], scorer: str, passed_over: set[int], *, is_share:
     """
     sums, counts = defaultdict[int, float](float), defaultdict[int, int](int)
     for row in rows:
-        score = 0.0 if is_share and row.error and row.has_failed else row.scores.get(scorer)
+        score = 0.0 if is_share and row.error and row.counts_as_wrong else row.scores.get(scorer)
         if row.case not in passed_over and score is not None:
             sums[row.case] += score
             counts[row.case] += 1
@@ -158,7 +167,12 @@ def sentences(ranked: list[Standing]) -> list[str]:
     fate = "" if best.mean is None else ", which count as wrong" if best.is_share else ", which have no score"
     return [
         verdict,
-        *_how_many(ranked, f"Failed requests{fate}", lambda row: row.has_failed),
+        *_how_many(ranked, f"Failed requests{fate}", lambda row: row.counts_as_wrong),
+        *_how_many(
+            ranked,
+            "Requests that met a server that was down, which have no score",
+            lambda row: row._is_outage,
+        ),
         *_how_many(
             ranked,
             "Replies that the scorer failed on, which have no score",

@@ -24,6 +24,7 @@ from lemon_widgets.presets.settings import same_model
 from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.replay.site import Site
 from lemon_widgets.runner.batch import Batch, Item, Outcome
+from lemon_widgets.runner.cache import thought_by_default
 from lemon_widgets.runner.runner import Runner
 from lemon_widgets.runner.task import BatchRequest, in_plain_words
 from lemon_widgets.schemas.structure import Structure, structure_of
@@ -146,6 +147,8 @@ class _RecordedRequests:
         if shown is not None:
             examples = [examples[index] for index in shown if 0 <= index < len(examples)]
         request = original.request._replace(structure=structure, asked_for=batch.asked_for, examples=examples)
+        if thought_by_default(request, answer):
+            request = request._replace(preset=preset.replace(thinking=True))
         if batch.after in self._tree.nodes and (batch.after or answer.attachments):
             message = Message("user", (Text(answer.prompt), *answer.attachments))
             current = [message, *table_tool.as_messages(answer.record.queries)]

@@ -18,7 +18,8 @@ from lemon_widgets.schemas.labels import Labels
 
 Group = tuple[int, ...]
 # What a model puts around a word. The tokens of JSON may carry some of it too.
-_DECORATION = " \t\r\n*`\"'“”«"
+_DECORATION = " \t\r\n*`\"'“”«([+"
+_JOINERS = str.maketrans("_-", "  ")
 _WORD_GOES_ON = re.compile(rb"[\w\x80-\xff]")
 _JSON_TEXT = r'"(?:[^"\\]|\\.)*+"'
 _JSON_MARKS = re.compile(rf"({_JSON_TEXT})\s*+:\s*+|{_JSON_TEXT}|[][{{}}]")
@@ -27,7 +28,7 @@ _JSON_MARKS = re.compile(rf"({_JSON_TEXT})\s*+:\s*+|{_JSON_TEXT}|[][{{}}]")
 class Spelling:
     """Tells which labels the start of a reply (`said`) can still become, as a `Group` of their indexes.
 
-    Case, quotes and Markdown count only where they tell labels apart.
+    Case, quotes, brackets, hyphens and Markdown count only where they tell labels apart.
     """
 
     def __init__(self, labels: Labels) -> None:
@@ -39,7 +40,7 @@ class Spelling:
 
     def _plain(self, data: bytes) -> bytes:
         text = data.decode(errors="surrogateescape")
-        text = text.lstrip(_DECORATION).casefold().replace("_", " ") if self._is_loose else text.lstrip()
+        text = text.lstrip(_DECORATION).casefold().translate(_JOINERS) if self._is_loose else text.lstrip()
         return text.encode(errors="surrogateescape")
 
     @property
@@ -94,6 +95,11 @@ class Likelihoods:
     # The labels that the server did not list, and the most that they can have together.
     unlisted: tuple[Group, float] = ((), 0.0)
 
+    @property
+    def total(self) -> float:
+        """How likely it is that the reply begins with any label."""
+        return sum(self.known.values()) + sum(self.groups.values())
+
     def best(self, bias: Sequence[float]) -> Group:
         """The likeliest label, or the group that may hold it. `bias` multiplies each label's probability."""
         weights: dict[Group, float] = {(label,): p * bias[label] for label, p in self.known.items()}
@@ -127,7 +133,7 @@ class Likelihoods:
 
 
 def likelihoods(
-    spelling: Spelling, text: str, tokens: Sequence[Token], *, start: int = 0, is_ended: bool = True
+    spelling: Spelling, text: str, tokens: Sequence[Token], *, start: int = 0
 ) -> Likelihoods | None:
     """The likelihoods for the label at `start` of a reply's text. None if the tokens tell nothing."""
     found: dict[Group, float] = defaultdict(float)
@@ -150,8 +156,8 @@ def likelihoods(
             break
     if unlisted is None:
         return None
-    is_all_said = is_ended and said.strip() == bytes_of(text[start:].strip())
-    found[(is_all_said and spelling.whole(said)) or spelling.possible(said)] += reach
+    # Where the end of a reply has no entry, nothing tells "PG" from the start of "PG-13".
+    found[spelling.possible(said)] += reach
     return _gathered({group: p for group, p in found.items() if group and p}, spelling.all, *unlisted)
 
 

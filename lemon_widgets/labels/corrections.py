@@ -1,20 +1,18 @@
-"""The user's corrections to a column of labels. The session file holds them by each row's content."""
+"""The user's corrections to a column of labels. The session file holds them by their question and each row's values."""
 
 import contextlib
-import hashlib
 import json
 import time
-from collections import Counter
 from typing import Any
 
 from lemon_widgets import loop
-from lemon_widgets.errors import LemonError
-from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.calls.state import State
+from lemon_widgets.errors import LemonError, suggest
+from lemon_widgets.labels.questions import origin_of, own_columns, row_digests
 from lemon_widgets.presets.examples import as_json
-from lemon_widgets.schemas.columns import NUMBER, Column, ColumnType
+from lemon_widgets.schemas.columns import NUMBER, TEXT, Column, ColumnType
 from lemon_widgets.schemas.labels import name_of
-from lemon_widgets.status import Status
-from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.migrations.corrections import question_and_row
 from lemon_widgets.storage.records import Correction
 from lemon_widgets.tables.frames import column, table_of
 
@@ -22,38 +20,32 @@ _KINDS = {str: "text", bool: "boolean", int: "integer", float: "number"}
 
 
 class Corrections:
-    """A correction fits a row if they agree in the columns that both have, among which is its longest value.
+    """The checked labels of one column. They outlive a new order, a new column, and another answer from the model."""
 
-    So it outlives a new order, a new column, and another label from the model.
-    """
-
-    def __init__(self, data: Any, name: str, journal: Journal, status: Status, *, may_write: bool) -> None:
+    def __init__(self, state: State, data: Any, name: str) -> None:
         self._table = table = table_of(data, "text")
-        self.name, self._journal, self._status, self._may_write = name, journal, status, may_write
-        self._own = column(table, name)
+        self.name, self._journal, self._status = name, state.journal, state.status
+        self._may_write, self._own = not state.key.only_replays, column(table, name)
         try:
             self.given = [_label(value) for value in self._own]
         except ValueError as error:
             raise LemonError(f"The column {name!r} does not hold labels: {error}.") from None
-        self.confidence, self._was_checked = (
-            column(table, key) if (key := f"{name}_{suffix}") in table.names else [None] * len(table)
-            for suffix in ("confidence", "checked")
+        self.confidence, self.was_checked = (
+            self._column(f"{name}_confidence"),
+            self._column(f"{name}_checked"),
         )
-        # A column with a confidence is the model's too, and says nothing of which row this is.
-        made = {
-            name,
-            *(key.rpartition("_")[0] for key in table.names if key.endswith(("_confidence", "_checked"))),
-        }
-        made |= {
-            "error",
-            f"{name}_error",
-            *(f"{key}_{end}" for key in made for end in ("confidence", "checked")),
-        }
-        self.content = {key: column(table, key) for key in table.names if key not in made}
+        self.content = {key: column(table, key) for key in own_columns(table, name)}
         if not (self.content and len(table)):
             raise LemonError(f"review() needs rows, and a column beside {name!r} to know them by.")
-        self._digests = {key: list(map(_digest, values)) for key, values in self.content.items()}
-        self._rows_by: dict[tuple[str, ...], dict[tuple[str, ...], list[int]]] = {}
+        self.origin = origin_of(state, data, table, name, self.given)
+        # What the prompt used is shown first.
+        self.content = {
+            key: column(table, key) for key in self.origin.question.values if self.origin.is_mapped
+        } | self.content
+        self.digests = row_digests([column(table, key) for key in self.origin.question.values])
+        self._errors = self._column(f"{name}_error" if f"{name}_error" in table.names else "error")
+        self._distinct = list(dict.fromkeys(self.given))
+        self._rows_by: dict[tuple[str, ...], dict[str, list[int]]] = {}
         self._latest: dict[int, Correction] = {}
         self._read: tuple[object, int] = None, 0
         self._undone: list[tuple[int, Correction | None]] = []
@@ -73,19 +65,34 @@ class Corrections:
         """The label of each row that has been checked."""
         latest = loop.call(self._catch_up)
         before = {
-            row: self.given[row] for row, was in enumerate(self._was_checked) if was and row not in latest
+            row: self.given[row] for row, was in enumerate(self.was_checked) if was and row not in latest
         }
         return before | {row: record.label for row, record in latest.items() if record.checked}
 
     def labels(self) -> list[Any]:
-        """The table's labels, the commonest first, and then any that the user has added."""
-        counts = Counter(label for label in self.given if label is not None)
-        return list(dict.fromkeys([*(label for label, _ in counts.most_common()), *self.checked().values()]))
+        """The schema's labels, or else the table's in their natural order, and then any that the user has added."""
+        own = (label for label in self._distinct if label is not None)
+        offered = self.origin.question.labels or sorted(
+            own, key=lambda label: (isinstance(label, str), label)
+        )
+        return list(
+            dict.fromkeys([*offered, *(label for label in self.checked().values() if label is not None)])
+        )
 
-    def correct(self, row: Any, label: Any) -> None:
+    def has_label(self, row: int) -> bool:
+        """Null is a label only where the schema offers it, and the row has not failed."""
+        return self.given[row] is not None or (
+            None in (self.origin.question.labels or ()) and self._errors[row] is None
+        )
+
+    def correct(self, row: Any, label: Any, *, may_add: bool = False) -> None:
+        """Where a schema names the labels, another is refused unless it `may_add` one."""
         if isinstance(row, bool) or not hasattr(row, "__index__") or not 0 <= row < len(self):
             raise LemonError(f"A row is given by its position, from 0 to {len(self) - 1:,}, not {row!r:.60}.")
         label, row = self._of_the_column(label), int(row)
+        if self.origin.question.labels and not may_add and label not in (None, *self.labels()):
+            near = suggest(name_of(label), map(name_of, self.labels()))
+            raise LemonError(f"{label!r:.60} is none of the labels of {self.name!r}. {near}")
         before = loop.call(self._catch_up).get(row)
         if not (before and before.checked and before.label == label):
             self._undone.append((row, before))
@@ -117,7 +124,13 @@ class Corrections:
                 sure if labels[row] == self.given[row] else None for row, sure in enumerate(self.confidence)
             ]
             columns[name] = Column(NUMBER, kept)
+        if (name := f"{self.name}_by") in self._table.names:
+            own_by = zip(self._column(name), labels, self.given, strict=True)
+            columns[name] = Column(TEXT, [by if label == given else None for by, label, given in own_by])
         return self._table.extended(columns)
+
+    def _column(self, name: str) -> list[Any]:
+        return column(self._table, name) if name in self._table.names else [None] * len(self._table)
 
     def _of_the_column(self, value: Any) -> Any:
         """A label in the column's own type, also where it was typed as text."""
@@ -125,14 +138,17 @@ class Corrections:
             label = _label(value)
         except ValueError as error:
             raise LemonError(f"That is no label: {error}.") from None
-        kinds = {type(each) for each in self.given if each is not None}
+        known = [each for each in self.origin.question.labels or self._distinct if each is not None]
+        named = {name_of(each): each for each in self.origin.question.labels or known}
+        if isinstance(label, str) and label in named:
+            return named[label]
+        kinds = set(map(type, known))
         if isinstance(label, str) and kinds and str not in kinds:
             with contextlib.suppress(ValueError):
                 label = _label(json.loads(label.lower()))
         if label is not None and len(kinds) == 1 and type(label) not in kinds:
-            example = next(each for each in self.given if each is not None)
             raise LemonError(
-                f"The labels of {self.name!r} are such as {example!r:.40}, and {value!r:.40} is not."
+                f"The labels of {self.name!r} are such as {known[0]!r:.40}, and {value!r:.40} is not."
             )
         return label
 
@@ -140,17 +156,22 @@ class Corrections:
         if not self._may_write:
             self._undone.clear()
             raise LemonError('replay="only" is set, so nothing can be saved.')
-        keys = sorted(self.content, key=lambda key: -len(str(self.content[key][row])))
+        question = self.origin.question
 
         def write() -> None:
             with self._journal.writing():
                 # After a merge, the latest may be from a clock that is ahead of this one.
                 last = self._catch_up().get(row)
                 now = max(time.time_ns() // 1000, last.time + 1 if last else 0)
-                digests = {key: self._digests[key][row] for key in keys}
-                self._journal.add(
-                    Correction(column=self.name, row=digests, label=label, checked=checked, time=now)
+                made = Correction(
+                    column=self.name,
+                    question=question.id,
+                    row=self.digests[row],
+                    label=label,
+                    checked=checked,
+                    time=now,
                 )
+                self._journal.add(question, made)
             self._status.changed()
             self._journal.check()
 
@@ -168,25 +189,23 @@ class Corrections:
         return dict(self._latest)
 
     def _rows_of(self, record: Correction) -> list[int]:
-        if next(iter(record.row), None) not in self._digests:
+        tree = self._journal.tree
+        question, digest = (
+            (tree.questions[record.question], str(record.row))
+            if record.question
+            else question_and_row(record)
+        )
+        is_own = question == self.origin.question or self.origin.takes(question, record.label, self._distinct)
+        if not (is_own and question.values and set(question.values) <= set(self._table.names)):
             return []
-        if (shared := tuple(sorted(record.row.keys() & self._digests.keys()))) not in self._rows_by:
-            rows = self._rows_by[shared] = {}
-            for row, digests in enumerate(zip(*(self._digests[key] for key in shared), strict=True)):
-                rows.setdefault(digests, []).append(row)
-        return self._rows_by[shared].get(tuple(record.row[key] for key in shared), [])
+        if question.values not in self._rows_by:
+            rows = self._rows_by[question.values] = {}
+            for row, each in enumerate(row_digests([column(self._table, key) for key in question.values])):
+                rows.setdefault(each, []).append(row)
+        return self._rows_by[question.values].get(digest, [])
 
 
 def _label(value: Any) -> Any:
     if isinstance(label := as_json(value), dict | list):
         raise ValueError(f"{value!r:.60} is more than one value")
     return label
-
-
-def _digest(value: Any) -> str:
-    """The same for a value in any library's table, and after git or a CSV file has changed its line ends."""
-    try:
-        text = name_of(as_json(value))
-    except ValueError:
-        text = hashlib.sha256(value.tobytes()).hexdigest() if hasattr(value, "tobytes") else str(value)
-    return fingerprint(" ".join(text.split()))[:12]

@@ -1,8 +1,10 @@
 """Asking for a label, and reading from the logprobs which is likeliest and how sure that is."""
 
 import contextlib
+import functools
 import heapq
 import math
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -21,7 +23,10 @@ MOST_REQUESTS = 3
 # Ollama and vLLM list no more.
 _LOGPROBS = {"logprobs": True, "top_logprobs": 20}
 _REFUSALS = (400, 422, 501)
+_ABOUT_THINKING = re.compile("reasoning|think", re.IGNORECASE)
 _SHARES_KEPT = 12
+# Where the labels together are less likely than this, the model means to say something else, and their odds are noise.
+_LEAST_PROBABILITY = 1 / 3
 
 
 class Labelled(NamedTuple):
@@ -35,11 +40,13 @@ class Labelled(NamedTuple):
 class Labeller:
     """It learns from the first rows whether the server gives logprobs, and whether the model thinks."""
 
-    def __init__(self, structure: Structure, preset: Preset) -> None:
+    def __init__(self, structure: Structure, preset: Preset, *, may_think: bool) -> None:
+        """A model that `may_think` is told not to, unless the preset says otherwise."""
         self._structure, self._preset = structure, preset
         self._spellings = [Spelling(labels) for labels in structure.labels]
         self._has_logprobs: bool | None = None
         self._thinks = bool(preset.sampling.thinking)
+        self.switches_thinking_off = may_think and preset.sampling.thinking is None
 
     async def fields(self, send: Send) -> Labelled:
         """A reply in JSON, with the confidence of each of its labels."""
@@ -54,12 +61,14 @@ class Labeller:
         return Labelled(None, confidence or None)
 
     async def label(self, send: Send) -> Labelled:
+        send = functools.partial(self._without_thinking, send)
         [labels], [spelling] = self._structure.labels, self._spellings
         bias = [math.exp(self._preset.label_bias.get(name, 0)) for name in labels.names]
         reply = await self._plain(send, spelling)
         if reply and reply.finish_reason == "length" and not reply.message().text.strip():
             return Labelled()
         found = reply and _read(reply, spelling, 0)
+        found = found if found and found.total >= _LEAST_PROBABILITY else None
         if not found and reply and reply.finish_reason == "stop":
             with contextlib.suppress(InvalidReply):  # a grammar would have left this reply as it is
                 return Labelled(labels.reply(SomeLabels(labels, spelling.all).parse(reply.message().text)))
@@ -74,6 +83,18 @@ class Labeller:
                 return Labelled(labels.reply(reply.parsed))
             found = found.split(group, within, spelling.all)
         return _likeliest(labels, found, bias)
+
+    async def _without_thinking(
+        self, send: Send, sampling: dict[str, Any], structure: Structure | None
+    ) -> Completion:
+        if self.switches_thinking_off:
+            try:
+                return await send(sampling | {"thinking": False}, structure)
+            except ServerError as error:
+                if not (error.status in _REFUSALS and _ABOUT_THINKING.search(str(error))):
+                    raise
+                self.switches_thinking_off = False
+        return await send(sampling, structure)
 
     async def _plain(self, send: Send, spelling: Spelling) -> Completion | None:
         """Only the first few tokens are needed, unless reasoning comes before them."""
@@ -109,10 +130,7 @@ class Labeller:
 
 
 def _read(reply: Completion, spelling: Spelling, start: int | None) -> Likelihoods | None:
-    if start is None:
-        return None
-    is_ended = reply.finish_reason == "stop"
-    return likelihoods(spelling, reply.message().text, reply.logprobs, start=start, is_ended=is_ended)
+    return None if start is None else likelihoods(spelling, reply.message().text, reply.logprobs, start=start)
 
 
 def _likeliest(labels: Labels, found: Likelihoods, bias: list[float]) -> Labelled:

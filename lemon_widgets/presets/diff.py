@@ -9,7 +9,7 @@ from typing import Any, Literal
 from lemon_widgets.errors import PresetError
 from lemon_widgets.markdown import plain
 from lemon_widgets.nbval_plugin import lasting_from
-from lemon_widgets.presets.preset import TASK_FIELDS, Preset
+from lemon_widgets.presets.preset import TASK_FIELDS, Preset, is_set
 from lemon_widgets.redaction import masked
 from lemon_widgets.status import size_of
 
@@ -144,7 +144,7 @@ def load_fields(preset: Preset) -> dict[str, Any]:
 def live_fields(preset: Preset) -> dict[str, Any]:
     others = {"system_prompt": preset.system_prompt, "mcp_server_ids": list(preset.mcp_server_ids)}
     others |= {key: getattr(preset, key) for key in TASK_FIELDS}
-    return preset.sampling.flat() | {key: value for key, value in others.items() if value}
+    return preset.sampling.flat() | {key: value for key, value in others.items() if is_set(value)}
 
 
 def brief(fields: dict[str, Any]) -> dict[str, Any]:

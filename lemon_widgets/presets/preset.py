@@ -7,9 +7,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from lemon_widgets.errors import LemonError, PresetError, suggest
 from lemon_widgets.jsontext import mended
@@ -18,7 +18,7 @@ from lemon_widgets.presets.options import Frozen, ReadOnly, RecipeOptions, Sampl
 from lemon_widgets.presets.template import Template
 from lemon_widgets.redaction import label_of, masked
 from lemon_widgets.schemas.labels import name_of
-from lemon_widgets.schemas.structure import structure_of
+from lemon_widgets.schemas.structure import Structure, structure_of
 
 Capability = Literal[
     "all", "chat", "code", "vision", "omni", "image", "transcription", "tts", "embedding", "reranking"
@@ -29,9 +29,19 @@ Engine = Literal[
 
 _NO_PROMPT = "none"
 _APP_BOOKKEEPING = ("starter", "auto_opt_run_id", "auto_opt_enabled")
-FILE_VERSION = 2  # of `lemon-presets.json`
+FILE_VERSION = 3  # of `lemon-presets.json`
 # What makes a preset a whole task. They are written only where they are set, since files name a preset by its content.
-TASK_FIELDS = ("prompt", "reply_schema", "examples", "nearest", "label_bias")
+TASK_FIELDS = (
+    "prompt",
+    "reply_schema",
+    "examples",
+    "max_examples",
+    "nearest",
+    "embedding_model",
+    "ask_share",
+    "label_weights",
+    "label_bias",
+)
 _LONGEST_IN_A_NAME = 60
 _LARGEST_BIAS = 100
 
@@ -49,6 +59,12 @@ class _Schema(ReadOnly):
 
     def __ne__(self, other: object) -> bool:
         return not self == other
+
+
+def _two_sides(weights: dict[str, float]) -> dict[str, float]:
+    if not weights.keys() <= {"classifier", "model"} or min(weights.values(), default=0) < 0:
+        raise ValueError('give a number of 0 or more for "classifier" and for "model"')
+    return weights
 
 
 class SystemPrompt(Frozen):
@@ -80,7 +96,11 @@ class Preset(Frozen):
     prompt: str | None = None
     reply_schema: Any = None
     examples: tuple[Example, ...] = ()
+    max_examples: int | None = Field(default=None, ge=0)
     nearest: int | None = Field(default=None, ge=1)
+    embedding_model: str | None = Field(default=None, min_length=1)
+    ask_share: float | None = Field(default=None, ge=0, le=1)
+    label_weights: Annotated[dict[str, float], AfterValidator(_two_sides)] = Field(default_factory=ReadOnly)
     label_bias: dict[str, float] = Field(default_factory=ReadOnly)
 
     def __hash__(self) -> int:
@@ -138,18 +158,19 @@ class Preset(Frozen):
     def _pairs(cls, value: Any) -> tuple[Example, ...]:
         return checked_examples(value)
 
-    @field_validator("nearest", mode="before")
+    @field_validator("nearest", "max_examples", "ask_share", mode="before")
     @classmethod
-    def _count(cls, value: Any) -> Any:
+    def _number(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, bool):
-            raise ValueError(f"give a number of examples, not {value}")
+            wanted = "a share from 0 to 1" if info.field_name == "ask_share" else "a number of examples"
+            raise ValueError(f"give {wanted}, not {value}")
         return as_json(value)
 
-    @field_validator("label_bias", mode="wrap")
+    @field_validator("label_bias", "label_weights", mode="wrap")
     @classmethod
     def _by_name(cls, value: Any, check: Callable[[Any], dict[str, float]]) -> ReadOnly:
         bias = check({name_of(as_json(k)): v for k, v in value.items()} if hasattr(value, "items") else value)
-        if any(abs(number) > _LARGEST_BIAS for number in bias.values()):
+        if not all(abs(number) <= _LARGEST_BIAS for number in bias.values()):
             raise ValueError(f"give numbers from -{_LARGEST_BIAS} to {_LARGEST_BIAS}")
         return ReadOnly(bias)
 
@@ -184,15 +205,15 @@ class Preset(Frozen):
     def with_examples(self, table: Any, expected: Any) -> "Preset":
         """A copy whose examples are a table's rows: `preset.with_examples(labelled, expected="label")`.
 
-        A row with no answer is left out, unless the preset's schema allows null.
+        A row that lacks an answer, or a part of it, is left out, unless the preset's schema allows null there.
         """
         structure = structure_of(self.reply_schema)
-        takes_null = structure and structure.takes_null(expected if isinstance(expected, str) else None)
+        field = expected if isinstance(expected, str) else None
         examples = examples_from(table, expected, self.prompt or "")
         whole = [
             (row, answer)
             for row, answer in examples
-            if (answer is not None or takes_null) and not (self.prompt and None in row.values())
+            if not _has_gap(answer, field, structure) and not (self.prompt and None in row.values())
         ]
         if (
             structure
@@ -248,15 +269,30 @@ class Preset(Frozen):
     __str__ = __repr__
 
 
+def _has_gap(answer: Any, field: str | None, structure: Structure | None) -> bool:
+    """Whether an answer, or one of its fields, is missing where the schema allows no null."""
+    if structure and isinstance(answer, dict):
+        gaps = (name for name, value in answer.items() if value is None and name in structure.fields)
+        return not all(map(structure.takes_null, gaps))
+    return answer is None and not (structure and structure.takes_null(field))
+
+
+def is_set(value: Any) -> bool:
+    """Whether a field has a value. A share or a count of 0 is one."""
+    return bool(value) or value == 0
+
+
 def with_changes(preset: Preset, **changes: Any) -> Preset:
     """`replace`, without its cost where all that is to be unset is unset already."""
-    real = {key: value for key, value in changes.items() if value is not None or getattr(preset, key)}
+    real = {key: value for key, value in changes.items() if value is not None or is_set(getattr(preset, key))}
     return preset.replace(**real) if real else preset
 
 
 def as_data(preset: Preset) -> dict[str, Any]:
     """The preset as JSON values, without the options that are unset."""
-    data = preset.model_dump(mode="json", exclude={key for key in TASK_FIELDS if not getattr(preset, key)})
+    data = preset.model_dump(
+        mode="json", exclude={key for key in TASK_FIELDS if not is_set(getattr(preset, key))}
+    )
     for group in _GROUPS:
         data[group] = getattr(preset, group).model_dump(mode="json", exclude_defaults=True)
     return data

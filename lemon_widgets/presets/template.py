@@ -1,5 +1,6 @@
 """A prompt with `{column}` in it."""
 
+import functools
 import string
 from collections.abc import Mapping
 from typing import Any
@@ -28,7 +29,7 @@ class Template:
                 'The prompt names no column, so every row would be the same. Write "Label: {text}".'
             )
 
-    @property
+    @functools.cached_property
     def parts(self) -> tuple[str, ...]:
         """The texts before, between and after the values."""
         texts = [""]
@@ -53,3 +54,17 @@ class Template:
             except (ValueError, TypeError) as error:
                 raise LemonError(f"the value of {{{name}}} does not suit its format ({error}).") from None
         return mended("".join(parts))
+
+
+def values_in(prompt: str, parts: tuple[str, ...]) -> tuple[str, ...] | None:
+    """The values that give this prompt between a template's `parts`, if any do."""
+    first, *between, last = parts
+    if not (prompt.startswith(first) and (rest := prompt[len(first) :]).endswith(last)):
+        return None
+    values, rest = [], rest[: len(rest) - len(last)]
+    for text in between:
+        if (index := rest.find(text)) < 0:
+            return None
+        values.append(rest[:index])
+        rest = rest[index + len(text) :]
+    return (*values, rest)

@@ -16,6 +16,7 @@ from lemon_widgets.presets.settings import Settings, preset_digest, same_model
 from lemon_widgets.replay.position import Choice, Position, same_settings
 from lemon_widgets.replay.site import Site
 from lemon_widgets.status import Status
+from lemon_widgets.storage.examples import with_examples
 from lemon_widgets.storage.keys import is_call, key_of
 from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.storage.records import Step
@@ -109,7 +110,7 @@ class Selection:
             if whole.withheld:
                 self.status.notice(
                     f"{whole.preset.name} is restored without {', '.join(whole.withheld)}: a session file "
-                    "carries no paths, keys or addresses. Apply the preset again to bring them back, and save it to keep them.",
+                    "carries no paths, keys, addresses or rows of a table. Apply the preset again to bring them back, and save it to keep them.",
                     once=True,
                 )
 
@@ -128,7 +129,7 @@ class Selection:
             contents = self._store.read()
             known += [*contents.presets.values(), *contents.links.values()]
         same = (p for p in known if p.id == settings.preset.id and preset_digest(p) == settings.digest)
-        return next((Settings(settings.model, preset) for preset in same), settings)
+        return next((Settings(settings.model, preset) for preset in same), None) or with_examples(settings)
 
     def with_arguments(self, position: Position) -> Position:
         """`position`, with the model and preset that the session was made with."""

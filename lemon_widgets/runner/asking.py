@@ -7,7 +7,6 @@ from lemon_widgets.calls.options import Options
 from lemon_widgets.calls.state import State
 from lemon_widgets.display.reply import Reply, reply_of_answer
 from lemon_widgets.errors import LemonError
-from lemon_widgets.media.embedding import example_vectors
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.site import Site
 from lemon_widgets.runner.batch import Batch, Item, items_of
@@ -19,17 +18,17 @@ async def ask(state: State, site: Site | None, asked: Asked, options: Options) -
     """Where sampling is random, the nth equal question of a cell or a script is the nth sample."""
     async with begin_batch(state, site) as call:
         task = Task(preset_for(call, options), options.structure, is_table=False)
-        [first] = await task.requests([asked], example_vectors(call))
+        [first] = await task.requests(call, [asked], fresh=options.fresh)
         question = site and site.execution, first.key
         item = Item(task.sample(first, number) if (number := state.samples[question]) else first)
         await answer_batch(call, Batch([item], None, 1, options.retries, options.fresh, speed="shown"))
         state.samples[question] += first.preset.sampling.is_random and item.is_good
-    if not item.outcome or item.outcome.error or not item.outcome.answer:
-        raise (item.outcome and item.outcome.error) or LemonError("Stopped.")
-    outcome = item.outcome
-    if options.logprobs and not item.outcome.answer.record.logprobs:
+    outcome = item.result
+    if not outcome or outcome.error or not outcome.answer:
+        raise (outcome and outcome.error) or LemonError("Stopped.")
+    if options.logprobs and not outcome.answer.record.logprobs:
         state.status.notice("The server gave no logprobs for this reply.")
-    facts = item.outcome.answer, outcome.model, first.preset.name, outcome.parsed, state.journal.blobs
+    facts = outcome.answer, outcome.model, first.preset.name, outcome.parsed, state.journal.blobs
     return reply_of_answer(*facts, replayed=outcome.replayed, stale=outcome.stale)
 
 
@@ -40,14 +39,10 @@ async def ask_prompts(
     prompts: Sequence[Asked],
     batch: Batch,
     model: str,
-    *,
-    is_scored: bool,
 ) -> list[Item]:
     """Add an item to an empty batch for each prompt, and answer them."""
     async with begin_batch(state, site) as call:
-        batch.items += items_of(
-            await task.requests(prompts, example_vectors(call), model=model, is_scored=is_scored)
-        )
+        batch.items += items_of(await task.requests(call, prompts, model, is_scored=batch.is_scored))
         await answer_batch(call, batch)
         return batch.items
 

@@ -83,6 +83,7 @@ class Cache:
             return (
                 origin.admits(made)
                 and is_same_part
+                and not thought_by_default(request, answer)
                 and self._has_schema(request, answer)
                 and (self._is_from_here(answer) or is_as_good)
             )
@@ -285,6 +286,12 @@ class Cache:
         """The first good answer that suits."""
         same = (a for a in self._answers(request) if a.batch.after == self._after and suits(request, a))
         return next((found for answer in same if not (found := self._outcome(request, answer)).error), None)
+
+
+def thought_by_default(request: BatchRequest, answer: Answer) -> bool:
+    """Whether a label was made with thinking, where the same request is now asked without."""
+    is_unset = request.asked_for == "label" and request.preset.sampling.thinking is None
+    return is_unset and bool(answer.record.reasoning) and not answer.batch.thinking_off
 
 
 def _by_model(items: list[Item]) -> Iterable[list[Item]]:

@@ -1,5 +1,6 @@
 """`map`: a table's rows as requests, and their replies as new columns."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from lemon_widgets.calls.call import begin_batch
@@ -7,7 +8,7 @@ from lemon_widgets.calls.options import Options
 from lemon_widgets.calls.progress import Meter
 from lemon_widgets.calls.state import State
 from lemon_widgets.errors import LemonError
-from lemon_widgets.media.embedding import example_vectors
+from lemon_widgets.labels.questions import MappedColumn, question_of, remember
 from lemon_widgets.presets.template import Template
 from lemon_widgets.replay.site import Site, current_site
 from lemon_widgets.runner.asking import preset_for
@@ -20,6 +21,7 @@ from lemon_widgets.schemas.columns import NUMBER, TEXT, Column, kind_of
 from lemon_widgets.schemas.structure import Structure
 from lemon_widgets.storage.migrations.tables import as_recorded
 from lemon_widgets.storage.tree import Tree
+from lemon_widgets.tables.frames import column
 
 
 def map_table(
@@ -33,7 +35,9 @@ def map_table(
     with saved_notice(state, batch, columns.saved):
         work = _answer_rows(state, current_site(), columns, options, batch, saved_only=saved_only)
         state.wait(work, state.progress_bar())
-    result, notices = columns.table(batch.items)
+    result, made, notices = columns.table(batch.items)
+    for each in made:
+        remember(state, each)
     state.notify(notices)
     return result
 
@@ -51,10 +55,14 @@ async def _answer_rows(
         task = Task(
             preset_for(call, options), options.structure, columns.template, confidence=columns.confidence
         )
-        embed = example_vectors(call, may_ask=not saved_only)
-        batch.items += items_of(await task.requests(columns.prompts, embed, model=options.model))
+        if task.combination and columns.confidence:
+            columns.add_by_column()
+        requests = task.requests(
+            call, columns.prompts, options.model, fresh=batch.fresh, may_ask=not saved_only
+        )
+        batch.items += items_of(await requests)
         if saved_only:
-            Cache(call, batch).take_saved()
+            Cache(call, batch.for_model()).take_saved()
             note_used(call, batch)
         else:
             await answer_batch(call, batch)
@@ -75,12 +83,13 @@ class NewColumns:
         self._kind = kind_of(structure.plain_schema, structure.plain_schema) if structure else TEXT
         self._has_fields = self._kind.name == "object"
         self.notices: list[str] = []
-        taken = set(self._prompts.table.names)
+        self._taken = taken = set(self._prompts.table.names)
+        self._by: str | None = None
         if not self._has_fields and into in taken:
             raise LemonError(f"The table has a column {into!r} already. Name the new one with into=.")
         self._names = [self._free(name, taken) for name in (self._kind.inner if self._has_fields else [into])]
         # By the name that a field has in the reply, which may be an alias.
-        fields = dict(
+        self._fields = fields = dict(
             zip(structure.fields if structure and self._has_fields else [""], self._names, strict=False)
         )
         self._confidences = {
@@ -93,6 +102,10 @@ class NewColumns:
     def take_recorded(self, tree: Tree) -> None:
         """Let what the rows attach keep the digests under which an earlier release recorded it."""
         self._prompts.texts = as_recorded(self._prompts.texts, tree)
+
+    def add_by_column(self) -> None:
+        """Have a column that says whether the classifier or both have answered."""
+        self._by = self._free(f"{self._names[0]}_by", self._taken)
 
     def _free(self, name: str, taken: set[str]) -> str:
         """A name for a new column. No column of the user's is ever replaced."""
@@ -117,9 +130,10 @@ class NewColumns:
         count, total = sum(text in good for text in self._prompts.texts), len(self._prompts.texts)
         return f"{count:,} of {total:,} rows are saved. Run this again to go on, or add saved_only=True for the table so far."
 
-    def table(self, items: list[Item]) -> tuple[Any, list[str]]:
-        """The new table, and what must be said of it."""
-        by_prompt = {item.request.asked: self._cells(item.outcome) for item in items}
+    def table(self, items: list[Item]) -> tuple[Any, list[MappedColumn], list[str]]:
+        """The new table, the questions that its new columns answer, and what must be said of it."""
+        results = {item.request.asked: item.result for item in items}
+        by_prompt = {asked: self._cells(result) for asked, result in results.items()}
         rows = [
             by_prompt[text] if isinstance(text, Asked) else (None, str(text)) for text in self._prompts.texts
         ]
@@ -132,16 +146,16 @@ class NewColumns:
         else:
             fields = [Column(self._kind, values)]
         columns, notices = dict(zip(self._names, fields, strict=True)), list(self.notices)
-        sure = {item.request.asked: item.outcome.confidence if item.outcome else {} for item in items}
+        own = [results[text] if isinstance(text, Asked) else None for text in self._prompts.texts]
         for field, name in self._confidences.items():
-            shares = [
-                sure[text].get(field) if isinstance(text, Asked) else None for text in self._prompts.texts
-            ]
+            shares = [result.confidence.get(field) if result else None for result in own]
             columns[name] = Column(NUMBER, shares)
             if lacking := sum(s is None and not error for s, error in zip(shares, errors, strict=True)):
                 notices.append(
                     f"{name!r} is empty for {lacking:,} of {len(rows):,} rows, for which the server gave no usable logprobs."
                 )
+        if self._by:
+            columns[self._by] = Column(TEXT, [result.by if result else None for result in own])
         columns[self._error] = Column(TEXT, list(map(TEXT.typed, errors)))
         if failed := len(errors) - errors.count(None):
             notices.append(
@@ -161,7 +175,21 @@ class NewColumns:
                 f"Equal rows are asked once, so {repeats:,} of {len(rows):,} share another's sample. "
                 "For a sample each, call ask() in a loop."
             )
-        return self._prompts.table.extended(columns), notices
+        table = self._prompts.table.extended(columns)
+        return table, list(self._mapped(columns, items, id(table))), notices
+
+    def _mapped(self, columns: dict[str, Column], items: list[Item], table: int) -> Iterator[MappedColumn]:
+        given, task = self._prompts.table, items[0].request.task if items else None
+        used = sorted({name or given.names[0] for name in self.template.names}) if items else []
+        values, known = [column(given, name) for name in used], task.example_questions if task else set()
+        examples = {
+            row for row, text in enumerate(self._prompts.texts) if isinstance(text, str) and text in known
+        }
+        offered = {each.field or "": each.values for each in self.structure.labels} if self.structure else {}
+        for field, name in self._fields.items() if items else ():
+            if columns[name].kind.name not in ("list", "object"):
+                question = question_of(name, used, offered.get(field), self.template.text)
+                yield MappedColumn(question, values, columns[name].values, examples, table)
 
     def _cells(self, outcome: Outcome | None) -> tuple[Any, str | None]:
         if not outcome or outcome.error or not outcome.answer:

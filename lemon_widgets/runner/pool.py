@@ -26,13 +26,13 @@ class Pool:
         keep: Callable[[list[tuple[Item, Target]]], None],
         *,
         probes: bool,
-        goes_on: bool,
+        is_scored: bool,
     ) -> None:
         """`keep` is given the items that count. With `probes`, a server that keeps failing is tested for being down.
 
-        With `goes_on`, one that is down only fails its items.
+        Where a failure `is_scored` as a wrong answer, it is also tested if its last answer was one.
         """
-        self._loader, self._keep, self._probes, self._goes_on = loader, keep, probes, goes_on
+        self._loader, self._keep, self._probes, self._is_scored = loader, keep, probes, is_scored
         self._arrived: list[tuple[Item, Worker, Outcome]] = []
 
     async def ask(self, work: list[tuple[Item, Worker]], at_once: int) -> bool:
@@ -48,6 +48,10 @@ class Pool:
                     return False
                 for task in ended:
                     task.result()
+            for worker in {worker for _, worker in work} if self._is_scored else ():
+                await worker.probe(1)
+                if worker.down:
+                    raise worker.down
         except BaseException:
             await _ended(tasks)
             with contextlib.suppress(TimeoutError):
@@ -65,12 +69,7 @@ class Pool:
                 await worker.note(outcome.error)
             if outcome and not (outcome.error and worker.down):
                 self._arrived.append((item, worker, outcome))
-            elif self._goes_on:
-                item.outcome = Outcome(
-                    worker.target.model, None, error=outcome.error if outcome else worker.down
-                )
-                self._keep([(item, worker.target)])
-            if worker.down and not self._goes_on:
+            if worker.down:
                 raise worker.down
 
     async def _confirm(self) -> bool:

@@ -10,7 +10,7 @@ from lemon_widgets.calls.call import Call
 from lemon_widgets.calls.lookup import look_up
 from lemon_widgets.calls.state import State
 from lemon_widgets.context.prompt import examples_cost, refuse_examples, system_prompt
-from lemon_widgets.errors import LemonError, ServerError
+from lemon_widgets.errors import LemonError, ServerError, Unreachable
 from lemon_widgets.generation.gate import Gate
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.models.loading import Need, Target
@@ -27,6 +27,7 @@ _LEAST_REPLY = 16
 
 async def answer_batch(call: Call, batch: Batch) -> None:
     """Give every item an outcome, from the session file or from the model. New ones are saved as they arrive."""
+    batch = batch.for_model()
     state, cache = call.state, Cache(call, batch)
     try:
         ask, lacking = Runner(call, batch, cache).ask, functools.partial(_lacking, batch)
@@ -60,7 +61,13 @@ def saved_notice(state: State, batch: Batch, sentence: Callable[[list[Item]], st
     def saved() -> list[Item]:
         unsaved = set(map(id, state.journal.unsaved))
         answers = ((item, item.outcome.answer) for item in batch.items if item.outcome and item.is_good)
-        return [item for item, answer in answers if answer and id(answer.record) not in unsaved]
+        classified = [
+            item for item in batch.items if item.request.prediction and not item.request.needs_model
+        ]
+        return [
+            *classified,
+            *(item for item, answer in answers if answer and id(answer.record) not in unsaved),
+        ]
 
     try:
         yield
@@ -137,7 +144,7 @@ class Runner:
     async def _ask_group(self, group: list[Item]) -> None:
         """Ask items that one loaded model can answer, and begin again if another client changes that model."""
         batch, gate, changes = self._batch, Gate(), 0
-        pool = Pool(self._runtime.loader, self._keep, probes=bool(batch.meter), goes_on=self._is_experiment)
+        pool = Pool(self._runtime.loader, self._keep, probes=bool(batch.meter), is_scored=batch.is_scored)
         while changes < _CHANGES_IN_A_ROW:
             done = sum(bool(item.outcome) for item in group)
             workers = {
@@ -162,7 +169,7 @@ class Runner:
         raise ServerError("Another client keeps changing the model. Run this again when it has finished.")
 
     async def _worker(self, alike: list[Item], gate: Gate) -> Worker | None:
-        """Load what these items need. In an experiment, a failure is their error."""
+        """Load what these items need. In an experiment, a load that the server refuses is their error."""
         runtime, request, started = self._runtime, alike[0].request, time.perf_counter()
         wanted = self._wanted(alike[0])
         is_timed_load = self._is_experiment and runtime.loader.needs_load(
@@ -172,7 +179,7 @@ class Runner:
         try:
             target = await runtime.target_for(wanted, request.preset, need)
         except LemonError as error:
-            if not self._is_experiment:
+            if not self._is_experiment or isinstance(error, Unreachable):
                 raise
             for item in alike:
                 item.outcome = item.outcome or Outcome(wanted or runtime.name or "", None, error=error)

@@ -1,18 +1,25 @@
 """Making requests of a call's prompts under one preset: their wording, their examples, and their keys in the file."""
 
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+import functools
+from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from lemon_widgets.context.examples import Example, examples_of
+from lemon_widgets.calls.call import Call
+from lemon_widgets.context.examples import Example, examples_of, most_shown, shown_places
 from lemon_widgets.context.recall.meaning import Embed
 from lemon_widgets.errors import InvalidReply, LemonError, PresetError, suggest
 from lemon_widgets.generation.generate import PromptLimits
 from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.labels.combining import Combination, Prediction
+from lemon_widgets.labels.predicting import Predictor, TrainingSet
+from lemon_widgets.labels.twins import twins
+from lemon_widgets.loop import in_thread
+from lemon_widgets.media.embedding import example_vectors
 from lemon_widgets.messages import Message, Prompt, Text
 from lemon_widgets.models.loading import Target
 from lemon_widgets.presets.preset import TASK_FIELDS, Preset, with_changes
 from lemon_widgets.presets.settings import preset_digest
-from lemon_widgets.presets.template import Template
+from lemon_widgets.presets.template import Template, values_in
 from lemon_widgets.schemas.structure import Structure
 from lemon_widgets.storage.records import AskedFor
 
@@ -43,6 +50,13 @@ class BatchRequest(NamedTuple):
     # What made it. `verify` has no task, and instead makes the prompt again as it was recorded.
     task: "Task | None" = None
     recorded_prompt: Callable[[Target, PromptLimits], Awaitable[Prompt]] | None = None
+    # With `ask_share`: what the classifier says of the prompt, and how that is combined with the model's reply.
+    prediction: Prediction | None = None
+    combination: Combination | None = None
+
+    @property
+    def needs_model(self) -> bool:
+        return not self.combination or bool(self.prediction and self.combination.asks(self.prediction))
 
     @property
     def prompt(self) -> str:
@@ -90,7 +104,7 @@ class Task:
         sampling, prompt_with_labels = preset.sampling, None
         is_sample = sampling.is_random or sampling.extra.get("logprobs")
         if structure and structure.is_label and (is_table or not is_sample):
-            if not preset.examples:
+            if not (preset.examples and (preset.nearest or most_shown(preset))):
                 prompt_with_labels = template.text if template else preset.prompt or "{text}"
             structure = in_plain_words(structure, prompt_with_labels)
         labels = structure and structure.asked_for
@@ -104,9 +118,10 @@ class Task:
             preset.replace(prompt=template.text) if template and preset.examples else preset, structure
         )
         self.sets_temperature = bool(structure and (is_table or labels)) and sampling.temperature is None
+        self.combination = self._combination()
         changes: dict[str, Any] = dict.fromkeys(TASK_FIELDS) | {
             "prompt": prompt_with_labels,
-            "label_bias": self._bias(),
+            "label_bias": None if self.combination else self._bias(),
         }
         self._sent = with_changes(preset, **changes, **({"temperature": 0} if self.sets_temperature else {}))
         # No tools are sent, so the choice of MCP servers cannot change a reply.
@@ -129,25 +144,65 @@ class Task:
             bias[labels.names[found]] = number
         return bias or None
 
+    def _combination(self) -> Combination | None:
+        """One question that asks for no label does without the classifier."""
+        preset, labels = self.preset, self.structure and self.structure.asked_for
+        if preset.ask_share is None or not (labels or self.is_table):
+            return None
+        if not (labels and len({example.answer for example in self._examples}) > 1):
+            raise PresetError(
+                f"The preset {preset.name} has an ask_share, which needs a schema of labels, and examples of two "
+                "or more labels for the classifier to learn from. Add those with with_examples(), or unset it."
+            )
+        return Combination.of(preset, labels.names, self._bias() or {})
+
     async def requests(
-        self, prompts: Sequence[Asked], embed: Embed | None, *, model: str = "", is_scored: bool = False
+        self,
+        call: Call,
+        prompts: Sequence[Asked],
+        model: str = "",
+        *,
+        is_scored: bool = False,
+        fresh: bool = False,
+        may_ask: bool = True,
     ) -> list[BatchRequest]:
-        """A request for each prompt. One that `is_scored` is not shown itself as an example."""
-        shown = await self._shown(list(map(text_of, prompts)), embed, is_scored)
+        """A request for each prompt. One that `is_scored` meets neither itself nor a twin as an example."""
+        hidden = await self._twins(prompts) if is_scored and self._examples else [()] * len(prompts)
+        requests = [
+            BatchRequest(
+                asked,
+                self._sent,
+                self.structure,
+                self.asked_for,
+                model,
+                task=self,
+                prediction=prediction,
+                combination=self.combination,
+            )
+            for asked, prediction in zip(
+                prompts, await self._predictions(call, prompts, hidden, fresh, may_ask), strict=True
+            )
+        ]
+        rows = [row for row, request in enumerate(requests) if request.needs_model]
+        embed = example_vectors(call, self.preset, may_ask=may_ask)
+        shown = await self._shown([requests[row] for row in rows], [hidden[row] for row in rows], embed)
         # The file gets the examples that are sent, and of a row only what the prompt makes of it.
-        everything = range(len(self._examples))
-        sent = sorted({index for each in set(shown) for index in (everything if each is None else each)})
+        sent = sorted({index for own in set(shown) for index in own})
         pairs = [(self._examples[index].question, self.preset.examples[index][1]) for index in sent]
         preset = with_changes(self._sent, examples=pairs or None)
         places = {index: place for place, index in enumerate(sent)}
-        requests = []
-        for asked, own in zip(prompts, shown, strict=True):
-            examples = self._examples if own is None else [self._examples[index] for index in own]
-            in_preset = own and tuple(places[index] for index in own)
-            request = BatchRequest(
-                asked, preset, self.structure, self.asked_for, model, examples, in_preset, task=self
-            )
-            requests.append(self.sample(request))
+
+        @functools.cache
+        def with_examples(own: tuple[int, ...]) -> dict[str, Any]:
+            in_preset = None if list(own) == sent else tuple(places[index] for index in own)
+            return {
+                "preset": preset,
+                "examples": [self._examples[index] for index in own],
+                "shown": in_preset,
+            }
+
+        for row, own in zip(rows, shown, strict=True):
+            requests[row] = self.sample(requests[row]._replace(**with_examples(own)))
         return requests
 
     def sample(
@@ -159,20 +214,66 @@ class Task:
         key = fingerprint([*self._shared, request.identity, *number, *examples])
         return request._replace(repeat=repeat, copy=copy, key=key)
 
+    @property
+    def example_questions(self) -> set[str]:
+        return {example.question for example in self._examples}
+
+    def _values(self, prompt: str) -> str:
+        """A prompt without the template's own words."""
+        return "\n".join(values_in(prompt, self._parts) or ()).strip() or prompt
+
+    @functools.cached_property
+    def _parts(self) -> tuple[str, ...]:
+        return (self.template or Template(self.preset.prompt or "{text}")).parts
+
+    @functools.cached_property
+    def _example_values(self) -> list[str]:
+        return [self._values(example.question) for example in self._examples]
+
+    async def _twins(self, prompts: Sequence[Asked]) -> Sequence[Collection[int]]:
+        return await in_thread(
+            lambda: twins([self._values(text_of(each)) for each in prompts], self._example_values)
+        )
+
+    async def _predictions(
+        self,
+        call: Call,
+        prompts: Sequence[Asked],
+        hidden: Sequence[Collection[int]],
+        fresh: bool,
+        may_ask: bool,
+    ) -> Sequence[Prediction | None]:
+        if not (self.combination and self.structure and (labels := self.structure.asked_for)):
+            return [None] * len(prompts)
+        if not all(isinstance(each, str) for each in prompts):
+            raise PresetError(
+                f"The classifier of {self.preset.name} reads text, and no attachment. Unset ask_share."
+            )
+        answers = [labels.find(example.answer) or 0 for example in self._examples]
+        predictor = Predictor(call, self.preset, TrainingSet(self._example_values, answers, labels.names))
+        mode = call.state.selection.mode
+        mode = mode if mode == "only" or not fresh else False
+        texts = [self._values(text_of(each)) for each in prompts]
+        return await predictor.predictions(texts, hidden, mode if may_ask else True, partly=not may_ask)
+
     async def _shown(
-        self, questions: list[str], embed: Embed | None, is_scored: bool
-    ) -> Sequence[tuple[int, ...] | None]:
-        """For each question, the places of the examples that it is sent with, or None for all."""
-        texts = [example.question for example in self._examples]
-        if texts and self.preset.nearest:
+        self, requests: list[BatchRequest], hidden: list[Collection[int]], embed: Embed | None
+    ) -> list[tuple[int, ...]]:
+        """For each request, the places of the examples that it is sent with."""
+        if self._examples and self.preset.nearest:
+            if self.combination:
+                return [request.prediction.nearest for request in requests if request.prediction]
             from lemon_widgets.context.nearest import Nearest
 
-            return await Nearest(texts).find(questions, self.preset.nearest, embed, others=is_scored)
-        own = set(texts) if is_scored else ()
-        return [
-            tuple(index for index, text in enumerate(texts) if text != question) if question in own else None
-            for question in questions
-        ]
+            nearest = Nearest([example.question for example in self._examples])
+            return await nearest.find([each.prompt for each in requests], self.preset.nearest, embed, hidden)
+        fixed = self.fixed_examples
+        return [tuple(place for place in fixed if place not in own) if own else fixed for own in hidden]
+
+    @functools.cached_property
+    def fixed_examples(self) -> tuple[int, ...]:
+        """The places of the examples that every request has, unless the preset sends the nearest."""
+        return shown_places(self._examples, most_shown(self.preset))
 
 
 def in_plain_words(structure: Structure, prompt: str | None) -> Structure:

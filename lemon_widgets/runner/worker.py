@@ -28,8 +28,12 @@ from lemon_widgets.storage.records import BatchRecord, new_id
 from lemon_widgets.tools.rounds import answer_with_tools
 
 _FAILURES_BEFORE_A_PROBE = 5
+_NO_SERVER = (502, 503, 504)
 _BROKEN_OFF = (None, 502, 504)
 _MOST_QUERY_ROUNDS = 8
+_THINKING_OFF = (
+    "Labels are asked without thinking. To let a model think first, which is far slower, pass thinking=True."
+)
 
 
 class Worker:
@@ -43,9 +47,12 @@ class Worker:
         # Why the server is known to answer nothing.
         self.down: ServerError | None = None
         self._load_seconds, self._failures, self._probing = load_seconds, 0, asyncio.Lock()
-        is_label = like.structure and like.asked_for != "reply"
-        self._labeller = Labeller(like.structure, like.preset) if like.structure and is_label else None
-        runtime = state.runtime
+        runtime, self._labeller = state.runtime, None
+        if like.structure and like.asked_for != "reply":
+            model = runtime.server.known(target.model)
+            may_think = like.asked_for == "label" and not (model and model.thinks is False)
+            self._labeller = Labeller(like.structure, like.preset, may_think=may_think)
+        self._is_thinking_off = bool(self._labeller and self._labeller.switches_thinking_off)
         record = BatchRecord(
             id="",
             settings=Settings(target.model, like.preset).id,
@@ -55,6 +62,7 @@ class Worker:
             provenance=target.identity,
             template=batch.template.parts if batch.template else ("", ""),
             asked_for=like.asked_for,
+            thinking_off=self._is_thinking_off,
             memory=runtime.loader.memory_now(target.model) if batch.loading == "experiment" else None,
         )
         self._record = named(record)
@@ -62,6 +70,8 @@ class Worker:
     async def ask(self, request: BatchRequest) -> Outcome:
         """What goes wrong with one request is its outcome, and is not raised."""
         attempt, labelled, parsed, error = _Attempt(self, request), Labelled(), None, None
+        if self._is_thinking_off:
+            self.state.status.notice(_THINKING_OFF, once=True)
         try:
             if self._labeller:
                 weigh = self._labeller.label if request.asked_for == "label" else self._labeller.fields
@@ -81,7 +91,7 @@ class Worker:
         own["requests"] = sum(1 + len(reply.rejected) for reply in attempt.replies)
         if error and not isinstance(error, InvalidReply):
             # The record of a failure holds no error, which may name an address, and no prompt, which may be huge.
-            answer = Answer.of(self._record, "", (), finish_reason="error", **own)
+            answer = Answer.of(self._record, "", (), finish_reason="error", outage=_is_outage(error), **own)
         else:
             answer = self._answer(request, attempt, labelled, own)
         return Outcome(self.target.model, answer, parsed, error, calls=calls, attached=attempt.attached)
@@ -93,8 +103,12 @@ class Worker:
             return
         # A busy server has been waited for in vain by now.
         self._failures += _FAILURES_BEFORE_A_PROBE if isinstance(error, Unreachable) or error.is_busy else 1
+        await self.probe(_FAILURES_BEFORE_A_PROBE)
+
+    async def probe(self, failures: int) -> None:
+        """Test the server if its last so many answers were failures."""
         async with self._probing:
-            if self._failures < _FAILURES_BEFORE_A_PROBE or self.down:
+            if self._failures < failures or self.down:
                 return
             hello = Prompt([Message.of("user", "Hello")], (), {})
             try:
@@ -230,6 +244,13 @@ def _parsed(request: BatchRequest, reply: Completion, labelled: Labelled) -> Any
         )
     request.check_not_blank(reply.message().text, reply.finish_reason)
     return reply.parsed
+
+
+def _is_outage(error: LemonError) -> bool:
+    """Whether a failure is the server's or the network's, whatever was asked."""
+    return isinstance(error, Unreachable) or (
+        isinstance(error, ServerError) and (error.is_busy or error.status in _NO_SERVER)
+    )
 
 
 def _finished(completion: Completion) -> Completion:

@@ -4,11 +4,26 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from lemon_widgets.conversion import plain_value
 from lemon_widgets.schemas.wire import inlined
 
 # The first of each is the word that a model is told.
 _WORDS = {"true": ("yes", "true"), "false": ("no", "false"), "null": ("none", "null")}
 _LONGEST_SHOWING = 1000
+_JSON_TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
+# The keywords of JSON Schema that take a text.
+_KEYWORDS = {
+    "type",
+    "title",
+    "description",
+    "format",
+    "pattern",
+    "const",
+    "default",
+    "$schema",
+    "$id",
+    "$comment",
+}
 
 
 def name_of(value: Any) -> str:
@@ -83,6 +98,15 @@ class Labels(NamedTuple):
             "properties": {self.field: {"enum": values} | kind},
             "required": [self.field],
         }
+
+
+def with_meanings(schema: dict[Any, Any]) -> dict[str, Any]:
+    """The JSON Schema for a dict of labels and their meanings. Any other dict is a JSON Schema, or meant as one."""
+    texts = [value for value in schema.values() if isinstance(value, str)]
+    names_a_type = schema.get("type") in _JSON_TYPES or all(text in _JSON_TYPES for text in texts)
+    if not len(texts) == len(schema) > 1 or names_a_type or schema.keys() <= _KEYWORDS or "$ref" in schema:
+        return schema
+    return {"anyOf": [{"const": plain_value(label), "description": text} for label, text in schema.items()]}
 
 
 def labels_in(schema: dict[str, Any]) -> list[Labels]:

@@ -1,6 +1,5 @@
 """Structured output: a schema for the server and the model, and the check of the reply."""
 
-import copy
 import functools
 import json
 import re
@@ -12,7 +11,7 @@ import pydantic
 from lemon_widgets.errors import InvalidReply, LemonError
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.messages import Message
-from lemon_widgets.schemas.labels import Labels, labels_in
+from lemon_widgets.schemas.labels import Labels, labels_in, with_meanings
 from lemon_widgets.schemas.wire import for_grammar, inlined
 
 _FENCE = re.compile(r"(?:```+|~~~+)(?:json\w*)?(.*?)(?=```|~~~|\Z)", re.DOTALL | re.IGNORECASE)
@@ -57,7 +56,8 @@ class Structure:
 
     def in_plain_words(self, template: Sequence[str]) -> "Structure":
         """A copy that asks for a bare label. `Labels.instruction` says what `template` is for."""
-        plain = copy.copy(self)
+        plain = object.__new__(type(self))
+        vars(plain).update(vars(self))
         plain.asked_for, plain._instruction = self.labels[0], self.labels[0].instruction(template)
         return plain
 
@@ -154,6 +154,14 @@ class _Described(Structure):
         # With a registry of its own, the validator never fetches a `$ref` from the network.
         self._validator = kind(self.schema, registry=referencing.Registry())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The validator cannot be pickled, and is made again."""
+        return (
+            _Described,
+            (self.schema,),
+            {key: value for key, value in vars(self).items() if key != "_validator"},
+        )
+
     def _validate(self, text: str) -> Any:
         from referencing.exceptions import Unresolvable
 
@@ -195,7 +203,7 @@ def structure_of(schema: Any) -> Structure | None:
         return None
     try:
         if isinstance(schema, dict):
-            return _Described(schema)
+            return _Described(with_meanings(schema))
         return _of_class(schema) if isinstance(schema, type) else _Typed(schema)
     except (pydantic.PydanticUserError, NameError, SyntaxError, KeyError, TypeError, ValueError):
         raise LemonError(f"{_TAKES}, not {schema!r:.60}.") from None

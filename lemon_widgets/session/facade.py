@@ -106,7 +106,7 @@ class Session:
             embedding_model=None
             if embedding_model is None
             else checked_text(embedding_model, "embedding_model"),
-            embed=_recall_vectors,
+            embed=_conversation_vectors,
         )
         state.prefetcher.switch(on=bool(work_ahead))
         self._leave_kernel = kernel.enrol(state.key, site, self._cell_ended, lambda: self._close(_REPLACED))
@@ -637,7 +637,7 @@ class Session:
         preset: Preset | str | Iterable[Preset | str] | None = None,
         model: str | None = None,
         holdout: float = 0.3,
-        max_requests: int = 600,
+        max_requests: int | None = None,
         **sampling: Any,
     ) -> "Tuning":
         """Search for a better preset on a table with right answers, and test it on rows that are held out.
@@ -655,7 +655,15 @@ class Session:
             prompts, preset = [None], _either(prompt=prompts, preset=preset)
         options = Options.of(None, sampling, model=model)
         problem = Problem(
-            table, self._presets(preset, options), prompts, schema, expected, score, holdout, max_requests
+            table,
+            self._presets(preset, options),
+            prompts,
+            schema,
+            expected,
+            score,
+            holdout,
+            max_requests,
+            self._state.embedding_model,
         )
         tuning = tune(self._state, problem, options.model)
         made_by(self, tuning.comparison)
@@ -684,13 +692,15 @@ class Session:
         made_by(self, tuning.comparison)
         return made_by(self, tuning)
 
-    def review(self, table: Any, column: str) -> Any:
-        """A widget for checking and correcting the labels in a column. Its `table` has the corrections."""
+    def review(self, table: Any, column: str, *, sample: int | None = None) -> Any:
+        """A widget for checking and correcting the labels in a column. Its `table` has the corrections.
+
+        It begins with the least sure row. With `sample`, it has so many rows drawn at random, and gives an `estimate()`.
+        """
         from lemon_widgets.labels.corrections import Corrections
 
-        journal, may_write = self._state.journal, not self._state.key.only_replays
-        corrections = Corrections(table, column, journal, self._state.status, may_write=may_write)
-        return widget("review.Review", self, corrections)
+        size = None if sample is None else whole_number("sample", sample)
+        return widget("review.Review", self, Corrections(self._state, table, column), size)
 
     def judge(
         self, criterion: str, *, model: str | None = None, preset: Preset | str | None = None
@@ -801,10 +811,10 @@ def state_of(session: Session) -> State:
     return session._state
 
 
-async def _recall_vectors(state: State, texts: list[str]) -> list[list[float]]:
-    from lemon_widgets.media.embedding import recall_vectors  # a session that only chats never loads this
+async def _conversation_vectors(state: State, model: str, texts: list[str]) -> list[list[float]]:
+    from lemon_widgets.media.embedding import conversation_vectors  # most chats never load this
 
-    return await recall_vectors(state, texts)
+    return await conversation_vectors(state, model, texts)
 
 
 def _either(**given: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from lemon_widgets.message_dicts import from_dict
 from lemon_widgets.messages import Attachment
+from lemon_widgets.presets.template import values_in
 from lemon_widgets.storage.lines import named
 from lemon_widgets.storage.records import AnswerRecord, BatchRecord, Identified, InputRecord
 
@@ -24,7 +25,7 @@ class Answer(NamedTuple):
         cls, batch: BatchRecord, prompt: str, attachments: tuple[dict[str, Any], ...], **fields: Any
     ) -> "Answer":
         """`fields` are those of the answer's own record."""
-        values = _values(prompt, batch.template) if attachments or len(prompt) > _INLINE else None
+        values = values_in(prompt, batch.template) if attachments or len(prompt) > _INLINE else None
         if values is None and attachments:
             return cls.of(named(replace(batch, id="", template=("", ""))), prompt, attachments, **fields)
         if values is None:
@@ -48,7 +49,7 @@ class Answer(NamedTuple):
     def values(self) -> tuple[str, ...]:
         """What its row has put into the template."""
         return (
-            self.input.values if self.input else _values(self.prompt, self.batch.template) or (self.prompt,)
+            self.input.values if self.input else values_in(self.prompt, self.batch.template) or (self.prompt,)
         )
 
     @property
@@ -63,17 +64,3 @@ class Answer(NamedTuple):
     @property
     def has_failed(self) -> bool:
         return self.record.finish_reason == "error"
-
-
-def _values(prompt: str, template: tuple[str, ...]) -> tuple[str, ...] | None:
-    """What fills the template to give the prompt, if anything does."""
-    first, *between, last = template
-    if not (prompt.startswith(first) and (rest := prompt[len(first) :]).endswith(last)):
-        return None
-    values, rest = [], rest[: len(rest) - len(last)]
-    for text in between:
-        if (index := rest.find(text)) < 0:
-            return None
-        values.append(rest[:index])
-        rest = rest[index + len(text) :]
-    return (*values, rest)

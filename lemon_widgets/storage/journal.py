@@ -8,6 +8,7 @@ from lemon_widgets.errors import SessionFileError
 from lemon_widgets.files import locked
 from lemon_widgets.presets.settings import Settings
 from lemon_widgets.storage.blobs import Blobs
+from lemon_widgets.storage.examples import keep_examples
 from lemon_widgets.storage.lines import check_readable, to_line
 from lemon_widgets.storage.logfile import LogFile, read_into, read_session
 from lemon_widgets.storage.nodes import Branch, Node
@@ -71,6 +72,8 @@ class Journal:
         """The id of the settings' record, which is added if it is new."""
         if settings.id not in self.tree.by_id:
             self.add(settings_record(settings))
+        if self.saves and self.tree.settings[settings.id].withheld:
+            keep_examples(settings)
         self.tree.settings[settings.id] = settings  # with whatever the file leaves out
         return settings.id
 

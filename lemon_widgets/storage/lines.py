@@ -19,6 +19,7 @@ from lemon_widgets.storage.records import (
     HeaderRecord,
     HistoryRecord,
     InputRecord,
+    QuestionRecord,
     Record,
     Step,
     TurnRecord,
@@ -33,7 +34,7 @@ _OLDEST_LOG = 3
 _KINDS = {defaults_of(kind)["type"]: kind for kind in get_args(Record)}
 
 T = TypeVar("T")
-R = TypeVar("R", Step, CompactionRecord, BatchRecord, InputRecord)
+R = TypeVar("R", Step, CompactionRecord, BatchRecord, InputRecord, QuestionRecord)
 
 
 def fields_of(record: Any) -> dict[str, Any]:

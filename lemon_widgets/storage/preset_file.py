@@ -13,9 +13,11 @@ from lemon_widgets.jsontext import encode
 from lemon_widgets.presets.preset import FILE_VERSION, TASK_FIELDS, Preset, as_data, id_for, numbered
 from lemon_widgets.presets.settings import shareable, short_name
 from lemon_widgets.presets.starters import starters
+from lemon_widgets.storage.examples import has_private_examples
 from lemon_widgets.storage.migrations.presets import migrated, with_own_names
 
 FILE_NAME = "lemon-presets.json"
+_NEW_IN_3 = {"max_examples", "embedding_model", "ask_share", "label_weights"}
 
 
 @dataclass
@@ -164,8 +166,16 @@ class PresetStore:
     def link(self, model: str, preset: Preset) -> None:
         """Record the preset last applied to `model`, without keys and paths unless the user saved it here."""
         model, contents = short_name(model), self.read()
-        preset = preset if preset in contents.presets.values() else shareable(preset)[0]
-        if contents.links.get(model) != preset:
+
+        def unlink(contents: Contents) -> None:
+            contents.links.pop(model, None)
+
+        is_saved = preset in contents.presets.values()
+        preset = preset if is_saved else shareable(preset)[0]
+        if not is_saved and has_private_examples(preset):  # without them it would be another preset
+            if model in contents.links:
+                self._edit(unlink)
+        elif contents.links.get(model) != preset:
             self._edit(lambda contents: contents.links.update({model: preset}))
 
     def _edit(self, change: Callable[[Contents], None]) -> Edit:
@@ -182,11 +192,12 @@ class PresetStore:
 
 
 def _document(contents: Contents) -> dict[str, Any]:
-    """The file's JSON. With no fields of a task it has version 1, which any release reads."""
+    """The file's JSON. It has the lowest version that knows its fields, so that as many releases as possible read it."""
     presets = [_sorted(preset) for preset in sorted(contents.presets.values(), key=lambda preset: preset.id)]
     links = {model: _sorted(preset) for model, preset in sorted(contents.links.items())}
-    has_tasks = any(data.keys() & TASK_FIELDS for data in [*presets, *links.values()])
-    return {"links": links, "presets": presets, "version": FILE_VERSION if has_tasks else 1}
+    fields = {key for data in [*presets, *links.values()] for key in data}
+    version = FILE_VERSION if fields & _NEW_IN_3 else 2 if fields & set(TASK_FIELDS) else 1
+    return {"links": links, "presets": presets, "version": version}
 
 
 def _sorted(preset: Preset) -> dict[str, Any]:
@@ -200,7 +211,7 @@ def _parse(document: Any) -> Contents:
     match document:
         case {"version": int(version)} if version > FILE_VERSION:
             raise ValueError(f"it has version {version}, which needs a newer lemon-widgets")
-        case {"version": 1 | 2, "presets": list(presets), "links": dict(links), **others} if not others:
+        case {"version": 1 | 2 | 3, "presets": list(presets), "links": dict(links), **others} if not others:
             if not all(isinstance(entry, dict) for entry in [*presets, *links.values()]):
                 raise ValueError("a preset in it is not a JSON object")
             saved = with_own_names([Preset(**migrated(entry)) for entry in presets])

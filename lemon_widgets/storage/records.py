@@ -244,6 +244,8 @@ class BatchRecord(_Record):
     cut_to: int | None = None
     # The model was asked for a bare label, or for JSON with the logprobs of its labels.
     asked_for: AskedFor = "reply"
+    # The preset left thinking unset, and the model was told not to think.
+    thinking_off: bool = False
     # The bytes that the loaded model took, for a comparison.
     memory: int | None = None
 
@@ -285,6 +287,8 @@ class AnswerRecord(_Record):
     # Which of the preset's examples were sent, where not all were.
     examples: tuple[int, ...] | None = None
     requests: int = 1
+    # The failure was the server's, and says nothing of the request.
+    outage: bool = False
     # For each field of labels, or under "" for a bare one: how sure the model was.
     confidence: dict[str, float] | None = None
     # The likeliest labels' shares of the probability, before any bias.
@@ -346,6 +350,27 @@ class VectorsRecord(_Record):
     server: str | None = None
 
 
+# A row's rank by confidence, the places and probabilities of its likeliest labels, and its nearest examples.
+PredictedRow = tuple[float, tuple[tuple[int, float], ...], tuple[int, ...]]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class PredictionsRecord(_Record):
+    """A classifier's answers for some rows, by digests of their texts. `key` is a digest of its examples."""
+
+    type: Literal["predictions"] = "predictions"
+    id: str
+    key: str
+    # The embedding model, or None for words alone. It is `picked` if neither the preset nor the session named one.
+    model: str | None = None
+    picked: bool = False
+    provenance: ModelIdentity | None = None
+    server: str | None = None
+    # What one row took.
+    seconds: float
+    rows: dict[str, PredictedRow]
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class MediaRecord(_Record):
     """A result of `draw`, `speak` or `transcribe`, which is in `blob`."""
@@ -369,13 +394,29 @@ class MediaRecord(_Record):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class QuestionRecord(_Record):
+    """What a column of labels answers, and so what its corrections belong to. Its id follows from its content."""
+
+    type: Literal["question"] = "question"
+    id: str
+    column: str
+    # The columns that the prompt used, or for a table that `map` did not make, all others.
+    values: tuple[str, ...]
+    # The labels on offer, where a schema names them.
+    labels: tuple[Any, ...] | None = None
+    # A digest of the prompt, where neither the column's name nor its labels say what was asked.
+    prompt: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Correction(_Record):
     """A row's label as the user has checked it. The latest by `time` wins, so the order of a merge does not matter."""
 
     type: Literal["correction"] = "correction"
     column: str
-    # A digest of each of the row's other values, by column, the longest value first.
-    row: dict[str, str]
+    question: str | None = None
+    # One digest of the row's values in the question's columns. Format 5 has no question, and a digest by column.
+    row: str | dict[str, str]
     label: Any = None
     # False where a check was taken back.
     checked: bool = True
@@ -449,6 +490,8 @@ class TuningRecord(_Record):
     server: str | None = None
     # None if nothing was better than the start.
     result: TunedPreset | None = None
+    # For labels, the presets from the classifier alone to always both. They have the examples of the last.
+    options: tuple[TunedPreset, ...] = ()
     held_out: tuple[str, ...]
     # A digest of the held-out rows' scores, which tells that a scorer has changed even where its code has not.
     scores: str
@@ -458,7 +501,7 @@ class TuningRecord(_Record):
 
 
 # The results that, like answers, belong to the cells that use them.
-ResultRecord = VectorsRecord | MediaRecord | SpeedRecord | TuningRecord
+ResultRecord = VectorsRecord | PredictionsRecord | MediaRecord | SpeedRecord | TuningRecord
 Identified = (
     TurnRecord
     | SettingsRecord
@@ -471,6 +514,7 @@ Identified = (
     | AnswerRecord
     | Renewal
     | SchemaRecord
+    | QuestionRecord
     | ResultRecord
 )
 Record = (

@@ -10,6 +10,7 @@ from lemon_widgets.presets.preset import Preset, as_data
 from lemon_widgets.presets.settings import Settings, same_model, shareable, short_name
 from lemon_widgets.storage import records
 from lemon_widgets.storage.answers import Answer
+from lemon_widgets.storage.examples import has_private_examples
 from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import Damage, Record, Step
 
@@ -33,6 +34,7 @@ class Tree:
         self.has_migrated_answers = False
         self.renewals: list[records.Renewal] = []
         self.uses: dict[str, set[str]] = {}
+        self.questions: dict[str, records.QuestionRecord] = {}
         self.corrections: list[records.Correction] = []
         self.exports: set[str] = set()
         self.titles: dict[str | None, str] = {}  # by where their conversation begins
@@ -40,6 +42,7 @@ class Tree:
         self._inputs: dict[str, records.InputRecord] = {}
         self.vectors: list[records.VectorsRecord] = []
         self.vector_places: dict[str, list[int]] = {}  # by the digest of a text
+        self.predictions: dict[str, list[records.PredictionsRecord]] = defaultdict(list)  # by their key
         self.speeds: list[records.SpeedRecord] = []
         self.tunings: list[records.TuningRecord] = []
         self.media: list[records.MediaRecord] = []
@@ -64,9 +67,11 @@ class Tree:
             "uses": self._on_uses,
             "export": lambda record: self.exports.add(record.id),
             "title": lambda record: self.titles.update({record.start: record.text}),
-            "correction": self.corrections.append,
+            "question": lambda record: self.questions.setdefault(record.id, record),
+            "correction": self._on_correction,
             "schema": lambda _record: None,  # it is looked up in `by_id`
             "vectors": self._on_vectors,
+            "predictions": lambda record: self.predictions[record.key].append(record),
             "speed": self.speeds.append,
             "tuning": self.tunings.append,
             "media": self.media.append,
@@ -159,6 +164,10 @@ class Tree:
         _ = [self.summaries[key] for key in record.summaries]
         self.compactions.append(record)
 
+    def _on_correction(self, record: records.Correction) -> None:
+        _ = record.question and self.questions[record.question]
+        self.corrections.append(record)
+
     def _on_uses(self, record: records.UsesRecord) -> None:
         if not record.more:
             self.uses[record.place] = set()
@@ -202,8 +211,10 @@ class Tree:
 
 
 def settings_record(settings: Settings) -> records.SettingsRecord:
-    """The settings as a session file stores them, without keys, paths and addresses."""
+    """The settings as a session file stores them, without keys, paths, addresses and private examples."""
     preset, withheld = shareable(settings.preset)
+    if has_private_examples(preset):
+        preset, withheld = preset.replace(examples=None), [*withheld, "examples"]
     left_out = (*withheld, *settings.withheld)
     return records.SettingsRecord(
         id=settings.id,

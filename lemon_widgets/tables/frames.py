@@ -74,12 +74,25 @@ class Expected(NamedTuple):
     are_columns: bool = False
 
 
+def aligned(expected: Any, index: Any) -> Any:
+    """Answers in a pandas Series or DataFrame, in the order of a table's `index`. Any others stay as they are."""
+    if not (hasattr(expected, "loc") and hasattr(index, "isin")) or expected.index.equals(index):
+        return expected
+    if not (expected.index.is_unique and index.isin(expected.index).all()):
+        raise LemonError(
+            "The index of expected does not give one answer for each row of the table. "
+            "To match them by position, pass its values as a list."
+        )
+    return expected.loc[index]
+
+
 def expected_values(expected: Any, table: Table | None, count: int) -> Expected | None:
     """What an `expected=` argument stands for: a column, several columns, or a value for each row."""
     if expected is None:
         return None
     if isinstance(expected, str) and table is not None:
         return Expected(column(table, expected))
+    expected = aligned(expected, None if table is None else table.index)
     expected = expected.to_pylist() if hasattr(expected, "to_pylist") else expected
     if hasattr(expected, "columns"):
         table = table_of(expected, "")

@@ -11,15 +11,16 @@ from lemon_widgets.context.tokens.estimate import estimate_tokens
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.cases import Case
 from lemon_widgets.presets.examples import as_json, checked_examples
-from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.preset import Preset, id_for
 from lemon_widgets.tables.frames import rows_of
 from lemon_widgets.tuning.problem import Problem
 
 # The number of examples, and whether they are the nearest. The likeliest to help come first.
 _RECIPES = ((16, False), (8, True), (32, False), (16, False), (8, False), (4, True), (32, False), (4, False))
+_UNSET = dict.fromkeys(["max_examples", "ask_share", "label_weights", "label_bias"])
 _MOST_KEPT = 500
 _KEPT_FOR_EXAMPLES, _LEAST_SCORED = 48, 40
-# The real window is not used, since a replay must try the same presets with no server to ask.
+# The real window is not used, since a search that resumes must try the same presets with no server to ask.
 _USUAL_WINDOW, _SHARE_OF_WINDOW = 4096, 0.6
 
 
@@ -42,6 +43,18 @@ class RowExample(NamedTuple):
     tokens: int
 
 
+def named(candidate: Candidate, name: str) -> Candidate:
+    description = f"Tuned from {candidate.preset.name}."
+    return candidate._replace(
+        preset=candidate.preset.replace(name=name, id=id_for(name), description=description)
+    )
+
+
+def example_tokens(preset: Preset) -> int:
+    """The most that the examples of one request may take."""
+    return int((max(preset.recipe_options.ctx_size or 0, 0) or _USUAL_WINDOW) * _SHARE_OF_WINDOW)
+
+
 def scored_rows(problem: Problem) -> list[Case]:
     """The rows on which candidates are scored first.
 
@@ -58,8 +71,7 @@ def candidates(problem: Problem) -> list[Candidate]:
     unscored = {case.number for case in problem.searched[first_unscored:]}
     for seed, (count, is_nearest) in enumerate(_RECIPES):
         for index, start in enumerate(problem.starts):
-            window = max(start.preset.recipe_options.ctx_size or 0, 0) or _USUAL_WINDOW
-            budget, pool = int(window * _SHARE_OF_WINDOW), pools[index]
+            budget, pool = example_tokens(start.preset), pools[index]
             if is_nearest:
                 chosen = [example for example in pool if example.tokens * count <= budget]
             else:
@@ -67,7 +79,9 @@ def candidates(problem: Problem) -> list[Candidate]:
                 random.Random(seed).shuffle(chosen)
             if len(chosen) > (count if is_nearest else 0):
                 pairs, nearest = [example.pair for example in chosen], count if is_nearest else None
-                preset = start.preset.replace(examples=pairs, nearest=nearest, label_bias=None)
+                preset = start.preset.replace(examples=pairs, nearest=nearest, **_UNSET)
+                if is_nearest and problem.embedding_model:  # so that it finds the same ones in any session
+                    preset = preset.replace(embedding_model=preset.embedding_model or problem.embedding_model)
                 found.append(Candidate(index, preset, tuple(example.case.number for example in chosen)))
     return list({(each.start, each.preset): each for each in found}.values())
 

@@ -1,5 +1,6 @@
 """A tuning in the session file. Its result is recorded, so that it replays whatever search a later release has."""
 
+from dataclasses import replace
 from typing import Any
 
 from lemon_widgets.calls.call import begin_batch
@@ -16,8 +17,7 @@ from lemon_widgets.replay.site import Site, current_site
 from lemon_widgets.storage.records import TunedPreset, TuningRecord, new_id
 from lemon_widgets.tuning.candidates import Candidate, examples_from
 from lemon_widgets.tuning.problem import Problem
-from lemon_widgets.tuning.search import Finding
-from lemon_widgets.tuning.trials import Trials
+from lemon_widgets.tuning.trials import Finding, Trials
 
 
 class Recording:
@@ -31,7 +31,7 @@ class Recording:
         self._names = {number: fingerprint([secret, content])[:10] for number, content in contents.items()}
         self._cases = {self._names[case.number]: case for case in reversed(problem.cases.cases)}
         starts = [[start.preset.name, preset_digest(start.preset)] for start in problem.starts]
-        options = [problem.holdout, problem.max_requests, problem.scoring.sources, state.embedding_model]
+        options = [problem.holdout, problem.max_requests, problem.scoring.sources, problem.embedding_model]
         self._key = fingerprint([secret, starts, options])
 
     def replay(self, trials: Trials, output: CellOutput) -> Finding | None:
@@ -40,14 +40,16 @@ class Recording:
             return None
         result = self._candidate(record.result) if record.result else None
         cases = sorted((self._cases[name] for name in record.held_out), key=lambda case: case.number)
-        after = trials.rows(result, cases) if result else []
-        before = trials.rows(Candidate(0, self._problem.starts[0].preset), cases)
-        found = Finding(result, before, after, list(record.trials), record.vote, record.requests)
+        last = record.options[-1].examples if record.options else None
+        options = [self._candidate(replace(each, examples=last)) for each in record.options]
+        found = trials.tested(result, options, cases, trials.rows)
+        found = found._replace(trials=list(record.trials), vote=record.vote, requests=record.requests)
         return found if self._scores(found) == record.scores else None
 
     def save(self, found: Finding, trials: Trials, output: CellOutput) -> None:
         if not (trials.latest and (answer := trials.latest.answer)):
             return
+        options = [self._changes(candidate) for candidate, _ in found.options]
         record = TuningRecord(
             id=new_id(),
             key=self._key,
@@ -55,6 +57,7 @@ class Recording:
             provenance=answer.batch.provenance,
             server=answer.batch.server,
             result=found.result and self._changes(found.result),
+            options=(*(replace(each, examples=None) for each in options[:-1]), *options[-1:]),
             held_out=tuple(self._names[row.case] for row in found.before),
             scores=self._scores(found),
             trials=tuple(found.trials),

@@ -1,5 +1,5 @@
-"""The search of `tune`: all candidates on a few rows, in each later round the better half on more, and then the
-winner against the start on rows that the search never saw.
+"""The search of `tune` for any reply but a label of a text: all candidates on a few rows, and in each later round
+the better half on more.
 """
 
 import contextlib
@@ -7,18 +7,17 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from lemon_widgets.errors import InvalidReply, LemonError
+from lemon_widgets.errors import InvalidReply
 from lemon_widgets.evaluation.matching import same
 from lemon_widgets.evaluation.row import Row
 from lemon_widgets.evaluation.statistics import paired_p
-from lemon_widgets.presets.preset import id_for
 from lemon_widgets.schemas.labels import name_of
 from lemon_widgets.tuning.bias import biased, fitted
-from lemon_widgets.tuning.candidates import Candidate, candidates, examples, scored_rows
+from lemon_widgets.tuning.candidates import Candidate, candidates, examples, named, scored_rows
 from lemon_widgets.tuning.problem import Problem
-from lemon_widgets.tuning.trials import ScoredRow, Trials
+from lemon_widgets.tuning.trials import Finding, ScoredRow, Trials, mean_score, trial_line
 
 # For texts, questions and a count: the indices of the texts that are nearest to each question, the nearest last.
 FindNearest = Callable[[list[str], list[str], int], list[tuple[int, ...]]]
@@ -27,8 +26,8 @@ _VOTERS = 5
 _ROUNDS = 3
 _FEWEST_IN_A_ROUND = 8
 # The winner was picked on the rows that test it, so the bar is higher than a verdict's. On random labels,
-# about one search in twenty passes it. It takes this many rows to pass it at all.
-_CONVINCING, _FEWEST_TO_CONVINCE = 0.032, 6
+# fewer than one search in twenty passes it. It takes this many rows to pass it at all.
+_CONVINCING, _FEWEST_TO_CONVINCE = 0.02, 7
 
 
 class Trial(NamedTuple):
@@ -40,40 +39,29 @@ class Trial(NamedTuple):
     # The probability of the right label in each row, which tells two trials apart on fewer rows than scores do.
     right_shares: list[float]
 
-    @property
-    def mean(self) -> float | None:
-        scores = [score for score in self.scores if score is not None]
-        return fmean(scores) if scores else None
-
-
-class Finding(NamedTuple):
-    """What a search has come to. `before` and `after` are the held-out rows under the start and under the result."""
-
-    # None if nothing was better than the start.
-    result: Candidate | None
-    before: list[Row]
-    after: list[Row]
-    trials: list[dict[str, Any]]
-    vote: float | None
-    requests: int
+    def tuned(self) -> Candidate:
+        bias = {} if self.bias is None else {"label_bias": self.bias}
+        return self.candidate._replace(preset=self.candidate.preset.replace(**bias))
 
 
 def search(problem: Problem, trials: Trials, find: FindNearest) -> Finding:
-    rounds, start = _Rounds(problem, trials), Candidate(0, problem.starts[0].preset)
+    """The best preset, tested against the start on rows that the search never saw."""
+    if problem.labels and not problem.scoring.judges:
+        from lemon_widgets.tuning.label_search import LabelSearch  # a replay does without SciPy
+
+        if (by_labels := LabelSearch(problem, trials, problem.labels)).can_learn:
+            found = by_labels.run()
+            return found._replace(vote=mean_score(found.options[0][1]) if found.options else None)
+    rounds = _Rounds(problem, trials)
     best = rounds.best()
-    result, cases, after = best and _named(best, problem.name), problem.held_out, list[Row]()
-    trials.expect(len(cases) * (2 if result else 1))
-    if (
-        result
-    ):  # it comes first, while the server may still have its examples, and may spend half of what is left
-        keep = (problem.max_requests - trials.spent - problem.most_requests_a_row) // 2
-        after = [each.row for each in trials.results(result, cases, keep=keep)]
-        cases = cases[: len(after)]
-    if not (before := [each.row for each in trials.results(start, cases)]):
-        raise LemonError("max_requests was spent before a held-out row could be asked. Raise it.")
-    lines = [_line(trial, trial is best) for each in rounds.tried.values() for trial in each]
+    lines = [
+        trial_line(trial.candidate.preset, trial.scores, bias=bool(trial.bias), chosen=trial is best)
+        for each in rounds.tried.values()
+        for trial in each
+    ]
     lines.sort(key=lambda line: (-line["n"], line["mean"] is None, -(line["mean"] or 0)))
-    return Finding(result, before, after[: len(before)], lines, _vote(problem, find, before), trials.spent)
+    found = trials.finding(best and named(best.tuned(), problem.name), [], lines)
+    return found._replace(vote=_vote(problem, find, found.before))
 
 
 class _Rounds:
@@ -91,7 +79,9 @@ class _Rounds:
     def best(self) -> Trial | None:
         """The best trial, if the searched rows show it to be better than the start."""
         start, *alive = candidates(self._problem)
-        first = max(self._affordable() // _ROUNDS // _FEWEST_IN_A_ROUND - 1, len(self._problem.starts) - 1, 1)
+        first = max(
+            self._trials.affordable() // _ROUNDS // _FEWEST_IN_A_ROUND - 1, len(self._problem.starts) - 1, 1
+        )
         alive, seen, ranked = alive[:first], 0, list[Trial]()
         for left in range(_ROUNDS, 0, -1):
             rounds = list(self._rounds(len(alive), seen, left))
@@ -108,23 +98,9 @@ class _Rounds:
         leads = [own - other for own, other in pairs if own is not None and other is not None]
         return ranked[0] if sum(leads) > 0 and paired_p(leads) < _CONVINCING else None
 
-    @property
-    def _kept(self) -> int:
-        """The requests that the held-out rows will need."""
-        problem, trials = self._problem, self._trials
-        both = trials.cost(Candidate(0, problem.starts[0].preset)) + trials.requests_a_row
-        spare = 1.1 if both > 2 else 1  # where rows differ in cost, the held-out ones may cost more
-        return math.ceil(len(problem.held_out) * both * spare) + problem.most_requests_a_row
-
-    def _affordable(self) -> int:
-        left = (
-            self._problem.max_requests - self._trials.spent - self._kept - self._problem.most_requests_a_row
-        )
-        return int(max(left, 0) / self._trials.requests_a_row)
-
     def _rounds(self, alive: int, seen: int, count: int) -> Iterator[tuple[int, int]]:
         """For each round to come: up to which row it goes, and how many rows it asks. The start is in all."""
-        affordable = self._affordable()
+        affordable = self._trials.affordable()
         for left in range(count, 0, -1):
             more = affordable // left // (alive + 1)
             more = max(more, min(_FEWEST_TO_CONVINCE - seen, affordable // (alive + 1)))
@@ -136,7 +112,9 @@ class _Rounds:
 
     def _round(self, alive: list[Candidate], seen: int) -> list[Trial]:
         """The trials, best first. Each candidate is asked all its rows together, so that its examples stay cached."""
-        results = {each: self._trials.results(each, self._rows[:seen], keep=self._kept) for each in alive}
+        results = {
+            each: self._trials.results(each, self._rows[:seen], keep=self._trials.kept()) for each in alive
+        }
         results = {each: own for each, own in results.items() if own}
         if alive[0] not in results:
             return []
@@ -173,7 +151,7 @@ class _Rounds:
         )
         rows, right = [result.row for result in results], []
         if structure and (labels := structure.asked_for):
-            for place, (row, shares, _) in enumerate(results):
+            for place, (row, shares) in enumerate((each.row, each.shares) for each in results):
                 found = (
                     biased(shares, candidate.preset.label_bias if bias is None else bias) if shares else {}
                 )
@@ -187,28 +165,8 @@ class _Rounds:
             rows = rows if bias is None else problem.scoring.scored(rows)
         is_share = all(row.score in (0, 1, None) for row in rows)
         return Trial(
-            candidate, bias, [0.0 if row.has_failed and is_share else row.score for row in rows], right
+            candidate, bias, [0.0 if row.counts_as_wrong and is_share else row.score for row in rows], right
         )
-
-
-def _named(best: Trial, name: str) -> Candidate:
-    changes = {"name": name, "id": id_for(name), "description": f"Tuned from {best.candidate.preset.name}."}
-    bias = {} if best.bias is None else {"label_bias": best.bias}
-    return best.candidate._replace(preset=best.candidate.preset.replace(**changes, **bias))
-
-
-def _line(trial: Trial, is_chosen: bool) -> dict[str, Any]:
-    preset = trial.candidate.preset
-    return {
-        "preset": preset.name,
-        "prompt": preset.prompt,
-        "examples": len(preset.examples),
-        "nearest": preset.nearest,
-        "bias": bool(trial.bias or preset.label_bias),
-        "n": len(trial.scores),
-        "mean": trial.mean,
-        "chosen": is_chosen,
-    }
 
 
 def _vote(problem: Problem, find: FindNearest, rows: list[Row]) -> float | None:

@@ -6,7 +6,7 @@ import functools
 import time
 import uuid
 
-from lemon_widgets.context.examples import examples_of
+from lemon_widgets.context.examples import sent_examples
 from lemon_widgets.context.prompt import lone_prompt
 from lemon_widgets.errors import LemonError, Unreachable
 from lemon_widgets.generation.completion import Completion
@@ -126,7 +126,7 @@ class Timer:
     def _prompt_for(self, target: Target, mark: str = "") -> Prompt:
         system, examples = (
             target.preset.system_prompt,
-            examples_of(target.preset, None)[: target.preset.nearest],
+            sent_examples(target.preset, None)[: target.preset.nearest],
         )
         system, text = (mark + system, self._prompt) if system or examples else ("", mark + self._prompt)
         return lone_prompt(system, examples, text, PromptLimits.of(target))

@@ -3,7 +3,6 @@
 from lemon_widgets.calls.call import begin_batch
 from lemon_widgets.calls.progress import Meter
 from lemon_widgets.calls.state import State
-from lemon_widgets.context.nearest import Nearest
 from lemon_widgets.display.cell import CellOutput
 from lemon_widgets.errors import LemonError, PromptTooLarge
 from lemon_widgets.evaluation.cases import Variant
@@ -49,27 +48,36 @@ class _Asker:
     def has_answers(self) -> bool:
         return any(item.is_good for batch in self._batches for item in batch.items)
 
-    def ask(self, variant: Variant, prompts: list[Asked]) -> list[Item]:
+    def ask(self, variant: Variant, prompts: list[Asked], is_timed: bool) -> list[Item]:
         """Examples that cannot fit the window only fail their rows, unless they are those of the preset to beat."""
         starts = self._problem.starts
         differ = any(load_fields(start.preset) != load_fields(starts[0].preset) for start in starts)
-        batch = Batch([], self.meter, template=variant.template, loading="exact" if differ else "as needed")
-        self._batches.append(batch)
-        work = ask_prompts(
-            self._state, current_site(), variant.task(), prompts, batch, self._model, is_scored=True
+        batch = Batch(
+            [],
+            self.meter,
+            1 if is_timed else None,
+            template=variant.template,
+            loading="exact" if differ else "as needed",
+            is_scored=True,
         )
+        self._batches.append(batch)
+        work = ask_prompts(self._state, current_site(), variant.task(), prompts, batch, self._model)
         try:
             self._state.wait(work, self._output)
         except PromptTooLarge as error:
             if variant.preset is starts[0].preset:
                 raise
-            for item in batch.missing:
+            for item in batch.for_model().missing:
                 item.outcome = Outcome(self._model, None, error=error)
         return batch.items
 
     def nearest(self, texts: list[str], questions: list[str], count: int) -> list[tuple[int, ...]]:
+        from lemon_widgets.context.nearest import Nearest
+
         async def find(site: Site | None) -> list[tuple[int, ...]]:
             async with begin_batch(self._state, site) as call:
-                return await Nearest(texts).find(questions, count, example_vectors(call))
+                return await Nearest(texts).find(
+                    questions, count, example_vectors(call, self._problem.starts[0].preset)
+                )
 
         return self._state.wait(find(current_site()), self._output)

@@ -51,10 +51,15 @@ class StatusLine(Part):
 
 
 class QuietStatusLine(StatusLine):
-    """It tells only of its own panel's actions."""
+    """It tells only of its own panel's actions, and of what is found while it is open, such as a swapped model."""
+
+    def __init__(self, session: Session, view: View) -> None:
+        super().__init__(session, view)
+        self._before = len(self._state.status.unheard)
 
     def draw(self, now: Snapshot) -> dict[str, Any]:
-        status = super().draw(now)["status"] | {"text": "", "failed": False}
+        text = for_panel(" ".join(self._state.status.unheard[self._before :][-2:]))
+        status = super().draw(now)["status"] | {"text": text, "failed": False}
         return {"status": status | ({"work": None} if now.cell_is_working else {})}
 
 

@@ -10,7 +10,7 @@ from lemon_widgets.widgets.panel import Panel, QuietStatusLine
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import ResultsView, Value, View
 
-_LONGEST_REPLY = 240
+_LONGEST_REPLY, _LONGEST_OPENED = 240, 200_000
 
 
 class Pages(Part):
@@ -32,7 +32,7 @@ class Pages(Part):
 
     @action(waits=False)
     def details(self, key: int) -> Value:
-        return {"sections": self._report.details(key)}
+        return {"sections": self._report.details(key), "line": self._report.line(key, _LONGEST_OPENED)}
 
     @action(waits=False)
     def confusion(self, column: int, field: str | None) -> Value:

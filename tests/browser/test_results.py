@@ -54,6 +54,11 @@ def test_a_comparison_from_its_run_to_a_restart(lab, lemonade):
     expect(lines).to_have_count(1)
     view.get_by_role("button", name="expected dog, given cat").press("Enter")
     expect(lines).to_have_count(2)
+    view.get_by_label("Preset of the confusion").select_option("0")
+    expect(lines).to_have_count(20)
+    view.get_by_label("Preset of the confusion").select_option("1")
+    view.get_by_role("button", name="expected dog, given cat").press("Enter")
+    expect(lines).to_have_count(2)
     lines.first.press("Enter")
     expect(view.get_by_role("group", name="The request of Told")).to_contain_text("Told.")
     lab.button("1 change: Told").click()
@@ -115,13 +120,15 @@ def test_a_review_by_keys(lab, lemonade):
     view, keys = lab.page.locator(".lw-review"), lab.page.keyboard
     expect(view.get_by_role("region", name="The row")).to_contain_text("row 19")
     view.focus()
-    for key in ("Enter", "3", "1", "u"):
+    for key in ("Enter", "1", "2", "u"):
         keys.press(key)
     expect(view).to_contain_text("Row 3 of 20")
     expect(view).to_contain_text("2 of 20 checked, 1 changed")
     keys.press("/")
     keys.type("fish")
     keys.press("Enter")
+    expect(view).to_contain_text("2 of 20 checked")
+    lab.button("Add the label “fish”").click()
     expect(view).to_contain_text("3 of 20 checked, 2 changed")
     lab.inspect("review", ".lw-live")
     lab.restart_and_run_all()
@@ -130,3 +137,43 @@ def test_a_review_by_keys(lab, lemonade):
     lab.dark()
     lab.page.set_viewport_size({"width": 520, "height": 1000})
     lab.inspect("review-narrow", ".lw-live")
+
+
+def test_a_sample_to_its_end_and_a_tuning_s_options(lab, lemonade):
+    lemonade.responder = labeller(PETS)
+    mapped = f"session.map(table({PETS}, 60), '{{text}}', schema=Literal[{PETS}], confidence=True)"
+    lab.open(connect(lemonade.url) + TABLE, f"review = session.review({mapped}, 'reply', sample=10)\nreview")
+    view, keys = lab.page.locator(".lw-review"), lab.page.keyboard
+    expect(view.get_by_role("region", name="The row")).to_contain_text("row")
+    view.get_by_role("button", name="2 dog").click()
+    for count in range(1, 10):
+        expect(view).to_contain_text(f"{count} of 10 checked, 1 changed")
+        keys.press("Enter")  # it accepts, and does not press "dog" again
+    expect(view).to_contain_text("All rows are checked.")
+    expect(view.get_by_role("region", name="Shares")).to_contain_text("corrected by 10")
+    lab.inspect("review-shares", ".lw-live")
+
+    lab.open(
+        connect(lemonade.url, ", name='other'") + TABLE,
+        f"rows = [row | {{'text': f'{{row[\"label\"]}}s {{row[\"text\"]}}'}} for row in table({PETS}, 40)]\n"
+        f"session.tune(rows, 'Pet: {{text}}', expected='label', schema=Literal[{PETS}], max_requests=60)",
+    )
+    lab.button("Apply: Always both").click()
+    expect(lab.button("In use: Always both")).to_be_visible()
+    lab.run("assert session.preset.ask_share == 1")
+    lab.inspect("results-options", ".lw-live")
+
+
+def test_long_replies_open_side_by_side_and_only_whole_code_is_copied(lab, lemonade):
+    lemonade.responder = lambda body: (
+        "```python\n" + "".join(f"x{n} = {body['seed']}\n" for n in range(40)) + "```"
+    )
+    base = "lw.Preset(name='A preset with a long name of its own')"
+    lab.open(connect(lemonade.url), f"session.compare('Code', {base}.sweep(top_k=[40], seed=[1, 2]))")
+    view = lab.page.locator(".lw-results")
+    expect(view.get_by_role("button", name="Show all")).to_have_count(2)
+    expect(view.get_by_role("button", name="Copy code")).to_have_count(0)
+    view.get_by_role("button", name="Show all").first.click()
+    expect(view.locator("td pre code")).to_contain_text(["x39 = 1", "x39 = 2"])
+    expect(view.get_by_role("button", name="Copy code")).to_have_count(2)
+    lab.inspect("results-long", ".lw-live")

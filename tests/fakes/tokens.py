@@ -34,10 +34,11 @@ def _allowed(body, replies):
     }
 
 
-def token_model(replies_to, *, size=4, listed=20, reasoning="", drafts=False):
+def token_model(replies_to, *, size=4, listed=20, reasoning="", drafts=False, has_end=True):
     """A responder. `replies_to` gives each possible reply to a request with its probability.
 
-    With `drafts`, it gives logprobs as llama-server does under speculative decoding.
+    With `drafts`, it gives logprobs as llama-server does under speculative decoding. Without `has_end`, the end of
+    a reply has no entry, as on Ollama.
     """
 
     def respond(body):
@@ -62,6 +63,7 @@ def token_model(replies_to, *, size=4, listed=20, reasoning="", drafts=False):
             "reasoning_content": b"".join(thought).decode(),
         }
         choice = {"finish_reason": "stop" if path[-1:] == (b"",) else "length"}
+        entries = [entry for entry in entries if has_end or entry["bytes"]]
         choice |= {"logprobs": {"content": entries}} if body.get("logprobs") else {}
         if body["stream"]:
             return Raw.events({"choices": [choice | {"delta": message}]})

@@ -219,3 +219,22 @@ def test_other_programs_examples_and_schemas(tmp_path):
         }
         (tmp_path / "a.preset.json").write_text(json.dumps({"name": "A", "operation": {"fields": [field]}}))
         assert lw.read_presets(tmp_path / "a.preset.json")[0].reply_schema == wanted
+
+
+def test_no_example_breaks_the_schema(session, lemonade):
+    class Crate(pydantic.BaseModel):
+        year: int = pydantic.Field(le=2100)
+        farm: str
+
+    lemonade.responder = lambda body: '{"year": 2000, "farm": "Dale"}'
+    table = pandas.DataFrame(
+        {"text": [f"crate {n}" for n in range(30)], "year": [2021, None, 9999] * 10, "farm": "Hill"}
+    )
+    task = lw.Preset(prompt="{text}", reply_schema=Crate)
+    session.map(["a"], task.with_examples(table[:2], ["year", "farm"]))
+    session.tune(table, task, expected=["year", "farm"], max_requests=60)
+    assert {answer for body in lemonade.chats for _, answer in examples_in(body)} == {
+        '{"year": 2021, "farm": "Hill"}'
+    }
+    with pytest.raises(lw.PresetError, match=r"Example 2 .* does not match the schema"):
+        session.map(["a"], task.with_examples(table[:3], ["year", "farm"]))

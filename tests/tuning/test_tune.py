@@ -11,6 +11,7 @@ import pytest
 import lemon_widgets as lw
 from lemon_widgets.evaluation.cases import Variant
 from lemon_widgets.jsontext import fingerprint
+from lemon_widgets.labels.combining import Prediction
 from lemon_widgets.runner.batch import Item, Outcome
 from lemon_widgets.runner.task import BatchRequest
 from lemon_widgets.storage.answers import Answer
@@ -49,8 +50,8 @@ def test_it_finds_examples_proves_them_and_replays(open_session, lemonade, nowhe
     lemonade.responder, session = token_model(learner), open_session()
     tuning = session.tune(TABLE, **OPTIONS)
     assert re.match(r"Sort, tuned for label is better: 100% against \d+", repr(tuning))
-    assert (len(tuning.preset.examples), tuning.preset.nearest, session.preset.name) == (8, None, "Default")
-    assert len(lemonade.chats) == tuning.requests <= 600
+    assert (tuning.preset.max_examples, tuning.preset.nearest, session.preset.name) == (16, None, "Default")
+    assert len(lemonade.chats) == tuning.requests <= 350
     assert sum(trial.chosen for trial in tuning.trials) == 1
 
     held_out = {row.prompt for row in tuning.comparison.rows}
@@ -65,6 +66,7 @@ def test_it_finds_examples_proves_them_and_replays(open_session, lemonade, nowhe
     session.close()
     again = open_session(base_url=nowhere).tune(TABLE.sample(frac=1, random_state=1), **OPTIONS)
     assert (again.preset, again.trials, again.vote) == (tuning.preset, tuning.trials, tuning.vote)
+    assert again.options == tuning.options
     assert session.path.read_bytes() == saved
     assert [row["reply"] for row in open_session().map(["thing 301"], preset=tuning.preset)] == ["tool"]
 
@@ -72,7 +74,9 @@ def test_it_finds_examples_proves_them_and_replays(open_session, lemonade, nowhe
 def test_the_held_out_answers_do_not_change_the_preset(session, lemonade):
     lemonade.responder = token_model(learner)
     first, table = session.tune(TABLE, **OPTIONS), TABLE.copy()
-    table.loc[[row.case for row in first.comparison.rows], "label"] = "fruit"
+    # Each label keeps one held-out row, since another row would else be held out for it.
+    rows = {row.case: row.expected for row in first.comparison.rows}
+    table.loc[list(rows.keys() - {label: case for case, label in rows.items()}.values()), "label"] = "fruit"
     second = session.tune(table, **OPTIONS)
     assert (second.preset, repr(second).startswith("Default is better")) == (first.preset, True)
 
@@ -82,8 +86,8 @@ def test_it_undoes_a_leaning(session, lemonade):
         lambda body: dict.fromkeys(LABELS, 0.02) | {truth(body): 0.2} | {"bird": 0.7}
     )
     tuning = session.tune(TABLE, **OPTIONS)
-    assert (tuning.preset.examples, min(tuning.preset.label_bias, key=tuning.preset.label_bias.get)) == (
-        (),
+    assert (tuning.preset.max_examples, min(tuning.preset.label_bias, key=tuning.preset.label_bias.get)) == (
+        0,
         "bird",
     )
     assert tuning.comparison.summary()[0].mean == 1
@@ -180,28 +184,98 @@ def test_the_buttons_apply_and_save_under_one_name_and_ask_before_they_replace(s
     assert session.preset == session.list_presets()[-1] == tuning.preset
 
 
-def _guess(variant: Variant, prompts):
-    """A model that knows nothing, and whose every preset guesses differently."""
-    items, seed = [], fingerprint([variant.preset.examples, variant.preset.nearest])
+def _guess(variant: Variant, prompts, _is_timed):
+    """A model and a classifier that know nothing, and whose every preset guesses differently."""
+    preset, task = variant.preset, variant.task()
+    items, seed = [], fingerprint([preset.examples, preset.max_examples, preset.nearest])
     for prompt in prompts:
-        share = random.Random(seed + prompt).random()
+        share, draw = random.Random(seed + prompt).random(), random.Random(prompt).random()
         label, shares = "a" if share > 0.5 else "b", {"a": share, "b": 1 - share}
         answer = Answer.of(
             BatchRecord(id="", settings=""), "", (), id="", key="", text=f'"{label}"', shares=shares
         )
-        items.append(Item(BatchRequest(prompt, variant.preset), Outcome("", answer, label)))
+        prediction = Prediction(abs(2 * draw - 1), {0: draw, 1: 1 - draw}, (), 0, None, False)
+        request = BatchRequest(
+            prompt, preset, task.structure, prediction=prediction, combination=task.combination
+        )
+        items.append(Item(request, Outcome("", answer, label) if request.needs_model else None))
     return items
 
 
-def test_random_labels_seldom_give_a_gain():
+@pytest.mark.parametrize("with_classifier", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_random_labels_seldom_give_a_gain(with_classifier):
     runs, claims, changes = 120, 0, 0
     for run in range(runs):
         draw = random.Random(run)
         table = [{"text": f"{run} {n}", "label": draw.choice("ab")} for n in range(100)]
         problem = Problem(table, [lw.Preset()], ["{text}"], Literal["a", "b"], "label", None, 0.3, 600)
+        problem.labels = problem.labels if with_classifier else None
         found = search(problem, Trials(problem, _guess), lambda _, rows, n: [(0,)] * len(rows))
         tuning = tuning_of(problem, found)
+        assert bool(tuning.options) == with_classifier
         claims += repr(tuning).startswith(f"{problem.name} is better")
         changes += tuning.preset is not tuning.start
     assert claims <= 0.05 * runs
     assert changes <= 0.08 * runs
+
+
+def test_a_replay_runs_no_search(open_session, lemonade, monkeypatch):
+    lemonade.responder = token_model(learner)
+    first, count = open_session().tune(TABLE, max_requests=100, **OPTIONS), len(lemonade.chats)
+    monkeypatch.setattr("lemon_widgets.tuning.tuner.search", None)
+    again = open_session().tune(TABLE, max_requests=100, **OPTIONS)
+    assert (again.preset, repr(again), len(lemonade.chats)) == (first.preset, repr(first), count)
+
+
+def noise(count):
+    draw = random.Random(0)
+    words = [" ".join("".join(draw.choices("abcdefghijklmnop", k=7)) for _ in range(4)) for _ in range(count)]
+    return [{"text": text, "label": draw.choice(LABELS)} for text in words]
+
+
+@pytest.mark.parametrize(
+    "twin",
+    [
+        lambda text: f"{text.upper()}!",
+        lambda text: f"Re: {text} thanks",
+        lambda text: text[:9] + "x" + text[10:],
+    ],
+    ids=["case", "additions", "a typo"],
+)
+def test_a_row_and_its_twin_are_never_both_used(twin):
+    rows = noise(60)
+    table = [*rows, *(row | {"text": twin(row["text"])} for row in rows)]
+    problem = Problem(table, [lw.Preset()], ["{text}"], Literal[LABELS], "label", None, 0.3, None)
+    assert sorted(case.number % 60 for case in [*problem.searched, *problem.held_out]) == list(range(60))
+
+
+def test_rows_of_one_form_are_no_twins():
+    table = [
+        {
+            "text": f"Dear shop, my order number {n} has still not come. Please help me.",
+            "label": LABELS[n % 3],
+        }
+        for n in range(90)
+    ]
+    problem = Problem(table, [lw.Preset()], ["{text}"], Literal[LABELS], "label", None, 0.3, None)
+    assert (len(problem.searched), len(problem.held_out), problem.notices) == (63, 27, [])
+
+
+def test_the_held_out_rows_cover_each_label_that_has_enough():
+    names = [f"label {n}" for n in range(12)]
+    labels = [names[0]] * 60 + names[1:11] * 4 + names[11:] * 2
+    table = [row | {"label": label} for row, label in zip(noise(102), labels, strict=True)]
+    problem = Problem(table, [lw.Preset()], ["{text}"], Literal[tuple(names)], "label", None, 0.15, None)
+    assert ({case.expected for case in problem.held_out}, len(problem.held_out)) == (set(names[:11]), 15)
+    assert ({case.expected for case in problem.searched}, problem.notices[0][-9:]) == (
+        set(names),
+        "label 11.",
+    )
+
+
+def test_a_prompt_with_the_answers_is_refused_or_named(session, lemonade):
+    with pytest.raises(lw.LemonError, match=r"\{label\}, which holds the expected answers"):
+        session.tune(TABLE, **OPTIONS | {"prompt": ["{text}", "{text} {label}"]})
+    assert lemonade.requests == []
+    session.compare(TABLE[:3].assign(copy=TABLE.label), "Default", prompt="{text} {copy}", expected="label")
+    assert noticed(session, "{copy}, which holds the expected answers")

@@ -137,3 +137,55 @@ def test_reload_on_another_model_s_column_loads_that_model(session, lemonade, vi
     eventually(lambda: browser.uses[1]["action"] == "reload")
     assert browser.do("use_column", column=1)["said"].startswith("smol-b now answers, with A.")
     assert "smol-b" in lemonade.loaded
+
+
+def test_disagree_compares_the_answers_and_not_their_scores(session, lemonade, view):
+    answers = {"A": {"same": "Cat.", "both wrong": "hen"}, "B": {"same": "cat", "both wrong": "owl"}}
+    lemonade.responder = lambda body: answers[body["messages"][0]["content"]][asked(body)]
+    browser = view(session.compare(["same", "both wrong"], [A, B], expected=["cat", "dog"]))
+    assert [line["prompt"] for line in browser.do("lines", filter="disagree")["lines"]] == ["both wrong"]
+
+
+def test_a_swapped_model_is_told_in_the_view(open_session, lemonade, show):
+    lemonade.models["smol-a"]["checkpoint"] = "org/one"
+    open_session().compare("a", A)
+    lemonade.models["smol-a"]["checkpoint"] = "org/two"
+    result = (session := open_session()).compare("a", A)
+    browser = show(session, lambda session: Results(session, result))
+    eventually(lambda: "were made by another" in browser.status["text"])
+
+
+def test_verify_shows_a_change_late_in_a_reply(session, lemonade, view):
+    lemonade.responder = lambda body: "and so on " * 200 + f"until {len(lemonade.chats)} ends it"
+    session.ask("Count")
+    checked = session.verify()
+    [line] = view(checked).results["first"]["lines"]
+    assert [[words for words, differs in cell[0]["runs"] if differs] for cell in line["cells"]] == [
+        ["1"],
+        ["2"],
+    ]
+    assert "'…1 ends it' → '…2 ends it'" in repr(checked)
+
+
+def test_a_line_opens_to_its_whole_replies(session, lemonade, view):
+    lemonade.responder = lambda body: "```\n" + "x = 1\n" * 100 + "```"
+    browser = view(session.compare("Code", [A, B]))
+    lines = browser.results["first"]["lines"][0], browser.do("details", key=0)["line"]
+    assert [
+        (line["cells"][1][0]["hasMore"], line["cells"][1][0]["markdown"].count("x = 1") == 100)
+        for line in lines
+    ] == [(True, False), (False, True)]
+
+
+def test_heads_and_rows_show_where_they_differ(session, view):
+    rules = "Follow each of these rules with care. " * 10
+    presets = lw.Preset().sweep(system_prompt=[f"{rules}Be brief.", f"{rules}Be kind."])
+    rows = [{"title": "Jam", "text": "sweet"}, {"title": "Tea", "text": "bitter"}]
+    results = view(session.compare(rows, presets, prompt=f"{{title}}: {rules}{{text}}")).results
+    assert [head["differences"] for head in results["columns"]] == [
+        ["system_prompt: …brief."],
+        ["system_prompt: …kind."],
+    ]
+    assert [line["prompt"] for line in results["first"]["lines"]] == ["Jam…sweet", "Tea…bitter"]
+    results = view(session.compare([f"{rules}{end}" for end in ("one", "two", "one")], A)).results
+    assert [line["prompt"] for line in results["first"]["lines"]] == ["…one", "…two", "…one"]

@@ -15,6 +15,7 @@ DEFAULT_MODEL = "qwen3:4b-instruct"
 
 class Embedded(Ollama):
     label = "Embedded engine"
+    default_embedding_model = starter.EMBEDDER
 
     def __init__(self, status: Status) -> None:
         self._status = status

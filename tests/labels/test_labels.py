@@ -4,6 +4,7 @@ import enum
 import json
 import math
 import random
+import re
 from typing import Literal
 
 import pydantic
@@ -195,3 +196,75 @@ def test_logprobs_are_the_answer_s_and_the_whole_reply_shows(session, lemonade):
     lemonade.responder = token_model({"sad news": 0.7, "glad": 0.3}, drafts=True)
     reply = session.chat("b", logprobs=True)
     assert ([token.token for token in reply.logprobs], "</span> news" in reply._markdown) == (["sad"], True)
+
+
+@pytest.mark.parametrize(
+    ("replies", "schema", "wanted"),
+    [
+        ({"(C)": 0.97, "A": 0.02, "C": 0.01}, Literal["A", "B", "C"], "C"),
+        ({"+1": 0.97, "0": 0.02, "1": 0.01}, Literal[-1, 0, 1], 1),
+        (
+            {"Non refundable": 0.97, "refundable": 0.03},
+            Literal["refundable", "non-refundable"],
+            "non-refundable",
+        ),
+    ],
+)
+def test_a_label_in_another_spelling_is_that_label(label, replies, schema, wanted):
+    assert label(replies, schema, size=20) == (wanted, pytest.approx(0.97, abs=0.015))
+
+
+def test_labels_with_little_of_the_probability_are_asked_for_under_the_schema(label):
+    def replies(body):
+        is_free = "response_format" not in body
+        return {"Thinking": 0.9, "glad": 0.09, "sad": 0.01} if is_free else {"glad": 0.2, "sad": 0.8}
+
+    assert label(replies, MOOD) == ("sad", pytest.approx(0.8, abs=1e-3))
+
+
+def test_a_label_does_not_get_the_probability_of_a_longer_one(session, lemonade):
+    model = token_model({"PG": 0.3, "PG-13": 0.28, "R": 0.42}, has_end=False)
+    lemonade.responder = model
+    [row] = session.map(["a"], "{text}", schema=Literal["PG", "PG-13", "R"], confidence=True)
+    assert (row["reply"], row["reply_confidence"]) == ("R", pytest.approx(0.42, abs=1e-3))
+
+
+def test_labels_with_their_meanings(session, lemonade):
+    lemonade.responder = token_model({"title": 0.9, "type": 0.1})
+    schema = {"type": "A question of kind", "title": "A question of name", "other": "All else"}
+    assert session.map(["a"], "{text}", schema=schema)[0]["reply"] == "title"
+    assert "title: A question of name" in lemonade.chats[0]["messages"][0]["content"]
+    assert lw.Preset(reply_schema=schema) == eval(lw.Preset(reply_schema=schema).to_python())
+    assert lw.Preset(reply_schema=(plain := {"type": "string", "x-note": "A name"})).reply_schema == plain
+
+
+def thinker(body):
+    thinks = body.get("chat_template_kwargs", {}).get("enable_thinking", True)
+    return token_model({"sad": 1}, reasoning="let me see " * 9 * thinks)(body)
+
+
+def test_labels_are_asked_without_thinking_unless_it_is_set(session, lemonade):
+    lemonade.responder = thinker
+    assert session.compare("a", "Default", schema=MOOD).rows[0].reasoning == ""
+    assert (len(lemonade.chats), noticed(session, "asked without thinking")) == (1, True)
+    assert "let me see" in session.compare("a", "Default", schema=MOOD, thinking=True).rows[0].reasoning
+
+
+def test_labels_that_were_made_with_thinking_replay_whole_and_are_never_mixed(open_session, lemonade):
+    lemonade.responder = token_model({"glad": 1}, reasoning="hm")
+    (first := open_session()).map(["a"], "{text}", schema=MOOD)
+    first.close()
+    text = first.path.read_text()
+    [batch] = set(re.findall(r'"batch": "(\w+)"', text))
+    first.path.write_text(text.replace(', "thinking_off": true', "").replace(batch, "earlier"))
+    lemonade.responder, session = thinker, open_session()
+    assert [row["reply"] for row in session.map(["a"], "{text}", schema=MOOD)] == ["glad"]
+    assert [row["reply"] for row in session.map(["a", "b"], "{text}", schema=MOOD)] == ["sad", "sad"]
+
+
+def test_a_server_that_has_no_switch_for_thinking(open_session, openai):
+    model = token_model({"sad": 1})
+    refusal = Raw({"error": {"message": "Unknown parameter: reasoning_effort"}}, 400)
+    openai.responder = lambda body: refusal if "reasoning_effort" in body else model(body)
+    rows = open_session(base_url=openai.url).map(["a", "b"], "{text}", schema=MOOD, confidence=True)
+    assert ([row["reply_confidence"] for row in rows], len(openai.chats)) == ([1, 1], 3)

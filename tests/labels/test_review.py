@@ -2,12 +2,15 @@
 
 import contextlib
 import shutil
+from typing import Literal
 
 import pandas
 import polars
 import pytest
 
 import lemon_widgets as lw
+from tests.fakes import Raw
+from tests.fakes.tokens import token_model
 from tests.panels import Browser
 
 TABLE = pandas.DataFrame(
@@ -112,3 +115,71 @@ def test_mistakes(review):
     }.items():
         with pytest.raises(lw.LemonError, match=words):
             mistake()
+
+
+ROWS = [{"text": "It broke.", "secret": "x"}, {"text": "Fine.", "secret": "y"}]
+
+
+@pytest.fixture
+def mapped(session, lemonade):
+    """Maps the rows, with the schema's last label for each, and opens their review."""
+    with contextlib.ExitStack() as stack:
+
+        def make(prompt, *labels, rows=ROWS):
+            lemonade.responder = token_model({str(labels[-1]): 1})
+            table = session.map(rows, prompt, schema=Literal[labels])
+            return stack.enter_context(contextlib.closing(session.review(table, "reply")))
+
+        yield make
+
+
+def is_checked(review):
+    return review.table[0]["reply_checked"]
+
+
+def test_a_correction_belongs_to_its_question(mapped):
+    mapped("Mood: {text}", "sad", "glad").correct(0, "sad")
+    assert is_checked(mapped("How does the writer feel? {text}", "sad", "glad", rows=[{"text": "It broke."}]))
+    assert is_checked(mapped("Mood: {text}", "sad", "calm", "glad"))
+    assert not is_checked(mapped("Team: {text}", "billing", "sales"))
+    assert not is_checked(mapped("Tone: {text}", "sad", "funny"))
+    assert not is_checked(mapped("Mood: {text} {secret}", "sad", "glad"))
+
+
+def test_yes_and_no_belong_to_their_prompt(mapped, session):
+    spam = mapped("Spam? {text}", "no", "yes")
+    spam.correct(0, "no")
+    assert (
+        is_checked(mapped("Urgent? {text}", "no", "yes")),
+        is_checked(mapped("Spam? {text}", "no", "yes")),
+    ) == (False, True)
+    assert "secret" not in session.path.read_text()
+
+
+def test_a_table_from_a_file_finds_the_corrections_to_its_labels(mapped, open_session):
+    mapped("Mood: {text}", "sad", "glad").correct(0, "sad")
+    for label, wanted in {"glad": True, "sales": False}.items():
+        with contextlib.closing(
+            open_session().review([{"text": "It broke.", "reply": label}], "reply")
+        ) as made:
+            assert is_checked(made) == wanted
+
+
+def test_all_labels_are_offered_under_keys_that_stay(mapped):
+    made = mapped("Mood: {text}", "sad", "calm", "glad")
+    assert Browser(made).review["keys"] == {"1": "sad", "2": "calm", "3": "glad"}
+    with pytest.raises(lw.LemonError, match="'sadd' is none of the labels"):
+        made.correct(0, "sadd")
+    browser = Browser(rated := mapped("Stars: {text}", 2, 10, 4))
+    assert browser.review["keys"] == {"2": "2", "4": "4"}
+    browser.do("correct", place=0, label="10")
+    assert rated.table[0]["reply"] == 10
+
+
+def test_a_failed_row_has_no_label_to_accept(session, lemonade):
+    lemonade.responder = lambda body: Raw({"error": "no"}, 400)
+    table = session.map(ROWS, "{text}", schema=Literal["sad", "glad"] | None)
+    with contextlib.closing(session.review(table, "reply")) as made:
+        with pytest.raises(Exception, match="no label to accept"):
+            Browser(made).do("correct", place=0, label=None)
+        assert not is_checked(made)
