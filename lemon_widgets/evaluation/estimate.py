@@ -1,7 +1,7 @@
 """A table's shares of labels, from the model's answers and a random sample of rows that the user has checked."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -93,32 +93,38 @@ def estimated(
 ) -> Estimate:
     """`answers` counts the model's labels, and `pairs` has its label and the right one in a sample of those rows.
 
-    `known` counts the labels of further rows, which need no estimate. For each label the sample is split in two: the
-    rows that the model gave it, and the others. Each part has a Wilson interval, and the two are joined by adding
-    their squared widths.
+    `known` counts the labels of further rows, which need no estimate. For a label's interval the sample is split in
+    two: the rows that the model gave it, and the others. Each part has a Wilson interval, and the two are joined by
+    adding their squared widths.
     """
-    size, found = answers.total(), []
-    labels = list(dict.fromkeys([*labels, *(truth for _, truth in pairs)]))
-    for label in labels:
-        parts = (
+    size, total, counts = answers.total(), answers.total() + known.total(), _corrected(answers, pairs)
+    shares = []
+    for label in dict.fromkeys([*labels, *(truth for _, truth in pairs)]):
+        parts = [
             _count(rows, [truth == label for given, truth in pairs if (given == label) is is_given], is_given)
             for is_given, rows in ((True, answers[label]), (False, size - answers[label]))
-        )
-        counts, below, above = zip(*parts, strict=True)
-        found.append((sum(counts), math.hypot(*below), math.hypot(*above)))
-    total, scale = size + known.total(), size / (sum(count for count, _, _ in found) or 1)
-    shares = [
-        SummaryRow(
-            label=label,
-            share=(known[label] + count * scale) / total,
-            low=(known[label] + max(min(count - below, count * scale), 0)) / total,
-            high=(known[label] + min(max(count + above, count * scale), size)) / total,
-        )
-        for label, (count, below, above) in zip(labels, found, strict=True)
-    ]
+        ]
+        below, above = (math.hypot(*(part[side] for part in parts)) for side in (1, 2))
+        figures = counts[label], max(counts[label] - below, 0), min(counts[label] + above, size)
+        share, low, high = ((known[label] + figure) / total for figure in figures)
+        shares.append(SummaryRow(label=label, share=share, low=low, high=high))
     right, less, more = _count(size, [given == truth for given, truth in pairs], True)
     accuracy = SummaryRow(share=right / size, low=(right - less) / size, high=(right + more) / size)
     return Estimate(shares, accuracy, len(pairs), total)
+
+
+def _corrected(answers: Counter[Any], pairs: Sequence[tuple[Any, Any]]) -> defaultdict[Any, float]:
+    """How many rows have each label, if those that the model gave a label divide as they do in the sample.
+
+    A label that the sample lacks is taken to be right, and mistaken for others, as often as the whole sample is.
+    """
+    counts = defaultdict[Any, float](float)
+    for label, rows in answers.items():
+        own = [truth for given, truth in pairs if given == label]
+        truths = own or [label if given == truth and label is not None else truth for given, truth in pairs]
+        for truth in truths:
+            counts[truth] += rows / len(truths)
+    return counts
 
 
 def _count(rows: int, sample: list[bool], guess: bool) -> tuple[float, float, float]:

@@ -27,7 +27,7 @@ _ROUNDS = 3
 _FEWEST_IN_A_ROUND = 8
 # The winner was picked on the rows that test it, so the bar is higher than a verdict's. On random labels,
 # fewer than one search in twenty passes it. It takes this many rows to pass it at all.
-_CONVINCING, _FEWEST_TO_CONVINCE = 0.02, 7
+_CONVINCING, _FEWEST_TO_CONVINCE = 0.01, 8
 
 
 class Trial(NamedTuple):

@@ -67,7 +67,7 @@ def test_a_sample_is_the_same_rows_in_any_order_and_corrects_the_shares(review):
         {"a": 0.75 * (1 - missed), "b": 0.25, "c": 0.75 * missed}
     )
     assert all(each["low"] < each["share"] < each["high"] for each in found)
-    assert (found[1]["share"], found.accuracy["share"]) == (
+    assert (round(found[1]["share"], 9), found.accuracy["share"]) == (
         0.25,
         fmean(TRUTH[row] != "c" for row in made.rows),
     )
