@@ -16,7 +16,6 @@ export interface State {
   chat?: Chat;
   live?: Live;
   trial?: Trial;
-  lapsed?: { key: string; words: string }[];
   results?: Results;
   uses?: Use[];
   review?: Review;
@@ -220,6 +219,13 @@ export interface Turn {
   branch: [position: number, count: number];
 }
 
+/** An earlier branch with `count` messages from the workbench. It leaves the conversation after `depth` turns. */
+export interface Fork {
+  id: string;
+  depth: number;
+  count: number;
+}
+
 export interface Chat {
   conversation: string;
   title: string;
@@ -230,6 +236,7 @@ export interface Chat {
   results: MediaResult[];
   /** Saved turns that come back as their cells run. */
   ahead: number;
+  forks: Fork[];
   summarised: { depth: number; turns: number } | null;
 }
 

@@ -4,7 +4,6 @@ import { ChatPane } from "./chat/ChatPane";
 import { useDropping } from "./chat/dropping";
 import { TrialView, useTrial } from "./chat/TrialView";
 import { Header } from "./header/Header";
-import { Lapsed } from "./header/Lapsed";
 import { StatusLine } from "./header/StatusLine";
 import type { Comm } from "./kernel/link";
 import { mount } from "./kernel/mount";
@@ -69,7 +68,6 @@ function Workbench({ lives }: { lives: boolean }) {
           </div>
         )}
       </div>
-      <Lapsed link={link} />
       <StatusLine link={link} problem={model?.problem || link.get("presets")?.problem} />
     </div>
   );

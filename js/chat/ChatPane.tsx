@@ -8,6 +8,7 @@ import { Button } from "../ui/Button";
 import { LiveAnswer } from "./Answer";
 import { Attachments, MediaResultView } from "./Attachments";
 import { Composer } from "./Composer";
+import { ForkView } from "./ForkView";
 import { useFollowing } from "./scrolling";
 import { TrialView, useTrial } from "./TrialView";
 import { TurnView } from "./TurnView";
@@ -18,7 +19,7 @@ export function ChatPane({ chat }: { chat: Chat }) {
   const root = useRef<HTMLDivElement>(null);
   const [live, trial] = [link.get("live"), useTrial()];
   const stoppable = Boolean(live && !live.inCell) && !link.dead.value;
-  useLayoutEffect(() => outbox.resume(), []);
+  useLayoutEffect(() => void outbox.resume(), []);
   const focusBox = () =>
     root.current?.querySelector<HTMLElement>(".lw-composer textarea")?.focus({ preventScroll: true });
 
@@ -95,17 +96,26 @@ function Transcript({ chat }: { chat: Chat }) {
   const { summarised } = chat;
   const results = chat.task ? chat.results : [];
   const mark = summarised && <p class="lw-mark">{count(summarised.turns, "earlier turn")} summarised</p>;
+  const busy = Boolean(live) || link.dead.value;
+  // A fork stands under the first turn that differs, where the arrows between the branches are.
+  const [first, last] = [chat.earlier - 1, turns.at(-1)?.depth ?? -1];
+  const forks = (depth: number) =>
+    chat.forks
+      .filter((fork) => Math.max(first, Math.min(fork.depth, last)) === depth)
+      .map((fork) => <ForkView key={fork.id} fork={fork} busy={busy} />);
   return (
     <div class="lw-turns">
       {chat.earlier > 0 && (
         <Button onPress={() => link.act("show_earlier")}>Show earlier turns ({number(chat.earlier)})</Button>
       )}
       {summarised && summarised.depth < (turns[0]?.depth ?? 0) && mark}
+      {forks(first)}
       {turns.map((turn) => (
         // Keyed by its place, a turn's buttons keep the focus when another branch takes that place.
         <Fragment key={turn.depth}>
-          <TurnView turn={turn} busy={Boolean(live) || link.dead.value} />
+          <TurnView turn={turn} busy={busy} />
           {turn.depth === summarised?.depth && mark}
+          {forks(turn.depth)}
         </Fragment>
       ))}
       {chat.ahead > 0 && !live && (

@@ -37,12 +37,19 @@ export class Outbox {
   }
 
   /** After a reload, messages go on their way. After a restart they return to the box, and files are sent again. */
-  resume() {
+  async resume() {
     if (this.hasResumed) return;
     this.hasResumed = true;
     const id = this.link.get("id");
     if (this.queue.value.every((message) => message.panel === id)) void this.deliver();
-    else this.takeBack();
+    else {
+      const [first] = this.queue.value;
+      // Alone in the box, an unanswered question is sent in place of itself. Joined to more, it would be doubled.
+      const isJoined = this.queue.value.length > 1 || this.canSend;
+      if (first?.started && isJoined && (await this.wasKept(first)))
+        this.queue.value = this.queue.value.slice(1);
+      this.takeBack();
+    }
     const absent = this.attached.value.filter((pending) => pending.panel !== id);
     const lost = absent.filter(({ key }) => !files.has(key)).map(({ name }) => name);
     this.attachFiles(absent.flatMap(({ key }) => files.get(key) ?? []));
@@ -79,6 +86,7 @@ export class Outbox {
     const message = { key: newKey(), panel: this.link.get("id"), text, attached, started: false };
     this.queue.value = [...this.queue.value, message];
     if (this.queue.value.length === 1) void this.deliver();
+    else if (this.link.dead.value) this.takeBack(1);
   }
 
   /** The reply to `question` has begun. */
@@ -86,6 +94,10 @@ export class Outbox {
     const [first, ...others] = this.queue.peek();
     if (first?.text.trim() === question.trim() && !first.started)
       this.queue.value = [{ ...first, started: true }, ...others];
+  }
+
+  private async wasKept({ text }: QueuedMessage) {
+    return (await this.link.request<{ kept: boolean }>("was_kept", { text }).catch(() => null))?.kept;
   }
 
   private async handOver(pending: Pending, file: File) {
@@ -110,6 +122,8 @@ export class Outbox {
       const outcome = had.every((pending) => files.has(pending.key))
         ? await this.link.act<{ recorded: boolean; whole: boolean }>("send", { key, text, attached })
         : undefined;
+      // Only the next kernel can tell whether the message that was being answered is in the conversation.
+      if (this.link.dead.value && this.queue.value[0]?.started) return this.takeBack(1);
       for (const pending of outcome?.recorded ? attached : []) files.delete(pending.key);
       const kept = attached.filter((pending) => files.has(pending.key) || !had.includes(pending));
       const [, ...others] = this.queue.value;
@@ -119,9 +133,9 @@ export class Outbox {
     }
   }
 
-  private takeBack() {
-    const queue = this.queue.value;
-    this.queue.value = [];
+  private takeBack(from = 0) {
+    const queue = this.queue.value.slice(from);
+    this.queue.value = this.queue.value.slice(0, from);
     this.attached.value = [...queue.flatMap((message) => message.attached), ...this.attached.value];
     this.text.value = [...queue.map((message) => message.text), this.text.value].filter(Boolean).join("\n\n");
   }

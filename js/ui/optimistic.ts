@@ -1,17 +1,13 @@
-import { useRef, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 
 /** The kernel's value, except that what the user chose is shown until the kernel has dealt with it. */
 export function useOptimistic<Value>(actual: Value, ask: (value: Value) => Promise<unknown>) {
   const [pending, setPending] = useState<{ value: Value } | null>(null);
-  // The kernel works on requests side by side, so each is sent only when the one before it is done.
-  const queue = useRef<Promise<unknown>>(Promise.resolve());
 
   function choose(value: Value) {
     const made = { value };
     setPending(made);
-    queue.current = queue.current
-      .then(() => ask(value))
-      .then(() => setPending((now) => (now === made ? null : now)));
+    void ask(value).then(() => setPending((now) => (now === made ? null : now)));
   }
 
   return [pending ? pending.value : actual, choose] as const;

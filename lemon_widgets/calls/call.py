@@ -1,18 +1,17 @@
-"""One call or click while it is being made: where the session stands, what is recorded for it, and where it leads.
+"""One call of the session's API, or one click, while it is being made.
 
-A run is the list of calls and clicks that a kernel has made. Each is a step to a position, which is a place in the
-conversation with the settings and tools there.
+A `Call` knows the session's state before it, finds what the session file has recorded for it, and records the
+state that it leads to. That state is a *position*: a turn of the conversation, the settings and the tools.
+The file holds each call as a *step*, and a *site* is the cell or the script's line that makes one.
 """
 
 import contextlib
-import functools
 from collections.abc import AsyncIterator, Callable, Iterable
 
 from lemon_widgets.calls.state import State
 from lemon_widgets.errors import ReplayMiss
 from lemon_widgets.presets.diff import Kind
 from lemon_widgets.presets.settings import Settings
-from lemon_widgets.replay.clicks import Click, ClickCheck
 from lemon_widgets.replay.position import Choice, Position, position_before
 from lemon_widgets.replay.run import Act
 from lemon_widgets.replay.selection import RepeatedMessages
@@ -29,11 +28,11 @@ _BATCH = key_of("batch")
 
 
 class Call:
-    """A call from code has a `site`. A saved click that is played again has `again`. A new click has neither."""
+    """A call from code has a `site`. A click has none. `key` is its verb and a digest of its arguments."""
 
-    def __init__(self, state: State, site: Site | None, key: str, again: Click | None = None) -> None:
+    def __init__(self, state: State, site: Site | None, key: str) -> None:
         self.state, self._player, self._selection = state, state.player, state.selection
-        self.site, self.key, self.again = site, key, again
+        self.site, self.key = site, key
         self.before = state.player.position(state.selection)
 
     @property
@@ -95,7 +94,7 @@ class Call:
             act = Act(
                 self.key, self.site, self.before, after, None if self.site else click, choice, kind, was
             )
-            self._player.record(self._selection, act, is_new=is_new, click=self.again)
+            self._player.record(self._selection, act, is_new=is_new)
 
     def save(self, *, is_new: bool) -> None:
         """Raises `SessionFileError` if something new cannot be written."""
@@ -119,13 +118,13 @@ async def begin_call(
     player, selection, failed = state.player, state.selection, True
     async with state.work.alone(is_message=is_message):
         _catch_up(state)
-        await player.arrive(selection, site, key, functools.partial(_play, state))
+        player.arrive(selection, site, key)
         try:
             yield Call(state, site, key if site else f"click:{new_id()}")
             failed = False
         finally:
             if site and not site.execution:  # nothing else tells when a script's call is over
-                await _play(state, player.end_cell(selection, site, failed=failed))
+                player.end_cell(selection, site, failed=failed)
 
 
 @contextlib.asynccontextmanager
@@ -150,9 +149,7 @@ async def end_cell(state: State, site: Site, *, failed: bool) -> None:
     """Play the saved clicks that follow a cell. If a reply is running, the next call does that."""
     if state.work.is_busy or state.work.is_closed:
         return
-    if clicks := state.player.end_cell(state.selection, site, failed=failed):
-        async with state.work.alone():
-            await _play(state, clicks)
+    state.player.end_cell(state.selection, site, failed=failed)
     if not failed:
         state.player.after_cell(state.selection, site)
     state.status.changed()
@@ -167,40 +164,3 @@ def catch_up_if_idle(state: State) -> None:
 def _catch_up(state: State) -> None:
     state.journal.refresh()
     state.player.catch_up(state.selection)
-
-
-async def _play(state: State, clicks: list[Click]) -> None:
-    """Do saved clicks again. That never asks a model, or runs a tool."""
-    if not clicks:
-        return
-    player, selection = state.player, state.selection
-    before, check = player.position(selection), ClickCheck(player.run.tree)
-    for click in clicks:
-        call = Call(state, None, click.first.call, click)
-        if check.applies(click, call.before):
-            choice = click.choice(call.tree)
-            place = call.before if click.is_choice else call.before.at(click.latest.head, click.latest.edits)
-            call.lead_to(
-                choice.applied(place),
-                click.first.click,
-                is_new=False,
-                choice=None if click.is_message else choice,
-            )
-    after, played = (
-        player.position(selection),
-        [click for click in clicks if click not in check.lapsed],
-    )
-    if done := _described(played, Choice.between(before, after), moved=after.head != before.head):
-        selection.status.notice(f"Played again from the panel: {done}.")
-    player.lapse(selection, check.lapsed)
-
-
-def _described(clicks: list[Click], change: Choice, *, moved: bool) -> str:
-    messages = sum(click.is_message for click in clicks)
-    went_elsewhere = moved and any(click.first.click in ("open", "undo") for click in clicks)
-    parts = [
-        f"{messages:,} message{'' if messages == 1 else 's'}" if messages else "",
-        "a change of branch or conversation" if went_elsewhere else "",
-        change.words,
-    ]
-    return ", ".join(filter(None, parts))

@@ -28,6 +28,7 @@ from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay import kernel
 from lemon_widgets.replay.naming import session_path
 from lemon_widgets.replay.player import Player
+from lemon_widgets.replay.position import Position
 from lemon_widgets.replay.selection import Arguments, ReplayMode, Selection
 from lemon_widgets.replay.site import Site, clicking, current_site
 from lemon_widgets.status import Status
@@ -35,7 +36,7 @@ from lemon_widgets.storage import pending
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.lines import named
 from lemon_widgets.storage.migrations.format4 import AddressLines
-from lemon_widgets.storage.nodes import Node
+from lemon_widgets.storage.nodes import Branch, Node
 from lemon_widgets.storage.preset_file import PresetStore
 from lemon_widgets.tools.calling import Caller, ToolLimits, calling
 from lemon_widgets.tools.lemon_tools import LemonTools
@@ -82,7 +83,9 @@ class State:
         self.weights = WeightsCheck(runtime, status)
         self.generate = Generator(runtime, status, journal.blobs)
         built_in = LemonTools(runtime, store)
-        self.toolbox = Toolbox(status, {BUILT_IN: built_in}, lambda: runtime.preset.mcp_server_ids)
+        self.toolbox = Toolbox(
+            status, {BUILT_IN: built_in}, lambda: runtime.preset.mcp_server_ids, lambda: journal.tree.off
+        )
         self.caller = Caller(self.toolbox, limits)
 
         def vectors(model: str | None) -> "Embed | None":
@@ -154,9 +157,12 @@ class State:
                 work.close()
             raise LemonError("A tool cannot wait for its own session, which is waiting for the tool.")
 
-    def history(self) -> History:
+    def history(self, place: Position | None = None, *, so_far: bool = False) -> History:
+        """The conversation as a model is sent it. With `so_far`, it lacks corrections that the run has not reached."""
         run = self.player.run
-        return History(run.tree, run.branch, run.edits)
+        branch = Branch(run.tree.nodes[place.head]) if place else run.branch
+        steps = (*run.steps[: run.done], *(() if so_far else run.tree.clicks)) if run.tree.corrected else ()
+        return History(run.tree, branch, place.edits if place else run.edits).corrected(steps)
 
     async def ready(self, preset: Preset | None = None) -> Target:
         """Load the conversation's model, and list its tools. `preset` is for one message."""
@@ -177,7 +183,7 @@ class State:
             await self.runtime.server.close(for_another=for_another)
 
     def _may_query(self) -> bool:
-        return table_tool.NAME not in (*self.toolbox.blocked, *self.toolbox.listed)
+        return table_tool.NAME not in (*self.toolbox.withheld, *self.toolbox.listed)
 
 
 def _open(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from lemon_widgets.calls.call import Call
 from lemon_widgets.calls.state import State
-from lemon_widgets.chat.question import Question
+from lemon_widgets.chat.question import Question, edits_at
 from lemon_widgets.chat.recorded import RecordedTurns
 from lemon_widgets.chat.turn import Turn
 from lemon_widgets.display.cell import waiter
@@ -136,7 +136,7 @@ def _commit(state: State, call: Call, question: Question, turn: Turn, first: Tar
         )
         facts = replace(
             turn.facts(journal.settings_id(began), call.before.tools, after.tools),
-            edits=place.edits,
+            edits=edits_at(state, place._replace(head=parent.id)),
             answered_under=None if last == began else journal.settings_id(last),
             next_settings=journal.settings_id(after.settings) if after.settings and is_changed else None,
             one_off=question.options.digest is not None,

@@ -1,7 +1,7 @@
 """What a user can do with the conversation: ask, go back, branch, replace it and open another."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lemon_widgets.calls.call import Call, begin_call
@@ -127,7 +127,8 @@ async def open_conversation(state: State, site: Site | None, conversation_id: st
 
 async def rename(state: State, site: Site | None, conversation_id: str, title: str) -> None:
     async with begin_call(state, site, key_of("title", str(conversation_id), title)) as call:
-        start, is_new = conversations.last_turn(call.tree, conversation_id).start.id, not call.recorded()
+        start = conversations.title_key(call.tree, conversations.last_turn(call.tree, conversation_id))
+        is_new = not call.recorded()
         if is_new and call.tree.titles.get(start) != title:
             state.journal.add(records.Title(start=start, text=title))
         call.lead_to(call.before, None, is_new=is_new)
@@ -168,10 +169,21 @@ async def load(state: State, site: Site | None, path: Path) -> None:
         call.settle_defaults(state.runtime.settings)
         after = loaded._replace(settings=loaded.settings or call.before.settings)
         still_blocked = Choice(blocked=tuple((name, True) for name in call.before.blocked))
-        call.lead_to(still_blocked.applied(after), "open", is_new=not call.recorded())
+        if is_new := not call.recorded():
+            journal.add(*_titles(tree, call.tree))
+            journal.add(*(record for name, record in tree.off.items() if name not in call.tree.off))
+        call.lead_to(still_blocked.applied(after), "open", is_new=is_new)
         # The notebook that made the file may be this one, under another name.
         call.expect_repeats(tree.run_to(tree.last_step))
         state.status.say(f"Loaded {pluralized(call.head.number, 'turn')} from {path.name}.")
+
+
+def _titles(loaded: Tree, own: Tree) -> Iterator[records.Title]:
+    """The titles of a loaded file. Both files' first conversations begin at the root, and each keeps its own."""
+    is_shared = any(turn.id not in loaded.nodes for turn in own.root.next_turns)
+    for start, text in loaded.titles.items():
+        keys = [turn.id for turn in loaded.root.next_turns] if start is None and is_shared else [start]
+        yield from (records.Title(start=key, text=text) for key in keys if key not in own.titles)
 
 
 def _read(state: State, path: Path) -> Tree:

@@ -16,12 +16,13 @@ from lemon_widgets.replay.position import Position, position_after, position_bef
 from lemon_widgets.replay.run import Run
 from lemon_widgets.replay.site import Site
 from lemon_widgets.storage.blobs import Blobs, blobs_of
-from lemon_widgets.storage.conversations import last_turn
+from lemon_widgets.storage.conversations import last_turn, title_key
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.keys import IN_FORCE
 from lemon_widgets.storage.lines import named, to_line
 from lemon_widgets.storage.nodes import Branch, Node
 from lemon_widgets.storage.records import (
+    END,
     SCHEMA_VERSION,
     SUFFIX,
     AnswerRecord,
@@ -45,7 +46,7 @@ def markdown_of(
     run: Run, head: Node, address: Callable[[ShownAttachment], str | None] = ShownAttachment.url
 ) -> str:
     """`address` says where an image or a sound is. By default it is in the text itself."""
-    title = run.tree.titles.get(head.start.id) or run.journal.path.name.removesuffix(SUFFIX)
+    title = run.tree.titles.get(title_key(run.tree, head)) or run.journal.path.name.removesuffix(SUFFIX)
     blocks = [f"# {prose(title, for_file=True)}"]
     for node in Branch(head).turns():
         attachments = attachments_in(node.messages, run.journal.blobs)
@@ -108,6 +109,9 @@ def save_copy(state: State, site: Site | None, path: Path) -> Path:
         *(step.settings for step in steps),
         *(record.settings for record in used_made if isinstance(record, MediaRecord)),
     ]
+    places = {END, *(step.cell for step in steps), *(site.notebook.index if site and site.notebook else ())}
+    clicked = [record for place, record in tree.clicked.items() if place in places]
+    needed += [each.settings for record in clicked for each in (record.code, record.under)]
     in_force = [settings for settings in (tree.defaults, position.settings) if settings]
     records = (
         *map(settings_record, in_force),
@@ -116,7 +120,7 @@ def save_copy(state: State, site: Site | None, path: Path) -> Path:
         *(record for answer in used_answers for record in answer.records),
         *used_made,
     )
-    starts = {node.start.id for node in nodes}
+    starts = {each.id for node in nodes for each in (node, node.start)}
     unique = {record.id: record for record in records}
     lines: list[Record] = [
         HeaderRecord(schema_version=SCHEMA_VERSION),
@@ -131,6 +135,8 @@ def save_copy(state: State, site: Site | None, path: Path) -> Path:
         *(Title(start=start, text=text) for start, text in tree.titles.items() if start in starts),
         *([Defaults(settings=tree.defaults.id)] if tree.defaults else []),
         *steps,
+        *clicked,
+        *tree.off.values(),
     ]
     named_path = path if path.name.endswith(".jsonl") else path.with_name(path.name + SUFFIX)
     _export(run.journal, named_path, b"".join(map(to_line, lines)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lemon_widgets.calls.options import Options
+from lemon_widgets.calls.state import State
 from lemon_widgets.context.render import rounds, sendable
 from lemon_widgets.errors import LemonError
 from lemon_widgets.messages import Message
@@ -40,6 +41,11 @@ class Question(NamedTuple):
         """Where it is asked, for a session that stands at `position`."""
         turn = self.instead_of
         return position.at(turn.parent.id, turn.reply.edits if turn.reply else ()) if turn else position
+
+
+def edits_at(state: State, place: Position) -> tuple[str, ...]:
+    """The changes to the summary that a message is sent with at `place`, with corrections from other branches."""
+    return state.history(place).edits if state.journal.tree.corrected else place.edits
 
 
 def turn_at(head: Node, index: int) -> Node:

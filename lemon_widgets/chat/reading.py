@@ -22,6 +22,13 @@ def position(state: State, site: Site | None) -> Position:
     return state.player.seen_from(state.selection, site)
 
 
+def tools(state: State, site: Site | None) -> tuple[list[str], list[str]]:
+    """The names of the enabled tools and of the blocked ones. A tool that is Off in the panel counts as blocked."""
+    seen = position(state, site)
+    off = {name for name, record in state.journal.tree.off.items() if not (site and record.migrated)}
+    return sorted(set(seen.tools) - off), sorted({*seen.blocked, *off})
+
+
 def preset(state: State, site: Site | None) -> Preset:
     settings = position(state, site).settings
     return state.selection.whole(settings).preset if settings else state.runtime.preset

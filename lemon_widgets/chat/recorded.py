@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lemon_widgets.calls.call import Call
-from lemon_widgets.chat.question import Question
+from lemon_widgets.chat.question import Question, edits_at
 from lemon_widgets.presets.settings import Settings, preset_digest, same_model
 from lemon_widgets.replay.position import Choice, Position, position_after
 from lemon_widgets.storage.nodes import Node
@@ -88,7 +88,7 @@ class RecordedTurns:
                 if (
                     is_alike
                     and (reply.enabled, reply.blocked, reply.edits)
-                    == (place.tools, place.blocked, place.edits)
+                    == (place.tools, place.blocked, edits_at(self._state, place))
                     and self._has_schema(reply)
                 ):
                     yield node, self.after(node)
@@ -108,6 +108,9 @@ class RecordedTurns:
             (reply.called_code, toolbox.code_digest(reply.called)),
         )
         if any(then and now and then != now for then, now in digests):
+            return False
+        # Run All shows what was last shown. By hand, a cell is asked with the tools that are now there.
+        if self._player.clicks.is_by_hand and {*reply.blocked, *reply.off} != toolbox.withheld:
             return False
         if self._question.options.structure and not self._has_schema(reply):
             return False

@@ -129,6 +129,7 @@ class Turn:
             tools=tools,
             enabled=enabled,
             blocked=toolbox.blocked,
+            off=tuple(sorted(toolbox.withheld.difference(toolbox.blocked))),
             tool_schemas=toolbox.schemas_digest(enabled),
             called=tuple(called),
             called_code=toolbox.code_digest(called),

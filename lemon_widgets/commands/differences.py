@@ -47,6 +47,7 @@ def differences(old_file: Path, new_file: Path) -> list[str]:
     for label, before, after in [
         ("enabled tools", was.tools, now.tools),
         ("blocked tools", was.blocked, now.blocked),
+        ("tools that are Off", tuple(sorted(old.off)), tuple(sorted(new.off))),
     ]:
         settings += [f"{label}: {', '.join(before) or 'none'} → {', '.join(after) or 'none'}"] * (
             before != after

@@ -1,6 +1,6 @@
 """The part of the history that is sent: a summary, and the turns after it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from lemon_widgets.context.render import prefaced, rounds, sendable, trimmed
 from lemon_widgets.context.tokens.counter import PER_MESSAGE, Counter, pieces
 from lemon_widgets.messages import Message
 from lemon_widgets.storage.nodes import Branch, Node
-from lemon_widgets.storage.records import CompactionRecord, Undo
+from lemon_widgets.storage.records import CompactionRecord, Step, Undo
 from lemon_widgets.storage.tree import Tree
 
 
@@ -54,6 +54,24 @@ class History(NamedTuple):
                 if made_for or self._applies(record):
                     return record
         return None
+
+    def corrected(self, steps: Iterable[Step]) -> "History":
+        """This history with each correction that these steps made to a summary of its turns, or took back."""
+        changes = (
+            step.edits[-1]
+            for step in steps
+            if step.edits and "summary" in (step.click, step.call.partition(":")[0])
+        )
+        held = []
+        for change in map(self.tree.by_id.get, dict.fromkeys(changes)):
+            if isinstance(change, CompactionRecord | Undo) and not self._applies(change):
+                correction = self.tree.corrected.get(
+                    change.compaction if isinstance(change, Undo) else change.id
+                )
+                through = self.tree.nodes[correction.through] if correction else None
+                if through and through in self.branch and through.start is self.branch.head.start:
+                    held.append(change.id)
+        return self._replace(edits=(*held, *self.edits))
 
     def _applies(self, edit: CompactionRecord | Undo) -> bool:
         """A scoped edit applies only on the branch where it was made."""

@@ -123,7 +123,7 @@ def compare(state: State, grid: Grid, options: Options, score: Any, concurrency:
 
 async def _answer_grid(state: State, site: Site | None, grid: Grid, batch: Batch) -> None:
     async with begin_call(state, site, grid.key) as call:
-        batch.history = state.history() if grid.history else None
+        batch.history = state.history(so_far=True) if grid.history else None
         before = [True, *batch.history.edits] if batch.history else []
         cases, tasks = grid.cases.cases, [variant.task() for variant in grid.cases.variants]
         firsts = [

@@ -167,7 +167,7 @@ class _RecordedRequests:
                 names = facts.enabled if index == 1 else facts.tools
                 if gone := [name for name in names if name not in self._toolbox.listed]:
                     original.notes.append(f"asked without {', '.join(gone)}, which this session lacks")
-                tools = self._offering(names, facts.blocked)
+                tools = self._offering(names, facts.blocked + facts.off)
                 before = list(messages[:index])
                 request = self._placed(original.request, node.parent, facts.edits, before, node.id, tools)
                 yield original._replace(request=request)

@@ -1,192 +1,193 @@
-"""Replaying what the user did in the panels: when each recorded click is due, and whether it still applies.
+"""The preset, model and tools that the user has clicked, and which of them each cell runs under.
 
-The session file lists a notebook's calls and clicks in order, as *steps*. On Run All, a click is replayed
-after the cell that it followed. If the settings or the conversation at that point have changed, it *lapses*,
-and is not replayed any more.
+The code makes its own choices, and the clicked ones lie over those. The session file records both for each
+cell that has run under a click, and for the end of the notebook.
 """
-
-import itertools
-import textwrap
-from collections.abc import Iterable, Set
-from typing import NamedTuple
 
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.presets.starters import default
-from lemon_widgets.replay.layout import Layout
+from lemon_widgets.replay.layout import Start
 from lemon_widgets.replay.position import Choice, Position, position_after, position_before
+from lemon_widgets.replay.run import Act, Run
+from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
-from lemon_widgets.storage.keys import is_call
-from lemon_widgets.storage.nodes import Node
-from lemon_widgets.storage.records import CompactionRecord, Step
-from lemon_widgets.storage.tree import Tree
-
-_WORDS = {
-    "undo": "taking back a turn",
-    "open": "a change of branch or conversation",
-    "compact": "a compaction",
-    "summary": "a change of the summary",
-}
+from lemon_widgets.storage.keys import IN_FORCE
+from lemon_widgets.storage.records import END, ClickedRecord
 
 
-class Click(NamedTuple):
-    """A recorded click. `first` is the step that the user made, and `latest` the step of its last replay."""
+class ClickedChoices:
+    def __init__(self, run: Run) -> None:
+        self._run, self._tree = run, run.tree
+        self._start, self._saved_end = Start(len(run.saved), "end"), run.tree.clicked.get(END)
+        # What is clicked: in the session now, for the running cell, and after the last cell that was replayed.
+        self.in_force = self._for_cell = Choice()
+        self._above: Choice | None = None
+        # What each cell chose when it last ran in this kernel, in the order of their first runs.
+        self._made: dict[str, list[tuple[str, Choice]]] = {}
+        self._execution: str | None = None
+        # Whether the running cell is under its recorded clicks, and whether the latest are in force instead.
+        self._is_replaying = self.is_settled = False
+        # A cell runs under what the workbench shows if it is run again, or by hand after a click.
+        self.has_clicked = self.is_by_hand = False
 
-    first: Step
-    latest: Step
-
-    @property
-    def is_choice(self) -> bool:
-        return self.first.click in ("preset", "choose")
-
-    @property
-    def is_message(self) -> bool:
-        return self.first.click in ("say", "retry")
-
-    def words(self, tree: Tree) -> str:
-        """The click as a notice names it."""
-        if self.is_choice:
-            return self.choice(tree).words
-        if self.is_message:
-            verb = "a retry of" if self.first.click == "retry" else "the message"
-            return f"{verb} {textwrap.shorten(tree.nodes[self.latest.head].messages[0].text, 60, placeholder='…')!r}"
-        return _WORDS[self.first.click or "open"]
-
-    def choice(self, tree: Tree) -> Choice:
-        """What it did to the settings and the enabled tools."""
-        after = position_after(self.first, tree)
-        change = Choice.between(position_before(self.first, tree), after)
-        return change._replace(preset=after.settings, servers=()) if self.first.click == "preset" else change
-
-
-class ClickCheck:
-    """Checks clicks in order. One applies if the settings or turns that it was made on are unchanged."""
-
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self.lapsed: list[Click] = []
-
-    def applies(self, click: Click, here: Position) -> bool:
-        applies = (
-            self._has_same_settings(click, here)
-            if click.is_choice
-            else self._has_same_conversation(click, here)
+    def for_cell(self, selection: Selection, site: Site, start: Start) -> Choice:
+        """The clicks that a cell runs under. Its first read or call decides that."""
+        if selection.always_uses_arguments or not site.cell or site.execution == self._execution:
+            return self._for_cell
+        if not (self._start.by == "root" and self._run.layout(site).is_through(self._start)):
+            self._start = start
+        self.is_by_hand = site.cell in self._made or (
+            self.has_clicked and not self._run.executed.was_queued(site)
         )
-        self.lapsed += [] if applies else [click]
-        return applies
+        self._execution, self._made[site.cell] = site.execution, []
+        recorded = self._as_it_ran(selection, site) if self._tree.clicked and not self.is_by_hand else None
+        self._is_replaying, self._for_cell = recorded is not None, recorded or self.in_force
+        self.is_settled &= not self._is_replaying
+        if self._is_replaying or self.has_clicked:  # even if it only reads
+            self.record(selection, site)
+        return self._for_cell
 
-    def _has_same_conversation(self, click: Click, here: Position) -> bool:
-        """Whether the conversation has the same messages and edited summaries as it had before the click."""
-        then = position_before(click.latest, self._tree)
-        one, other = self._tree.nodes[then.head], self._tree.nodes[here.head]
-        if self._summaries(then.edits) != self._summaries(here.edits) or one.number != other.number:
-            return False
-        while one is not other and one.is_turn:
-            if self._content(one) != self._content(other):
-                return False
-            one, other = one.parent, other.parent
-        return True
-
-    def _content(self, turn: Node) -> object:
-        return turn.messages, self._summaries(turn.reply.edits if turn.reply else ())
-
-    def _summaries(self, edits: tuple[str, ...]) -> list[list[str]]:
-        """The texts that the user's changes to the summary have put in force."""
-        made = (self._tree.by_id.get(edit) for edit in edits)
-        return [
-            [self._tree.summaries[key].text for key in each.summaries]
-            if isinstance(each, CompactionRecord)
-            else []
-            for each in made
-        ]
-
-    def _has_same_settings(self, click: Click, here: Position) -> bool:
-        """Whether the settings or tools that the click changes are as they were before it."""
-        tree, choice = self._tree, click.choice(self._tree)
-        if any(blocks for _, blocks in choice.blocked):
-            return True  # a tool that the user has forbidden is never allowed by an edit elsewhere
-        if any(other.is_choice and other.choice(tree).overlaps(choice) for other in self.lapsed):
-            return False
-        # A cell that was run out of order makes its choice earlier in a Run All, so the states before it count too.
-        step = click.latest
-        thens = [position_before(step, tree)]
-        while step.after and (step := tree.steps[step.after]).aside:
-            thens.append(position_before(step, tree))
-        now = here.filled(tree.defaults)
-        return any(
-            (not choice.changes_settings or _same_preset_and_model(then.settings, now.settings))
-            and (not choice.tools or then.tools == now.tools)
-            and (not choice.blocked or then.blocked == now.blocked)
-            for then in thens
+    def _as_it_ran(self, selection: Selection, site: Site) -> Choice | None:
+        """A cell's recorded clicks, or for a new cell those above it. None for a new cell at the end."""
+        run, layout = self._run, self._run.layout(site)
+        above = self._above or Choice.between(
+            self.base(selection, self._start), run.start_at(selection, self._start)[0]
         )
+        # A console's input is no cell of the notebook.
+        is_cell = run.executed.was_queued(site) or (site.notebook and site.cell in site.notebook.index)
+        origin = layout.origin_of(site)
+        if (place := origin or (is_cell and site.cell)) and place in self._tree.clicked:
+            return self._holding(selection, self._tree.clicked[place], above)
+        return Choice() if origin else above if layout.is_above_others(site, self._start) else None
+
+    def take(self, selection: Selection, position: Position, choice: Choice) -> Position:
+        """Put `choice` in force in place of the clicks that are. Returns what that makes of `position`."""
+        position, self.in_force = self.exchanged(selection, position, choice), choice
+        selection.note_named(choice)
+        return position
+
+    def exchanged(self, selection: Selection, position: Position, choice: Choice) -> Position:
+        if choice == (old := self.in_force):
+            return position
+        code = self._code_for(selection, END)
+        position = position._replace(settings=code.settings) if old.changes_settings else position
+        return choice.applied(position.with_tools_of(code) if old.tools or old.blocked else position)
+
+    def unclicked(self, cell: str | None, position: Position) -> Position:
+        """The position at which a cell began, without what was clicked then."""
+        record = self._tree.clicked.get(cell) if cell else None
+        return self._positions(record)[0].at(position.head, position.edits) if record else position
+
+    def note(self, selection: Selection, act: Act) -> None:
+        """Follow a call or a click that has changed the settings or the tools."""
+        change = act.choice or Choice.between(
+            *(p.filled(self._tree.defaults) for p in (act.before, act.after))
+        )
+        if selection.always_uses_arguments or change == Choice():
+            return
+        if act.site:
+            self._made.setdefault(act.site.cell or END, []).append((act.key, change))
+            self.in_force = self._for_cell = self.in_force.without(change)
+        else:
+            self.in_force = self._for_cell = self.in_force.then(change)
+            self.has_clicked, self.is_settled = self.has_clicked or bool(act.choice), True
+        if not (act.site and self._is_replaying):
+            self.record(selection, None)
+
+    def between_cells(self, selection: Selection, site: Site | None) -> Choice:
+        """The clicks to put in force between cells: the latest, since no more cells may follow."""
+        if self._is_replaying and site:
+            self._above, self._is_replaying = self._for_cell, False
+        record = self._tree.clicked.get(END)
+        if not record or self._is_replaying or self.is_settled or selection.always_uses_arguments:
+            return self.in_force
+        self.is_settled = bool(site) and self._run.layout(site).is_through(self._start)
+        self._for_cell = self._holding(
+            selection, record, (self._above or Choice()) if self.is_settled else None
+        )
+        if self.is_settled:
+            self.record(selection, None)
+        return (
+            self._for_cell
+            if self.is_settled or self._for_cell == Choice.between(*self._positions(record))
+            else self.in_force
+        )
+
+    def _holding(self, selection: Selection, record: ClickedRecord, above: Choice | None) -> Choice:
+        """A record's clicks, without those that give way to other code. The user is told how they differ from `above`."""
+        (then, under), code = self._positions(record), self._code_for(selection, END)
+        clicked = choice = Choice.between(then, under)
+        if not _same_preset_and_model(then.settings, code.settings):
+            choice = choice._replace(model=None, preset=None, servers=())
+        if then.tools != code.tools:
+            choice = choice._replace(tools=())
+        if above and (words := clicked.without(choice).words):
+            text = f"The code now chooses differently, so this choice from the workbench gives way: {words}."
+            selection.status.notice(text, once=True)
+        if above not in (None, choice) and choice.words:
+            selection.status.notice(f"Played again from the panel: {choice.words}.")
+        return choice
+
+    def _positions(self, record: ClickedRecord) -> tuple[Position, Position]:
+        """What the code had chosen, and what the clicks made of that."""
+        tree = self._tree
+        code, under = (
+            Position(None, tree.settings.get(each.settings or ""), each.tools, (), each.blocked)
+            for each in (record.code, record.under)
+        )
+        return code.filled(tree.defaults), under.filled(tree.defaults)
+
+    def record(self, selection: Selection, site: Site | None) -> None:
+        """Record the clicks of the cell that is beginning, or with no site those at the end of the notebook."""
+        place, choice = site.cell if site else END, self._for_cell
+        if (
+            place is None
+            or selection.always_uses_arguments
+            or (choice == Choice() and place not in self._tree.clicked)
+        ):
+            return
+        code = self._code_for(selection, place, None if self._is_replaying else site)
+        now, known = (code, choice.applied(code)), self._tree.clicked.get(place)
+        if not (known and all(map(Position.equals, now, self._positions(known)))):
+            code_chosen, under = (position.chosen(self._run.journal) for position in now)
+            self._run.add(ClickedRecord(place=place, code=code_chosen, under=under))
+
+    def _code_for(self, selection: Selection, place: str, by_hand: Site | None = None) -> Position:
+        """What the code above a cell chooses, or all the code so far. Cells that are run `by_hand` have any order."""
+        earlier = self._run.saved[: self._start.after]
+        skipped = (
+            Start(i, "record")
+            for i, step in enumerate(earlier)
+            if step.cell == place and step.call != IN_FORCE
+        )
+        code = self.base(selection, next(skipped, self._start))
+        cells, known = list(self._made), {(step.call, step.cell) for step in earlier}
+        if by_hand and by_hand.notebook:
+            cells = by_hand.notebook.in_order(cells)
+        for cell in cells[: cells.index(place)] if place and place in cells else cells:
+            for key, change in self._made[cell]:
+                code = code if (key, cell) in known else change.applied(code)
+        return code.filled(self._tree.defaults).at(None)
+
+    def base(self, selection: Selection, start: Start) -> Position:
+        """The position at which a run begins at `start`, without what was clicked."""
+        saved, (position, are_new) = self._run.saved, self._run.start_at(selection, start)
+        if selection.always_uses_arguments:
+            return position
+        code = position
+        if start.by == "root":
+            if first := next((step for step in saved[: start.after] if step.click), None):
+                code, are_new = position_before(first, self._tree), True
+        elif start.after < len(saved):
+            code = self.unclicked(saved[start.after].cell, position)
+        elif self._saved_end:
+            then, under = self._positions(self._saved_end)
+            last = position_after(saved[-1] if saved else None, self._tree)
+            code = then if under.equals(last.at(None)) else code
+        return (selection.with_arguments(code) if are_new else code).at(position.head, position.edits)
 
 
 def _same_preset_and_model(first: Settings | None, second: Settings | None) -> bool:
     """A missing preset counts as Default, and a missing model matches any."""
     one, other = (settings or Settings(None, default()) for settings in (first, second))
     return one.digest == other.digest and same_model(one.model or other.model, other.model or one.model)
-
-
-def clicks_in(tree: Tree) -> dict[str, Click]:
-    """Every click that has not been withdrawn, by its key, oldest first."""
-    clicks: dict[str, Click] = {}
-    for step in tree.clicks:
-        if step.call not in tree.withdrawn:
-            clicks[step.call] = Click(clicks[step.call].first if step.call in clicks else step, step)
-    return clicks
-
-
-class PendingClicks:
-    """The recorded clicks that this kernel has yet to replay."""
-
-    def __init__(self, tree: Tree, saved: list[Step]) -> None:
-        self._tree = tree
-        self._order = {
-            step.call: index for index, step in enumerate(saved if tree.clicks else ()) if step.click
-        }
-        clicks = clicks_in(tree)
-        self._clicks = {
-            key: clicks[key] for key in sorted(clicks, key=lambda key: self._order.get(key, len(saved)))
-        }
-        self._anchors: dict[str, Step | None] = {}
-        # Clicks before the first call are part of the state that the run begins in, and need no replay.
-        self.remove([click.first for click in self.first_of(saved)])
-
-    def __bool__(self) -> bool:
-        return bool(self._clicks)
-
-    def remove(self, steps: Iterable[Step]) -> None:
-        for step in steps:
-            self._clicks.pop(step.call, None)
-
-    def first_of(self, steps: Iterable[Step]) -> list[Click]:
-        """The clicks among these steps that come before any call."""
-        leading = itertools.takewhile(lambda step: not is_call(step), steps)
-        return [self._clicks[step.call] for step in leading if step.call in self._clicks]
-
-    def due(self, layout: Layout, executed: Set[str], site: Site) -> list[Click]:
-        """The clicks whose cell has run, or was passed over on the way to `site`."""
-        return [click for click in self._clicks.values() if self._is_due(click, layout, executed, site)]
-
-    def _is_due(self, click: Click, layout: Layout, executed: Set[str], site: Site) -> bool:
-        anchor = self._call_before(click.latest)
-        while anchor and layout.is_deleted(anchor):
-            anchor = self._call_before(anchor)
-        if anchor is None:
-            return True
-        if home := layout.saved_cell_of(anchor):
-            return home in executed
-        # The saved notebook lacks the cell, so go by the cells that have run.
-        pasted = site.cell in executed and site.source == anchor.source and not layout.has_record(site.cell)
-        passed = layout.comes_after(site.cell, self._order.get(click.first.call, len(self._tree.steps)))
-        return anchor.cell in executed or pasted or (passed and anchor.cell != site.cell)
-
-    def _call_before(self, step: Step) -> Step | None:
-        """The last call before a step. The answers are kept, since clicks come in long rows."""
-        passed: list[str] = []
-        earlier: Step | None = step
-        while earlier and earlier.id not in self._anchors and not (passed and is_call(earlier)):
-            passed.append(earlier.id)
-            earlier = self._tree.steps[earlier.after] if earlier.after else None
-        found = earlier if not earlier or (passed and is_call(earlier)) else self._anchors[earlier.id]
-        self._anchors.update(dict.fromkeys(passed, found))
-        return found

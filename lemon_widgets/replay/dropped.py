@@ -14,12 +14,17 @@ class DroppedTurns:
         """`for_good` says that the conversation will not reach `end`, even if it is still on the way there."""
         self._tree, self._end = tree, tree.nodes[end]
         self._cell_of = {step.head: step.cell for step in reversed(steps)}
+        self._clicked = {tree.nodes[step.head].start.id for step in steps if step.click == "open"}
         self._is_over, self._for_good = not steps, for_good
 
     def notice(self, head: str | None, cell: str | None, *, for_good: bool = False) -> str | None:
         """The notice that is due at the turn `head`, if any. A cell's own earlier replies need none."""
         is_on_the_way = head in self._cell_of and head != self._end.id
-        if self._is_over or (is_on_the_way and not (for_good or self._for_good)):
+        # A conversation that a click began is opened again, whatever the cells have done to this one.
+        is_to_come = (
+            self._tree.nodes[head].start is not self._end.start and self._end.start.id in self._clicked
+        )
+        if self._is_over or is_to_come or (is_on_the_way and not (for_good or self._for_good)):
             return None
         self._is_over = True
         left = self._left_behind(self._tree.nodes[head])

@@ -4,9 +4,8 @@ A *step* is a recorded call or click, and the *saved run* is the file's last lis
 moved, pasted, split or deleted since. A *site* is the cell or the script's line that makes a call.
 """
 
-import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from lemon_widgets.replay.notebook import Notebook
@@ -48,13 +47,16 @@ class Start(NamedTuple):
 class Layout:
     """The steps of the saved run, and the saved notebook if there is one."""
 
-    def __init__(self, tree: Tree, steps: list[Step], notebook: Notebook | None) -> None:
-        self.notebook, self._steps = notebook, steps
+    def __init__(self, tree: Tree, steps: list[Step], notebook: Notebook | None, executed: Executed) -> None:
+        self._executed = executed
+        self.notebook, self._tree, self._steps = notebook, tree, steps
         self._index = notebook.index if notebook else {}
         self._calls = {index: step for index, step in enumerate(steps) if is_call(step)}
         self._first: dict[str | None, int] = {}
         for index, step in self._calls.items():
             self._first.setdefault(step.cell, index)
+        # A step of each cell that has made a call: in the saved run, or else before it.
+        self._cells = tree.cells | {step.cell: step for step in self._calls.values() if step.cell}
         self._names = {step.notebook for step in tree.steps.values() if step.cell in self._index}
         if notebook and not notebook.name.startswith("Untitled"):  # every new notebook has that name
             self._names.add(notebook.name)
@@ -87,22 +89,51 @@ class Layout:
         if (index := self._index.get(step.cell or "")) is None:
             pasted = self.notebook.with_source(step.source)
             return next((cell.id for cell in pasted if not self.has_record(cell.id)), None)
-        own, *below = self.notebook.cells[index:]
-        if own.source == step.source:
-            return own.id
-        # Many cells end alike, so only the whole code proves a split. If it has been edited too, or cut
-        # more than once, the end is looked for directly below.
-        halves = [cell for cell in self.notebook.cells if cell.completes(own, step.source)]
-        pieces = halves or [own, *itertools.takewhile(lambda cell: not self.has_record(cell.id), below)]
-        return next((cell.id for cell in pieces if cell.ending == step.ending), own.id)
+        own = self.notebook.cells[index]
+        cells = self.notebook.cells if own.source != step.source else []
+        return next((cell.id for cell in cells if cell.completes(own, step.source)), own.id)
 
-    def comes_after(self, cell: str | None, index: int) -> bool:
-        """Whether the cell's first call came after the step with this index."""
-        return cell is not None and self._first.get(cell, -1) > index
+    def origin_of(self, site: Site) -> str | None:
+        """The recorded cell that a site is in, or that its cell was pasted from or split off. None for a new cell."""
+        if site.cell in self._tree.cells:
+            return site.cell
+        cells = {cell.id: cell for cell in self.notebook.cells} if self.notebook else {}
+        for cell, step in reversed(self._cells.items()):
+            new, half = cells.get(site.cell or ""), cells.get(cell)
+            is_split = new and half and (new.completes(half, step.source) or half.completes(new, step.source))
+            if is_split or (step.source == site.source and cell not in self._executed):
+                return cell
+        return None
 
-    def start_of(self, site: Site | None, key: str | None, executed: Executed, *, must_replay: bool) -> Start:
+    def _to_come(self, start: Start) -> Iterator[str]:
+        """The recorded cells that a run from `start` has yet to run."""
+        for cell, step in reversed(self._cells.items()):
+            if start.by != "end" and self._first.get(cell, start.after) < start.after - 1:
+                continue
+            # A cell that has left the run, because an earlier one was run again, counts if the notebook has it.
+            is_there = self.has_record(cell) and not (
+                self.notebook and (self.is_deleted(step) or not self.is_ours(step))
+            )
+            if (home := self.saved_cell_of(step) or (is_there and cell)) and home not in self._executed:
+                yield home
+
+    def is_through(self, start: Start) -> bool:
+        return not any(self._to_come(start))
+
+    def is_above_others(self, site: Site, start: Start) -> bool:
+        """Whether a recorded cell is still to run after this one."""
+        is_run_all, own = (
+            self._executed.was_queued(site) or not site.by_hand,
+            self._index.get(site.cell or ""),
+        )
+        return any(
+            is_run_all or (own is not None and self._index.get(cell, -1) > own)
+            for cell in self._to_come(start)
+        )
+
+    def start_of(self, site: Site | None, key: str | None, *, must_replay: bool) -> Start:
         """Where a run begins whose first call has `key`. A read has no key, and a click no site."""
-        if site and self._is_at_the_top(site, executed):
+        if site and self._is_at_the_top(site):
             return Start(min(self._calls), "root")
         known = (
             (self._by_cell(site) or self._by_key(site, key, must_replay) or self._by_line(site, key))
@@ -111,13 +142,13 @@ class Layout:
         )
         return Start(known[0], "record") if known else Start(len(self._steps), "end")
 
-    def _is_at_the_top(self, site: Site, executed: Executed) -> bool:
+    def _is_at_the_top(self, site: Site) -> bool:
         """Whether this notebook made the saved run, and no recorded cell above this one has been skipped."""
         if not (first := next(iter(self._calls.values()), None)):
             return False
-        if executed.was_queued(site):  # this works even if the notebook has not been saved since
+        if self._executed.was_queued(site):  # this works even if the notebook has not been saved since
             return self.is_ours(first) or bool(
-                first.cell and not self.notebook and self._beginners & executed
+                first.cell and not self.notebook and self._beginners & self._executed
             )
         if not (site.cell in self._index and self.is_ours(first)):
             return False
@@ -125,7 +156,7 @@ class Layout:
             step.cell if step.cell in self._index else self.saved_cell_of(step)
             for step in self._one_for_each_cell()
         }
-        skipped = (self._index[cell] for cell in homes - executed if cell)
+        skipped = (self._index[cell] for cell in homes - self._executed if cell)
         return all(index >= self._index[site.cell] for index in skipped)
 
     def _one_for_each_cell(self) -> Iterable[Step]:

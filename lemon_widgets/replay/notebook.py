@@ -10,11 +10,10 @@ from lemon_widgets.jsontext import fingerprint
 
 
 class Cell(NamedTuple):
-    """A code cell. `source` and `ending` are digests of its code and of its last line."""
+    """A code cell. `source` is a digest of its code."""
 
     id: str
     source: str
-    ending: str
     code: str
 
     @classmethod
@@ -22,7 +21,7 @@ class Cell(NamedTuple):
         """A cell with no id of its own is known by its code."""
         code = code.strip()
         source = fingerprint(code)[:8]
-        return cls(cell_id or f"#{source}", source, fingerprint(code.rpartition("\n")[2])[:6], code)
+        return cls(cell_id or f"#{source}", source, code)
 
     def completes(self, top: "Cell", source: str | None) -> bool:
         """Whether `top` and this cell are the halves of the code `source`. A split drops the blank lines at the cut."""
@@ -61,6 +60,11 @@ class Notebook:
     @property
     def name(self) -> str:
         return self.path.stem
+
+    def in_order(self, cells: list[str]) -> list[str]:
+        """These ids, with those that the notebook has in its own order. The others keep their places."""
+        saved = iter(sorted(filter(self.index.__contains__, cells), key=self.index.__getitem__))
+        return [next(saved) if cell in self.index else cell for cell in cells]
 
     def with_source(self, source: str | None) -> list[Cell]:
         return [cell for cell in self.cells if cell.source == source]

@@ -10,14 +10,15 @@ asked.
 A call goes through `arrive`, `recorded`, `record` and `save`. `end_cell` and `after_cell` follow its cell.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Set
 
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.settings import same_model
 from lemon_widgets.replay import stale
-from lemon_widgets.replay.clicks import Click, PendingClicks, clicks_in
+from lemon_widgets.replay.clicks import ClickedChoices
 from lemon_widgets.replay.dropped import DroppedTurns
 from lemon_widgets.replay.layout import Executed, Start
+from lemon_widgets.replay.moves import PendingMoves
 from lemon_widgets.replay.opening import Opening
 from lemon_widgets.replay.position import Choice, Position
 from lemon_widgets.replay.rerun import Rerun
@@ -28,9 +29,7 @@ from lemon_widgets.replay.uses import RecordedResult, UsedResults
 from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.keys import is_call, is_choice, makes_a_turn
 from lemon_widgets.storage.nodes import Node
-from lemon_widgets.storage.records import Step, Withdrawal, new_id
-
-Play = Callable[[list[Click]], Awaitable[None]]
+from lemon_widgets.storage.records import Step
 
 
 class Player:
@@ -44,11 +43,11 @@ class Player:
         self._begin()
 
     def _begin(self) -> None:
-        self.run = Run(self.journal)
+        self.run = Run(self.journal, self._executed)
+        self.clicks = ClickedChoices(self.run)
         # It collects the choices until the first message shows where in the saved run this one begins.
-        self._opening: Opening | None = Opening(self.run)
+        self._opening: Opening | None = Opening(self.run, self.clicks)
         self._expected = RemainingSteps(self.run.saved)
-        self._pending_clicks = PendingClicks(self.run.tree, self.run.saved)
         self._dropped_turns = DroppedTurns(self.run.tree, (), None)
         self._site: Site | None = None
         self._rerun: Rerun | None = None
@@ -57,13 +56,12 @@ class Player:
         self._stale_in_cell: set[str | None] = set()
         # The session's arguments become a step with the first call that succeeds.
         self._arguments: Act | None = None
-        # Recorded clicks that no longer apply. The workbench offers to make them again.
-        self.lapsed: list[Click] = []
         # Where in the saved run this one began. Before the first message it is the best guess so far.
-        self._start: Start | None = None
+        self._start = Start(len(self.run.saved), "end")
+        self._moves = PendingMoves(self.run, [], self._start)
         self._latest = self.run.position
-        # Whether the run has changes to save, and whether a stale reply has been shown since the last save.
-        self._has_changes = self._is_stale = False
+        # Whether a stale reply has been shown since the last save.
+        self._is_stale = False
 
     def position(self, selection: Selection) -> Position:
         head = self.run.branch.head.id
@@ -82,6 +80,7 @@ class Player:
             selection.take_arguments()
             return
         if self._opening:
+            self.clicks.take(selection, self._latest, self.clicks.between_cells(selection, None))
             selection.take(self._opening.shown(selection))
             return
         selection.note_arguments(self._latest)
@@ -99,7 +98,7 @@ class Player:
             self._begin()
             self.join(selection)
         elif not self._rerun and self.run.follow_others():
-            self._pending_clicks.remove(self.run.steps)
+            self._moves = PendingMoves(self.run, self.run.steps, self._start)
         self._report_file_changes(selection)
 
     def _report_file_changes(self, selection: Selection) -> None:
@@ -108,71 +107,72 @@ class Player:
 
     def seen_from(self, selection: Selection, site: Site | None) -> Position:
         """The position that code at `site` sees when it only reads the session."""
-        if site and self._opening:
-            start = self._opening.start(selection, site, None, self._executed)
-            return self._opening.position(selection, start).at(
-                self._opening.head_seen(selection, site, self._executed)
-            )
-        if site and not self._is_current_execution(site) and (rerun := self._rerun_of(selection, site)):
-            return rerun.beginning()
-        return self.position(selection)
+        here = self.position(selection)
+        if not site or (self._is_current_execution(site) and not self._opening):
+            return here
+        if opening := self._opening:
+            start = opening.start(selection, site, None)
+            position = opening.position(selection, start, self.clicks.for_cell(selection, site, start))
+            return position.at(opening.head_seen(selection, site))
+        clicked = self.clicks.for_cell(selection, site, self._start)
+        if rerun := self._rerun_of(selection, site):
+            return rerun.beginning(self.clicks, clicked)
+        after = self._moves.seen_from(site) if self._moves else here
+        return self.clicks.exchanged(selection, here.at(after.head, after.edits), clicked)
 
     def not_reached(self, selection: Selection, site: Site | None) -> Set[str | None]:
         """The ids of the turns that the saved run reached only after `site`."""
         run, done = self.run, self.run.done
         if self._opening:
-            is_known = site and self._opening.head_seen(selection, site, self._executed) != run.branch.head.id
-            done = self._opening.start(selection, site, None, self._executed).after if is_known else done
+            is_known = site and self._opening.head_seen(selection, site) != run.branch.head.id
+            done = self._opening.start(selection, site, None).after if is_known else done
         return {step.head for step in run.steps[done:]} - {step.head for step in run.steps[:done]}
 
-    async def arrive(self, selection: Selection, site: Site | None, key: str, play: Play) -> None:
-        """Move to the position at which the call with `key` is made, and `play` the recorded clicks before it.
-
-        A new click has no site, and comes after all the calls so far.
-        """
+    def arrive(self, selection: Selection, site: Site | None, key: str) -> None:
+        """Move to the position at which the call with `key` is made. A click comes after all the calls so far."""
         if self._site and not (site and self._is_current_execution(site)):
-            await play(self.end_cell(selection, self._site))
-        if self._opening and site and is_choice(key):
-            start = self._start = self._opening.start(selection, site, key, self._executed)
-            self.move(
-                selection,
-                self._opening.position(selection, start).at(self.run.branch.head.id, self.run.edits),
-            )
-        elif self._opening:
-            await self._place(self._opening, selection, site, key, play)
+            self.end_cell(selection, self._site)
+        if opening := self._opening:
+            self._start = opening.start(selection, site, key)
+        if site and not self._site:
+            self._take(selection, self.clicks.for_cell(selection, site, self._start))
+            self.clicks.record(selection, site)
+        if opening and site and is_choice(key):
+            position = opening.position(selection, self._start, self.clicks.in_force)
+            self.move(selection, position.at(self.run.branch.head.id, self.run.edits))
+        elif opening:
+            self._place(opening, selection, self._start)
         elif site and not self._site and (rerun := self._rerun_of(selection, site)):
             self._rerun = rerun
-            self.move(selection, rerun.beginning())
-        if site and not (self._site or self._opening or self._rerun):
-            await play(self._due(selection, site, self._executed))
+            self.move(selection, rerun.beginning(self.clicks, self.clicks.in_force))
+        if not (self._opening or self._rerun) and (opening or not self._site):
+            self._play(selection, site)
         self._site = site
 
-    async def _place(
-        self, opening: Opening, selection: Selection, site: Site | None, key: str, play: Play
-    ) -> None:
-        """Decide where in the saved run this one began, and apply its choices so far from there."""
-        run, start = self.run, opening.start(selection, site, key, self._executed)
-        self._start, (position, are_new) = start, opening.base(selection, start)
-        earlier = run.saved[: start.after]
+    def _take(self, selection: Selection, clicked: Choice) -> None:
+        if clicked != self.clicks.in_force:
+            self.move(selection, self.clicks.take(selection, self.position(selection), clicked))
+
+    def _place(self, opening: Opening, selection: Selection, start: Start) -> None:
+        """Begin this run at `start` in the saved one, and make its choices so far from there."""
+        run, (position, are_new) = self.run, self.run.start_at(selection, start)
+        earlier, code = run.saved[: start.after], opening.positions(selection, start)
         self._opening = None
         self._dropped_turns = DroppedTurns(run.tree, run.saved[start.after :], run.position.head)
         self._expected.remove(earlier)
-        self._pending_clicks.remove(earlier)
         run.go_to(start.after)
+        self._moves = PendingMoves(run, run.saved, start)
         if are_new and (start.after == len(run.steps) or not position.equals(run.position)):
             self._arguments = Act(selection.key, None, run.position, position)
             selection.note_arguments(run.position)
         self.move(selection, position)
         made = {(step.call, step.cell) for step in earlier}
-        for index, act in enumerate(acts := opening.acts_at(start)):
-            is_generated = (act.key, act.site and act.site.cell) in made
-            if act.site and not is_generated:
-                to_come = {later.site.cell for later in acts[index:] if later.site}
-                await play(self._due(selection, act.site, self._executed - to_come))
-                before = self.position(selection)
+        for index, (act, clicked) in enumerate(opening.acts):
+            if act.site and (act.key, act.site.cell) not in made:
+                self._play(selection, act.site)
+                before = clicked.applied(code[index]).at(run.position.head, run.position.edits)
                 self._advance(act._replace(before=before, after=act.change.applied(before)))
-            if act.site or is_generated:
-                self.move(selection, act.change.applied(self.position(selection)))
+        self.move(selection, self.clicks.in_force.applied(code[-1]).at(run.position.head, run.position.edits))
 
     def _is_current_execution(self, site: Site) -> bool:
         """Whether the last call was made by the same execution of a cell as `site`."""
@@ -214,7 +214,7 @@ class Player:
 
     def earlier_preset(self, selection: Selection, model: str) -> Preset | None:
         """The preset that a model last ran with in the run so far."""
-        run, start = self.run, self._start or Start(len(self.run.saved), "end")
+        run, start = self.run, self._start
         opening = self._opening.positions(selection, start) if self._opening else []
         steps = run.saved[: start.after] if self._opening else run.steps[: run.done]
         used = [
@@ -224,22 +224,12 @@ class Player:
         own = next((each for each in reversed(used) if each and same_model(each.model, model)), None)
         return selection.whole(own).preset if own else None
 
-    def is_clicked(self, selection: Selection, preset: Preset) -> bool:
-        """Whether the running preset is one that the user clicked, and that the code does not name."""
-        tree = self.run.tree
-        clicked = (
-            click.choice(tree).preset for click in clicks_in(tree).values() if click.first.click == "preset"
-        )
-        last = next((made for made in reversed(selection.chosen) if made.choice.preset), None)
-        is_code = last and last.site and last.choice.preset and last.choice.preset.preset == preset
-        return not is_code and any(each and each.preset.id == preset.id for each in clicked)
-
     def note_used(
         self, selection: Selection, site: Site | None, results: Iterable[RecordedResult], *, is_new: bool
     ) -> None:
         """Record that the cell at `site` has used these answers, media or vectors."""
         if self.uses.note(site, results):
-            self._has_changes |= bool(site and site.cell)
+            self.run.has_changes |= bool(site and site.cell)
             self.save(selection, is_new=is_new)
 
     @property
@@ -247,7 +237,7 @@ class Player:
         """The notebook's calls so far, or those of this execution of a script."""
         steps, began = (
             self.run.steps[: self.run.done],
-            self._start.after if self._start and self.is_placed else self.run.done,
+            self._start.after if self.is_placed else self.run.done,
         )
         return [step for index, step in enumerate(steps) if is_call(step) and (step.cell or index >= began)]
 
@@ -262,78 +252,76 @@ class Player:
     def has_shown_stale(self) -> bool:
         return self._is_stale
 
-    def record(self, selection: Selection, act: Act, *, is_new: bool, click: Click | None = None) -> None:
-        """Add a finished call or click to the run, and move to its position. `save` writes it.
-
-        `is_new` says that it was not replayed. `click` is the recorded click that it repeats, if any.
-        """
-        cell = act.site and act.site.cell
+    def record(self, selection: Selection, act: Act, *, is_new: bool) -> None:
+        """Add a finished call or click to the run, and move to its position. `save` writes it."""
+        cell, clicked = act.site and act.site.cell, self.clicks.in_force
         if act.choice:
             selection.note(act.key, act.site, act.choice)
-        if click:
-            self._pending_clicks.remove([click.first])
+        self.clicks.note(selection, act)
         if act.site and makes_a_turn(act.key):
             self._turns_in_cell.append(act.after.head)
         if self._opening and act.site and is_choice(act.key):
-            self._has_changes |= self._opening.add(selection, act, is_new=is_new)
+            self._opening.add(selection, act, clicked, is_new=is_new)
         elif not self._rerun:
             self._opening = None  # the file may have been replaced during a reply
-            self._advance(act, is_click=not (act.site or click))
+            self._advance(act)
         elif not self._rerun.add(act):
             self._branch_off(self._rerun)
         self.move(selection, act.after)
         if not (self._opening or self._rerun or self._is_stale) and (
             act.after.head != act.before.head or not act.site
         ):
-            self._report_dropped_turns(selection, cell, for_good=is_new and not (act.site or click))
+            self._report_dropped_turns(selection, cell, for_good=is_new and not act.site)
 
     def save(self, selection: Selection, *, is_new: bool) -> None:
         """Write what the run has added. A replay alone never touches a file of an older format."""
-        is_due = is_new or (self._has_changes and self.journal.is_current_format and not self._is_stale)
+        is_due = is_new or (self.run.has_changes and self.journal.is_current_format and not self._is_stale)
         if is_due and selection.mode != "only":
-            self._has_changes = self._is_stale = False
+            self.run.has_changes = self._is_stale = False
             if self.journal.unsaved and not self.journal.problem:
                 self.journal.write()
 
     def save_news(self, selection: Selection) -> None:
         """Write what has been added that asked no model."""
-        self._has_changes = True
+        self.run.has_changes = True
         self.save(selection, is_new=False)
 
-    def _advance(self, act: Act, *, is_click: bool = False) -> None:
+    def _advance(self, act: Act) -> None:
         """Add `act` as the next step, after steps for any change of settings that the run lacks."""
         if arguments := self._arguments:
-            self._arguments = None
-            here = self.run.position
-            self._has_changes |= self.run.advance(
-                arguments._replace(before=here, after=arguments.after.at(here.head, here.edits))
-            )
-        here = self.run.position
-        if is_click and Choice.between(here, act.before.filled(self.run.tree.defaults)) != Choice():
-            # Record these settings as a click too, or the click would be replayed under other settings.
-            self.run.advance(
-                Act(f"click:{new_id()}", None, here, act.before.at(here.head, here.edits), "choose")
-            )
-        self._has_changes |= self.run.advance(act)
+            self._arguments, here = None, self.run.position
+            self.run.advance(arguments._replace(before=here, after=arguments.after.at(here.head, here.edits)))
+        if not act.site:
+            self.run.click_to(act.before)
+        self.run.advance(act)
+
+    def _play(self, selection: Selection, site: Site | None) -> None:
+        """Make again the recorded clicks on the conversation that come before `site`."""
+        if not (self._moves and selection.mode):
+            return
+        played, run = self._moves.play(site), self.run
+        self.move(selection, self.position(selection).at(run.position.head, run.position.edits))
+        count = sum(click.click in ("say", "retry") for click in played)
+        words = f"{count:,} message{'' if count == 1 else 's'}" if count else "a change of the conversation"
+        if played:
+            selection.status.notice(f"Played again from the panel: {words}.")
 
     def _branch_off(self, rerun: Rerun) -> None:
         """Go on from the new replies of a cell that was run again. The later cells' steps leave the run."""
-        before = self.run.steps[: self.run.done]
-        clicks, dropped = clicks_in(self.run.tree), rerun.branch_off()
-        self.lapsed += [
-            clicks[step.call] for step in dropped if step.call in clicks and not clicks[step.call].is_choice
-        ]
+        before, dropped = self.run.steps[: self.run.done], rerun.branch_off()
         self._dropped_turns = DroppedTurns(self.run.tree, before, rerun.resume.head, for_good=True)
         self._expected.add(dropped)
-        self._rerun, self._arguments, self._has_changes = None, None, True
+        self._executed.difference_update(step.cell for step in dropped if is_call(step))
+        self._moves = PendingMoves(self.run, before, self._start)
+        self._rerun = self._arguments = None
 
     def _report_dropped_turns(self, selection: Selection, cell: str | None, *, for_good: bool) -> None:
         if notice := self._dropped_turns.notice(self.run.branch.head.id, cell, for_good=for_good):
             selection.status.notice(notice)
 
-    def end_cell(self, selection: Selection, site: Site, *, failed: bool = False) -> list[Click]:
-        """Finish a cell, or one call of a script. Returns the recorded clicks to replay after it."""
-        made_calls, self._site = self._is_current_execution(site), None
+    def end_cell(self, selection: Selection, site: Site, *, failed: bool = False) -> None:
+        """Finish a cell, or one call of a script. The session then stands as if no more cells were to follow."""
+        run, made_calls, self._site = self.run, self._is_current_execution(site), None
         self.note_executed(site)
         if site.cell:
             self._turns_in_cell, self._stale_in_cell = [], set()
@@ -343,17 +331,23 @@ class Player:
             self._end_rerun(self._rerun, site, failed=failed)
         elif site.cell and made_calls and not self._opening:
             selection.note_cell_ran(site.cell)
-        due = self._due(selection, site, self._executed)
-        if failed:  # its clicks follow all of its calls, so they wait if it has not made them all
-            reached = self._pending_clicks.first_of(self.run.steps[self.run.done :])
-            due = [click for click in due if click in reached]
-        if not self._opening:
-            return due
-        if due:
-            start = self._opening.start(selection, site, None, self._executed)
-            self.lapse(selection, self._opening.add_clicks(due, selection, start))
-        self.move(selection, self._opening.shown(selection))
-        return []
+        self._take(selection, self.clicks.between_cells(selection, site))
+        if self._opening:
+            self.move(selection, self._opening.shown(selection))
+        elif not site.cell and selection.mode and run.tree.clicks:  # a script takes its clicks as they came
+            before = run.position
+            self._play(selection, site)
+            run.pass_choices()
+            self.move(selection, Choice.between(before, run.position).applied(self.position(selection)))
+        elif self._moves and not failed and run.layout(site).is_through(self._start):
+            self._play(selection, None)
+        elif self._moves and selection.mode:  # no more cells may follow, and if one does it goes back
+            run.show(self._moves.seen_from(None))
+        if self.clicks.is_settled and run.tree.clicked and not self._is_stale:
+            run.pass_choices()
+            run.click_to(self.position(selection))
+        if run.tree.clicks:
+            self.save(selection, is_new=False)
 
     def note_executed(self, site: Site) -> None:
         self._executed.note(site)
@@ -361,27 +355,18 @@ class Player:
     def _end_rerun(self, rerun: Rerun, site: Site, *, failed: bool) -> None:
         selection = rerun.selection
         if failed or rerun.is_complete:
-            self._rerun, count = None, len(self.run.tree.records)
+            self._rerun = None
             self.move(selection, rerun.finish())
-            self._has_changes |= len(self.run.tree.records) > count
         else:
             self._branch_off(rerun)
             selection.note_cell_ran(site.cell)
             self._report_dropped_turns(selection, None, for_good=True)
         self.save(selection, is_new=False)
 
-    def _due(self, selection: Selection, site: Site, executed: Set[str]) -> list[Click]:
-        """The recorded clicks to replay now that the cells in `executed` have run."""
-        if not (selection.mode and self._pending_clicks):
-            return []
-        if site.cell is None:  # a script has no cells, so its clicks are those that came next last time
-            return [] if self._opening else self._pending_clicks.first_of(self.run.steps[self.run.done :])
-        return self._pending_clicks.due(self.run.layout(site), executed, site)
-
     def settle(self, selection: Selection) -> None:
         """Save as the session closes. A script that sent no message has its choices saved, even replayed ones."""
         if self._opening and self._opening.acts and selection.always_uses_arguments:
-            self._has_changes |= self._opening.keep(selection)
+            self._opening.keep(selection)
         self.save(selection, is_new=False)
         if self.journal.problem:
             self.journal.write()
@@ -390,38 +375,12 @@ class Player:
                 f"The session is closed with changes that are not saved. {self.journal.problem}"
             )
 
-    def lapse(self, selection: Selection, clicks: list[Click]) -> None:
-        """Withdraw recorded clicks that no longer apply, and tell the user.
-
-        After a stale reply nobody can tell whether they apply, so they are only skipped, and a later run
-        tries again.
-        """
-        if not clicks:
-            return
-        self._pending_clicks.remove([click.first for click in clicks])
-        words = [click.words(self.run.tree) for click in clicks]
-        listed = "; ".join(words[:5]) + (f"; and {len(words) - 5:,} more" if len(words) > 5 else "")
-        if self._is_stale:
-            selection.status.notice(
-                f"Left out after a stale reply, of what you did in the workbench: {listed}."
-            )
-            return
-        self.journal.add(*(Withdrawal(call=click.first.call) for click in clicks))
-        self.lapsed += clicks
-        selection.status.notice(
-            f"What these were made on has changed, so they have lapsed: {listed}. The workbench offers them again."
-        )
-        self.save_news(selection)
-
-    def dismiss(self, key: str) -> None:
-        self.lapsed = [click for click in self.lapsed if click.first.call != key]
-
     def after_cell(self, selection: Selection, site: Site) -> None:
         """Tidy the run after a cell has ended without an error, and its clicks have been replayed."""
         run, is_begun_again, self._is_begun_again = self.run, self._is_begun_again, False
         # The session's cell has only replayed its own messages. Run All may follow, or may not.
         if is_begun_again and not self._opening and run.done < len(run.steps) and run.steps == run.saved:
-            self._opening = Opening(run, run.done)
+            self._opening = Opening(run, self.clicks, run.done)
             run.go_to(len(run.steps))
             self.move(selection, self._opening.shown(selection))
         self._end_notebook(selection, site)
@@ -436,6 +395,5 @@ class Player:
             layout.is_deleted(step) or layout.saved_cell_of(step) in self._executed for step in rest
         ):
             run.end_here()
-            self._has_changes = True
             self._report_dropped_turns(selection, None, for_good=True)
             self.save(selection, is_new=False)

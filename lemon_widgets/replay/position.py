@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 from lemon_widgets.presets.settings import Settings, same_model
 from lemon_widgets.presets.starters import default
-from lemon_widgets.storage.records import Step
+from lemon_widgets.storage.journal import Journal
+from lemon_widgets.storage.records import Chosen, Step
 from lemon_widgets.storage.tree import Tree
+
+# Names, each with whether it is switched on.
+_Switches = tuple[tuple[str, bool], ...]
 
 
 class Position(NamedTuple):
@@ -26,6 +30,14 @@ class Position(NamedTuple):
 
     def at(self, head: str | None, edits: tuple[str, ...] = ()) -> "Position":
         return self._replace(head=head, edits=edits)
+
+    def with_tools_of(self, other: "Position") -> "Position":
+        return self._replace(tools=other.tools, blocked=other.blocked)
+
+    def chosen(self, journal: Journal) -> Chosen:
+        """Its settings and tools as a session file holds them."""
+        settings = journal.settings_id(self.settings) if self.settings else None
+        return Chosen(settings=settings, tools=self.tools, blocked=self.blocked)
 
     def filled(self, defaults: Settings | None) -> "Position":
         """This position, with a missing model or missing settings taken from `defaults`."""
@@ -63,11 +75,11 @@ class Choice(NamedTuple):
     # Its model is ignored. It is `Settings` so as to name the options that a session file left out.
     preset: Settings | None = None
     # MCP servers and tools, each with whether it is switched on. `only` first switches all tools off.
-    servers: tuple[tuple[str, bool], ...] = ()
-    tools: tuple[tuple[str, bool], ...] = ()
+    servers: _Switches = ()
+    tools: _Switches = ()
     only: bool = False
     # Tools, each with whether it is blocked. `only_blocked` first lifts every block.
-    blocked: tuple[tuple[str, bool], ...] = ()
+    blocked: _Switches = ()
     only_blocked: bool = False
 
     @classmethod
@@ -115,25 +127,35 @@ class Choice(NamedTuple):
         ]
         return ", ".join(filter(None, parts))
 
-    def overlaps(self, other: "Choice") -> bool:
-        """Whether the two change the same thing: the model and its preset, the enabled tools, or the blocked."""
-        one, two = (
-            (each.changes_settings, each.tools or each.only, each.blocked or each.only_blocked)
-            for each in (self, other)
+    def without(self, later: "Choice") -> "Choice":
+        """What is left of this choice once `later` has been made."""
+        return Choice(
+            None if later.model else self.model,
+            None if later.preset else self.preset,
+            () if later.preset else _others(self.servers, later.servers),
+            () if later.only else _others(self.tools, later.tools),
+            blocked=() if later.only_blocked else _others(self.blocked, later.blocked),
         )
-        return any(mine and theirs for mine, theirs in zip(one, two, strict=True))
 
-    def overrides(self, earlier: "Choice") -> bool:
-        """Whether nothing is left of `earlier` once this choice has been made."""
-        tools = self.only or (not earlier.only and dict(earlier.tools).keys() <= dict(self.tools).keys())
-        blocked = self.only_blocked or dict(earlier.blocked).keys() <= dict(self.blocked).keys()
-        preset = self.preset or not (earlier.preset or earlier.servers)
-        return bool(tools and blocked and preset and (self.model or not earlier.model))
+    def then(self, later: "Choice") -> "Choice":
+        """One choice that does what this and `later` do. Neither may have `only` or `only_blocked`."""
+        left = self.without(later)
+        return Choice(
+            later.model or left.model,
+            later.preset or left.preset,
+            left.servers + later.servers,
+            left.tools + later.tools,
+            blocked=left.blocked + later.blocked,
+        )
 
 
-def _switches(before: tuple[str, ...], after: tuple[str, ...]) -> tuple[tuple[str, bool], ...]:
+def _others(switches: _Switches, later: _Switches) -> _Switches:
+    return tuple(switch for switch in switches if switch[0] not in dict(later))
+
+
+def _switches(before: tuple[str, ...], after: tuple[str, ...]) -> _Switches:
     return tuple((name, name in after) for name in sorted(set(before) ^ set(after)))
 
 
-def _switched(names: tuple[str, ...], switches: tuple[tuple[str, bool], ...]) -> tuple[str, ...]:
+def _switched(names: tuple[str, ...], switches: _Switches) -> tuple[str, ...]:
     return tuple(sorted(name for name, on in (dict.fromkeys(names, True) | dict(switches)).items() if on))

@@ -7,12 +7,12 @@ kernel's list of calls and clicks (*steps*). A *choice* is a step that leaves th
 
 import itertools
 
-from lemon_widgets.replay.clicks import clicks_in
+from lemon_widgets.replay.clicks import ClickedChoices
 from lemon_widgets.replay.position import Choice, Position, position_before
 from lemon_widgets.replay.run import Act, RemainingSteps, Run
 from lemon_widgets.replay.selection import Selection
 from lemon_widgets.storage.keys import IN_FORCE, is_call, is_choice
-from lemon_widgets.storage.records import Step, Withdrawal
+from lemon_widgets.storage.records import Step
 
 
 class Rerun:
@@ -30,15 +30,16 @@ class Rerun:
         # A cell that only chooses is run again to make that choice now, so it is never a replay.
         self.expected = RemainingSteps(self._own if self._path else ())
 
-    def beginning(self) -> Position:
-        """The state in which the cell began, with the choices that clicks and other cells have made since."""
+    def beginning(self, clicks: ClickedChoices, clicked: Choice) -> Position:
+        """The state in which the cell began, with what other cells have chosen since, under what is `clicked`."""
         first = next((step for step in self._own if step.call != IN_FORCE), self._own[0])
         began = position_before(first, self._run.tree)
         if not self._path:
-            return self.resume.at(began.head, began.edits)
+            return clicks.exchanged(self.selection, self.resume, clicked).at(began.head, began.edits)
+        began = clicks.unclicked(first.cell, began)
         for choice in self.selection.choices_since(first.cell):
             began = choice.applied(began)
-        return began
+        return clicked.applied(began)
 
     def add(self, act: Act) -> bool:
         """Note a call of the cell. Returns whether the cell has so far led to the same turns as before."""
@@ -60,20 +61,10 @@ class Rerun:
         return self._moves == len(self._path)
 
     def branch_off(self) -> list[Step]:
-        """Replace the cell's steps with its new ones. Returns the later steps, which drop off the run.
-
-        Messages that were typed in the panel after the cell stay with the branch that they were part of.
-        Choices that were clicked after it are in force, so they are recorded before it.
-        """
-        run, clicks = self._run, clicks_in(self._run.tree)
+        """Replace the cell's steps with its new ones. Returns the later steps, which drop off the run."""
+        run = self._run
         dropped = run.steps[self._start + len(self._own) : run.done]
         run.go_to(self._start)
-        for click in (clicks[step.call] for step in dropped if step.call in clicks):
-            if click.is_choice:
-                chosen = click.choice(run.tree).applied(run.position)
-                run.advance(Act(click.first.call, None, run.position, chosen, click.first.click))
-            else:
-                run.journal.add(Withdrawal(call=click.first.call))
         for act in self._acts:
             run.advance(act)
         run.end_here()
@@ -87,17 +78,6 @@ class Rerun:
         choices = [act for act in self._acts if act.choice]
         recorded = {(step.call, step.was) for step in run.steps[self._start : run.done]}
         if not position.equals(self.resume) or any((act.key, act.was) not in recorded for act in choices):
-            self._withdraw_clicks([act.change for act in choices])
             for act in choices:
                 run.advance(act._replace(before=run.position, after=position), aside=True)
         return position
-
-    def _withdraw_clicks(self, choices: list[Choice]) -> None:
-        """Stop replaying the clicked choices that the cell has overruled, unless a turn was made under them."""
-        run, clicks = self._run, clicks_in(self._run.tree)
-        for step in reversed(run.steps[self._start : run.done]):
-            click = clicks.get(step.call)
-            if not (click.is_choice if click else is_choice(step.call)):
-                return
-            if click and any(choice.overrides(click.choice(run.tree)) for choice in choices):
-                run.journal.add(Withdrawal(call=step.call))

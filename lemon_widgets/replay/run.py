@@ -12,15 +12,16 @@ from typing import NamedTuple
 
 from lemon_widgets.presets.diff import Kind
 from lemon_widgets.presets.settings import Settings
-from lemon_widgets.replay.layout import Layout
+from lemon_widgets.replay.layout import Executed, Layout, Start
 from lemon_widgets.replay.position import Choice, Position, position_after
+from lemon_widgets.replay.selection import Selection
 from lemon_widgets.replay.site import Site
 from lemon_widgets.storage import records
 from lemon_widgets.storage.journal import Journal
-from lemon_widgets.storage.keys import IN_FORCE, is_call
+from lemon_widgets.storage.keys import IN_FORCE, is_call, is_move
 from lemon_widgets.storage.lines import named
 from lemon_widgets.storage.nodes import Branch
-from lemon_widgets.storage.records import Defaults, Step
+from lemon_widgets.storage.records import Defaults, Step, new_id
 
 
 class Act(NamedTuple):
@@ -78,19 +79,17 @@ class RemainingSteps:
 class Run:
     """A run's steps. `steps[:done]` are made, the rest is how it last went on, and `saved` are the file's."""
 
-    def __init__(self, journal: Journal) -> None:
-        self.journal, self.tree = journal, journal.tree
+    def __init__(self, journal: Journal, executed: Executed) -> None:
+        self.journal, self.tree, self.executed = journal, journal.tree, executed
         self.steps = self.tree.run_to(self.tree.last_step)
         self.saved, self.done = list(self.steps), len(self.steps)
         self.branch = Branch(self.tree.nodes[self.position.head])
         self._edits = self.position.edits
         self._last_written, self._records_at_start = self.tree.last_step, len(self.tree.records)
         self._layout: Layout | None = None
+        # Whether records have been added that a replay should save too.
+        self.has_changes = False
         self._first_step_of: dict[str | None, int] | None = None
-
-    @functools.cached_property
-    def _last_click(self) -> int:
-        return max((index for index, step in enumerate(self.saved) if step.click), default=-1)
 
     @functools.cached_property
     def keys_at_start(self) -> set[str]:
@@ -105,6 +104,20 @@ class Run:
     def position_at(self, index: int) -> Position:
         return position_after(self.steps[index - 1] if index else None, self.tree)
 
+    def start_at(self, selection: Selection, start: Start) -> tuple[Position, bool]:
+        """The position at `start`, and whether the session's arguments are new there.
+
+        Arguments that the saved run began with are left alone, so that what was chosen after them lasts.
+        """
+        earlier = self.saved[: start.after]
+        position = position_after(earlier[-1] if earlier else None, self.tree)
+        if not selection.has_arguments:
+            return position, False
+        key = next((step.call for step in reversed(earlier) if step.call.startswith("session:")), None)
+        if key == selection.key and not (selection.always_uses_arguments and start.by == "end"):
+            return position, False
+        return selection.with_arguments(position), True
+
     @property
     def edits(self) -> tuple[str, ...]:
         return self._edits
@@ -117,7 +130,7 @@ class Run:
     def layout(self, site: Site | None) -> Layout:
         notebook = site.notebook if site else None
         if self._layout is None or self._layout.notebook is not notebook:
-            self._layout = Layout(self.tree, self.saved, notebook)
+            self._layout = Layout(self.tree, self.saved, notebook, self.executed)
         return self._layout
 
     def go_to(self, index: int) -> None:
@@ -131,30 +144,39 @@ class Run:
             self._first_step_of = {step.cell: index for index, step in made if is_call(step)}
         return self._first_step_of.get(cell)
 
-    def advance(self, act: Act, *, aside: bool = False) -> bool:
-        """Make `act` the next step. Returns whether that differs from what was recorded."""
-        differs = False
-        if not act.before.filled(self.tree.defaults).equals(self.position):
-            differs = self._advance(Act(IN_FORCE, act.site, self.position, act.before), aside)
-        return self._advance(act, aside) or differs
+    def pass_choices(self) -> None:
+        """Go past the choices that were clicked here in the recorded run. Each cell has its own record of those."""
+        while self.done < len(self.steps) and (step := self.steps[self.done]).click and not is_move(step):
+            self.done += 1
 
-    def _advance(self, act: Act, aside: bool) -> bool:
-        differs = not (self.done < len(self.steps) and self._repeats(act, self.steps[self.done], aside))
-        if differs:
+    def advance(self, act: Act, *, aside: bool = False) -> None:
+        """Make `act` the next step."""
+        if act.site:
+            self.pass_choices()
+        if not act.before.filled(self.tree.defaults).equals(self.position):
+            self._advance(Act(IN_FORCE, act.site, self.position, act.before), aside)
+        self._advance(act, aside)
+
+    def click_to(self, position: Position) -> None:
+        """Record the settings and tools of `position` as a click, unless the run has them."""
+        here = self.position
+        if not (wanted := position.at(here.head, here.edits)).filled(self.tree.defaults).equals(here):
+            self._advance(Act(f"click:{new_id()}", None, here, wanted, "choose"), aside=False)
+
+    def _advance(self, act: Act, aside: bool) -> None:
+        if not (self.done < len(self.steps) and self._repeats(act, self.steps[self.done], aside)):
             self.steps[self.done :] = [self.step_for(act, aside=aside)]
             self._write(self.steps[-1])
         if self._first_step_of is not None and is_call(step := self.steps[self.done]):
             self._first_step_of.setdefault(step.cell, self.done)
         self.done += 1
-        return differs
 
     def _repeats(self, act: Act, step: Step, aside: bool) -> bool:
         """Whether `act` is the recorded `step` again: the same call, from the same cell, to the same position."""
         cell, source = (act.site.cell, act.site.source) if act.site else (None, None)
-        is_same_code = source == step.source
-        # A later click finds a pasted or split cell by the recorded digest of its code, so an edit is recorded.
-        is_same_cell = cell == step.cell and (is_same_code or self.done > self._last_click)
-        in_place = cell is None or is_same_cell or (cell.startswith("#") and is_same_code)
+        # A pasted or split cell finds its clicks by the recorded digest of its code, so an edit is recorded.
+        is_same_cell = cell == step.cell and (source == step.source or cell not in self.tree.clicked)
+        in_place = cell is None or is_same_cell or (cell.startswith("#") and source == step.source)
         after = act.after.filled(self.tree.defaults)
         return (
             in_place
@@ -176,7 +198,6 @@ class Run:
             click=act.click,
             source=site.source if act.site else None,
             cell=site.cell,
-            ending=site.ending,
             notebook=site.notebook.name if site.notebook else None,
             unsaved=site.notebook.stamp if site.notebook and site.cell not in site.notebook.index else None,
             line=site.line,
@@ -192,8 +213,12 @@ class Run:
         if self.steps[-1].id != (self._last_written and self._last_written.id):
             self._write(self.steps[-1])
 
+    def add(self, record: records.Record) -> None:
+        self.journal.add(record)
+        self.has_changes = True
+
     def _write(self, step: Step) -> None:
-        self.journal.add(step)
+        self.add(step)
         self._last_written = self.tree.last_step
 
     def follow_others(self) -> bool:

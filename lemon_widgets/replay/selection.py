@@ -34,7 +34,7 @@ class Arguments(NamedTuple):
     in_script: bool
 
 
-class Chosen(NamedTuple):
+class MadeChoice(NamedTuple):
     """A choice, with the key and the cell or line of the call that made it. A click has no `site`."""
 
     key: str
@@ -78,7 +78,7 @@ class Selection:
         self.key = key_of("session", model and model.casefold(), preset and preset_digest(preset))
         self.repeats, self._choices_from = RepeatedMessages(), 0
         self._choices_when: dict[str | None, int] = {}
-        self._choices: list[Chosen] = []
+        self._choices: list[MadeChoice] = []
         if model:
             runtime.note_named(model)
 
@@ -147,25 +147,28 @@ class Selection:
 
     def note(self, key: str, site: Site | None, choice: Choice) -> None:
         """Remember a choice, which stays in force when another cell runs again."""
-        self._choices.append(Chosen(key, site, choice))
+        self._choices.append(MadeChoice(key, site, choice))
+        self.note_named(choice)
+
+    def note_named(self, choice: Choice) -> None:
         if choice.model:
             self._runtime.note_named(choice.model)
 
     def note_arguments(self, position: Position) -> None:
         """Count what the session's arguments change at `position` as its first choice."""
         self._choices.insert(
-            0, Chosen(self.key, None, Choice.between(position, self.with_arguments(position)))
+            0, MadeChoice(self.key, None, Choice.between(position, self.with_arguments(position)))
         )
 
     def note_cell_ran(self, cell: str | None) -> None:
         self._choices_when[cell] = len(self._choices)
 
     def choices_since(self, cell: str | None) -> list[Choice]:
-        """What clicks and other cells have chosen since `cell` made its steps."""
+        """What other cells have chosen since `cell` made its steps."""
         later = self._choices[self._choices_when.get(cell, 0) :]
-        return [choice for _, site, choice in later if not site or site.cell != cell]
+        return [choice for key, site, choice in later if (site.cell != cell if site else key == self.key)]
 
     @property
-    def chosen(self) -> list[Chosen]:
+    def chosen(self) -> list[MadeChoice]:
         """The session's arguments, and every choice since."""
-        return [Chosen(self.key, Site(""), self._arguments), *self._choices]
+        return [MadeChoice(self.key, Site(""), self._arguments), *self._choices]

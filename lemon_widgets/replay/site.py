@@ -22,13 +22,11 @@ _VS_CODE = "vscode-notebook-cell:"
 class Site(NamedTuple):
     """Where a call is made: one execution of a cell, or one line of a script.
 
-    `source` is a digest of the cell or the script, `ending` a digest of the cell's last line, and `execution`
-    the id of the kernel's request.
+    `source` is a digest of the cell or the script, and `execution` the id of the kernel's request.
     """
 
     source: str
     cell: str | None = None
-    ending: str | None = None
     execution: str | None = None
     notebook: Notebook | None = None
     # A person runs the cells, in any order. nbconvert, nbval and papermill run each one once.
@@ -65,7 +63,7 @@ def current_site() -> Site | None:
     notebook = _KERNEL.notebook(sent, cell)
     lasting = _KERNEL.lasting_id(sent, execution, cell, notebook)
     sent_at = date.timestamp() if isinstance(date := request["header"].get("date"), datetime) else None
-    return Site(cell.source, lasting, cell.ending, execution, notebook, bool(sent), sent_at=sent_at)
+    return Site(cell.source, lasting, execution, notebook, bool(sent), sent_at=sent_at)
 
 
 def named_notebook() -> Path | None:

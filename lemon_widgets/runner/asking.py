@@ -51,6 +51,6 @@ def preset_for(call: Call, options: Options) -> Preset:
     """The preset that a call runs under. A cell is told once if a click has chosen that one."""
     state, running = call.state, call.state.runtime.preset
     is_first = call.site and is_first_batch(state, call.site)
-    if is_first and not options.preset and state.player.is_clicked(state.selection, running):
+    if is_first and not options.preset and state.player.clicks.in_force.preset:
         state.status.notice(f"This runs under the preset {running.name}, which was chosen in the workbench.")
     return options.over(running)

@@ -13,7 +13,7 @@ from lemon_widgets.replay.position import Choice, position_after, position_befor
 from lemon_widgets.replay.site import Site
 from lemon_widgets.storage import records
 from lemon_widgets.storage.keys import key_of
-from lemon_widgets.storage.records import Step
+from lemon_widgets.storage.records import OffRecord, Step
 
 
 async def diff(state: State, site: Site | None, preset: Preset) -> Diff:
@@ -159,11 +159,41 @@ async def enable_tools(state: State, site: Site | None, names: list[str], *, onl
     await choose_tools(state, site, key_of("tools", names if only else names[0]), choice)
     if blocked := [name for name in names if name in state.toolbox.blocked]:
         state.status.notice(f"Blocked, and so not enabled: {', '.join(blocked)}.")
+    _say_if_off(state, set(names).difference(blocked))
 
 
 async def block_tools(state: State, site: Site | None, names: list[str]) -> None:
+    """Block just these tools. A click switches them Off, and the others back."""
+    if site is None:
+        switch_off(state, dict.fromkeys(state.journal.tree.off, False) | dict.fromkeys(names, True))
+        names = [name for name in names if name in state.toolbox.blocked]
     choice = Choice(blocked=tuple((name, True) for name in names), only_blocked=True)
     await choose_tools(state, site, key_of("tools", "blocked", names), choice)
+    _say_if_off(state, state.journal.tree.off.keys() - names if site else set())
+
+
+def _say_if_off(state: State, names: set[str]) -> None:
+    if off := sorted(names & state.journal.tree.off.keys()):
+        state.status.notice(
+            f"Switched Off in the workbench, which alone can switch it back: {', '.join(off)}."
+        )
+
+
+def switch_off(state: State, switches: dict[str, bool]) -> None:
+    """Switch tools Off, or back. It waits for nothing, so it holds for the reply that is running too."""
+    journal, turn = state.journal, state.turn
+    if state.work.is_closed:
+        raise LemonError("This session is closed. Make a new Session to go on.")
+    if changed := [
+        OffRecord(tool=name, off=off) for name, off in switches.items() if off != (name in journal.tree.off)
+    ]:
+        journal.add(*changed)
+        state.player.clicks.has_clicked = True
+        if turn and (approval := turn.approval) and approval.tool not in state.toolbox.catalogue:
+            turn.answer_approval(approval.id, "deny")
+        state.player.save(state.selection, is_new=True)
+        state.status.changed()
+        journal.check()
 
 
 async def choose_tools(state: State, site: Site | None, key: str, choice: Choice) -> None:

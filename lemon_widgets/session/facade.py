@@ -508,7 +508,7 @@ class Session:
 
     def get_enabled_tools(self) -> list[str]:
         """The names of the enabled tools, sorted."""
-        return list(self._state.read(reading.position).tools)
+        return self._state.read(reading.tools)[0]
 
     def set_enabled_tools(self, names: Iterable[str] | None) -> None:
         """Enable just these tools."""
@@ -516,10 +516,13 @@ class Session:
 
     def get_blocked_tools(self) -> list[str]:
         """The names of the blocked tools, sorted."""
-        return list(self._state.read(reading.position).blocked)
+        return self._state.read(reading.tools)[1]
 
     def set_blocked_tools(self, names: Iterable[str] | None) -> None:
-        """Block just these tools. The model can neither see, enable nor call them."""
+        """Block just these tools. The model can neither see, enable nor call them.
+
+        A tool that is switched Off in the workbench stays off.
+        """
         wanted = _tool_names(names, "blocked")
         if meta := [name for name in wanted if name in META_TOOLS]:
             raise LemonError(f"{meta[0]} only manages the other tools, and cannot be blocked. Block those.")

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from lemon_widgets.backends.protocol import Model
 from lemon_widgets.calls.state import State
+from lemon_widgets.chat.forks import Fork, forks
 from lemon_widgets.context.prompt import schema_cost
 from lemon_widgets.display.answer import AnswerPart, ShownAttachment, attachments_in, question_in
 from lemon_widgets.display.reply import Answered, caption, ending_of, parts_of
@@ -11,13 +12,9 @@ from lemon_widgets.messages import Message, Prompt
 from lemon_widgets.presets.diff import Diff
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.redaction import without_login
-from lemon_widgets.replay.clicks import Click
-from lemon_widgets.replay.position import Choice
 from lemon_widgets.status import Progress
-from lemon_widgets.storage import records
-from lemon_widgets.storage.conversations import conversation_id, title_of
+from lemon_widgets.storage.conversations import title_of
 from lemon_widgets.storage.nodes import Node
-from lemon_widgets.storage.tree import Tree
 from lemon_widgets.tools.calling import Approval
 from lemon_widgets.tools.tool import schema_of
 
@@ -72,6 +69,7 @@ class ConversationState(NamedTuple):
     summarised: int
     # Saved turns that come back as their cells run.
     ahead: int
+    forks: tuple[Fork, ...]
 
 
 class ContextState(NamedTuple):
@@ -108,39 +106,6 @@ class ToolsState(NamedTuple):
     is_listed: bool
 
 
-class Lapsed(NamedTuple):
-    """A saved click that no longer applies, with all that it takes to make it again."""
-
-    key: str
-    words: str
-    kind: records.Click | None
-    choice: Choice
-    message: Message | None
-    # The conversation that it led to, or None for an empty one.
-    conversation: str | None
-    # The summary that the user wrote.
-    summary: str | None
-
-    @classmethod
-    def of(cls, click: Click, tree: Tree) -> "Lapsed":
-        step = click.latest
-        node, edit = tree.nodes[step.head], tree.by_id.get(step.edits[-1]) if step.edits else None
-        notes = (
-            [tree.summaries[key] for key in edit.summaries]
-            if isinstance(edit, records.CompactionRecord)
-            else []
-        )
-        return cls(
-            step.call,
-            click.words(tree),
-            step.click,
-            click.choice(tree),
-            node.messages[0] if click.is_message else None,
-            conversation_id(node) if step.click == "open" and node.is_turn else None,
-            next((note.text for note in notes if note.by == "user"), None),
-        )
-
-
 class Snapshot(NamedTuple):
     server: ServerState
     model_name: str | None
@@ -161,7 +126,6 @@ class Snapshot(NamedTuple):
     save_problem: str | None
     conversation: ConversationState
     live: LiveTurn | None
-    lapsed: tuple[Lapsed, ...]
     # These cost time, and are None unless they were asked for.
     diff: Diff | None
     context: ContextState | None
@@ -201,7 +165,6 @@ def take_snapshot(
         )
         if turn
         else None,
-        lapsed=tuple(Lapsed.of(click, state.player.run.tree) for click in state.player.lapsed),
         diff=runtime.diff(preset) if preset else None,
         context=None if message is None else _context(state, message),
         tools=_tools(state) if tools else None,
@@ -240,6 +203,7 @@ def _conversation(state: State, page: int) -> ConversationState:
         turns=tuple(turn_state(state, node) for node in shown),
         summarised=view.summarised,
         ahead=ahead,
+        forks=tuple(forks(run)) if page and not turn else (),
     )
 
 
@@ -280,14 +244,15 @@ def _context(state: State, message: str) -> ContextState:
 
 def _tools(state: State) -> ToolsState:
     toolbox, counter = state.toolbox, state.context.counter(state.runtime.name)
-    enabled, wanted = set(toolbox.enabled), state.runtime.preset.mcp_server_ids
+    withheld = toolbox.withheld
+    enabled, wanted = set(toolbox.enabled) - withheld, state.runtime.preset.mcp_server_ids
     listed = [
         ToolState(
             name=name,
             description=entry.tool.description,
             server=entry.server,
             enabled=name in enabled and name in toolbox.catalogue,
-            blocked_as=tuple(each for each in toolbox.blocked if each in (name, entry.tool.name)),
+            blocked_as=tuple(each for each in sorted(withheld) if each in (name, entry.tool.name)),
             in_catalogue=True,
             asks_first=entry.needs_approval and state.caller.limits.approve == "ask",
             always_allowed=state.caller.is_trusted(entry),
@@ -296,9 +261,7 @@ def _tools(state: State) -> ToolsState:
         )
         for name, entry in toolbox.listed.items()
     ]
-    absent = {*enabled, *toolbox.blocked} - {
-        name for tool in listed for name in (tool.name, *tool.blocked_as)
-    }
+    absent = {*enabled, *withheld} - {name for tool in listed for name in (tool.name, *tool.blocked_as)}
     missing = [
         ToolState(name, "", None, name in enabled, False, blocked_as=() if name in enabled else (name,))
         for name in sorted(absent)

@@ -85,7 +85,9 @@ def _holds(tree: Tree, start: Node, words: list[str]) -> bool:
     if not words:
         return True
     said = (message.text for node in start.descendants() for message in node.read_messages())
-    text = "\n".join([tree.titles.get(start.id, ""), *said]).casefold()
+    text = "\n".join(
+        [*(tree.titles.get(node.id, "") for node in (start, *start.next_turns)), *said]
+    ).casefold()
     return all(word in text for word in words)
 
 
@@ -108,7 +110,14 @@ def conversation_id(node: Node) -> str | None:
 
 
 def title_of(tree: Tree, opening: Node) -> str:
-    return tree.titles.get(opening.start.id) or _start_of(opening)
+    return tree.titles.get(title_key(tree, opening)) or _start_of(opening)
+
+
+def title_key(tree: Tree, node: Node) -> str | None:
+    """What a conversation's title is filed under: its start, or the first turn of one that was loaded beside another."""
+    while node.number > 1:
+        node = node.parent
+    return node.id if node.id in tree.titles else node.start.id
 
 
 def _start_of(turn: Node) -> str:

@@ -11,6 +11,7 @@ from lemon_widgets.storage.blobs import Blobs
 from lemon_widgets.storage.examples import keep_examples
 from lemon_widgets.storage.lines import check_readable, to_line
 from lemon_widgets.storage.logfile import LogFile, read_into, read_session
+from lemon_widgets.storage.migrations.format5 import missing_clicks
 from lemon_widgets.storage.nodes import Branch, Node
 from lemon_widgets.storage.records import (
     SCHEMA_VERSION,
@@ -36,6 +37,7 @@ class Journal:
         self.problem: SessionFileError | None = None
         self._cell = cell
         self._news: list[str] = []
+        self.add(*missing_clicks(self.tree))
         self._note_torn()
 
     @property
@@ -185,6 +187,7 @@ class Journal:
                 return True
         old, pending = self.tree, self._unsaved
         self.tree, self._unsaved = tree, added
+        self.add(*missing_clicks(tree))
         for record in pending:
             if isinstance(record, TurnRecord | HistoryRecord):
                 self.own(old.nodes[record.id], old)

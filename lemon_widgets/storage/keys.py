@@ -33,3 +33,8 @@ def makes_a_turn(key: str) -> bool:
 def is_call(step: Step) -> bool:
     """Whether code made this step, and not a click or a cell that was run out of order."""
     return step.source is not None and not step.aside
+
+
+def is_move(step: Step) -> bool:
+    """Whether a click made this step, and changed the conversation with it."""
+    return step.click not in (None, "preset", "choose")

@@ -17,6 +17,8 @@ Logprobs = tuple[tuple[str, float, tuple[tuple[str, float], ...]], ...]
 SCHEMA_VERSION = 6
 SUFFIX = ".lemon.jsonl"
 UNFINISHED = ("stopped", "error", "incomplete")
+# The place that stands for the end of the notebook.
+END = ""
 
 AskedFor = Literal["reply", "label", "confidence"]
 Click = Literal["say", "retry", "undo", "open", "preset", "choose", "compact", "summary"]
@@ -100,6 +102,8 @@ class Facts(_Record):
     tools: tuple[str, ...]
     enabled: tuple[str, ...] = ()
     blocked: tuple[str, ...] = ()
+    # The tools that were switched Off in the panel, and so not offered either.
+    off: tuple[str, ...] = ()
     # Digests of the schemas of the user's enabled functions, and of the code of those in `called`.
     tool_schemas: str | None = None
     called: tuple[str, ...] = ()
@@ -163,7 +167,7 @@ class Step(_Record):
     # Where in the code the call was made. Only calls have a `source`.
     source: str | None = None
     cell: str | None = None
-    ending: str | None = None
+    ending: str | None = None  # only earlier formats write it
     notebook: str | None = None
     # A digest of the time of the notebook's last save, if that did not have the cell yet.
     unsaved: str | None = None
@@ -177,10 +181,41 @@ class Step(_Record):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Withdrawal(_Record):
-    """Says that the click with this `call` is not replayed any more."""
+    """Says that the click with this `call` is not replayed any more. Only earlier formats write it."""
 
     type: Literal["withdrawal"] = "withdrawal"
     call: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Chosen(_Record):
+    """A model and a preset, with the enabled and the blocked tools."""
+
+    settings: str | None = None
+    tools: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ClickedRecord(_Record):
+    """What the `code` above a cell had chosen when that last ran, and what it ran `under` with the user's clicks."""
+
+    type: Literal["clicked"] = "clicked"
+    # The cell's id, or `END`.
+    place: str
+    code: Chosen
+    under: Chosen
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class OffRecord(_Record):
+    """A tool was switched Off in the panel, or with `off` false switched back."""
+
+    type: Literal["off"] = "off"
+    tool: str
+    off: bool = True
+    # It is from an earlier format, whose cells above the click read the tool as not blocked, and still do.
+    migrated: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -518,7 +553,17 @@ Identified = (
     | ResultRecord
 )
 Record = (
-    Identified | Step | HeaderRecord | Defaults | Withdrawal | UsesRecord | ExportRecord | Correction | Title
+    Identified
+    | Step
+    | HeaderRecord
+    | Defaults
+    | Withdrawal
+    | ClickedRecord
+    | OffRecord
+    | UsesRecord
+    | ExportRecord
+    | Correction
+    | Title
 )
 
 

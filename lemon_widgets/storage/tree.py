@@ -26,6 +26,7 @@ class Tree:
         # By their key, oldest first.
         self.summaries_for: dict[str | None, list[records.SummaryRecord]] = defaultdict(list)
         self.compactions: list[records.CompactionRecord] = []
+        self.corrected: dict[str, records.CompactionRecord] = {}  # those with a summary that the user wrote
         self.undos: list[records.Undo] = []
         # For each edit of the summary, the turns that were asked right after it.
         self.edited: dict[str, list[Node]] = defaultdict(list)
@@ -50,6 +51,9 @@ class Tree:
         self.steps: dict[str, Step] = {}
         self.clicks: list[Step] = []
         self.withdrawn: set[str] = set()
+        self.cells: dict[str, Step] = {}  # the last step of each cell that has made a call
+        self.clicked: dict[str, records.ClickedRecord] = {}  # by place
+        self.off: dict[str, records.OffRecord] = {}  # by tool
         self.defaults: Settings | None = None
         self.headers: list[records.HeaderRecord] = []
         self._handlers: dict[str, Callable[[Any], object]] = {
@@ -77,6 +81,8 @@ class Tree:
             "media": self.media.append,
             "defaults": self._on_defaults,
             "withdrawal": lambda record: self.withdrawn.add(record.call),
+            "clicked": self._on_clicked,
+            "off": self._on_off,
             "lemon-session": self.headers.append,
         }
 
@@ -140,6 +146,17 @@ class Tree:
         self.steps[step.id] = self.steps.pop(step.id, step)
         if step.click:
             self.clicks.append(step)
+        elif step.cell:
+            self.cells[step.cell] = step
+
+    def _on_clicked(self, record: records.ClickedRecord) -> None:
+        _ = [self.settings[each.settings] for each in (record.code, record.under) if each.settings]
+        self.clicked[record.place] = record
+
+    def _on_off(self, record: records.OffRecord) -> None:
+        self.off[record.tool] = record
+        if not record.off:
+            del self.off[record.tool]
 
     def _on_settings(self, record: records.SettingsRecord) -> None:
         try:
@@ -161,7 +178,8 @@ class Tree:
 
     def _on_compaction(self, record: records.CompactionRecord) -> None:
         _ = [self.nodes[key] for key in (record.at, record.through, record.stubs_through)]
-        _ = [self.summaries[key] for key in record.summaries]
+        if [self.summaries[key].by for key in record.summaries] == ["user"]:
+            self.corrected[record.id] = record
         self.compactions.append(record)
 
     def _on_correction(self, record: records.Correction) -> None:

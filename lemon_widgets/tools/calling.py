@@ -165,6 +165,7 @@ class Caller:
         checked = entry.tool._checked(arguments)
         if entry.needs_approval and not await self._approved(name, entry, arguments, watch.ask):
             raise ToolFailure(_DENIED)
+        self._toolbox.entry(name)  # it may have been switched Off while the approval waited
         # A load or a download takes as long as it takes.
         seconds = None if entry.server == BUILT_IN else self.limits.timeout
         limit = asyncio.timeout(seconds)
@@ -185,6 +186,7 @@ class Caller:
     async def _approved(self, name: str, entry: ToolEntry, arguments: dict[str, Any], ask: AskUser) -> bool:
         policy, key = self.limits.approve, (entry.server, entry.tool.name)
         async with self._asking:
+            self._toolbox.entry(name)  # or while another call's did
             if callable(policy):
                 verdict = await in_thread(lambda: policy(name, arguments))
                 return (await verdict if inspect.isawaitable(verdict) else verdict) is True

@@ -65,20 +65,25 @@ class _Named(NamedTuple):
     served: list[list[ToolEntry]]
     listed: dict[str, ToolEntry]
     allowed: dict[str, ToolEntry]
+    withheld: frozenset[str]
 
 
 class Toolbox:
     def __init__(
-        self, status: Status, sources: dict[str, ToolServer], wanted: Callable[[], tuple[str, ...]] = tuple
+        self,
+        status: Status,
+        sources: dict[str, ToolServer],
+        wanted: Callable[[], tuple[str, ...]] = tuple,
+        off: Callable[[], Iterable[str]] = tuple,
     ) -> None:
-        """`wanted` gives the servers of the running preset."""
+        """`wanted` gives the servers of the running preset, and `off` the tools that are Off in the panel."""
         self.functions: dict[str, ToolEntry] = {}
         self.sources = sources
         self.evicted: set[str] = set()
         # Like the meta tools, these need no enabling.
         self._attached: dict[str, Tool] = {}
         self.blocked: tuple[str, ...] = ()
-        self._status, self._wanted = status, wanted
+        self._status, self._wanted, self._off = status, wanted, off
         # The servers of the request in hand, whose preset may not be the running one.
         self._opened: tuple[str, ...] | None = None
         self._named: _Named | None = None
@@ -92,6 +97,11 @@ class Toolbox:
     @property
     def enabled(self) -> list[str]:
         return sorted(self._enabled)
+
+    @property
+    def withheld(self) -> frozenset[str]:
+        """The names that the model must not see or call: those that code has blocked, and those that are Off."""
+        return frozenset({*self.blocked, *self._off()})
 
     def set_enabled(self, names: Iterable[str]) -> None:
         wanted = dict.fromkeys(sorted(set(names).difference(self.blocked)))
@@ -161,22 +171,23 @@ class Toolbox:
 
     def _names(self) -> _Named:
         served = [self.sources[key].listed or [] for key in self.server_ids if key in self.sources]
-        if not self._named or self._named.served != served:
+        withheld = self.withheld
+        if not self._named or (self._named.served, self._named.withheld) != (served, withheld):
             listed = self._by_name([entry for entries in served for entry in entries])
             # A block by the short name still applies after a clash has given the tool a longer one.
-            allowed = {n: e for n, e in listed.items() if {n, e.tool.name}.isdisjoint(self.blocked)}
-            self._named = _Named(served, listed, allowed)
+            allowed = {n: e for n, e in listed.items() if {n, e.tool.name}.isdisjoint(withheld)}
+            self._named = _Named(served, listed, allowed, withheld)
         return self._named
 
     def _by_name(self, served: list[ToolEntry]) -> dict[str, ToolEntry]:
         """The tools under unique names. Where two clash, a server's tool gets the server's id as a prefix."""
         taken = Counter([*META_TOOLS, *self.functions, *(entry.tool.name for entry in served)])
-        named = dict(self.functions)
+        named, withheld = dict(self.functions), self.withheld
         for entry in served:
             name, long = entry.tool.name, safe_name(f"{entry.server}__{entry.tool.name}")
             clash = name in self.functions if entry.server == BUILT_IN else taken[name] > 1
             # A long name stays while it is enabled or blocked, even when the tool that it clashed with is away.
-            name = long if clash or long in self._enabled or long in self.blocked else name
+            name = long if clash or long in self._enabled or long in withheld else name
             named[safe_name(f"{name}.{entry.server}") if name in named else name] = entry
         return dict(sorted(named.items()))
 
@@ -261,7 +272,7 @@ class Toolbox:
         self.evicted.update(names)
 
     def entry(self, name: str) -> ToolEntry:
-        if own := self.meta_tools.get(name) or self._attached.get(name):
+        if (own := self.meta_tools.get(name) or self._attached.get(name)) and name not in self.withheld:
             return ToolEntry(own)
         if name not in self.catalogue:
             raise ToolFailure(f"There is no tool {name!r}. {suggest(name, self.catalogue)}")

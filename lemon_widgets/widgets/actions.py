@@ -52,6 +52,8 @@ class ActionQueue:
         notices: list[str] = []
         audience.set(notices)
         try:
+            if action.at_once and action.at_once(**details):
+                return {"result": {"said": ""}}
             async with self._lanes[action.lane]:
                 result = await _click(lambda: action.run(**details)) or {}
         except LemonError as error:

@@ -1,13 +1,16 @@
 """The transcript, and what can be done to its turns."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lemon_widgets import loop
 from lemon_widgets.chat.conversation import ask_again
+from lemon_widgets.chat.forks import Fork
 from lemon_widgets.display.reply import Reply
 from lemon_widgets.errors import LemonError
 from lemon_widgets.session.facade import Session
-from lemon_widgets.session.snapshot import Snapshot, TurnState
+from lemon_widgets.session.snapshot import Snapshot, TurnState, turn_state
 from lemon_widgets.widgets.conversations import begin_anew
 from lemon_widgets.widgets.gallery import gallery_of, task_of
 from lemon_widgets.widgets.mentions import known_in, mentioned, offers
@@ -24,6 +27,7 @@ class ChatPart(Part):
         super().__init__(session, view)
         self._page = _PAGE
         self._uploads, self._gallery = Uploads(), gallery_of(session)
+        self._forks: tuple[Fork, ...] = ()
         self._last_sent: tuple[str | None, Value | LemonError] = None, {}
 
     def wants(self) -> dict[str, Any]:
@@ -31,6 +35,7 @@ class ChatPart(Part):
 
     def draw(self, now: Snapshot) -> dict[str, Any]:
         conversation, summarised = now.conversation, now.conversation.summarised
+        self._forks = self._forks if now.live else conversation.forks
         value = {
             "conversation": conversation.first or "",
             "title": conversation.title,
@@ -39,6 +44,9 @@ class ChatPart(Part):
             "task": task_of(now.model),
             "results": self._gallery.values(),
             "ahead": conversation.ahead,
+            "forks": [
+                {"id": fork.id, "depth": fork.shared, "count": len(fork.typed)} for fork in self._forks
+            ],
             "summarised": {"depth": summarised - 1, "turns": summarised} if summarised else None,
         }
         return {"chat": value}
@@ -65,6 +73,29 @@ class ChatPart(Part):
             outcome = self._ask(lambda: self._session.chat(text, *parts, *named), remark)
         for file in files:
             self._uploads.forget(file["key"])
+        return outcome
+
+    @action(waits=False)
+    def was_kept(self, text: str) -> Value:
+        """Whether the session file has the message whose reply was running when the last kernel ended."""
+        tree = self._state.journal.tree
+        last = next((step for step in reversed(tree.clicks) if step.click == "say"), None)
+        return {"kept": bool(last and tree.nodes[last.head].messages[0].text.strip() == text.strip())}
+
+    @action(waits=False)
+    def fork_turns(self, fork: str) -> Value:
+        typed = next((each.typed for each in self._forks if each.id == fork), ())
+        return {"turns": loop.call(lambda: [turn_value(turn_state(self._state, turn)) for turn in typed])}
+
+    @action(waits=True)
+    def send_again(self, fork: str) -> Value:
+        """Send an earlier branch's messages in order, until a reply is stopped or fails."""
+        outcome: Value = {}
+        for turn in next((each.typed for each in self._shown().conversation.forks if each.id == fork), ()):
+            message = turn.messages[0]
+            outcome = self._ask(functools.partial(self._session.chat, message.text, *message.attachments))
+            if not outcome["whole"]:
+                break
         return outcome
 
     @action(waits=False, slow=True)

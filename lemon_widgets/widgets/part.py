@@ -16,17 +16,21 @@ class Action(NamedTuple):
     run: Callable[..., Value | None]
     # The actions of one lane are taken in order, and never wait for those of another.
     lane: Lane
+    # What is done on the loop before any wait. If it returns true, nothing else is.
+    at_once: Callable[..., bool] | None = None
 
 
-def action(*, waits: bool, slow: bool = False) -> Callable[[Handler], Handler]:
+def action(*, waits: bool, slow: bool = False, at_once: str = "") -> Callable[[Handler], Handler]:
     """Lets the browser call a method by its name. Its result may hold `said`, for the status line.
 
     One that `waits` changes the session, so it waits for a reply in progress. The others never do,
-    and a `slow` one does not hold up the quick ones, such as Stop.
+    and a `slow` one does not hold up the quick ones, such as Stop. `at_once` names a method with the same
+    arguments, for the part that must not wait.
     """
 
     def mark(method: Handler) -> Handler:
         method.__dict__["lane"] = "session" if waits else "slow" if slow else "quick"
+        method.__dict__["at_once"] = at_once
         return method
 
     return mark
@@ -48,4 +52,6 @@ class Part:
 
     def actions(self) -> dict[str, Action]:
         methods = inspect.getmembers(self, lambda member: hasattr(member, "lane"))
-        return {name: Action(method, method.lane) for name, method in methods}
+        return {
+            name: Action(method, method.lane, getattr(self, method.at_once, None)) for name, method in methods
+        }

@@ -1,11 +1,11 @@
-"""The catalogue with a switch for each tool, grouped by server."""
+"""The Tools tab: every tool with its switch for On, On demand or Off, grouped by server."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from lemon_widgets.context import table_tool
 from lemon_widgets.replay.position import Choice
-from lemon_widgets.session.choosing import choose_tools
+from lemon_widgets.session.choosing import choose_tools, switch_off
 from lemon_widgets.session.snapshot import Snapshot, ToolState
 from lemon_widgets.widgets.part import Part, action
 from lemon_widgets.widgets.view import Value
@@ -34,14 +34,20 @@ class ToolsPart(Part):
         shown = [group for group in groups if group["server"] or group["tools"]]
         return {"tools": {"groups": shown, "window": now.window, "unlisted": not now.tools.is_listed}}
 
-    @action(waits=True)
+    @action(waits=True, at_once="_switch_off")
     def set_tool(self, name: str, state: str) -> None:
+        lifted = tuple((each, False) for each in self._blocked_as(name))
+        self._state.run(choose_tools, "", Choice(tools=((name, state == "on"),), blocked=lifted))
+
+    def _switch_off(self, name: str, state: str) -> bool:
+        """Off, and the way back from it, hold at once. Returns whether that is all there is to do."""
+        is_off = state == "off"
+        switch_off(self._state, dict.fromkeys([name] if is_off else self._blocked_as(name), is_off))
+        return is_off
+
+    def _blocked_as(self, name: str) -> tuple[str, ...]:
         tools = self._session.snapshot(tools=True).tools
-        held = [
-            each for tool in (tools.tools if tools else ()) if tool.name == name for each in tool.blocked_as
-        ]
-        blocked = ((name, True),) if state == "off" else tuple((each, False) for each in held)
-        self._state.run(choose_tools, "", Choice(tools=((name, state == "on"),), blocked=blocked))
+        return next((tool.blocked_as for tool in (tools.tools if tools else ()) if tool.name == name), ())
 
     @action(waits=True)
     def set_server(self, name: str, on: bool) -> None:

@@ -60,7 +60,6 @@ class PanelView(View):
     conversations = _state()
     chat = _state()
     live = _state()
-    lapsed = _state()
 
 
 class ResultsView(View):

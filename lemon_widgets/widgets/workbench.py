@@ -7,7 +7,6 @@ from lemon_widgets.session.facade import Session, state_of
 from lemon_widgets.widgets.chat import ChatPart
 from lemon_widgets.widgets.context import ContextPart
 from lemon_widgets.widgets.conversations import ConversationsPart
-from lemon_widgets.widgets.lapsed import LapsedClicks
 from lemon_widgets.widgets.model import HeaderPart
 from lemon_widgets.widgets.panel import Panel
 from lemon_widgets.widgets.part import Part
@@ -50,7 +49,6 @@ class Workbench(_Chatting):
         ConversationsPart,
         ChatPart,
         StreamPart,
-        LapsedClicks,
     )
 
     def __init__(self, session: Session) -> None:
@@ -80,7 +78,7 @@ class PresetPanel(ValuePanel):
     `value` is the `Preset` in the form, with its edits. Setting it to a preset or a name shows that one, and applies nothing.
     """
 
-    _kinds = (TryBothPart, StreamPart, LapsedClicks)
+    _kinds = (TryBothPart, StreamPart)
 
     def _build(self) -> tuple[View, list[Part]]:
         view, parts = super()._build()
@@ -119,4 +117,4 @@ class SessionPanel(Panel):
 class ChatPanel(_Chatting):
     """The conversation, with Stop, Retry, editing, branches and approvals."""
 
-    _kinds = (ChatPart, StreamPart, LapsedClicks)
+    _kinds = (ChatPart, StreamPart)

@@ -163,24 +163,31 @@ def test_try_both_and_a_comparison(lab, lemonade):
     lab.inspect("comparison", ".lw-live")
 
 
-def test_what_has_lapsed_is_offered_again(lab, lemonade):
-    code = "\nsession.change_preset(lw.Preset(name='Mine', sampling={'top_k': int(open('k').read())}))\nsession.chat(open('k').read())"
-    (lab.folder / "k").write_text("1")
-    lab.open(connect(lemonade.url) + code, "session")
-    lab.send("Typed")
-    expect(lab.log).to_contain_text("reply 2")
-    lab.field("Preset").select_option(label="Creative")
-    lab.panel.get_by_role("button", name=re.compile("^(Apply|Reload)")).click()
-    expect(lab.status).to_contain_text("Creative")
-    (lab.folder / "k").write_text("2")
+def test_messages_on_an_earlier_branch_are_shown_and_sent_again(lab, lemonade):
+    (lab.folder / "k").write_text("First")
+    lab.open(connect(lemonade.url) + "\nsession.chat(open('k').read())", "session")
+    for number, text in enumerate(["One", "Two"], 2):
+        lab.send(text)
+        expect(lab.log).to_contain_text(f"reply {number}")
+    (lab.folder / "k").write_text("Edited")
     lab.restart_and_run_all()
-    offer = lab.panel.locator(".lw-lapsed")
-    expect(offer).to_contain_text("the message 'Typed' (and 1 more)")
-    assert len(lemonade.chats) == 3
-    lab.inspect("lapsed")
-    lab.button("Do it again").click()
-    expect(lab.log).to_contain_text("reply 4")
-    expect(offer).to_contain_text("the preset Creative")
-    lab.button("Do it again").click()
-    expect(offer).to_have_count(0)
-    expect(lab.picked()).to_contain_text("Creative")
+    fork = lab.panel.locator(".lw-fork")
+    expect(fork).to_contain_text("2 messages from the workbench are on an earlier branch")
+    assert len(lemonade.chats) == 4
+    lab.button("Show").click()
+    expect(fork).to_contain_text(re.compile("One.*reply 2.*Two.*reply 3"))
+    lab.inspect("fork")
+    lab.button("Send again").click()
+    expect(lab.log).to_contain_text("reply 6")
+    expect(fork).to_have_count(0)
+    assert texts(lemonade.chats[-1]["messages"])[::2] == ["Edited", "One", "Two"]
+
+    lemonade.say(Say("Half", hold=threading.Event()))
+    lab.send("Being answered")
+    expect(lab.log).to_contain_text("Half")
+    lab.field("Message").fill("Behind it")
+    lab.field("Message").press("Enter")
+    lab.restart_and_run_all()
+    expect(lab.log).to_contain_text("unanswered")
+    expect(lab.field("Message")).to_have_value("Behind it")
+    expect(lab.log.get_by_text("Being answered")).to_have_count(1)

@@ -1,5 +1,6 @@
 """Conversations, branches, and the images in them."""
 
+import contextlib
 import datetime
 
 import pytest
@@ -64,17 +65,39 @@ def test_stepping_to_a_branch_and_back_keeps_the_choices_below(session):
             session.retry(2)
 
 
-def test_a_correction_holds_on_its_own_branch_only(open_session, lemonade):
+@pytest.mark.parametrize("by", [contextlib.nullcontext, in_the_panel], ids=["code", "a click"])
+@pytest.mark.parametrize(
+    "leave",
+    [
+        "session.retry()",
+        "session.edit(-1, 'F')",
+        "session.switch_branch(-1, -1)",
+        "session.undo()",
+        "session.new_conversation(); session.open_conversation(session.list_conversations()[0].id)",
+    ],
+)
+def test_a_correction_holds_on_every_branch_that_has_its_turns(open_session, lemonade, by, leave):
+    def is_corrected():
+        return lemonade.chats[-1]["messages"][0]["content"].endswith("Mine.")
+
     session = open_session(preset=lw.Preset(recipe_options={"ctx_size": 1024}))
     for text in "abcdef":
         session.chat(text)
-    session.compact()
-    session.correct_summary("Mine.")
-    session.chat("g")
     session.retry()
-    assert lemonade.chats[-1]["messages"][0]["content"].endswith("Mine.")
-    session.edit(5, "F")
-    assert texts(lemonade.chats[-1]["messages"])[::2] == list("abcdeF")
+    with by():
+        session.compact()
+        session.correct_summary("Mine.")
+        exec(leave, {"session": session})
+        assert session.snapshot(message="").context.summary == "Mine."
+        session.chat("g")
+        assert is_corrected()
+        session.undo_compaction()
+        session.retry()
+        assert not is_corrected()
+        session.compact()
+        session.correct_summary("Mine.")
+        session.edit(0, "A")
+        assert texts(lemonade.chats[-1]["messages"]) == ["A"]
 
 
 @pytest.mark.parametrize("again", [lambda s: s.retry(), lambda s: s.edit(-1, "question 3, in a picture?")])
@@ -97,3 +120,16 @@ def test_images_and_audio_stay_beside_recalled_text_and_a_tool_hint(open_session
         [IMAGE, SOUND],
     )
     assert session.get_history()[-2]["content"][1:] == [IMAGE, SOUND]
+
+
+@pytest.mark.parametrize("own", [[], ["Mine"]], ids=["into an empty session", "beside a conversation"])
+def test_a_loaded_copy_keeps_its_title(open_session, own):
+    source, session = open_session("source"), open_session("other")
+    source.chat("a")
+    source.rename_conversation(source.list_conversations()[0].id, "Lemons")
+    for text in own:
+        session.chat(text)
+    session.load(source.save_copy("copy"))
+    assert [each.title for each in session.list_conversations()] == ["Lemons", *own]
+    session.rename_conversation(session.list_conversations()[0].id, "Limes")
+    assert [each.title for each in open_session("other").list_conversations()] == ["Limes", *own]

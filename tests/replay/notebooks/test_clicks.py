@@ -89,7 +89,7 @@ def test_editing_a_cell_by_hand_leaves_the_typed_messages_on_the_old_branch(fold
     assert (ran["shown"].printed, len(server.chats)) == ("['A'] [1, 2]\n", 3)
 
 
-def test_a_ticked_server_lapses_with_an_edited_preset(folder):
+def test_a_ticked_server_gives_way_to_an_edited_preset(folder):
     def cells(temperature):
         return notebook(
             preset=f"s.change_preset(hot.replace(temperature={temperature}))",
@@ -103,7 +103,7 @@ def test_a_ticked_server_lapses_with_an_edited_preset(folder):
         kernel.click("s.change_preset(s.preset.replace(mcp_server_ids=['lemonade']))")
     ran = folder.run_all(cells(1))
     assert "'temperature': 1.0})" in ran["shown"].printed
-    assert "have lapsed: lemonade on" in ran["a"].markdown
+    assert "gives way: lemonade on" in ran["a"].markdown
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_the_panel_after_only_the_setup_cells(folder, server, later, in_force):
 
 @pytest.mark.parametrize("gap", ["\n", "\n\n"], ids=["no blank line", "blank line"])
 @pytest.mark.parametrize("order", [("a", "b", "half"), ("half", "b", "a")], ids=["below", "above"])
-def test_a_click_follows_the_second_half_of_a_split_cell_wherever_that_is(folder, server, gap, order):
+def test_a_cell_and_its_halves_keep_their_clicks_wherever_they_stand(folder, server, gap, order):
     folder.save(cells := notebook(a=ask("a") + gap + ask("half"), b=ask("b")))
     with folder.kernel() as kernel:
         run(kernel, cells, "setup", "a")
@@ -174,7 +174,7 @@ def test_a_click_follows_the_second_half_of_a_split_cell_wherever_that_is(folder
         run(kernel, cells, "b")
     ran = folder.run_all(notebook(*order))
     is_hot = ["temperature" in server.asked[ran[name].printed.strip()] for name in order]
-    assert is_hot == [index > order.index("half") for index in range(3)]
+    assert is_hot == [name == "b" for name in order]
 
 
 def test_a_click_stays_with_its_edited_cell_when_a_new_cell_ends_as_that_did(folder):
@@ -210,7 +210,11 @@ def test_edited_code_beats_a_clicked_preset_and_a_result_names_one(folder, serve
         run(kernel, cells(0), "label")
     assert "Hot, which was chosen in the workbench" in folder.run_all(cells(0))["label"].markdown
     ran = folder.run_all(cells(0.5))
-    assert ("lapsed: the preset Hot" in ran["choose"].markdown, ran["label"].markdown) == (True, "")
+    assert ("gives way: the preset Hot" in ran["label"].markdown, "runs under" in ran["label"].markdown) == (
+        True,
+        False,
+    )
+    assert folder.run_all(cells(0.5))["label"].markdown == ""
     assert [chat["temperature"] for chat in server.chats] == [2, 0.5]
 
 
@@ -221,3 +225,167 @@ def test_a_typed_message_holds_in_a_conversation_that_an_edit_does_not_reach(fol
         kernel.click("s.chat('Typed')")
     ran = folder.run_all(cells | {"a": ask("Edited"), "shown": f"print({ASKED})"})
     assert (ran["shown"].printed, len(server.chats)) == ("['Typed']\n", 3)
+
+
+LABEL = "print(s.map(['a'], '{text}')[0]['reply'])"
+
+
+def is_hot(server, ran):
+    return server.asked[ran.printed.strip()].get("temperature") == 2
+
+
+def in_force(kernel):
+    return kernel.click("print(s.preset.name)").printed.strip()
+
+
+@pytest.mark.parametrize("is_saved", [True, False], ids=["saved", "never saved"])
+def test_the_labels_after_apply_on_a_tuning_are_those_of_run_all(folder, server, nowhere, is_saved):
+    server.responder = lambda body: "ab"[
+        len(body["messages"]) > 2 and body["messages"][-1]["content"][0] == "b"
+    ]
+    rows = "rows = [dict(text=f'{kind} {n}', kind=kind) for n in range(12) for kind in 'ab']"
+    tune = "tuning = s.tune(rows, '{text}', expected='kind', schema=Literal['a', 'b'], max_requests=120)"
+    cells = notebook(
+        tune=f"from typing import Literal\n{rows}\n{tune}",
+        label="print([row['reply'] for row in s.map(['a new', 'b new'], '{text}', schema=Literal['a', 'b'])])",
+    )
+    folder.save(cells if is_saved else {})
+    with folder.kernel() as kernel:
+        before = run(kernel, cells)["label"].printed
+        kernel.click("s.change_preset(tuning.preset)")
+        shown, name = run(kernel, cells, "label")["label"].printed, in_force(kernel)
+    assert (before, shown) == ("['a', 'a']\n", "['a', 'b']\n")
+    saved, asked = folder.file.read_bytes(), len(server.chats)
+    for url in (None, nowhere):
+        with folder.kernel(url) as kernel:
+            kernel.queue_cells()
+            assert (run(kernel, cells)["label"].printed, in_force(kernel)) == (shown, name)
+    assert (folder.file.read_bytes(), len(server.chats)) == (saved, asked)
+
+
+def test_a_cell_keeps_its_click_above_code_that_chooses_otherwise(folder, server):
+    folder.save(cells := notebook(label=LABEL, choose="s.change_preset('Code')", a=ask("a")))
+    with folder.kernel() as kernel:
+        first = run(kernel, cells)
+        kernel.click("s.change_preset(hot)")
+        first |= run(kernel, cells, "label")
+    with folder.kernel() as kernel:
+        ran = run(kernel, cells)
+        assert (is_hot(server, ran["label"]), ran["a"].printed) == (True, first["a"].printed)
+        assert (in_force(kernel), len(server.chats)) == ("Hot", 3)
+
+
+@pytest.mark.parametrize("is_saved", [True, False], ids=["saved", "not saved"])
+def test_a_new_cell_takes_the_clicks_above_it_and_the_end_the_latest(folder, server, is_saved):
+    folder.save(cells := notebook("a", "b", "c"))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "a")
+        kernel.click("s.change_preset(hot)")
+        run(kernel, cells, "b", "c")
+        kernel.click("s.change_preset('Code')")
+    cells = notebook("a", "x", "b", "y", "c")
+    if is_saved:
+        folder.save(cells)
+    with folder.kernel() as kernel:
+        kernel.queue_cells()
+        ran = run(kernel, cells)
+        assert [name for name in "axbyc" if is_hot(server, ran[name])] == list("byc")
+        assert kernel.run("print(s.chat('z').preset_name)", "z").printed == "Code\n"
+
+
+@pytest.mark.parametrize(
+    "click", ["s.change_preset(hot)", "s.change_preset(hot); s.new_conversation(); s.chat('x')"]
+)
+def test_the_last_clicks_hold_when_the_last_cell_is_deleted_and_nothing_is_saved(folder, click):
+    folder.save(cells := notebook("a", "b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click(click)
+    with folder.kernel() as kernel:
+        kernel.queue_cells()
+        run(kernel, cells, "setup", "a")
+        asked = ["x" if "new" in click else "a", "y"]
+        assert kernel.click(f"print(s.chat('y').preset_name, {ASKED})").printed == f"Hot {asked}\n"
+
+
+def test_after_a_restart_a_click_holds_for_the_next_cell_that_is_run(folder, server):
+    folder.run_all(cells := notebook(choose="s.change_preset('Code')", label=LABEL))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup")
+        kernel.click("s.change_preset(hot)")
+        assert is_hot(server, run(kernel, cells, "label")["label"])
+    with folder.kernel() as kernel:
+        assert is_hot(server, run(kernel, cells, "setup", "label")["label"])
+    assert (is_hot(server, folder.run_all(cells)["label"]), len(server.chats)) == (True, 2)
+
+
+def test_a_cell_that_only_reads_shows_what_it_showed(folder):
+    folder.save(cells := notebook("a", shown="print(s.preset.name)", b=ask("b")))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "a")
+        kernel.click("s.change_preset(hot)")
+        run(kernel, cells, "shown", "b")
+        kernel.click("s.change_preset('Code')")
+    assert folder.run_all(cells)["shown"].printed == "Hot\n"
+
+
+def test_a_click_outlasts_the_cells_that_leave_the_run(folder, server):
+    folder.save(cells := notebook("a", choose="s.change_preset('Code')", b=ask("b")))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.change_preset(hot)")
+        run(kernel, cells, "a")
+    with folder.kernel() as kernel:
+        ran = run(kernel, cells)
+        assert (is_hot(server, ran["a"]), is_hot(server, ran["b"]), in_force(kernel)) == (True, False, "Hot")
+
+
+@pytest.mark.parametrize("by_hand", [False, True], ids=["Run All", "run first"])
+def test_a_conversation_that_was_begun_with_new_depends_on_no_cell(folder, server, by_hand):
+    folder.save(cells := notebook("a", "b", "c"))
+    edited = cells | {"a": ask("A"), "shown": f"print({ASKED})"}
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "a", "b")
+        kernel.click("s.new_conversation(); s.chat('Typed')")
+        run(kernel, cells, "c")
+        if by_hand:
+            run(kernel, edited, "a")
+    ran = folder.run_all(edited)
+    assert (server.context(ran["b"].printed), ran["shown"].printed) == (["A", "b"], "['Typed', 'c']\n")
+    assert len(server.chats) == 6
+
+
+def test_the_way_back_from_another_conversation_leads_to_the_cells_as_they_now_are(folder, server):
+    folder.save(cells := notebook("a", "b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "a")
+        kernel.click("s.new_conversation(); s.chat('x'); s.open_conversation(s.list_conversations()[1].id)")
+        run(kernel, cells, "b")
+    assert server.context(folder.run_all(cells | {"a": ask("A")})["b"].printed) == ["A", "b"]
+
+
+def test_typed_messages_are_back_when_their_cell_is(folder, server):
+    folder.save(cells := notebook("a", "b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup", "a")
+        kernel.click("s.chat('Typed')")
+        run(kernel, cells, "b")
+    assert server.context(folder.run_all(cells | {"a": ask("A")})["b"].printed) == ["A", "b"]
+    assert (server.context(folder.run_all(cells)["b"].printed), len(server.chats)) == (["a", "Typed", "b"], 5)
+
+
+def test_a_clicked_correction_holds_when_a_later_cell_is_edited(folder, server, nowhere):
+    folder.save(cells := notebook(*"abcdef"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.compact(); s.correct_summary('Mine')")
+    edited = folder.run_all(cells | {"f": ask("F")})["f"].printed
+    assert server.asked[edited.strip()]["messages"][0]["content"].endswith("Mine")
+    assert folder.run_all(cells | {"f": ask("F")}, url=nowhere)["f"].printed == edited
+
+
+def test_a_correction_goes_with_the_cell_that_made_it(folder, server):
+    cells = notebook(*"abcdef", correct="s.compact(); s.correct_summary('Mine')", g=ask("g"))
+    folder.run_all(cells)
+    del cells["correct"]
+    assert server.context(folder.run_all(cells)["g"].printed) == list("abcdefg")

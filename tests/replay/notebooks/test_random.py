@@ -1,6 +1,7 @@
 """The promises of replay, held against an oracle: the same notebook, run once in an empty folder.
 
-There, a click is made again only if the oracle's own reading of the rule says that it holds.
+There, code chooses what `oracle.py` says that each cell runs under, and a message is typed again only where
+the conversation reads as it did.
 LEMON_TEST_NOTEBOOKS=2000 tries that many random notebooks.
 """
 
@@ -10,7 +11,7 @@ import os
 import random
 import re
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ import pytest
 from tests.conftest import texts
 from tests.kernel import Kernel
 from tests.replay.notebooks.folder import DigestServer, Folder
+from tests.replay.notebooks.oracle import Choices, as_code, builds_on_the_state, chosen_by
 from tests.replay.notebooks.stand_in_kernel import StandInKernel
 
 COUNT = int(os.environ.get("LEMON_TEST_NOTEBOOKS", "30"))
@@ -33,12 +35,13 @@ cold = lw.Preset(name="Cold", sampling={"temperature": 0})
 wide = lw.Preset(name="Wide", recipe_options={"ctx_size": 8192}, system_prompt="Be wide.")
 def state():
     return repr([s.get_history(), s.model, s.preset, s.get_enabled_tools()])
-def basis(kind):
-    return repr({
-        "conversation": [s.get_history(), s.snapshot(message="").context.summary],
-        "preset": [s.model or "smol-a", s.preset.sampling, s.preset.recipe_options, s.preset.system_prompt],
-        "tools": s.get_enabled_tools(),
-    }[kind])
+default = s.list_presets()[0]
+def shown():
+    name, enabled = s.preset.name, s.get_enabled_tools()
+    preset = repr(name) if name == "Default" else name.lower(), s.preset.sampling.top_k
+    return {"model": s.model or "smol-a", "preset": preset, "f": "f" in enabled, "g": "g" in enabled}
+def conversation():
+    return repr([s.get_history(), s.snapshot(message="").context.summary])
 """
 # The weights that each server shows, and those that it answers with. The first is the environment's.
 SERVERS = {
@@ -71,10 +74,14 @@ CALLS = [
     "print(s.map(['{word}', 'a'], '{{text}}'), s.ask('{word}').text)",
 ]
 READ = "print(s.preset.name, s.preset.sampling.top_k, s.get_enabled_tools())"
+CHOICES = [
+    *["s.change_preset({preset})"] * 2,
+    "s.change_preset({preset}, model='smol-{model}')",
+    "s.set_enabled_tools({tools})",
+]
 CLICKS = [
+    *CHOICES,
     *["s.chat('Typed {word}')"] * 3,
-    "s.change_preset({preset})",
-    "s.set_enabled_tools({{*s.get_enabled_tools()}} ^ {{'f'}})",
     "s.chat('Typed {word}'); s.retry()",
     "s.chat('Typed {word}'); s.edit(-1, 'Edited')",
     "s.chat('Typed {word}'); s.undo()",
@@ -85,16 +92,25 @@ CLICKS = [
 @dataclass(eq=False)
 class Click:
     code: str
-    kind: str
     made_on: str
     replies: list
+
+
+@dataclass(eq=False)
+class Typed:
+    """What the user did to the conversation between two cells, and the names of the cells that had run by then."""
+
+    clicks: list
+    after: list
 
 
 @dataclass(eq=False)
 class Cell:
     id: str
     lines: list
-    clicks: list = field(default_factory=list)  # what the user did in the panel after it
+    name: str  # it lasts when the cell is pasted, and the halves of a split cell share it
+    has_run: bool = False
+    ran_under: tuple | None = None
 
     @property
     def makes_calls(self):
@@ -107,7 +123,8 @@ class Author:
     def __init__(self, seed):
         self.chance, self._numbers = random.Random(seed), itertools.count()
         self.cells = [self._cell() for _ in range(self.chance.randint(2, 5))]
-        self.first_clicks, self.server, self.model = [], None, None
+        self.typed, self.server, self.model = [], None, None
+        self.choices = Choices()
         self.front_end = ["lab", "lab", "vs code", "nbconvert"][seed // 3 % 4]
         self._keep_a_message()
 
@@ -131,7 +148,7 @@ class Author:
                 if self.chance.random() < 0.1
                 else [self._line() for _ in range(self.chance.choice([1, 1, 2, 3]))]
             )
-        return Cell(f"c{next(self._numbers)}", lines)
+        return Cell(name := f"c{next(self._numbers)}", lines, name)
 
     def _keep_a_message(self):
         if not any("s.chat" in line for cell in self.cells for line in cell.lines):
@@ -160,12 +177,6 @@ class Author:
             self.chance.choice(
                 [self._insert, self._delete, self._move, self._split, self._paste, self._change]
             )(cell)
-        heir = self.first_clicks
-        for cell in before:
-            if cell not in self.cells:
-                heir += cell.clicks
-            elif cell.makes_calls:
-                heir = cell.clicks
         self._keep_a_message()
 
     def _insert(self, cell):
@@ -187,7 +198,8 @@ class Author:
         if len(cell.lines) > 1:
             cut, index = self.chance.randint(1, len(cell.lines) - 1), self.cells.index(cell)
             self.cells.insert(index, top := self._cell(cell.lines[:cut]))
-            cell.lines = cell.lines[cut:]
+            cell.lines, top.has_run, top.ran_under = cell.lines[cut:], cell.has_run, cell.ran_under
+            top.name = cell.name
             if self.chance.random() < 0.5:  # either half may keep the id
                 top.id, cell.id = cell.id, top.id
 
@@ -195,37 +207,44 @@ class Author:
         if cell.makes_calls:
             cell.lines[self.chance.randrange(len(cell.lines))] = self._line()
 
-    def click(self, kernel, after, server):
-        """Do something in the panel once the cell `after` has run. What changes nothing is no click."""
-        code, before = self._fill(CLICKS), state_of(kernel)
-        if "{'f'}" in code:
-            sign = "-" if "'f'" in before.rpartition("[")[2] else "|"
-            code = code.replace("^", sign)
-        kind = "preset" if "change_preset" in code else "tools" if "tools" in code else "conversation"
-        made_on, count = basis_of(kernel, kind), len(server.replies)
+    def click(self, kernel, after, server, templates=CLICKS):
+        """Do something in the panel once the cell `after` has run."""
+        code, made_on, count = self._fill(templates), conversation_of(kernel), len(server.replies)
+        shown = eval(kernel.click("print(shown())").printed)
         kernel.click(code)
-        if state_of(kernel) != before or kind != "preset":
-            after.clicks.append(Click(code, kind, made_on, server.replies[count:]))
+        if chosen := chosen_by(code, shown):
+            self.choices.click(chosen, shown)
+        else:
+            names = [cell.name for cell in self.cells[: self.cells.index(after) + 1] if cell.makes_calls]
+            if not (self.typed and self.typed[-1].after == names):
+                self.typed.append(Typed([], names))
+            self.typed[-1].clicks.append(Click(code, made_on, server.replies[count:]))
 
 
 def state_of(kernel):
     return kernel.click("print(state())").printed
 
 
-def basis_of(kernel, kind):
-    return kernel.click(f"print(basis({kind!r}))").printed
+def conversation_of(kernel):
+    return kernel.click("print(conversation())").printed
 
 
-def play(kernel, clicks, server):
-    """Rule 6. A click that holds gives what it gave, and one that does not is gone for good."""
-    lapsed = set()
-    for click in list(clicks):
-        if click.kind in lapsed or basis_of(kernel, click.kind) != click.made_on:
-            clicks.remove(click)
-            lapsed |= {click.kind} - {"conversation"}
+def play(kernel, waiting, server, ran, cell, is_new):
+    """Type again, before `cell`, what came before it or reads as it did. New holds whatever the cells have said."""
+    for typed in list(waiting):
+        if cell and not is_new:
+            is_due = cell.name not in typed.after
         else:
-            server.say(*click.replies)
-            kernel.click(click.code)
+            is_due = (
+                not cell
+                or {*typed.after[-1:]} <= {*ran}
+                or conversation_of(kernel) == typed.clicks[0].made_on
+            )
+        for click in typed.clicks if is_due else ():
+            if "new_conversation" in click.code or conversation_of(kernel) == click.made_on:
+                server.say(*click.replies)
+                kernel.click(click.code)
+                waiting[:], typed.after = [other for other in waiting if other is not typed], list(ran)
 
 
 @contextlib.contextmanager
@@ -245,25 +264,35 @@ def asked_of(servers):
     ]
 
 
-def run(folder, servers, author, *, clicks=0.0, by_hand=0, oracle=False, url=None, queued=False):
-    """Restart and Run All. Returns what each cell printed, and the state at the end."""
+def run(folder, servers, author, *, clicks=0.0, by_hand=0, between=0.0, url=None, queued=False):
+    """Restart and Run All, and then run some cells again with clicks between.
+
+    Returns what each cell printed and the state at the end of the Run All, and what each cell should run under.
+    """
     code, chance, server = author.code, author.chance, servers[author.server or "URL_FIRST"]
     with folder.kernel(url) as kernel:
         if queued:
             kernel.queue_cells()
         author.execute(kernel, "setup")
-        printed, has_spoken = {}, False
-        play(kernel, author.first_clicks if oracle else [], server)
+        author.choices.restart(author.cells, author.model)
+        printed, under, has_spoken = (
+            {},
+            {"new": [c for c in author.cells if not c.has_run and author.typed]},
+            False,
+        )
         for cell in author.cells:
-            printed[cell.id] = author.execute(kernel, cell.id)
+            printed[cell.id], under[cell.id] = author.execute(kernel, cell.id), author.choices.run(cell)
             has_spoken |= "s.chat" in code[cell.id]
-            play(kernel, cell.clicks if oracle else [], server)
             while has_spoken and cell.makes_calls and chance.random() < clicks:
                 author.click(kernel, cell, server)
-        printed["state"] = state_of(kernel)
-        for cell in chance.choices(author.cells, k=by_hand):
+        printed["state"], under["state"] = state_of(kernel), author.choices.now
+        again = [cell for cell in author.cells if not (between and builds_on_the_state(cell))]
+        for cell in chance.choices(again, k=by_hand) if again else ():
+            while chance.random() < between:
+                author.click(kernel, cell, server, CHOICES)
             author.execute(kernel, cell.id)
-    return printed
+            author.choices.run(cell)
+    return printed, under
 
 
 def without_kinds(printed):
@@ -271,10 +300,25 @@ def without_kinds(printed):
     return {key: re.sub(r"(?m)^(none|live|reload)$", "", text) for key, text in printed.items()}
 
 
-def in_an_empty_folder(author, path, kind):
-    with place(Path(tempfile.mkdtemp(dir=path)), kind) as (empty, servers):
+def in_an_empty_folder(author, under, path, kind):
+    with place(Path(tempfile.mkdtemp(dir=path)), kind) as (empty, servers), empty.kernel() as kernel:
         empty.save(author.code)
-        return without_kinds(run(empty, servers, author, oracle=True))
+        printed, waiting, ran, server = {}, list(author.typed), [], servers[author.server or "URL_FIRST"]
+        author.execute(kernel, "setup")
+        for cell in author.cells:
+            kernel.run(as_code(under[cell.id]), f"before {cell.id}")
+            if cell.makes_calls:
+                play(kernel, waiting, server, ran, cell, cell in under["new"])
+                ran.append(cell.name)
+            printed[cell.id] = author.execute(kernel, cell.id)
+        play(kernel, waiting, server, ran, None, True)
+        kernel.run(as_code(under["state"]), "at the end")
+        return without_kinds(printed | {"state": state_of(kernel)})
+
+
+def assert_as_in_an_empty_folder(author, ran, path, kind):
+    printed, under = ran
+    assert without_kinds(printed) == in_an_empty_folder(author, under, path, kind), author.cells
 
 
 def check(seed, tmp_path, kind, nowhere):
@@ -282,21 +326,20 @@ def check(seed, tmp_path, kind, nowhere):
     with place(tmp_path / "kept", kind) as (folder, servers):
         folder.save(author.code)
         for number in range(rounds):
-            # Running cells again by hand moves clicks, which the author does not follow.
-            if seed % 3 == 0:
-                run(folder, servers, author, by_hand=3 * (author.front_end != "nbconvert"))
-            else:
-                left = run(folder, servers, author, clicks=0.3)
-                assert without_kinds(left) == in_an_empty_folder(author, tmp_path, kind)
-            if number or seed % 7:
+            by_hand = 3 * (author.front_end != "nbconvert" and seed % 3 != 1)
+            clicks = 0.3 if seed % 3 and not number else 0
+            left = run(folder, servers, author, clicks=clicks, by_hand=by_hand, between=0.5 * (seed % 9 > 0))
+            if not by_hand:
+                assert_as_in_an_empty_folder(author, left, tmp_path, kind)
+            if number or seed % 7 > 1:
                 author.edit()
                 folder.save(author.code)
             typed = sum(text.startswith("Typed") for text in asked_of(servers))
             first = run(folder, servers, author)
             assert sum(text.startswith("Typed") for text in asked_of(servers)) == typed
-            assert without_kinds(first) == in_an_empty_folder(author, tmp_path, kind), author.cells
+            assert_as_in_an_empty_folder(author, first, tmp_path, kind)
             saved, asked = folder.file.read_bytes(), asked_of(servers)
-            assert run(folder, servers, author, url=nowhere if (seed + number) % 2 else None) == first
+            assert run(folder, servers, author, url=nowhere if (seed + number) % 2 else None)[0] == first[0]
             assert (asked_of(servers), folder.file.read_bytes()) == (asked, saved)
 
 
@@ -324,9 +367,9 @@ def test_run_all_needs_no_saved_notebook(seed, tmp_path):
         run(folder, servers, author, by_hand=2)
         author.edit()
         first = run(folder, servers, author, queued=True)
-        assert without_kinds(first) == in_an_empty_folder(author, tmp_path, StandInKernel), author.cells
+        assert_as_in_an_empty_folder(author, first, tmp_path, StandInKernel)
         saved, asked = folder.file.read_bytes(), asked_of(servers)
-        assert run(folder, servers, author, queued=True) == first
+        assert run(folder, servers, author, queued=True)[0] == first[0]
         assert (asked_of(servers), folder.file.read_bytes()) == (asked, saved)
 
 
