@@ -4,6 +4,7 @@ A step holds the settings and tools after a call or a click. Going through the l
 chose and what was clicked over that, cell by cell.
 """
 
+import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -59,7 +60,10 @@ def _fields(tree: Tree, step: Step | None) -> _Fields:
 
 
 def _changes(tree: Tree, step: Step) -> _Fields:
-    before, after = _fields(tree, tree.steps.get(step.after or "")), _fields(tree, step)
+    earlier, state = tree.steps.get(step.after or ""), operator.attrgetter("settings", "tools", "blocked")
+    if earlier and not step.kind and state(earlier) == state(step):  # as for most messages of a long chat
+        return {}
+    before, after = _fields(tree, earlier), _fields(tree, step)
     changed = {key for key in {*before, *after} if before.get(key) != after.get(key)}
     # Code that applies the preset which is running has chosen it too.
     named = {("preset", "")} if step.kind == "none" and not step.click else set()

@@ -1,5 +1,9 @@
 """What the user did in the panels lasts through a restart and Run All."""
 
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 
 from tests.replay.notebooks.conftest import ASKED, SETUP, ask, notebook, run
@@ -389,3 +393,85 @@ def test_a_correction_goes_with_the_cell_that_made_it(folder, server):
     folder.run_all(cells)
     del cells["correct"]
     assert server.context(folder.run_all(cells)["g"].printed) == list("abcdefg")
+
+
+def test_run_all_with_no_restart_keeps_each_cells_clicks(folder, server):
+    folder.save(cells := notebook("a", label=LABEL, b=ask("b")))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.change_preset(hot)")
+        run(kernel, cells, "label")
+        ran = run(kernel, cells)
+        assert [is_hot(server, ran[n]) for n in ("a", "label", "b")] == [False, True, False]
+        assert (in_force(kernel), len(server.chats)) == ("Hot", 4)
+
+
+def test_a_new_first_cell_takes_what_was_clicked_before_any_call(folder, server):
+    folder.save(cells := notebook("a", "b"))
+    with folder.kernel() as kernel:
+        run(kernel, cells, "setup")
+        kernel.click("s.change_preset(hot); s.select_model('smol-b'); s.change_preset(hot)")
+        run(kernel, cells, "a", "b")
+    saved = folder.file.read_bytes()
+    ran = folder.run_all(cells)
+    assert folder.file.read_bytes() == saved
+    ran = folder.run_all(notebook("x", "a", "b"))
+    assert all(is_hot(server, ran[n]) for n in "xab") and server.chats[-1]["model"] == "smol-b"
+
+
+def test_a_click_wins_over_code_that_was_edited_before_it(folder, server):
+    folder.save(cells := notebook(choose="s.change_preset('Code')", label=LABEL))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        cells["choose"] = "s.change_preset('Creative')"
+        run(kernel, cells, "choose")
+        kernel.click("s.change_preset(hot)")
+        run(kernel, cells, "label")
+    for _ in range(2):
+        assert is_hot(server, folder.run_all(cells)["label"])
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.change_preset('Code')")
+        last = run(kernel, cells, "label")["label"].printed
+    assert folder.run_all(cells)["label"].printed == last
+
+
+def test_code_may_choose_what_was_clicked(folder, server):
+    folder.save(cells := notebook("a"))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.change_preset(hot)")
+        cells |= {"c": "s.change_preset(hot)", "label": LABEL}
+        run(kernel, cells, "c", "label")
+    ran = folder.run_all(cells)
+    assert is_hot(server, ran["label"]) and "gives way" not in "".join(r.markdown for r in ran.values())
+    with folder.kernel() as kernel:
+        assert is_hot(server, run(kernel, cells, "setup", "label")["label"])
+
+
+def test_a_copy_keeps_each_cells_clicks(folder, server, nowhere):
+    folder.save(cells := notebook("a", label=LABEL))
+    with folder.kernel() as kernel:
+        run(kernel, cells)
+        kernel.click("s.change_preset(hot)")
+        run(kernel, cells, "label")
+        kernel.click("s.change_preset('Code'); s.save_copy('copy')")
+    shutil.move(folder.path / "copy.lemon.jsonl", folder.file)
+    with folder.kernel(nowhere) as kernel:
+        assert is_hot(server, run(kernel, cells)["label"]) and in_force(kernel) == "Code"
+
+
+def test_migrated_clicks_are_saved_with_the_first_change(folder, server, nowhere):
+    data = Path(__file__).parents[2] / "data" / "format-5"
+    shutil.copy(data / "clicks.lemon.jsonl", folder.file)
+    cells = {c["id"]: "".join(c["source"]) for c in json.loads((data / "clicks.ipynb").read_text())["cells"]}
+    first = folder.run_all(cells | {"new": "s.chat('New one')"})
+    asked = len(server.chats)
+    saved = folder.file.read_bytes()
+    again = folder.run_all(cells | {"new": "s.chat('New one')"}, url=nowhere)
+    assert (
+        asked == 1
+        and [r.printed for r in first.values()] == [r.printed for r in again.values()]
+        and saved == folder.file.read_bytes()
+    )
+    assert b'"type": "off"' in saved
