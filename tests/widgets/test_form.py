@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import lemon_widgets as lw
 from lemon_widgets.context.examples import examples_of
 from lemon_widgets.presets.options import RecipeOptions, Sampling
+from lemon_widgets.presets.preset import TASK_FIELDS
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.widgets.form.fields import FIELDS
 from lemon_widgets.widgets.form.texts import read, texts_of
@@ -67,6 +68,7 @@ def test_what_is_refused_at_its_box(key, text, sentence):
 
 def test_every_setting_has_a_box():
     assert {*Sampling.model_fields, *RecipeOptions.model_fields} - set(KEYS) == {"extra"}
+    assert set(TASK_FIELDS) <= set(KEYS)
 
 
 def test_an_emptied_box_unsets_and_the_rest_is_kept():
@@ -135,6 +137,7 @@ def test_saved_examples_follow_a_new_prompt():
         ({"examples": '["a", "sad"]\n["b", "cross"]'}, "examples", "Example 2: its answer 'cross' is none"),
         ({"reply_schema": '{"enum": ["hot", "cold"]}'}, "examples", "'sad' is none of the labels"),
         ({"label_bias": '{"gald": 1}'}, "label_bias", "'gald' is none of the labels"),
+        ({"ask_share": "0.5"}, "ask_share", "examples of two or more"),
         ({"prompt": "{a} and {b}"}, "examples", "would skip the prompt"),
         ({"examples": '[{"body": "a"}, "sad"]'}, "examples", "{text} is missing"),
     ],

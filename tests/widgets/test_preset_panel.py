@@ -1,6 +1,8 @@
 """What the preset form's actions do to the session and to the preset file."""
 
 import base64
+import json
+from pathlib import Path
 
 import pytest
 
@@ -335,3 +337,25 @@ def test_connect_gets_past_a_server_that_sticks_in_the_middle_of_a_reload(
     with pytest.raises(Refused, match="topped"):
         outcome()
     release.set()
+
+
+def test_a_classifier_s_fields_are_shown_and_outlast_each_action_of_the_form(session, show, tmp_path):
+    stored = Path(__file__).parents[1] / "data" / "presets-3" / "lemon-presets.json"
+    (file := tmp_path / stored.name).write_bytes(stored.read_bytes())
+    [tuned], browser = session.list_presets()[11:], show(session)
+    assert json.loads(tuned.to_json()) == json.loads(stored.read_bytes())["presets"][0]
+    entry = browser.entry(key := "moods,-tuned")
+    assert (entry["texts"]["ask_share"], entry["texts"]["embedding_model"]) == ("0", "minilm")
+    assert {"ask_share", "embedding_model"} <= set(entry["fields"])
+
+    browser.do("save", **browser.draft(key, ask_share="0,25"), was={"ask_share": "0"})
+    save_as(browser, browser.draft(key, ask_share="0"), "Copy")
+    browser.do("rename", key="copy", name="Renamed", description="")
+    browser.do("undo", **browser.do("delete", key="renamed")["undo"])
+    browser.do("apply", **browser.draft("renamed"))
+    exported = browser.do("export_preset", **browser.draft("renamed"), suffix="json")["text"]
+    (tmp_path / "out.json").write_text(exported)
+    copies = [session.preset, *lw.read_presets(tmp_path / "out.json")]
+    assert [lw.classify_preset_change(tuned, copy) for copy in copies] == ["none"] * 2
+    assert tuned.replace(ask_share=0.25) in session.list_presets()
+    assert json.loads(file.read_bytes())["version"] == 3

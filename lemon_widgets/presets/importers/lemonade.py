@@ -5,7 +5,7 @@ from typing import Any
 from lemon_widgets.presets.importers.draft import Findings, checked
 from lemon_widgets.presets.importers.entry import Entry
 from lemon_widgets.presets.options import RecipeOptions, Sampling
-from lemon_widgets.presets.preset import FILE_VERSION, Preset, SystemPrompt
+from lemon_widgets.presets.preset import FILE_VERSION, TASK_FIELDS, Preset, SystemPrompt
 
 _GROUPS: dict[str, type[Sampling | RecipeOptions]] = {"sampling": Sampling, "recipe_options": RecipeOptions}
 _BOOKKEEPING = {"starter", "auto_opt_run_id", "auto_opt_enabled"}
@@ -76,7 +76,7 @@ def _field(key: str, entry: Entry, found: Findings) -> Any:
             value = [capability.strip().lower() for capability in entry.texts()]
         case "engine_hint":
             value = entry.text().strip().lower()
-        case "mcp_server_ids" | "examples" | "nearest" | "reply_schema" | "label_bias":
+        case _ if key in ("mcp_server_ids", *TASK_FIELDS):
             value = entry.value
         case _:
             value = entry.text()

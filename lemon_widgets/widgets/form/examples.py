@@ -31,18 +31,18 @@ def as_row(text: str, names: list[str]) -> dict[str, str]:
 
 
 def problems_of(preset: Preset) -> dict[str, str]:
-    """A sentence for the Examples box and for the Label bias box, if they do not suit the prompt and the schema."""
+    """A sentence for each box that does not suit the prompt, the schema and the examples."""
     template, structure = (
         Template(preset.prompt) if preset.prompt else None,
         structure_of(preset.reply_schema),
     )
     structure = structure.in_plain_words(()) if structure and structure.is_label else structure
-    problems = {}
+    problems, answers = {}, set()
     for number, (question, answer) in enumerate(preset.examples, 1):
         try:
             if template and isinstance(question, dict):
                 template.filled(question)
-            answer_text(answer, structure)
+            answers.add(answer_text(answer, structure))
         except LemonError as error:
             problems["examples"] = f"Example {number:,}: {error}"
             break
@@ -52,4 +52,7 @@ def problems_of(preset: Preset) -> dict[str, str]:
                 problems["label_bias"] = f"{name!r:.60} is none of the labels. {suggest(name, labels.names)}"
     elif structure and preset.label_bias:
         problems["label_bias"] = "The schema is not one of labels, so a bias would have no effect."
+    can_fit = structure and structure.asked_for and (len(answers) > 1 or "examples" in problems)
+    if preset.ask_share is not None and not can_fit:
+        problems["ask_share"] = "A classifier needs a schema of labels, and examples of two or more."
     return problems

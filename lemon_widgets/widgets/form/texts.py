@@ -11,14 +11,14 @@ from typing import Any
 
 from lemon_widgets.errors import PresetError
 from lemon_widgets.presets.options import RecipeOptions, Sampling
-from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.preset import TASK_FIELDS, Preset, is_set
 from lemon_widgets.presets.template import Template
 from lemon_widgets.widgets.form.examples import AS_IS, as_row, as_typed, problems_of
 from lemon_widgets.widgets.form.fields import FIELDS, Field, label_of
 
 _GROUPS = ("sampling", "recipe_options")
 # The boxes that must suit one another.
-_TASK = {"prompt", "reply_schema", "examples", "label_bias"}
+_TASK = {"prompt", "reply_schema", "examples", "label_bias", "ask_share"}
 _SMALLEST_WINDOW = 128
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _LIST = re.compile(r"""\s*\[\s*["']""")
@@ -32,8 +32,8 @@ def texts_of(preset: Preset) -> dict[str, str]:
     values = {"system_prompt": preset.system_prompt, "mcp_server_ids": ", ".join(preset.mcp_server_ids)}
     values["engine_hint"] = "" if preset.engine_hint == "auto" else preset.engine_hint
     values["examples"] = "\n".join(json.dumps(pair, ensure_ascii=False) for pair in as_typed(preset))
-    for key in ("prompt", "nearest", "reply_schema", "label_bias"):
-        values[key] = text_of(getattr(preset, key) or "")
+    task = {key: getattr(preset, key) for key in TASK_FIELDS if key != "examples"}
+    values |= {key: text_of(value) for key, value in task.items() if is_set(value)}
     for group in _GROUPS:
         options = getattr(preset, group).model_dump(exclude_defaults=True)
         values |= {group if key == "extra" else key: text_of(value) for key, value in options.items()}
@@ -110,7 +110,7 @@ def _value(field: Field, text: str, preset: Preset) -> Any:
         return getattr(preset, field.key).model_dump() | {"extra": _extras(text)}
     if not text:
         return None
-    if field.key in ("reply_schema", "label_bias"):
+    if field.key in ("reply_schema", "label_bias", "label_weights"):
         if not isinstance(value := _literal(text), dict):
             raise _Unreadable(f"Type a JSON object, {field.help.partition(', ')[2]}")
         return value
