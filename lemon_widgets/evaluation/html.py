@@ -6,6 +6,7 @@ Styles are inline, since an untrusted notebook loses all others.
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.evaluation.report import Report, Value, clipped, own_parts
 from lemon_widgets.markdown import as_html
 
@@ -36,7 +37,7 @@ def lines_table(names: Sequence[str], lines: Iterable[Value], heads: Sequence[st
     rows = [["", *heads]] if any(heads) else []
     for line in lines:
         expected = "" if line["expected"] is None else _quiet(f"expected: {line['expected']}")
-        more = _quiet(f"{line['more']:,} more replies") if line["more"] else ""
+        more = _quiet(f"{line['more']:,} more") if line["more"] else ""
         cells = (
             "".join(_reply(reply, line["prompt"], place) for reply in cell) + more
             for place, cell in enumerate(line["cells"])
@@ -139,7 +140,7 @@ def _options(options: list[Value]) -> str:
 
 
 def _trials(figures: Value) -> str:
-    title = f"The search: {len(figures['trials']):,} trials, and {figures['requests']:,} requests in all"
+    title = f"The search: {pluralized(len(figures['trials']), 'trial')}, and {pluralized(figures['requests'], 'request')} in all"
     lines = (
         [
             trial["words"],

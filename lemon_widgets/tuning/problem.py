@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 from lemon_widgets.arguments import whole_number
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.cases import Case, Variant, cases_of
 from lemon_widgets.evaluation.matching import once, same
@@ -68,7 +69,7 @@ class Problem:
         if count < 1 or len(known) - count < FEWEST_ROWS:
             raise LemonError(
                 f"tune() needs {FEWEST_ROWS} rows to search on and one to hold out, and this table has "
-                f"{len(known):,} different rows with an answer. A hundred or more make a sound verdict."
+                f"{pluralized(len(known), 'different row')} with an answer. A hundred or more make a sound verdict."
             )
         held = (
             self._covering(known, count, self.labels)
@@ -105,7 +106,7 @@ class Problem:
                 kept.add(place)
         if skipped := len(self.cases.cases) - len(found) + len(cases) - len(kept):
             self.notices.append(
-                f"Left out, since they repeat another row, or nearly do, or have no answer: {skipped:,} rows."
+                f"Left out, since they repeat another row, or nearly do, or have no answer: {pluralized(skipped, 'row')}."
             )
         if len(found) > _MOST_ROWS:
             self.notices.append(

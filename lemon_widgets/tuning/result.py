@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from lemon_widgets.calls.progress import duration
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.evaluation.analysis import Analysis
 from lemon_widgets.evaluation.comparison import Comparison
 from lemon_widgets.evaluation.comparison_report import ComparisonReport, score_value
@@ -121,7 +122,7 @@ def _sentences(analysis: Analysis, start: Preset, preset: Preset, found: Finding
     said = [
         verdict,
         *others,
-        f"These figures are from {len(found.before):,} held-out rows, which the search never saw.",
+        f"These figures are from {pluralized(len(found.before), 'held-out row')}, which the search never saw.",
     ]
     if found.options and not found.options[0][0].preset.embedding_model:
         said.append(BY_WORDS)

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from lemon_widgets.conversion import pluralized
 from lemon_widgets.errors import LemonError
 from lemon_widgets.evaluation.estimate import Estimate, Sample, figures_of
 from lemon_widgets.evaluation.html import paragraph
@@ -149,7 +150,7 @@ class Review(Panel):
     def _ipython_display_(self) -> None:
         own = self._corrections
         words = (
-            f"A review of {own.name!r} in {len(self.rows):,} rows. Its corrections are in {self._session.path.name}. "
+            f"A review of {own.name!r} in {pluralized(len(self.rows), 'row')}. Its corrections are in {self._session.path.name}. "
             "Run this cell to see them, and to go on."
         )
         display_widget(paragraph(words), words, self)

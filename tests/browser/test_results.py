@@ -161,6 +161,11 @@ def test_a_sample_to_its_end_and_a_tuning_s_options(lab, lemonade):
     lab.button("Apply: Always both").click()
     expect(lab.button("In use: Always both")).to_be_visible()
     lab.run("assert session.preset.ask_share == 1")
+    lab.page.set_viewport_size({"width": 1366, "height": 657})
+    (save := lab.button("Save: Always both")).click()
+    expect(status := lab.page.locator(".lw-live").get_by_role("status")).to_contain_text("Saved")
+    expect_beside(status, save)
+    lab.run("assert session.preset in session.list_presets()")
     lab.inspect("results-options", ".lw-live")
 
 

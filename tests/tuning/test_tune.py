@@ -279,3 +279,11 @@ def test_a_prompt_with_the_answers_is_refused_or_named(session, lemonade):
     assert lemonade.requests == []
     session.compare(TABLE[:3].assign(copy=TABLE.label), "Default", prompt="{text} {copy}", expected="label")
     assert noticed(session, "{copy}, which holds the expected answers")
+
+
+def test_one_row_is_not_called_rows(session, lemonade):
+    lemonade.responder = token_model(learner)
+    tuning = session.tune(TABLE.iloc[[0, 0, 1, 2, 3, 4]], **OPTIONS, holdout=0.2)
+    said = " ".join([repr(tuning), *session.notices])
+    assert ("from 1 held-out row," in said, ": 1 row." in said) == (True, True)
+    assert re.findall(r"\b1 (?:[a-z-]+ )?(?:rows|prompts|replies|examples)", said) == []
