@@ -23,7 +23,7 @@ from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import Step, new_id
 from lemon_widgets.storage.tree import Tree
 
-# It says nothing of what is asked, so other rows, or another order, leave the run's steps as they are.
+# All batches have this one key, so that asking for other rows leaves the run's steps as they are.
 _BATCH = key_of("batch")
 
 
@@ -87,7 +87,10 @@ class Call:
         kind: Kind | None = None,
         was: str | None = None,
     ) -> None:
-        """Go to `after`. `click` says how to play this again if a click made it, or is None for no trace."""
+        """Add this call to the run, as a step to `after`. A click is added only with its sort in `click`.
+
+        For a change of preset, `kind` says whether it needed a reload, and `was` is a digest of the preset before.
+        """
         if self.before.settings:
             self.settle_defaults(self.before.settings)
         if self.site or click:
@@ -114,7 +117,7 @@ class Call:
 async def begin_call(
     state: State, site: Site | None, key: str = _BATCH, *, is_message: bool = False
 ) -> AsyncIterator[Call]:
-    """Wait for the work in hand, and go to the call's place in the run. `key` is its verb and a digest of its arguments."""
+    """Wait until no other call is running, and go to the call's place in the run. `key` is its verb and a digest of its arguments."""
     player, selection, failed = state.player, state.selection, True
     async with state.work.alone(is_message=is_message):
         _catch_up(state)

@@ -85,7 +85,7 @@ def export_markdown(state: State, site: Site | None, path: Path, conversation: s
                 write_whole(file, item.data() or b"")
             except OSError as error:
                 raise LemonError(f"{file.name} could not be written: {error.strerror}.") from None
-    state.player.save_news(state.selection)
+    state.player.save_additions(state.selection)
     return path
 
 
@@ -157,7 +157,7 @@ def save_copy(state: State, site: Site | None, path: Path) -> Path:
         notice(
             f"{len(lost):,} of the files in {run.journal.blobs.folder.name} are missing or altered, so the copy lacks them."
         )
-    player.save_news(state.selection)
+    player.save_additions(state.selection)
     return named_path
 
 

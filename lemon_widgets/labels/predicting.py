@@ -55,7 +55,7 @@ class Predictor:
         # Fitted weights suit only the classifier that they were fitted for, so such a preset names its own model.
         self._model = preset.embedding_model or (None if preset.label_weights else call.state.embedding_model)
         self._may_pick = not (self._model or preset.label_weights)
-        # The file does not hold this, so a row's digest cannot be used to test a guess at its text.
+        # A salt for the rows' digests. The file does not hold it, so nobody can test a guess at a row's text.
         self._secret = fingerprint(examples)
         self._key = fingerprint([self._secret, self._nearest])
         self._new: set[str] = set()
@@ -121,6 +121,8 @@ class Predictor:
             and (not model or model.suits(record.server, record.provenance or ModelIdentity()))
         ]
         missing, meter = _missing(rows, records), Meter("Classifying", "rows")
+        if not missing:
+            return records
         with meter.shown(self._state.status, len(rows), len(missing)):
             classifier = await self._classifier(model)
             meter.begin()
@@ -130,13 +132,13 @@ class Predictor:
                     await self._predict(classifier, model, {each: rows[each] for each in some}, meter)
                 )
         if model:
-            await model.say_what_left()
+            await model.tell_of_unloading()
         return records
 
     async def _picked(self) -> str | None:
         try:
             return (await self._state.runtime.server.connect()).default_embedding_model
-        except Unreachable:  # only the embedded engine has one
+        except Unreachable:  # the library's own engine, which alone has a default, is always reached
             return None
 
     async def _classifier(self, model: EmbeddingModel | None) -> "Classifier":
@@ -237,4 +239,4 @@ def _missing(rows: Collection[str], records: list[PredictionsRecord]) -> list[st
 
 
 def _lacking() -> str:
-    return "the classifier's answers are not recorded for all of these rows. Run this once without it."
+    return "the classifier's answers are not recorded for all of these rows. Run this once with a server."

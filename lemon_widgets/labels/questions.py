@@ -1,6 +1,7 @@
 """Which question a column of labels answers. A table cannot carry that, so the session remembers what `map` has made."""
 
 import hashlib
+import re
 import weakref
 from collections import deque
 from collections.abc import Container, Mapping, Sequence
@@ -17,6 +18,7 @@ from lemon_widgets.tables.frames import Table, column
 DEFAULT_COLUMN = "reply"
 
 _COLUMNS_KEPT = 50
+_ANSWERS_TO_ANYTHING = {"yes", "no", "true", "false", "null", "none", "maybe", "unknown", "unsure", "other"}
 _SUFFIXES = ("confidence", "checked", "by")
 
 
@@ -24,8 +26,8 @@ class MappedColumn(NamedTuple):
     """A column as `map` has made it."""
 
     question: QuestionRecord
-    # Each row's values in the question's columns, and its answer.
-    values: Sequence[Sequence[Any]]
+    # The columns that the prompt used, in the question's order.
+    inputs: Sequence[Sequence[Any]]
     answers: Sequence[Any]
     # The rows whose answers the preset knew, since they are among its examples.
     examples: Container[int]
@@ -37,27 +39,24 @@ _mapped: "weakref.WeakKeyDictionary[State, deque[MappedColumn]]" = weakref.WeakK
 
 
 def question_of(
-    name: str, values: Sequence[str], labels: Sequence[Any] | None, prompt: str
+    name: str, inputs: Sequence[str], labels: Sequence[Any] | None, prompt: str
 ) -> QuestionRecord:
-    """A prompt may be reworded and stay the same question, unless it alone says what "yes" or "4" answers."""
+    """The prompt is no part of a question, so that it can be reworded, where the column's name or the labels say what is asked."""
+    words = (re.sub(r"[\W\d_]", "", name_of(label)).casefold() for label in labels or ())
     is_telling = name != DEFAULT_COLUMN or any(
-        isinstance(label, str)
-        and len(label) > 1
-        and not label.isdigit()
-        and label.casefold() not in ("yes", "no")
-        for label in labels or ()
+        len(word) > 1 and word not in _ANSWERS_TO_ANYTHING for word in words
     )
     own = None if labels is None else tuple(labels)
     wording = None if is_telling else fingerprint(prompt)
-    return named(QuestionRecord(id="", column=name, values=tuple(sorted(values)), labels=own, prompt=wording))
+    return named(QuestionRecord(id="", column=name, values=tuple(sorted(inputs)), labels=own, prompt=wording))
 
 
 def remember(state: State, made: MappedColumn) -> None:
     _mapped.setdefault(state, deque(maxlen=_COLUMNS_KEPT)).appendleft(made)
 
 
-class Origin(NamedTuple):
-    """Where a table's column comes from. Without a `map` that made it, all other columns are its question."""
+class ColumnOrigin(NamedTuple):
+    """Where a table's column comes from. Without a `map` that made it, all other columns count as the question's inputs."""
 
     question: QuestionRecord
     is_mapped: bool = False
@@ -77,6 +76,7 @@ class Origin(NamedTuple):
                 each in (other.labels or ()) for each in given if each is not None
             )
         fewer, more = sorted([own.labels or (), other.labels or ()], key=len)
+        # A label that the other question offered and this one does not is dropped. One that the user added stays.
         is_offered = (
             own.labels is None or label is None or label in own.labels or label not in (other.labels or ())
         )
@@ -87,23 +87,27 @@ class Origin(NamedTuple):
         )
 
 
-def origin_of(state: State, data: Any, table: Table, name: str, given: Sequence[Any]) -> Origin:
+def origin_of(state: State, data: Any, table: Table, name: str, given: Sequence[Any]) -> ColumnOrigin:
     """Of the columns of that name that `map` has made of such rows, the one with most of the `given` answers."""
     found = []
     for made in _mapped.get(state, ()):
         question = made.question
         if question.column == name and set(question.values) <= set(table.names):
-            digests = row_digests(made.values)
+            digests = row_digests(made.inputs)
             answers = dict(zip(digests, map(as_json, made.answers), strict=True))
             own = zip(row_digests([column(table, key) for key in question.values]), given, strict=True)
             if same := sum(digest in answers and answers[digest] == label for digest, label in own):
                 examples = {digest for row, digest in enumerate(digests) if row in made.examples}
-                found.append(((same, made.table == id(data)), Origin(question, True, answers, examples)))
+                found.append(
+                    ((same, made.table == id(data)), ColumnOrigin(question, True, answers, examples))
+                )
             if made.table == id(data) and same == len(table):
                 break
     if found:
         return max(found, key=lambda each: each[0])[1]
-    return Origin(named(QuestionRecord(id="", column=name, values=tuple(sorted(own_columns(table, name))))))
+    return ColumnOrigin(
+        named(QuestionRecord(id="", column=name, values=tuple(sorted(own_columns(table, name)))))
+    )
 
 
 def own_columns(table: Table, name: str) -> list[str]:

@@ -144,7 +144,7 @@ class Embedder:
             raise ServerError(
                 f"The vectors of {found.name} have changed their length meanwhile. Run this again."
             )
-        await found.say_what_left()
+        await found.tell_of_unloading()
         return kept
 
     def _recorded(self, model: str, wanted: set[str]) -> list[_Batch]:

@@ -76,7 +76,7 @@ class EmbeddingModel:
                 if meter:
                     meter.count(len(batch))
 
-    async def say_what_left(self) -> None:
+    async def tell_of_unloading(self) -> None:
         """Nothing is unloaded from here, but a server that is short of room does it by itself."""
         before = self._server.loaded
         await with_retries(self._server.read_loaded, self._status)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lemon_widgets.jsontext import fingerprint
 
 
-class Cell(NamedTuple):
+class NotebookCell(NamedTuple):
     """A code cell. `source` is a digest of its code."""
 
     id: str
@@ -17,15 +17,17 @@ class Cell(NamedTuple):
     code: str
 
     @classmethod
-    def of(cls, code: str, cell_id: str | None = None) -> "Cell":
+    def of(cls, code: str, cell_id: str | None = None) -> "NotebookCell":
         """A cell with no id of its own is known by its code."""
         code = code.strip()
         source = fingerprint(code)[:8]
         return cls(cell_id or f"#{source}", source, code)
 
-    def completes(self, top: "Cell", source: str | None) -> bool:
+    def completes(self, top: "NotebookCell", source: str | None) -> bool:
         """Whether `top` and this cell are the halves of the code `source`. A split drops the blank lines at the cut."""
-        return any(Cell.of(top.code + "\n" * count + self.code).source == source for count in (1, 2, 3))
+        return any(
+            NotebookCell.of(top.code + "\n" * count + self.code).source == source for count in (1, 2, 3)
+        )
 
 
 class Notebook:
@@ -33,7 +35,7 @@ class Notebook:
 
     def __init__(self, path: Path, modified: int, document: Any) -> None:
         self.path, self.stamp = path, fingerprint(modified)[:6]
-        self.cells: list[Cell] = []
+        self.cells: list[NotebookCell] = []
         self.has_ids = False
         self.is_papermill_output = False
         try:
@@ -46,7 +48,7 @@ class Notebook:
         copies: Counter[str] = Counter()
         for saved in document["cells"]:
             if saved.get("cell_type", "code") == "code" and (code := "".join(saved["source"]).strip()):
-                cell = Cell.of(code, saved.get("id"))
+                cell = NotebookCell.of(code, saved.get("id"))
                 self.cells.append(cell._replace(id=cell.id + "'" * copies[cell.id]))
                 self.has_ids |= "id" in saved
                 copies[cell.id] += 1
@@ -66,7 +68,7 @@ class Notebook:
         saved = iter(sorted(filter(self.index.__contains__, cells), key=self.index.__getitem__))
         return [next(saved) if cell in self.index else cell for cell in cells]
 
-    def with_source(self, source: str | None) -> list[Cell]:
+    def with_source(self, source: str | None) -> list[NotebookCell]:
         return [cell for cell in self.cells if cell.source == source]
 
 

@@ -33,7 +33,7 @@ from lemon_widgets.storage.records import Step
 
 
 class Player:
-    """The owner of a file's run. The file's sessions share it, and each brings its own `Selection`."""
+    """The owner of a file's run. The file's sessions share it, and each brings a `Selection`: its model, preset, tools and replay mode."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
@@ -281,7 +281,7 @@ class Player:
             if self.journal.unsaved and not self.journal.problem:
                 self.journal.write()
 
-    def save_news(self, selection: Selection) -> None:
+    def save_additions(self, selection: Selection) -> None:
         """Write what has been added that asked no model."""
         self.run.has_changes = True
         self.save(selection, is_new=False)
@@ -320,7 +320,7 @@ class Player:
             selection.status.notice(notice)
 
     def end_cell(self, selection: Selection, site: Site, *, failed: bool = False) -> None:
-        """Finish a cell, or one call of a script. The session then stands as if no more cells were to follow."""
+        """Finish a cell, or one call of a script. The session gets the state of the notebook's end, since this may be the last cell to run."""
         run, made_calls, self._site = self.run, self._is_current_execution(site), None
         self.note_executed(site)
         if site.cell:
@@ -334,14 +334,18 @@ class Player:
         self._take(selection, self.clicks.between_cells(selection, site))
         if self._opening:
             self.move(selection, self._opening.shown(selection))
-        elif not site.cell and selection.mode and run.tree.clicks:  # a script takes its clicks as they came
+        elif (
+            not site.cell and selection.mode and run.tree.clicks
+        ):  # a script replays its clicks in their recorded order
             before = run.position
             self._play(selection, site)
             run.pass_choices()
             self.move(selection, Choice.between(before, run.position).applied(self.position(selection)))
         elif self._moves and not failed and run.layout(site).is_through(self._start):
             self._play(selection, None)
-        elif self._moves and selection.mode:  # no more cells may follow, and if one does it goes back
+        elif (
+            self._moves and selection.mode
+        ):  # this may be the last cell, and the next call undoes the moves if not
             run.show(self._moves.seen_from(None))
         if self.clicks.is_settled and run.tree.clicked and not self._is_stale:
             run.pass_choices()

@@ -77,7 +77,7 @@ class RemainingSteps:
 
 
 class Run:
-    """A run's steps. `steps[:done]` are made, the rest is how it last went on, and `saved` are the file's."""
+    """A run's steps. `steps[:done]` are made, the rest are those that followed in the last run, and `saved` are the file's."""
 
     def __init__(self, journal: Journal, executed: Executed) -> None:
         self.journal, self.tree, self.executed = journal, journal.tree, executed
@@ -174,7 +174,7 @@ class Run:
     def _repeats(self, act: Act, step: Step, aside: bool) -> bool:
         """Whether `act` is the recorded `step` again: the same call, from the same cell, to the same position."""
         cell, source = (act.site.cell, act.site.source) if act.site else (None, None)
-        # A pasted or split cell finds its clicks by the recorded digest of its code, so an edit is recorded.
+        # A pasted or split cell finds its clicks by the recorded digest of its code, so edited code needs a new step.
         is_same_cell = cell == step.cell and (source == step.source or cell not in self.tree.clicked)
         in_place = cell is None or is_same_cell or (cell.startswith("#") and source == step.source)
         after = act.after.filled(self.tree.defaults)

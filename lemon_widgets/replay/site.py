@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lemon_widgets.jsontext import fingerprint
-from lemon_widgets.replay.notebook import Cell, Notebook, notebooks_in, read_notebook
+from lemon_widgets.replay.notebook import Notebook, NotebookCell, notebooks_in, read_notebook
 
 # Set while a widget acts for the user, on a thread of its own.
 clicking: ContextVar[bool] = ContextVar("clicking", default=False)
@@ -59,7 +59,7 @@ def current_site() -> Site | None:
     if request["header"]["msg_type"] != "execute_request":
         return None
     sent, execution = request["metadata"].get("cellId"), request["header"]["msg_id"]
-    cell = Cell.of(request["content"]["code"])
+    cell = NotebookCell.of(request["content"]["code"])
     notebook = _KERNEL.notebook(sent, cell)
     lasting = _KERNEL.lasting_id(sent, execution, cell, notebook)
     sent_at = date.timestamp() if isinstance(date := request["header"].get("date"), datetime) else None
@@ -86,7 +86,7 @@ class _Kernel:
         self._found: Path | None = None
         self._lasting_ids: dict[str, str] = {}
 
-    def notebook(self, sent: str | None, cell: Cell) -> Notebook | None:
+    def notebook(self, sent: str | None, cell: NotebookCell) -> Notebook | None:
         named = named_notebook()
         tested = None if sent else tested_notebook()
         for path in (tested, named, self._found):
@@ -102,7 +102,9 @@ class _Kernel:
         self._found = holding[0].path
         return holding[0]
 
-    def lasting_id(self, sent: str | None, execution: str, cell: Cell, notebook: Notebook | None) -> str:
+    def lasting_id(
+        self, sent: str | None, execution: str, cell: NotebookCell, notebook: Notebook | None
+    ) -> str:
         """The cell's id in the saved notebook. VS Code sends ids that change, and nbconvert sends none."""
         if (
             sent

@@ -42,7 +42,7 @@ class Cache:
         self._model, self._address = state.runtime.model, state.runtime.server.address_digest
         self._address_line, self._after = state.address_lines.digest, batch.after
         self._is_timed = batch.speed == "compared"
-        # The window as far as it is known without asking.
+        # The context window, as far as it is known without asking the server.
         self._window = None if self._is_timed else state.runtime.loader.stated_window
         # The records of batches that this cell used when it last ran. They come first, so that its result stays.
         self._used = frozenset(state.player.uses.recorded(call.site))
@@ -120,7 +120,7 @@ class Cache:
                 self._renew(answered[0][1].model)
             for item, target in answered:
                 request, answer = item.request, item.outcome and item.outcome.answer
-                if not answer or (not item.is_good and self._has_failed_before(request, target)):
+                if not answer or (not item.is_good and self._is_recorded(request, target)):
                     continue
                 if answer.batch.settings not in filed:
                     filed.add(journal.settings_id(Settings(target.model, request.preset)))
@@ -163,7 +163,7 @@ class Cache:
                     is_own = answer.record.key in (request.key, keys.own)
                     item.outcome = best._replace(stale=not (is_own and is_exact))
 
-    def _has_failed_before(self, request: BatchRequest, target: Target) -> bool:
+    def _is_recorded(self, request: BatchRequest, target: Target) -> bool:
         origin = Origin(target.model, target.identity)
         return any(self._is_exact(request, answer, origin) for answer in self._answers(request))
 
@@ -229,7 +229,7 @@ class Cache:
             ]
         if self._journal.tree.has_migrated_answers:
             answers += self._migrated(self._earlier_keys(request).own, request)
-        # A later call may have asked the same again, so of what the cell has used the oldest leads.
+        # A later call may have asked the same again, so the answer that this cell got first comes first.
         used = [answer for answer in reversed(answers) if answer.batch.id in self._used]
         return [*used, *(answer for answer in answers if answer.batch.id not in self._used)]
 

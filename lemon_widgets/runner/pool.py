@@ -17,7 +17,7 @@ class Pool:
     """Runs several workers side by side.
 
     Another client can make a server load other options, or other weights, between any two requests.
-    So an answer counts only once the server has been seen to run the same after it.
+    So an answer counts only once the server has been seen to run the same model and options after giving it.
     """
 
     def __init__(
@@ -30,13 +30,13 @@ class Pool:
     ) -> None:
         """`keep` is given the items that count. With `probes`, a server that keeps failing is tested for being down.
 
-        Where a failure `is_scored` as a wrong answer, it is also tested if its last answer was one.
+        With `is_scored`, a failure would count as a wrong answer, so the server is also tested if the last request failed.
         """
         self._loader, self._keep, self._probes, self._is_scored = loader, keep, probes, is_scored
         self._arrived: list[tuple[Item, Worker, Outcome]] = []
 
     async def ask(self, work: list[tuple[Item, Worker]], at_once: int) -> bool:
-        """Returns False if the model changed meanwhile. The items that it left are then not done."""
+        """Returns False if the model changed meanwhile. The items that were not confirmed then have no outcome."""
         waiting = iter(work)
         tasks = running = {asyncio.create_task(self._work(waiting)) for _ in range(min(at_once, len(work)))}
         try:

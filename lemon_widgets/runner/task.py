@@ -99,7 +99,7 @@ class Task:
         is_table: bool = True,
         confidence: bool = False,
     ) -> None:
-        """`template` takes the place of the preset's prompt. One question that is to be a sample keeps to JSON."""
+        """`template` takes the place of the preset's prompt. A label is asked for in plain words, but for one question with random sampling."""
         self.preset, self.template, self.is_table, self.confidence = preset, template, is_table, confidence
         sampling, prompt_with_labels = preset.sampling, None
         is_sample = sampling.is_random or sampling.extra.get("logprobs")
@@ -166,7 +166,10 @@ class Task:
         fresh: bool = False,
         may_ask: bool = True,
     ) -> list[BatchRequest]:
-        """A request for each prompt. One that `is_scored` meets neither itself nor a twin as an example."""
+        """A request for each prompt. One that `is_scored` gets no example that is the same text, or nearly so.
+
+        Without `may_ask`, the server is asked for no vectors, and the classifier's answers are the recorded ones.
+        """
         hidden = await self._twins(prompts) if is_scored and self._examples else [()] * len(prompts)
         requests = [
             BatchRequest(
@@ -186,7 +189,7 @@ class Task:
         rows = [row for row, request in enumerate(requests) if request.needs_model]
         embed = example_vectors(call, self.preset, may_ask=may_ask)
         shown = await self._shown([requests[row] for row in rows], [hidden[row] for row in rows], embed)
-        # The file gets the examples that are sent, and of a row only what the prompt makes of it.
+        # The file gets the examples that are sent, as filled-in prompts and not as whole rows.
         sent = sorted({index for own in set(shown) for index in own})
         pairs = [(self._examples[index].question, self.preset.examples[index][1]) for index in sent]
         preset = with_changes(self._sent, examples=pairs or None)
@@ -208,7 +211,7 @@ class Task:
     def sample(
         self, request: BatchRequest, repeat: int = 0, copy: int = 0, history: Sequence[Any] = ()
     ) -> BatchRequest:
-        """One sample of a request, with its key. `history` tells that it follows the conversation, and which summary."""
+        """One sample of a request, with its key. `history` is empty unless it follows the conversation, and then names the summary in use."""
         number = [repeat, copy, *history] if repeat or copy or history else []
         examples = [request.examples] if request.examples else []
         key = fingerprint([*self._shared, request.identity, *number, *examples])

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Literal
 
-from lemon_widgets.tables.layout import Grid, grid_of
+from lemon_widgets.tables.layout import CellGrid, grid_of
 
 _LOOKED_AT = 200  # lines
 
 
-def read_csv(text: str, wanted: Collection[str] = ()) -> tuple[Grid, str]:
+def read_csv(text: str, wanted: Collection[str] = ()) -> tuple[CellGrid, str]:
     """The table and its delimiter. A row that has the `wanted` names is the header."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     declared = re.match(r"sep=(.)\n", text)  # a line for Excel

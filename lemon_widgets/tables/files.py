@@ -11,7 +11,7 @@ import pyarrow.parquet
 from lemon_widgets.conversion import plain_value, pluralized, sniffed
 from lemon_widgets.errors import LemonError
 from lemon_widgets.tables.delimited import read_csv
-from lemon_widgets.tables.layout import Grid
+from lemon_widgets.tables.layout import CellGrid
 from lemon_widgets.tables.workbooks import read_workbook
 
 Row = dict[str, Any]
@@ -33,7 +33,7 @@ def read_table(name: str, data: bytes, suffix: str, wanted: Collection[str]) -> 
     """Of a workbook, it reads the first visible sheet that has the `wanted` columns."""
     if suffix == "parquet":
         table = pyarrow.parquet.read_table(io.BytesIO(data))
-        return _of_grid(Grid(table.column_names, list(plain_value(table).values()), []))._replace(
+        return _of_grid(CellGrid(table.column_names, list(plain_value(table).values()), []))._replace(
             original=table
         )
     if suffix not in ("csv", "tsv", *JSON_LINES):
@@ -46,7 +46,7 @@ def read_table(name: str, data: bytes, suffix: str, wanted: Collection[str]) -> 
     return _of_grid(grid)._replace(delimiter=delimiter)
 
 
-def _of_grid(grid: Grid) -> TableFile:
+def _of_grid(grid: CellGrid) -> TableFile:
     rows = [dict(zip(grid.names, row, strict=True)) for row in zip(*grid.columns, strict=True)]
     return TableFile(grid.names, rows, grid.notes)
 

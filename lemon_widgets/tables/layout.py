@@ -23,7 +23,7 @@ _TOTAL = re.compile(
 )
 
 
-class Grid(NamedTuple):
+class CellGrid(NamedTuple):
     """A table from a file, with its cells as they were typed. An empty one is ""."""
 
     names: list[str]
@@ -36,14 +36,16 @@ class Grid(NamedTuple):
         return TypedTable(pa.table(arrays, names=self.names), notes, written)
 
 
-def grid_of(rows: list[SparseRow], notes: list[str], usual_mark: str, wanted: Collection[str] = ()) -> Grid:
+def grid_of(
+    rows: list[SparseRow], notes: list[str], usual_mark: str, wanted: Collection[str] = ()
+) -> CellGrid:
     """The table in these rows, with a note for each row that has a value and is not taken as data.
 
     `usual_mark` is the decimal mark if the file shows none. A row that has the `wanted` names is the header.
     """
     rows = list(itertools.dropwhile(lambda row: not row, rows))
     if not rows:
-        return Grid([], [], notes)
+        return CellGrid([], [], notes)
     folded = {name.casefold() for name in wanted}
     top = header_place(rows)
     named = [
@@ -84,7 +86,7 @@ def grid_of(rows: list[SparseRow], notes: list[str], usual_mark: str, wanted: Co
     _leave_out("Summing up the others", [body[place] for place in sorted(totals)], notes)
     dropped = units | totals
     columns = [[cell for n, cell in enumerate(column) if n not in dropped] for column in columns]
-    return Grid(unique_names(header), columns, notes)
+    return CellGrid(unique_names(header), columns, notes)
 
 
 def header_place(rows: Sequence[SparseRow]) -> int:

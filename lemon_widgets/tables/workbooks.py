@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lemon_widgets.tables.cells import CURRENCY, Cell
-from lemon_widgets.tables.layout import Grid, SparseRow, grid_of
+from lemon_widgets.tables.layout import CellGrid, SparseRow, grid_of
 from lemon_widgets.tables.typed import csv_lines, refuse_too_many_cells
 
 
-class Sheet(NamedTuple):
+class Worksheet(NamedTuple):
     title: str
     is_visible: bool
     rows: list[SparseRow]
@@ -19,7 +19,7 @@ class Sheet(NamedTuple):
     merged: Sequence[tuple[int, ...]]
     has_hidden_rows: bool = False
 
-    def grid(self, wanted: Collection[str] = ()) -> Grid:
+    def grid(self, wanted: Collection[str] = ()) -> CellGrid:
         notes = (
             ["Rows that are hidden or filtered out in the sheet are read too."]
             if self.has_hidden_rows
@@ -37,14 +37,14 @@ class Sheet(NamedTuple):
         return "\n".join(csv_lines([row.get(place) for place in used] for row in self.rows if row))
 
 
-def read_workbook(data: bytes, suffix: str) -> tuple[list[Sheet], int]:
+def read_workbook(data: bytes, suffix: str) -> tuple[list[Worksheet], int]:
     """The visible sheets that hold anything, and the number of hidden ones."""
     sheets = [sheet for sheet in stored_sheets(data, suffix) if any(sheet.rows)]
     visible = [_unmerged(sheet) for sheet in sheets if sheet.is_visible]
     return visible, len(sheets) - len(visible)
 
 
-def stored_sheets(data: bytes, suffix: str) -> Iterator[Sheet]:
+def stored_sheets(data: bytes, suffix: str) -> Iterator[Worksheet]:
     """Every sheet, with a merged value only in its first cell. A formula that has no result yet stands as written."""
     if suffix not in ("xlsx", "xlsm", "xltx"):
         from python_calamine import CalamineWorkbook, SheetVisibleEnum
@@ -54,7 +54,7 @@ def stored_sheets(data: bytes, suffix: str) -> Iterator[Sheet]:
             sheet = book.get_sheet_by_name(about.name)
             merged = [(*first, *last) for first, last in sheet.merged_cell_ranges or ()]
             rows = [_filled(map(_tidy, row)) for row in sheet.to_python(skip_empty_area=not merged)]
-            yield Sheet(about.name, about.visible == SheetVisibleEnum.Visible, rows, merged)
+            yield Worksheet(about.name, about.visible == SheetVisibleEnum.Visible, rows, merged)
         return
     import openpyxl
     from openpyxl.worksheet.cell_range import CellRange
@@ -71,14 +71,14 @@ def stored_sheets(data: bytes, suffix: str) -> Iterator[Sheet]:
         written = formulas.iter_rows() if re.search(r"<(\w+:)?f[ >/]", xml) else iter(())
         rows = [_filled(map(_shown, row, next(written, row))) for row in values.iter_rows()]
         has_hidden_rows = bool(re.search(r'row [^<>]*hidden="(1|true)"', xml))
-        yield Sheet(values.title, values.sheet_state == "visible", rows, merged, has_hidden_rows)
+        yield Worksheet(values.title, values.sheet_state == "visible", rows, merged, has_hidden_rows)
 
 
 def _filled(cells: Iterator[Any]) -> SparseRow:
     return {place: cell for place, cell in enumerate(cells) if cell not in (None, "")}
 
 
-def _unmerged(sheet: Sheet) -> Sheet:
+def _unmerged(sheet: Worksheet) -> Worksheet:
     """A merged value holds for each row that it spans. A text that heads several columns holds for each too."""
     rows = [{place: cell for place, cell in row.items() if str(cell).strip()} for row in sheet.rows]
     used = set[int]().union(*rows)

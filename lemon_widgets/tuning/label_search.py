@@ -28,12 +28,12 @@ _SHOWN, _MOST_SHOWN, _NEAREST = 16, 32, 8
 _ROWS_TO_PICK_ON = 24
 _FOLDS = 5
 _ONE_POINT = 0.01
-# The result is picked among several on the rows that test it, so the bar is higher than a verdict's.
+# The result is picked among several on the rows that test it, so it needs a lower p-value than the usual 0.05.
 _CONVINCING = 0.02
 
 
 class LabelSearch:
-    """Every candidate has all searched rows as its examples. Where one is scored on them, the classifier is cross-validated."""
+    """A *start* is a preset that the user gave. Every candidate made of one has all searched rows as its examples. Where one is scored on them, the classifier is cross-validated."""
 
     def __init__(self, problem: Problem, trials: Trials, labels: Labels) -> None:
         self._problem, self._trials, self._labels = problem, trials, labels
@@ -57,7 +57,9 @@ class LabelSearch:
         candidates = [each for start in range(len(problem.starts)) for each in self._candidates(start)]
         rows = self._unshown(candidates)
         trials.expect(len(rows) + 2 * len(problem.held_out) + _ROWS_TO_PICK_ON * (len(candidates) - 1))
-        for candidate in candidates[::2]:  # all is embedded first, so that the two models need not take turns
+        for candidate in candidates[
+            ::2
+        ]:  # all is embedded first, so that the server need not swap its two models
             trials.rows(_with(candidate, ask_share=0), [*problem.searched, *problem.held_out])
         few = rows[: min(_ROWS_TO_PICK_ON, max(trials.affordable() // (2 * len(candidates)), 1))]
         rivals = {each: trials.results(each, few, keep=trials.kept()) for each in self._as_given()}
@@ -71,7 +73,7 @@ class LabelSearch:
             if each.item.odds
         ]
         trials.expect(2 * len(problem.held_out))
-        if not fitted:
+        if len(fitted) < 2:
             return trials.finding(None, [], self._lines)
         options, scores = self._options(base, fitted), self._cross_validated(fitted)
         means = [fmean(own.values()) if own else -math.inf for own in scores]
@@ -117,7 +119,9 @@ class LabelSearch:
         return [case for number, case in cases.items() if number in self._right and number not in shown]
 
     def _pick(self, candidates: list[Candidate], few: list[Case]) -> Candidate:
-        """The one under which the model alone does best. Fixed examples nearly always help, so few rows must show clearly that they do not.
+        """The one under which the model alone does best.
+
+        Fixed examples nearly always help. They are dropped only if they clearly do harm, or change nothing.
 
         The nearest examples cannot be cached, and tell the model what the classifier knows already. So they are
         tried only where fixed ones leave it guessing.
@@ -175,7 +179,7 @@ class LabelSearch:
         """For each share, each row's score under a combination that was fitted without that row."""
         scores: list[dict[int, float]] = [{} for _ in _SHARES]
         for fold in range(min(_FOLDS, len(results))):
-            fitted = self._fitted([each for at, each in enumerate(results) if at % _FOLDS != fold] or results)
+            fitted = self._fitted([each for at, each in enumerate(results) if at % _FOLDS != fold])
             for share, own in zip(_SHARES, scores, strict=True):
                 rows = self._trials.under(fitted._replace(ask_share=share), results[fold::_FOLDS])
                 own |= {row.case: row.score for row in rows if row.score is not None}

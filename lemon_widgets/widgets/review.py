@@ -21,7 +21,7 @@ _KEYS = "1234567890"
 _MOST_LABELS, _MOST_COLUMNS, _LONGEST = 500, 12, 3000
 
 
-class Rows(Part):
+class ReviewPart(Part):
     """A row's place is its turn in the review: that of the sample, or else those with no label and then the least sure."""
 
     def __init__(self, session: Session, view: View, corrections: Corrections, sample: Sample | None) -> None:
@@ -145,7 +145,7 @@ class Review(Panel):
 
     def _build(self) -> tuple[View, list[Part]]:
         view = ResultsView()
-        return view, [Rows(self._session, view, self._corrections, self._sample)]
+        return view, [ReviewPart(self._session, view, self._corrections, self._sample)]
 
     def _ipython_display_(self) -> None:
         own = self._corrections

@@ -146,12 +146,13 @@ def test_a_correction_belongs_to_its_question(mapped):
     assert not is_checked(mapped("Mood: {text} {secret}", "sad", "glad"))
 
 
-def test_yes_and_no_belong_to_their_prompt(mapped, session):
-    spam = mapped("Spam? {text}", "no", "yes")
-    spam.correct(0, "no")
+@pytest.mark.parametrize("labels", [("no", "yes"), ("-1", "0.5"), ("False", "unsure", "True")])
+def test_yes_and_no_belong_to_their_prompt(mapped, session, labels):
+    spam = mapped("Spam? {text}", *labels)
+    spam.correct(0, labels[0])
     assert (
-        is_checked(mapped("Urgent? {text}", "no", "yes")),
-        is_checked(mapped("Spam? {text}", "no", "yes")),
+        is_checked(mapped("Urgent? {text}", *labels)),
+        is_checked(mapped("Spam? {text}", *labels)),
     ) == (False, True)
     assert "secret" not in session.path.read_text()
 

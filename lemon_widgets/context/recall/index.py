@@ -147,7 +147,7 @@ class RecallIndex:
         by_words = best / (sum(term.weight for term in requested or others) or 1)
         by_meaning = (max(similarities.values(), default=0) - _CHANCE_SIMILARITY) * 3
         # The passage that is nearest in meaning scores as much as the best match in words.
-        scale = max(scores.values(), default=1) / max(similarities.values(), default=1)
+        scale = max(scores.values(), default=1) / (max(similarities.values(), default=0) or 1)
         _spread([(row, scale * each, _AROUND_STATEMENT) for row, each in similarities.items()], scores)
         is_about_speaker = name and recall_share(query) > 0.3 and f", {name}" not in query
         return weighted(scores), max(by_words, by_meaning, _FULL_RELEVANCE if is_about_speaker else 0)
