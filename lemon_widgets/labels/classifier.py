@@ -44,6 +44,7 @@ class Classifier:
         self._labels, self._count = np.array(labels), count
         self._folds = _folds(texts, labels)
         self._without = functools.cache(self._fit)
+        self._without(frozenset())  # now, so that the first rows' time is their own
         unseen = self._scores(self._examples, [{row} for row in range(len(texts))])
         self._sharpness = _sharpness(unseen, self._labels)
         self._confidences = np.sort(self._calibrated(unseen).max(axis=1))
