@@ -1,7 +1,9 @@
 """The preset, model and tools that the user has clicked, and which of them each cell runs under.
 
 The code makes its own choices, and the clicked ones lie over those. The session file records both for each
-cell that has run under a click, and for the end of the notebook.
+cell that has run under a click, and for the end of the notebook (`END`). A `Choice` is a change to
+the settings or tools, a `Position` is a turn of the conversation with those, and a `Start` says where in the
+recorded notebook this kernel began. Scripts and `replay=False` have no use for any of this.
 """
 
 from lemon_widgets.presets.settings import Settings, same_model
@@ -16,6 +18,8 @@ from lemon_widgets.storage.records import END, ClickedRecord
 
 
 class ClickedChoices:
+    """A cell goes through `for_cell`, `take` and `record`, then `note` for each call, and `between_cells`."""
+
     def __init__(self, run: Run) -> None:
         self._run, self._tree = run, run.tree
         self._start, self._saved_end = Start(len(run.saved), "end"), run.tree.clicked.get(END)
@@ -67,6 +71,7 @@ class ClickedChoices:
         return position
 
     def exchanged(self, selection: Selection, position: Position, choice: Choice) -> Position:
+        """What `take` would return, for a cell that only reads."""
         if choice == (old := self.in_force):
             return position
         code = self._code_for(selection, END)
@@ -102,16 +107,12 @@ class ClickedChoices:
         if not record or self._is_replaying or self.is_settled or selection.always_uses_arguments:
             return self.in_force
         self.is_settled = bool(site) and self._run.layout(site).is_through(self._start)
-        self._for_cell = self._holding(
-            selection, record, (self._above or Choice()) if self.is_settled else None
-        )
         if self.is_settled:
+            self._for_cell = self._holding(selection, record, self._above or Choice())
             self.record(selection, None)
-        return (
-            self._for_cell
-            if self.is_settled or self._for_cell == Choice.between(*self._positions(record))
-            else self.in_force
-        )
+            return self._for_cell
+        latest = Choice.between(*self._positions(record))
+        return latest if self._holding(selection, record, None) == latest else self.in_force
 
     def _holding(self, selection: Selection, record: ClickedRecord, above: Choice | None) -> Choice:
         """A record's clicks, without those that give way to other code. The user is told how they differ from `above`."""
@@ -140,11 +141,8 @@ class ClickedChoices:
     def record(self, selection: Selection, site: Site | None) -> None:
         """Record the clicks of the cell that is beginning, or with no site those at the end of the notebook."""
         place, choice = site.cell if site else END, self._for_cell
-        if (
-            place is None
-            or selection.always_uses_arguments
-            or (choice == Choice() and place not in self._tree.clicked)
-        ):
+        is_needed = choice != Choice() or place in self._tree.clicked
+        if place is None or selection.always_uses_arguments or not is_needed:
             return
         code = self._code_for(selection, place, None if self._is_replaying else site)
         now, known = (code, choice.applied(code)), self._tree.clicked.get(place)
@@ -155,12 +153,8 @@ class ClickedChoices:
     def _code_for(self, selection: Selection, place: str, by_hand: Site | None = None) -> Position:
         """What the code above a cell chooses, or all the code so far. Cells that are run `by_hand` have any order."""
         earlier = self._run.saved[: self._start.after]
-        skipped = (
-            Start(i, "record")
-            for i, step in enumerate(earlier)
-            if step.cell == place and step.call != IN_FORCE
-        )
-        code = self.base(selection, next(skipped, self._start))
+        skipped = [i for i, step in enumerate(earlier) if step.cell == place and step.call != IN_FORCE]
+        code = self.base(selection, Start(skipped[0], "record") if skipped else self._start)
         cells, known = list(self._made), {(step.call, step.cell) for step in earlier}
         if by_hand and by_hand.notebook:
             cells = by_hand.notebook.in_order(cells)

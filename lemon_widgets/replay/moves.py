@@ -2,6 +2,9 @@
 
 Such a click is replayed where the conversation reads as it did when the user made it. If the cells have led
 elsewhere, it stays on its branch. A click that opens another conversation depends on no cell.
+
+A *run* is the list of calls and clicks (*steps*) that a kernel has made. A *site* is the cell or the script's
+line that makes a call, and a *position* is a turn of the conversation with the settings and tools there.
 """
 
 import itertools
@@ -15,26 +18,27 @@ from lemon_widgets.storage.keys import is_call, is_move
 from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import CompactionRecord, Step
 
+# Clicks with no call between them, and the cells that had run before them, the latest first.
+_Row = tuple[list[Step], list[str | None]]
+
 
 class PendingMoves:
     """The recorded clicks that a run from `start` has not made again. `last` are the steps of the run before it."""
 
     def __init__(self, run: Run, last: list[Step], start: Start) -> None:
         self._run, self._tree, self._start = run, run.tree, start
-        # Clicks with no call between them, each row with the cells that had run before it, the latest first.
-        self._rows: list[tuple[list[Step], list[str | None]]] = []
         self._last_cell = next((step.cell for step in reversed(last) if is_call(step)), None)
         seen = {*run.tree.withdrawn, *(step.call for step in run.steps[: run.done] if step.click)}
         passed = {None, *(step.head for step in last)} if run.tree.clicks else set()
-        for steps, are_older in ((last, False), (run.tree.clicks, True)):
-            for clicks, cells in [*self._rows_in(steps, seen)][::-1]:
-                # If the last run went by their turn without them, they no longer follow it.
-                is_left = are_older and position_before(clicks[0], run.tree).head in passed
-                self._rows += (
-                    [(clicks, cells)] if not is_left or any(map(self._opens_another, clicks)) else []
-                )
+        self._rows = [*self._rows_in(last, seen)][::-1]
+        for clicks, cells in [*self._rows_in(run.tree.clicks, seen)][::-1]:
+            # Older clicks no longer follow their turn if the last run went by it without them.
+            if position_before(clicks[0], run.tree).head not in passed or any(
+                map(self._opens_another, clicks)
+            ):
+                self._rows.append((clicks, cells))
 
-    def _rows_in(self, steps: list[Step], seen: set[str]) -> Iterator[tuple[list[Step], list[str | None]]]:
+    def _rows_in(self, steps: list[Step], seen: set[str]) -> Iterator[_Row]:
         for last in (step for step in reversed(steps) if is_move(step) and step.call not in seen):
             earlier = self._tree.run_to(last)[::-1]
             row = list(itertools.takewhile(lambda step: not is_call(step), earlier))
@@ -51,12 +55,9 @@ class PendingMoves:
         cell = site and layout and layout.origin_of(site)
         is_last = not (site and layout and layout.is_above_others(site, self._start))
         for clicks, cells in self._rows:
-            if (
-                site and not site.cell
-            ):  # a script has no cells, so its clicks are those that came next last time
-                is_due = clicks[0] is next(
-                    (s for s in run.steps[run.done :] if is_call(s) or is_move(s)), None
-                )
+            if site and not site.cell:  # a script's clicks are those that came next last time
+                ahead = (step for step in run.steps[run.done :] if is_call(step) or is_move(step))
+                is_due = clicks[0] is next(ahead, None)
             elif cell:
                 is_due = cell not in cells
             else:
@@ -69,6 +70,7 @@ class PendingMoves:
                     yield click, (here := here.at(click.head, click.edits))
 
     def seen_from(self, site: Site | None) -> Position:
+        """Where those clicks would leave the conversation."""
         return [self._run.position, *(after for _, after in self.before(site))][-1]
 
     def play(self, site: Site | None) -> list[Step]:
@@ -89,15 +91,12 @@ class PendingMoves:
 
     def _as_it_is_now(self, click: Step) -> tuple[str | None, tuple[str, ...]]:
         """Where a click into another conversation leads: to this run's end of it, if the cells have changed that."""
-        nodes, run = self._tree.nodes, self._run
+        nodes, start = self._tree.nodes, self._tree.nodes[click.head].start
         then, now = (
-            next(
-                (s for s in reversed(steps) if is_call(s) and nodes[s.head].start is nodes[click.head].start),
-                None,
-            )
-            for steps in (self._tree.run_to(click), run.steps[: run.done])
+            [step for step in steps if is_call(step) and nodes[step.head].start is start]
+            for steps in (self._tree.run_to(click), self._run.steps[: self._run.done])
         )
-        step = now if now and then and now.head != then.head else click
+        step = now[-1] if now and then and now[-1].head != then[-1].head else click
         return step.head, step.edits
 
     def _reads_alike(self, then: Position, here: Position) -> bool:
