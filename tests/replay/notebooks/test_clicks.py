@@ -244,11 +244,10 @@ def in_force(kernel):
 
 @pytest.mark.parametrize("is_saved", [True, False], ids=["saved", "never saved"])
 def test_the_labels_after_apply_on_a_tuning_are_those_of_run_all(folder, server, nowhere, is_saved):
-    server.responder = lambda body: "ab"[
-        len(body["messages"]) > 2 and body["messages"][-1]["content"][0] == "b"
-    ]
+    server.responder = lambda body: body["messages"][-1]["content"][0] if "Careful" in str(body) else "a"
     rows = "rows = [dict(text=f'{kind} {n}', kind=kind) for n in range(12) for kind in 'ab']"
-    tune = "tuning = s.tune(rows, '{text}', expected='kind', schema=Literal['a', 'b'], max_requests=120)"
+    starts = "preset=['Default', lw.Preset(name='Mine', system_prompt='Careful')]"
+    tune = f"tuning = s.tune(rows, '{{text}}', expected='kind', schema=Literal['a', 'b'], {starts})"
     cells = notebook(
         tune=f"from typing import Literal\n{rows}\n{tune}",
         label="print([row['reply'] for row in s.map(['a new', 'b new'], '{text}', schema=Literal['a', 'b'])])",
