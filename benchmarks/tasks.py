@@ -72,6 +72,11 @@ def _history(cases: Cases) -> list[Json]:
     return [{"role": role, "content": text} for pair in pairs for role, text in pair]
 
 
+def _limits(thinking: bool | None) -> Json:
+    """At temperature 0, a model that has begun to repeat itself would not end."""
+    return {"temperature": 0, "max_tokens": 120 if thinking is False else 1000}
+
+
 def _label_type(cases: Cases) -> Any:
     return Literal[tuple(dict.fromkeys(cases.labels.values()))]
 
@@ -81,7 +86,7 @@ class Ours:
 
     def __init__(self, url: str, model: str, cases: Cases, thinking: bool | None) -> None:
         self._url, self._model, self._cases = url, model, cases
-        self._sampling = {"temperature": 0} | ({} if thinking is None else {"thinking": thinking})
+        self._sampling = _limits(thinking) | ({} if thinking is None else {"thinking": thinking})
 
     @contextlib.contextmanager
     def _session(self, window: int = _WINDOW, system: str = "") -> Iterator[lw.Session]:
@@ -169,7 +174,7 @@ class Plain:
 
         self._cases, self._chat = cases, openai.OpenAI(base_url=f"{url}/v1", api_key="none").chat.completions
         switch = {} if thinking is None else {"chat_template_kwargs": {"enable_thinking": thinking}}
-        self._options: Json = {"model": model, "temperature": 0, "extra_body": switch}
+        self._options: Json = {"model": model, "extra_body": switch} | _limits(thinking)
 
     def _parsed(self, text: str, kind: Any) -> Any:
         messages: Any = [{"role": "user", "content": text}]

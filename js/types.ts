@@ -110,6 +110,8 @@ export interface Presets {
   /** The one that code has put into the form, and how often it has done that. */
   given: string | null;
   timesGiven: number;
+  /** The last result of Tune speed, with its edits to the draft under `key`. */
+  speed: { stamp: string; key: string; said: string; remarks: string[]; edits: Texts } | null;
   /** Why the preset file cannot be read. */
   problem: string;
   verdict: Verdict;

@@ -40,8 +40,8 @@ if TYPE_CHECKING:
     from lemon_widgets.evaluation.judge import Judge
     from lemon_widgets.evaluation.result import SummaryTable
     from lemon_widgets.evaluation.row import Row
+    from lemon_widgets.exporters import write_preset
     from lemon_widgets.media.results import Picture, Speech, Transcript
-    from lemon_widgets.presets.exporters import write_preset
     from lemon_widgets.presets.importers import read_presets
     from lemon_widgets.provenance import Provenance
     from lemon_widgets.session.snapshot import Snapshot
@@ -128,7 +128,7 @@ _ON_FIRST_USE = {
     "Verification": "evaluation.checks",
     "Workbench": "widgets.workbench",
     "read_presets": "presets.importers",
-    "write_preset": "presets.exporters",
+    "write_preset": "exporters",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name

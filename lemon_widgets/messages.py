@@ -19,6 +19,9 @@ AUDIO_TYPES = {
     "m4a": "audio/mp4",
 }
 
+# How the id of a written call begins. An id goes wherever its call does: into the file, and through `get_history`.
+WRITTEN_ID = "txt0"
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -48,6 +51,11 @@ class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: str
+
+    @property
+    def was_written(self) -> bool:
+        """Whether the model wrote it as text, which the server did not recognise as a call."""
+        return self.id.startswith(WRITTEN_ID)
 
     def parsed(self) -> dict[str, Any] | None:
         """The arguments as an object, or None where they are anything else."""

@@ -3,7 +3,10 @@
 import copy
 import re
 import shlex
+from collections.abc import Callable
 from typing import Any
+
+_Test = Callable[[str, Any], bool]
 
 _PATH = re.compile(r"""(^|[="'])([/\\~]|[A-Za-z]:[/\\])""")
 _HOME = re.compile(
@@ -53,13 +56,24 @@ def is_path(text: str) -> bool:
 
 def withhold(options: dict[str, Any]) -> list[str]:
     """Take the free-form options that name a key, a file or another host out of `options`. Returns their names."""
+    return _take_out(
+        options, lambda name, value: _is_command(name, value) or _is_private(name, value), _is_private
+    )
+
+
+def withhold_secrets(options: dict[str, Any]) -> list[str]:
+    """`withhold`, for keys and logins alone."""
+    return _take_out(options, _is_secret, _is_secret)
+
+
+def _take_out(options: dict[str, Any], extra_goes: _Test, flag_goes: _Test) -> list[str]:
     extra = options.get("extra", {})
-    withheld = [key for key, value in extra.items() if _is_command(key, value) or _is_private(key, value)]
+    withheld = [key for key, value in extra.items() if extra_goes(key, value)]
     for key in withheld:
         del extra[key]
     for key in [key for key in options if key.endswith("_args") and isinstance(options[key], str)]:
         flags = _flags(options[key])
-        if private := [flag for flag in flags if _is_private(flag[0], flag)]:
+        if private := [flag for flag in flags if flag_goes(flag[0], flag)]:
             withheld += [flag[0].partition("=")[0] if flag[0][0] == "-" else key for flag in private]
             options[key] = " ".join(word for flag in flags if flag not in private for word in flag)
     return withheld
@@ -92,6 +106,17 @@ def _is_private(name: str, value: Any) -> bool:
     return isinstance(value, str) and bool(
         _has_private_name(name.partition("=")[0].strip("\"'")) or _PATH.search(value) or "://" in value
     )
+
+
+def _is_secret(name: str, value: Any) -> bool:
+    is_named = bool(_SECRET_NAME.search(name.partition("=")[0].strip("\"'")))
+    if isinstance(value, dict):
+        return is_named or any(_is_secret(*item) for item in value.items())
+    if isinstance(value, list):
+        return any(_is_secret(name, item) for item in value)
+    if isinstance(value, str) and name.endswith("args") and not name.startswith("-"):
+        return any(_is_secret(flag[0], flag) for flag in _flags(value) if flag[0].startswith("-"))
+    return isinstance(value, str) and (is_named or bool(_LOGIN.search(value)))
 
 
 def _flags(arguments: str) -> list[list[str]]:

@@ -51,6 +51,17 @@ def test_values_stay_as_typed_and_replies_stay_text(run, source, target):
         assert openpyxl.load_workbook("out.xlsx").active["C2"].data_type == "s"
 
 
+def test_the_model_that_was_picked_is_named(run):
+    ROWS.to_csv("in.csv", index=False)
+    assert (
+        run("map", "Echo", "in.csv", "-o", "a.csv")[1].count(
+            "Model: smol-a. To choose another, pass --model."
+        )
+        == 1
+    )
+    assert "Model:" not in run("map", "Echo", "in.csv", "-o", "b.csv", "--model", "smol-b")[1]
+
+
 def test_failed_rows_fail_the_command_and_a_second_run_asks_only_those(run, lemonade):
     Path("in.jsonl").write_text('{"id": 1.10, "text": "a"}\n{"id": 2, "text": "b"}\n')
     lw.write_preset(TASK, "task.json")

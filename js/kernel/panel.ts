@@ -22,6 +22,7 @@ export function makePanel(comm: Comm & { widget_manager?: Manager }) {
   if (link.get("live")) stream.askForAll();
   const drafts = new Drafts(() => link.get("presets"), keep);
   effect(() => drafts.takeGiven(link.get("id")));
+  effect(() => drafts.takeSpeed());
   reportShown(link, drafts);
   keepSaved(link, comm.widget_manager);
   return {

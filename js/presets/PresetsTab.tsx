@@ -1,7 +1,7 @@
 import { useSignal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
 import { usePanel } from "../kernel/panel";
-import type { Presets, Texts } from "../types";
+import type { Presets } from "../types";
 import { Button } from "../ui/Button";
 import { chooseFile, copy, download } from "../ui/files";
 import { Menu } from "../ui/Menu";
@@ -94,14 +94,11 @@ export function PresetsTab({ presets }: { presets: Presets }) {
     report(file.remarks.length ? { text: `${file.name} cannot hold everything:`, list: file.remarks } : null);
   }
   async function tuneSpeed() {
-    const outcome = await link.act<{ said: string; remarks: string[]; edits: Texts }>(
-      "tune_speed",
-      whole(draft),
-    );
-    if (!outcome) return;
-    drafts.pick(entry.key);
-    for (const [field, text] of Object.entries(outcome.edits)) drafts.edit(field, text);
-    report({ text: outcome.said, list: outcome.remarks });
+    if (await link.act("tune_speed", { ...whole(draft), key: entry.key })) body.current?.scrollTo(0, 0);
+  }
+  function dismissSpeed() {
+    drafts.dismissedSpeed.value = presets.speed?.stamp ?? "";
+    focusPicker();
   }
 
   return (
@@ -150,6 +147,12 @@ export function PresetsTab({ presets }: { presets: Presets }) {
           />
         )}
         {note.value && <ReportView report={note.value} onDismiss={() => report(null)} />}
+        {presets.speed && presets.speed.stamp !== drafts.dismissedSpeed.value && (
+          <ReportView
+            report={{ text: presets.speed.said, list: presets.speed.remarks }}
+            onDismiss={dismissSpeed}
+          />
+        )}
         <Form fields={presets.fields} verdict={verdict} />
       </div>
       <Applying presets={presets} verdict={verdict} />

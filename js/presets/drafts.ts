@@ -1,4 +1,4 @@
-import { batch, type Signal } from "@preact/signals";
+import { batch, type Signal, untracked } from "@preact/signals";
 import type { Keep } from "../kernel/kept";
 import type { Change, Entry, Field, Presets, Texts, Verdict } from "../types";
 
@@ -51,6 +51,9 @@ export class Drafts {
   /** `null` follows the running preset. */
   private readonly chosen: Signal<string | null>;
   private readonly taken: Signal<string>;
+  /** The stamps of the last results of Tune speed that were put into the form, and dismissed. */
+  private readonly takenSpeed: Signal<string>;
+  readonly dismissedSpeed: Signal<string>;
 
   constructor(
     private readonly source: () => Presets | undefined,
@@ -59,6 +62,8 @@ export class Drafts {
     this.edited = keep("drafts", {});
     this.chosen = keep<string | null>("preset", null);
     this.taken = keep("given", "");
+    this.takenSpeed = keep("speed", "");
+    this.dismissedSpeed = keep("speed-dismissed", "");
   }
 
   private get presets() {
@@ -117,6 +122,18 @@ export class Drafts {
     if (!timesGiven || this.taken.peek() === `${panel}:${timesGiven}`) return;
     this.taken.value = `${panel}:${timesGiven}`;
     this.chosen.value = given;
+  }
+
+  /** Puts a result of Tune speed into the form once, also if it came while the page was being reloaded. */
+  takeSpeed() {
+    const speed = this.source()?.speed;
+    if (!speed || this.takenSpeed.peek() === speed.stamp) return;
+    untracked(() => {
+      this.takenSpeed.value = speed.stamp;
+      if (!this.find(speed.key)) return;
+      this.pick(speed.key);
+      for (const [field, text] of Object.entries(speed.edits)) this.edit(field, text);
+    });
   }
 
   edit(field: string, text: string) {

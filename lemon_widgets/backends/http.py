@@ -64,6 +64,10 @@ class Http:
             return {}
         return found if isinstance(found, dict) else {}
 
+    async def delete(self, path: str, body: Any) -> None:
+        async with self.stream(path, body, _ORDINARY, method="DELETE"):
+            pass
+
     async def upload(self, path: str, content: AsyncIterator[bytes]) -> None:
         """Upload a blob, unless the server has it. Ollama would then answer at once, and break off the upload."""
         with contextlib.suppress(httpx.HTTPError):  # the upload reports a server that is down
@@ -74,9 +78,15 @@ class Http:
 
     @contextlib.asynccontextmanager
     async def stream(
-        self, path: str, body: Any = None, timeout: httpx.Timeout = PATIENT, *, lasting: bool = False
+        self,
+        path: str,
+        body: Any = None,
+        timeout: httpx.Timeout = PATIENT,
+        *,
+        lasting: bool = False,
+        method: str = "POST",
     ) -> AsyncIterator[httpx.Response]:
-        method, content = ("GET", None) if body is None else ("POST", _sendable(body))
+        method, content = ("GET", None) if body is None else (method, _sendable(body))
         kind = body.headers["Content-Type"] if isinstance(body, httpx.Request) else "application/json"
         headers = {"Content-Type": kind} if content else {}
         answered = False

@@ -23,10 +23,12 @@ from lemon_widgets.loop import in_thread
 from lemon_widgets.presets.arguments import flags_in
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.provenance import weights_in
+from lemon_widgets.schemas.wire import with_order_kept
 from lemon_widgets.status import Progress, Report
 
 API = "/api/v1"
 _OMNI = "collection.omni"
+_SHORT_REPLY_TOKENS = 16
 
 _CAPABILITIES = {
     **dict.fromkeys(["chat", "reasoning", "tool-calling", "llm"], "chat"),
@@ -143,6 +145,9 @@ class Lemonade(Backend):
     def translate(self, sampling: dict[str, Any], model: Model | None) -> dict[str, Any]:
         return thinking.for_lemonade(sampling, model.recipe if model else None)
 
+    def translate_schema(self, schema: dict[str, Any], model: Model | None) -> dict[str, Any]:
+        return with_order_kept(schema) if model and model.recipe == "llamacpp" else schema
+
     async def embed(self, model: str, texts: list[str]) -> list[list[float]]:
         self._health.pop("model_loaded", None)  # the embedding model becomes the most recent one
         return await embeddings(self._http, API, model, texts)
@@ -239,23 +244,27 @@ class Lemonade(Backend):
     async def add_from_hub(self, checkpoint: str, name: str, report: Report) -> None:
         if any(each.name == name and each.weights.digest != checkpoint for each in await self.models()):
             raise name_is_taken(name)
-        await self._pull(
-            name, {"model_name": f"user.{name}", "recipe": "llamacpp", "checkpoint": checkpoint}, report
-        )
+        repository = quote(checkpoint.partition(":")[0], safe="")
+        found = await self._http.probe(f"{API}/pull/variants?checkpoint={repository}")
+        body: dict[str, Any] = {"model_name": f"user.{name}", "recipe": "llamacpp", "checkpoint": checkpoint}
+        with expecting("/pull/variants"):
+            body |= {"labels": found["suggested_labels"]} if found.get("suggested_labels") else {}
+            body |= {"mmproj": found["mmproj_files"][0]} if found.get("mmproj_files") else {}
+        await self._pull(name, body, report)
 
-    async def add_file(self, parts: list[Path], name: str, report: Report) -> None:
-        """Copy a GGUF file into the server's store and register it, as Lemonade's own app does."""
+    async def add_file(self, files: gguf.ModelFiles, name: str, report: Report) -> None:
+        """Copy GGUF files into the server's store and register them, as Lemonade's own app does."""
         storage = (await self._http.probe(f"{API}/system-info")).get("model_storage") or {}
         if not (storage.get("path") and is_loopback(self._http.root)):
             raise LemonError(host.BY_SETTING)
         folder = Path(storage["path"]) / f"models--{name}"
         if any(each.name == name for each in await self.models()):
-            if await host.holds_copy(folder, parts):
+            if await host.holds_copy(folder, files.parts):
                 return
             raise name_is_taken(name)
-        async with host.copied(parts, folder, name, report):
+        async with host.copied(files.paths, folder, name, report):
             body = {"model_name": f"user.{name}", "recipe": "llamacpp", "local_import": True}
-            await self._http.json(f"{API}/pull", body)
+            await self._http.json(f"{API}/pull", body | _registration(files, folder.name))
             if not any(each.name == name and each.downloaded for each in await self.models()):
                 # A server in a container has a folder of that name too, but another one.
                 with contextlib.suppress(ServerError):
@@ -279,7 +288,30 @@ class Lemonade(Backend):
         raise ServerError(f"The download of {model} broke off. Start it again.")
 
     def chat(self, payload: Payload) -> AsyncGenerator[Event]:
-        return stream_chat(self._http, API, payload)
+        # When its client goes, Lemonade stops a stream, but writes any other reply to its end.
+        is_short = 0 < payload.sampling.get("max_tokens", 0) <= _SHORT_REPLY_TOKENS
+        return stream_chat(self._http, API, payload._replace(whole=payload.whole and is_short))
+
+
+def _registration(files: gguf.ModelFiles, folder: str) -> dict[str, Any]:
+    """What Lemonade is told of a model from a file. It takes one with no label for a text chat model."""
+    if files.embeds:
+        return {"labels": ["embeddings"]}
+    template = files.chat_template
+    able = {
+        "vision": files.projector,
+        "tool-calling": "tool_call" in template,
+        "reasoning": "enable_thinking" in template,
+    }
+    labels = ["chat", *(label for label, has in able.items() if has)]
+    if not files.projector:
+        return {"labels": labels}
+    # Under the key `mmproj`, Lemonade would look for the file outside the model's folder.
+    paths = {"main": files.parts[0], "mmproj": files.projector}
+    return {
+        "labels": labels,
+        "checkpoints": {role: f"{folder}/{path.stem}.gguf" for role, path in paths.items()},
+    }
 
 
 def _model(entry: dict[str, Any]) -> Model:

@@ -43,10 +43,10 @@ def machine_in(info: dict[str, Any], stats: dict[str, Any]) -> Machine:
     if not total or stats.get("memory_gb") is None:
         return Machine(None, cores, threads)
     free = float(total[1]) - stats["memory_gb"]
-    if stats.get("vram_gb") is not None:
-        cards = [card for kind in ("amd_gpu", "nvidia_gpu") for card in devices.get(kind) or ()]
-        free += max(sum(amount(card.get("vram_gb")) for card in cards) - stats["vram_gb"], 0)
-    return Machine(round(max(free, 0) * _GIB), cores, threads)
+    cards = [card for kind in ("amd_gpu", "nvidia_gpu") for card in devices.get(kind) or ()]
+    on_cards, used = sum(amount(card.get("vram_gb")) for card in cards), stats.get("vram_gb")
+    free += 0 if used is None else max(on_cards - used, 0)
+    return Machine(round(max(free, 0) * _GIB), cores, threads, may_have_more=bool(on_cards) and used is None)
 
 
 async def holds_copy(folder: Path, parts: list[Path]) -> bool:

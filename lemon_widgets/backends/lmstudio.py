@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from lemon_widgets.backends.events import Event
+from lemon_widgets.backends.gguf import ModelFiles
 from lemon_widgets.backends.http import PATIENT, Http, expecting
 from lemon_widgets.backends.openai import OpenAICompatible
 from lemon_widgets.backends.protocol import Loaded, Model, Payload
@@ -122,8 +122,8 @@ class LMStudio(OpenAICompatible):
                 "Resume or retry it in LM Studio's list of downloads."
             )
 
-    async def add_file(self, parts: list[Path], name: str, report: Report) -> None:
-        raise LemonError(f'LM Studio\'s API takes no file. In a terminal, run: lms import "{parts[0]}"')
+    async def add_file(self, files: ModelFiles, name: str, report: Report) -> None:
+        raise LemonError(f'LM Studio\'s API takes no file. In a terminal, run: lms import "{files.parts[0]}"')
 
     async def add_from_hub(self, checkpoint: str, name: str, report: Report) -> None:
         link = f"https://huggingface.co/{checkpoint.replace(':', '@')}"

@@ -24,11 +24,13 @@ from lemon_widgets.backends.events import (
     UsageReport,
 )
 from lemon_widgets.backends.failures import is_failure, server_error
+from lemon_widgets.backends.gguf import ModelFiles
 from lemon_widgets.backends.http import PATIENT, Http, expecting
+from lemon_widgets.backends.ollama_templates import template_for
 from lemon_widgets.backends.openai import call_piece
 from lemon_widgets.backends.protocol import Backend, Loaded, Machine, Model, Payload, Shape
 from lemon_widgets.backends.streams import amount, json_lines
-from lemon_widgets.errors import ServerError
+from lemon_widgets.errors import LemonError, ServerError
 from lemon_widgets.logprobs import tokens_in
 from lemon_widgets.messages import Audio, Image, Message, ToolResult, Usage
 from lemon_widgets.presets.diff import load_fields
@@ -55,13 +57,15 @@ _CAPABILITIES = {"completion": "chat", "vision": "vision", "embedding": "embeddi
 # because Ollama restarts a model whose `shift` differs from that of the request before.
 _NO_CUTTING = {"truncate": False, "shift": False}
 _UNLOAD_POLLS = 100
+_RUNS_LLAMA_SERVER = (0, 30)
 
 
 class Ollama(Backend):
     loads_models = True
     options_travel = True
     tunable = frozenset({"num_thread", "num_batch"})
-    _uses_gpu = False
+    # It is not known until a model has been seen in memory.
+    _uses_gpu: bool | None = None
 
     def __init__(self, http: Http, version: str) -> None:
         self._http = http
@@ -113,7 +117,8 @@ class Ollama(Backend):
         listing = await self._json("/api/ps")
         with expecting("/api/ps"):
             entries = sorted(listing["models"], key=lambda entry: entry.get("expires_at", ""), reverse=True)
-            self._uses_gpu |= any(entry.get("size_vram") for entry in entries)
+            if entries and not self._uses_gpu:
+                self._uses_gpu = any(entry.get("size_vram") for entry in entries)
             return list(map(_loaded, entries))
 
     async def shape(self, model: Model) -> Shape | None:
@@ -129,14 +134,15 @@ class Ollama(Backend):
         return Shape(size, header, int(window) if window else None) if size else None
 
     async def machine(self) -> Machine:
-        """This computer's cores and main memory, if Ollama runs here. Ollama itself tells neither."""
+        return self._this_computer() if is_loopback(self._http.root) else Machine()
+
+    def _this_computer(self) -> Machine:
+        """Its cores and main memory. Ollama itself tells neither. A Mac's graphics have no memory of their own."""
         import psutil
 
-        if not is_loopback((await self._server()).root):
-            return Machine()
-        is_known = not self._uses_gpu or sys.platform == "darwin"
-        free = psutil.virtual_memory().available if is_known else None
-        return Machine(free, psutil.cpu_count(logical=False), psutil.cpu_count())
+        cores, threads = psutil.cpu_count(logical=False), psutil.cpu_count()
+        may_have_more = self._uses_gpu is not False and sys.platform != "darwin"
+        return Machine(psutil.virtual_memory().available, cores, threads, may_have_more)
 
     def unsupported(self, model: Model | None, preset: Preset) -> dict[str, str]:
         unknown = [key for key in load_fields(preset) if key not in _LOAD_OPTIONS]
@@ -168,20 +174,51 @@ class Ollama(Backend):
     async def pull(self, model: str, report: Report) -> None:
         await self._follow("/api/pull", {"model": model}, f"Downloading {model}", report)
 
-    async def add_file(self, parts: list[Path], name: str, report: Report) -> None:
-        digests = {part: await _digest(part, report) for part in parts}
-        if any(same_model(model.name, name) for model in await Ollama.models(self)):
-            # Ollama joins the parts of a split file, which then cannot be recognised.
-            made_from = (await self._json("/api/show", {"model": name})).get("modelfile", "")
-            if len(parts) == 1 and digests[parts[0]] in made_from:
-                return
-            raise name_is_taken(name)
-        for part, digest in digests.items():
-            await (await self._server()).upload(
-                f"/api/blobs/sha256:{digest}", pieces_of(part, "Copying", report)
+    async def add_file(self, files: ModelFiles, name: str, report: Report) -> None:
+        first, version = files.parts[0], str((await self._json("/api/version")).get("version"))
+        if len(files.parts) > 1 and numbers_of(version) < _RUNS_LLAMA_SERVER:
+            raise LemonError(
+                f"Ollama {version} cannot load a model that is split into several files. Use Ollama 0.30 or later, "
+                f"or join them with llama.cpp: llama-gguf-split --merge {first.name} whole.gguf"
             )
-        files = {f"{part.stem}.gguf": f"sha256:{digest}" for part, digest in digests.items()}
-        await self._follow("/api/create", {"model": name, "files": files}, f"Adding {name}", report)
+        digests = {path: await _digest(path, report) for path in files.paths}
+        if any(same_model(model.name, name) for model in await Ollama.models(self)):
+            shown = await self._json("/api/show", {"model": name})
+            if digests[first] not in f"{shown.get('license')} {shown.get('modelfile')}":
+                raise name_is_taken(name)
+        else:
+            await self._create(name, digests, str(files.header.get("general.license", "")), report)
+        if files.embeds or not files.chat_template or not await self.lacks_template(name):
+            return
+        if template := template_for(files.chat_template):
+            await self._follow(
+                "/api/create", {"model": name, "from": name} | template, f"Adding {name}", report
+            )
+            return
+        await (await self._server()).delete("/api/delete", {"model": name})
+        raise LemonError(
+            f"Ollama {version} cannot use the chat template of {first.name}, so the model would not answer. Take it "
+            "from Ollama's library with download_model(name), or use Ollama 0.30 or later, Lemonade or llama-server."
+        )
+
+    async def _create(self, name: str, digests: dict[Path, str], licence: str, report: Report) -> None:
+        for path, digest in digests.items():
+            await (await self._server()).upload(
+                f"/api/blobs/sha256:{digest}", pieces_of(path, "Copying", report)
+            )
+        files = {f"{path.stem}.gguf": f"sha256:{digest}" for path, digest in digests.items()}
+        # Ollama may rewrite the weights. The licence is the one free text that it keeps, by which to know them again.
+        origin = f"{licence}\n\nAdded from {', '.join(files.values())}".lstrip()
+        await self._follow(
+            "/api/create", {"model": name, "files": files, "license": origin}, f"Adding {name}", report
+        )
+
+    async def lacks_template(self, model: str) -> bool:
+        shown = await self._json("/api/show", {"model": model})
+        with expecting("/api/show"):
+            return shown.get("template") == "{{ .Prompt }}" and "\nRENDERER " not in shown.get(
+                "modelfile", ""
+            )
 
     async def add_from_hub(self, checkpoint: str, name: str, report: Report) -> None:
         await self.pull(source := f"hf.co/{checkpoint}", report)
@@ -245,6 +282,10 @@ class Ollama(Backend):
             async for line in lines:
                 for event in _events(line, positions):
                     yield event
+
+
+def numbers_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def _loaded(entry: dict[str, Any]) -> Loaded:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lemon_widgets.backends import thinking
@@ -15,6 +14,7 @@ from lemon_widgets.provenance import ModelIdentity
 from lemon_widgets.status import Report
 
 if TYPE_CHECKING:
+    from lemon_widgets.backends.gguf import ModelFiles
     from lemon_widgets.backends.media import MediaRoutes
 
 CHATTING = frozenset({"chat", "code", "vision", "omni"})
@@ -77,6 +77,8 @@ class Machine(NamedTuple):
     free: int | None = None
     cores: int | None = None
     threads: int | None = None
+    # A graphics card may have more memory free, which the server does not tell.
+    may_have_more: bool = False
 
 
 class Payload(NamedTuple):
@@ -172,6 +174,10 @@ class Backend(ABC):
         """Sampling fields, with `thinking` as this server takes it."""
         return thinking.for_openai(sampling)
 
+    def translate_schema(self, schema: dict[str, Any], model: Model | None) -> dict[str, Any]:
+        """A reply's schema in a form under which this server writes the fields in their order."""
+        return schema
+
     async def embed(self, model: str, texts: list[str]) -> list[list[float]]:
         """A vector for each text, in order."""
         raise LemonError(f"{self.label} makes no embeddings.")
@@ -189,8 +195,8 @@ class Backend(ABC):
     async def pull(self, model: str, report: Report) -> None:
         raise self._cannot("download")
 
-    async def add_file(self, parts: list[Path], name: str, report: Report) -> None:
-        """Make a model of a GGUF file's parts. A name that is taken by other weights is refused."""
+    async def add_file(self, files: "ModelFiles", name: str, report: Report) -> None:
+        """Make a model of GGUF files. A name that is taken by other weights is refused."""
         raise LemonError("This server takes a model only when it starts, as in: llama-server -m FILE")
 
     async def add_from_hub(self, checkpoint: str, name: str, report: Report) -> None:
@@ -198,6 +204,10 @@ class Backend(ABC):
         raise LemonError(
             f"This server takes a model only when it starts, as in: llama-server -hf {checkpoint}"
         )
+
+    async def lacks_template(self, model: str) -> bool:
+        """Whether the server is known to send this model bare text, with no chat template."""
+        return False
 
     def _cannot(self, verb: str) -> LemonError:
         return LemonError(f"This server cannot be told to {verb} a model. Use the server's own tools.")

@@ -165,7 +165,7 @@ class Server:
         from lemon_widgets.backends.adding import checkpoint_in
 
         checkpoint, path = checkpoint_in(source), Path(source).expanduser()
-        parts = [] if checkpoint else await in_thread(lambda: gguf.model_files(path))
+        files = None if checkpoint else await in_thread(lambda: gguf.model_files(path))
         own = re.sub(
             r"[^A-Za-z0-9_.-]+", "-", checkpoint.partition("/")[2] if checkpoint else gguf.name_of(path)
         )
@@ -176,13 +176,17 @@ class Server:
         backend = await self.connect()
         with self._status.working(f"Adding {name}") as report:
             await (
-                backend.add_from_hub(checkpoint, name, report)
-                if checkpoint
-                else backend.add_file(parts, name, report)
+                backend.add_file(files, name, report)
+                if files
+                else backend.add_from_hub(str(checkpoint), name, report)
             )
         self._described.clear()
         await self.refresh()
-        return await self.find(name)
+        if (model := await self.find(name)).chats and await backend.lacks_template(name):
+            self._status.notice(
+                f"{name} has no chat template, so it goes on with a text instead of answering it."
+            )
+        return model
 
     async def find_or_fetch(self, name: str) -> Model:
         """`find`, but the embedded engine, which cannot list its library, tries to download the name."""

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lemon_widgets.calls.state import State
@@ -12,15 +12,14 @@ from lemon_widgets.context import table_tool
 from lemon_widgets.context.fitting import Context
 from lemon_widgets.context.prefetch import Exchange
 from lemon_widgets.context.prompt import Frame
-from lemon_widgets.context.render import signature
+from lemon_widgets.context.render import REPEATED, signature
 from lemon_widgets.display.answer import AnswerPart, ShownCall, answer_parts
 from lemon_widgets.errors import LemonError, ServerError
-from lemon_widgets.generation.completion import Completion, StreamedCompletion
+from lemon_widgets.generation.completion import Completion, StreamedCompletion, only_reasoning
 from lemon_widgets.generation.generate import PromptLimits, Request
 from lemon_widgets.logprobs import Token
 from lemon_widgets.messages import Message, Prompt, Reasoning, Text, ToolCall, ToolResult, Usage
 from lemon_widgets.models.loading import Target
-from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import UNFINISHED, Facts, new_id, now
 from lemon_widgets.tools.calling import UNFINISHED_CALL, Answer, Approval, CallWatch
 from lemon_widgets.tools.results import ToolOutput
@@ -38,7 +37,7 @@ class Turn:
         self.id, self.in_cell, self._state = new_id(), in_cell, state
         self._structure, self._retries = question.options.structure, question.options.retries
         self._listener, message = question.listener, question.message
-        self._known = _results_in(question.results_from)
+        self._known = _results_in(question.results_from.messages if question.results_from else ())
         self.target: Target | None = None  # of the latest model call
         self._logprobs: list[Token] = []
         self._messages = [message]
@@ -99,7 +98,9 @@ class Turn:
         except asyncio.CancelledError:
             self._finish_reason = "stopped"
             return
-        if self._finish_reason == "max_tool_rounds":
+        if (last := self._messages[-1]).reasoning and not last.text.strip():
+            self._state.status.notice(f"The reply {only_reasoning(self._finish_reason)}.")
+        elif self._finish_reason == "max_tool_rounds":
             self._state.status.notice(
                 f"After {limit} rounds of tool calls, the model had to answer without tools."
             )
@@ -145,16 +146,25 @@ class Turn:
     async def call_tools(self, reply: Completion, calls: list[ToolCall]) -> None:
         state, target, is_cut = self._state, self._next, reply.finish_reason == "length"
         running = state.runtime.preset
-        if not reply.calls:  # they were written as the answer, and take the place of that text
-            self._messages[-1] = Message("assistant", (*self._messages[-1].only(Reasoning), Text("")))
-        await self._run_calls(calls, is_cut=is_cut)
+        await self._run_calls(calls, self._add_calls(reply, calls), is_cut=is_cut)
         # Only the built-in tools can change the model, so the server is asked again only after those.
         if any(map(state.caller.changes_model, calls)):
             self._next = await state.ready(target.preset if state.runtime.preset is running else None)
         else:
             self._next = state.runtime.loader.target(target.model, target.preset)
 
-    async def _run_calls(self, calls: list[ToolCall], *, is_cut: bool) -> None:
+    def repeat_results(self, reply: Completion, calls: list[ToolCall]) -> None:
+        earlier = _results_in(self._messages)
+        self._add_calls(reply, calls)
+        self._messages += [
+            Message("tool", (ToolResult(call.id, earlier[signature(call)].text + REPEATED),))
+            for call in calls
+        ]
+
+    def _add_calls(self, reply: Completion, calls: list[ToolCall]) -> list[CallWatch]:
+        """Put the calls into the reply's message."""
+        if not reply.calls:  # they were written as the answer, and take the place of that text
+            self._messages[-1] = Message("assistant", (*self._messages[-1].only(Reasoning), Text("")))
         # Broken JSON in a history fails every later request.
         kept = [
             call if call.arguments.strip() and call.parsed() is not None else call._replace(arguments="{}")
@@ -165,6 +175,9 @@ class Turn:
         watches = [CallWatch(ask, self._state.status.changed, prints=self.in_cell) for ask in asks]
         self._watches += watches
         self._messages[-1] = Message("assistant", (*self._messages[-1].parts, *kept))
+        return watches
+
+    async def _run_calls(self, calls: list[ToolCall], watches: list[CallWatch], *, is_cut: bool) -> None:
         first = len(self._messages)
         self._messages += [Message("tool", (ToolResult(call.id, UNFINISHED_CALL),)) for call in calls]
 
@@ -278,13 +291,15 @@ def _query_tool(context: Context, frame: Frame) -> Tool:
     return Tool(name=table_tool.NAME, function=query, parameters=table_tool.PARAMETERS)
 
 
-def _results_in(node: Node | None) -> dict[tuple[str, str], ToolOutput]:
+def _results_in(messages: Sequence[Message]) -> dict[tuple[str, str], ToolOutput]:
     """What each finished call of a turn returned."""
     calls: dict[str, ToolCall] = {}
     results = {}
-    for message in node.messages if node else ():
+    for message in messages:
         calls |= {call.id: call for call in message.calls}
         for result in message.only(ToolResult):
             if result.text != UNFINISHED_CALL and (call := calls.get(result.call_id or "")):
-                results[signature(call)] = ToolOutput(result.text, tuple(message.attachments))
+                results[signature(call)] = ToolOutput(
+                    result.text.removesuffix(REPEATED), tuple(message.attachments)
+                )
     return results

@@ -42,6 +42,8 @@ def map_file(
     with Session(target.name, directory=target.parent, base_url=base_url, model=model) as session:
         if not sys.stderr.isatty():  # a terminal has a line that updates itself
             _log_progress(session)
+        if not model:
+            _name_model(session)
         mapped = session.map(rows, preset=preset, into=into)
     given = {*table.names, *aliases}
     added = [{name: value for name, value in row.items() if name not in given} for row in mapped]
@@ -87,6 +89,18 @@ def _log_progress(session: Session) -> None:
             _say(str(progress))
 
     session.watch(log)
+
+
+def _name_model(session: Session) -> None:
+    """Say which model was picked, once it is known, and again if another takes its place."""
+    named = None
+
+    def name() -> None:
+        nonlocal named
+        if (picked := session.snapshot().model_name) and picked != named:
+            _say(f"Model: {(named := picked)}. To choose another, pass --model.")
+
+    session.watch(name)
 
 
 def _say(text: str) -> None:

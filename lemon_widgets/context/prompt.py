@@ -230,7 +230,7 @@ class PromptParts:
         return self._counter.messages(self._frame.current[:1])
 
     def turn(self, turn: list[Round] | None = None) -> int:
-        messages = sendable(turn, finished=False) if turn else self._frame.current
+        messages = sendable(turn or list(rounds(self._frame.current)), finished=False)
         return self._counter.messages(messages) + self._counter.total(
             [self._frame.hint, self._frame.tool_note]
         )

@@ -2,11 +2,18 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
+from lemon_widgets.context import table_tool
 from lemon_widgets.context.tokens.counter import Count, clip, fair_share
 from lemon_widgets.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult
 
+# These follow a tool's result.
+_GO_ON = "\n\nIf you can answer the question now, do so in words. If not, make the next call that it needs."
+REPEATED = (
+    "\nYou have just made this call, so it was not run again. Now answer in words, or say that you cannot."
+)
 _NO_ANSWER = "(no answer)"
 MESSAGE_HEADING = "The new message:"
 # An old result with more characters than the first is cut to the second.
@@ -100,14 +107,32 @@ def _joined(first: Message, second: Message) -> Message:
 
 
 def _with_calls(message: Message, pairs: list[tuple[ToolCall, str]]) -> list[Message]:
-    """The message with its calls, each under an id of its own, and then their results."""
+    """The message with its calls, each under an id of its own, and then their results.
+
+    Some chat templates leave the calls out, and a model that never sees itself call a tool begins to invent the
+    results. So each result names its call, and a call that came as text, as under such a template, goes back as text too.
+    """
     calls: dict[str, ToolCall] = {}
     results = []
     for index, (call, result) in enumerate(pairs):
         call_id = call.id if call.id and call.id not in calls else f"call{index:05}"
         calls[call_id] = ToolCall(call_id, call.name, arguments_of(call))
-        results.append(Message("tool", (ToolResult(call_id, result),)))
+        results.append(Message("tool", (ToolResult(call_id, f"{_heading(calls[call_id])}\n{result}"),)))
+    if written := [_as_text(call) for call in calls.values() if call.was_written]:
+        [last] = results[-1].only(ToolResult)
+        if pairs[-1][0].name != table_tool.NAME and not last.text.endswith(REPEATED):  # those say what to do
+            results[-1] = Message("tool", (replace(last, text=last.text + _GO_ON),))
+        message = Message(message.role, (*message.only(Reasoning), Text("\n".join(written))))
     return [Message(message.role, (*message.parts, *calls.values())), *results]
+
+
+def _as_text(call: ToolCall) -> str:
+    return f'{{"name": {json.dumps(call.name)}, "arguments": {call.arguments}}}'
+
+
+def _heading(call: ToolCall) -> str:
+    arguments = call.arguments if len(call.arguments) <= _LONG_RESULT else f"{call.arguments[:_STUB]}…"
+    return f"Result of {call.name}({arguments}):"
 
 
 def trimmed(turn: list[Round], later: set[tuple[str, str]], *, stubs: bool) -> list[Round]:

@@ -208,6 +208,12 @@ def _unquoted(arguments: str) -> str:
     return arguments
 
 
+def only_reasoning(finish_reason: str | None) -> str:
+    """What is wrong with a reply that has no answer, as the words after "The reply"."""
+    why = "the tokens ran out first" if finish_reason == "length" else "it stopped"
+    return f"has reasoning and no answer: {why}. Raise max_tokens, or pass thinking=False"
+
+
 def new_call_id() -> str:
     return uuid.uuid4().hex[:9]  # Mistral's template accepts only nine letters and digits
 

@@ -184,7 +184,7 @@ def _payload(request: Request, limits: PromptLimits, backend: Backend, model: Mo
         sampling,
         target.options,
         prompt.tools,
-        structure.sent if structure and not prompt.tools else None,
+        backend.translate_schema(structure.sent, model) if structure and not prompt.tools else None,
         request.may_think,
         request.whole,
     )

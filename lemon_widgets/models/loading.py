@@ -179,7 +179,7 @@ class Loader:
         loaded, shape, model = self.server.in_memory(name), self.server.shape(name), self.server.known(name)
         now, free, options = self.memory_now(name), self.server.machine.free, self.options(name, preset)
         if not (shape and model):
-            return Memory(now, None, free)
+            return Memory(now, None, free, cause=_why_no_shape(model))
         if loaded and not (shape.window or running.recipe_options.ctx_size):
             options = {"ctx_size": loaded.window or 0} | options  # the server chose it, and will again
         own = dict(model.defaults).get("llamacpp_args", "") if options.get("merge_args", True) else ""
@@ -187,11 +187,19 @@ class Loader:
         estimated = loaded and self._estimate(name, loaded.options)
         beyond = now - estimated if now and estimated else 0
         following = self._estimate(name, options | {"llamacpp_args": arguments})
-        most = None
-        if free is not None and model.trained_window:
+        most, has_window = None, options.get("ctx_size", 0) > 0 or shape.window
+        may_have_more = self.server.machine.may_have_more
+        if free is not None and model.trained_window and not may_have_more:
             most = largest_window(shape, free + (now or 0) - beyond, model.trained_window, arguments)
         return Memory(
-            now, following and following + beyond, free, None if most == model.trained_window else most
+            now,
+            following and following + beyond,
+            free,
+            None if most == model.trained_window else most,
+            "the model's header does not give the size of its cache"
+            if has_window
+            else "the server chooses the window when it loads the model",
+            may_have_more,
         )
 
     def _set_outside(self, name: str | None, *presets: Preset) -> dict[str, Any]:
@@ -345,3 +353,9 @@ class Loader:
                 if problem := await self.server.restore(loaded, self._unreported(baseline)):
                     self._status.notice(problem)
             self._baseline, self._brought_in = baseline, brought_in
+
+
+def _why_no_shape(model: Model | None) -> str:
+    if not model:
+        return "the server has not listed the model"
+    return "the server does not give the model's shape" if model.downloaded else "the model is not downloaded"

@@ -28,6 +28,7 @@ _PERIODS = {
     "olmo2": 4,
     "olmo3": 4,
 }
+_CACHES = [("key", "--cache-type-k"), ("value", "--cache-type-v")]
 _SLOTS, _BATCH = 4, 512  # llama-server's defaults
 _STEP = 256
 
@@ -57,13 +58,15 @@ def _cache(header: dict[str, Any], window: int, flags: dict[str, str]) -> float:
     reach = own.get("attention.sliding_window") or window
     short = min(window, reach * slots + int(flags.get("--ubatch-size", _BATCH)))
     pattern = own.get("attention.sliding_window_pattern") or _PERIODS.get(architecture, 1)
+    # Latent attention reads its values from the cache of keys.
+    caches = _CACHES[:1] if own.get("attention.key_length_mla") else _CACHES
     total = 0.0
     for layer in range(own["block_count"] - own.get("attention.shared_kv_layers", 0)):
         if (layer + 1) % own.get("full_attention_interval", 1):
             continue  # a recurrent layer, whose state does not grow
         slides = bool(pattern[layer] if isinstance(pattern, list) else (layer + 1) % pattern)
         cells = short if slides and "--swa-full" not in flags else window
-        for part, flag in [("key", "--cache-type-k"), ("value", "--cache-type-v")]:
+        for part, flag in caches:
             length = own.get(f"attention.{part}_length", usual)
             length = own.get(f"attention.{part}_length_swa", length) if slides else length
             count = grouped[layer] if isinstance(grouped, list) else grouped

@@ -66,18 +66,35 @@ class Memory:
     free: int | None = None
     # The largest window that would fit, if that is less than the model's own limit.
     most_tokens: int | None = field(default=None, repr=False, compare=False)
+    # Why `next` is unknown.
+    cause: str = field(default="", repr=False, compare=False)
+    # A graphics card may have more memory than `free`.
+    may_have_more: bool = field(default=False, repr=False, compare=False)
 
     @property
     def fits(self) -> bool:
-        return self.next is None or self.free is None or self.next - (self.running or 0) <= self.free
+        """False only where it is known not to."""
+        return self.may_have_more or not self._is_short
+
+    @property
+    def _is_short(self) -> bool:
+        return self.next is not None and self.free is not None and self.next - (self.running or 0) > self.free
 
     @property
     def sentence(self) -> str:
         if self.next is None:
-            return ""
+            return self.cause and f"Whether it fits in memory is not known: {self.cause}."
         change = " to ".join(size_of(size) for size in (self.running, self.next) if size)
-        free = "" if self.free is None else f", of {size_of(self.free)} free"
-        return f"Memory: {change}{free}.{'' if self.fits else ' That may not fit.'}"
+        if self.free is None:
+            return f"Memory: {change}. Whether it fits is not known: the server does not say what is free."
+        if self._is_short and self.may_have_more:
+            return (
+                f"Memory: {change}, of {size_of(self.free)} free in main memory. "
+                "Whether it fits is not known: the server does not say what a graphics card has free."
+            )
+        return (
+            f"Memory: {change}, of {size_of(self.free)} free. It {'fits' if self.fits else 'does not fit'}."
+        )
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from lemon_widgets.calls.options import Options
 from lemon_widgets.calls.state import State
 from lemon_widgets.display.reply import Reply, reply_of_answer
 from lemon_widgets.errors import LemonError
+from lemon_widgets.generation.completion import only_reasoning
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.replay.site import Site
 from lemon_widgets.runner.batch import Batch, Item, items_of
@@ -28,6 +29,8 @@ async def ask(state: State, site: Site | None, asked: Asked, options: Options) -
         raise (outcome and outcome.error) or LemonError("Stopped.")
     if options.logprobs and not outcome.answer.record.logprobs:
         state.status.notice("The server gave no logprobs for this reply.")
+    if (record := outcome.answer.record).reasoning and not record.text.strip():
+        state.status.notice(f"The reply {only_reasoning(record.finish_reason)}.")
     facts = outcome.answer, outcome.model, first.preset.name, outcome.parsed, state.journal.blobs
     return reply_of_answer(*facts, replayed=outcome.replayed, stale=outcome.stale)
 

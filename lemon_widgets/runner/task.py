@@ -8,6 +8,7 @@ from lemon_widgets.calls.call import Call
 from lemon_widgets.context.examples import Example, examples_of, most_shown, shown_places
 from lemon_widgets.context.recall.meaning import Embed
 from lemon_widgets.errors import InvalidReply, LemonError, PresetError, suggest
+from lemon_widgets.generation.completion import only_reasoning
 from lemon_widgets.generation.generate import PromptLimits
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.labels.combining import Combination, Prediction
@@ -78,8 +79,7 @@ class BatchRequest(NamedTuple):
     def check_not_blank(self, text: str, finish_reason: str | None) -> None:
         """A row of a table needs an answer, and so does a label. The reply to one question may be reasoning alone."""
         if not text.strip() and self.task and (self.task.is_table or self.asked_for != "reply"):
-            why = "the tokens ran out first" if finish_reason == "length" else "it stopped"
-            fault = f"has reasoning and no answer: {why}. Raise max_tokens, or pass thinking=False"
+            fault = only_reasoning(finish_reason)
             raise InvalidReply(f"The reply {fault}.", text=text, fault=fault)
 
 

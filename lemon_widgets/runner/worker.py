@@ -9,6 +9,7 @@ from lemon_widgets.calls.state import State
 from lemon_widgets.context import table_tool
 from lemon_widgets.context.history import History
 from lemon_widgets.context.prompt import Frame, lone_prompt, system_prompt
+from lemon_widgets.context.render import REPEATED
 from lemon_widgets.errors import InvalidReply, LemonError, Overflow, ServerError, Unreachable
 from lemon_widgets.generation.completion import Completion
 from lemon_widgets.generation.gate import Gate
@@ -164,7 +165,7 @@ class _Attempt:
         self.attached: tuple[Attachment, ...] = ()
         self.queries: tuple[tuple[str, str], ...] = ()
         self._frame: Frame | None = None
-        self._may_query = False
+        self._may_query = self._writes_calls = False
         self._turn = new_id()  # no turn has it, so what is compacted for this request is used by no other
 
     async def send(self, sampling: dict[str, Any], structure: Structure | None) -> Completion:
@@ -202,13 +203,18 @@ class _Attempt:
         """Run SQL. What goes wrong is the result, which the model reads."""
         if not (self._frame and self._frame.tables):
             raise ServerError(f"The model called {calls[0].name}, although it was offered no tool.")
+        self._writes_calls = calls[0].was_written
         for call in calls:
-            sql = str((call.parsed() or {}).get("sql", ""))
+            sql = _sql_of(call)
             try:
                 result = await self._worker.state.context.query(self._frame, sql)
             except LemonError as error:
                 result = f"Error: {error}"
             self.queries += ((sql, result),)
+
+    def repeat_results(self, _reply: Completion, calls: list[ToolCall]) -> None:
+        earlier = dict(self.queries)
+        self.queries += tuple((sql, earlier[sql] + REPEATED) for sql in map(_sql_of, calls))
 
     async def _prompt(self, limits: PromptLimits) -> Prompt:
         request, state, batch = self._request, self._worker.state, self._worker.batch
@@ -222,7 +228,7 @@ class _Attempt:
         frame = state.context.frame(
             batch.history or History(tree, Branch(tree.root), ()),
             self._worker.target,
-            [asked, *table_tool.as_messages(self.queries)],
+            [asked, *table_tool.as_messages(self.queries, written=self._writes_calls)],
             room=limits,
             turn=self._turn,
             structure=request.structure,
@@ -233,6 +239,10 @@ class _Attempt:
             prompt = await state.context.fit(frame, limits)
         self._frame, self.attached = frame, tuple(frame.fitted[0].attachments) if frame.fitted else ()
         return prompt
+
+
+def _sql_of(call: ToolCall) -> str:
+    return str((call.parsed() or {}).get("sql", ""))
 
 
 def _parsed(request: BatchRequest, reply: Completion, labelled: Labelled) -> Any:

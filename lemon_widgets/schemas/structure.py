@@ -11,6 +11,7 @@ import pydantic
 from lemon_widgets.errors import InvalidReply, LemonError
 from lemon_widgets.jsontext import fingerprint
 from lemon_widgets.messages import Message
+from lemon_widgets.schemas.forms import forms_in
 from lemon_widgets.schemas.labels import Labels, labels_in, with_meanings
 from lemon_widgets.schemas.wire import for_grammar, inlined
 
@@ -29,7 +30,13 @@ class Structure:
     def __init__(self, schema: dict[str, Any]) -> None:
         # `digest` finds a record. `id` tells whether it had the fields in this order, which a model follows.
         self.schema, self.digest, self.id = schema, fingerprint(schema), fingerprint(schema, ordered=True)
-        self._instruction = f"Answer with JSON alone, which follows this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
+
+    @functools.cached_property
+    def _instruction(self) -> str:
+        shown = json.dumps(self.schema, ensure_ascii=False)
+        return "\n".join(
+            ["Answer with JSON alone, which follows this JSON Schema:", shown, *forms_in(self.schema)]
+        )
 
     @functools.cached_property
     def sent(self) -> dict[str, Any]:

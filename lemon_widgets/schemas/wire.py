@@ -8,6 +8,7 @@ from urllib.parse import unquote
 _DEEPEST = 5
 _DEFINITIONS = ("$defs", "definitions")
 _BY_NAME, _VALUES = ("properties", *_DEFINITIONS), ("const", "enum", "default", "examples")
+_OF_FIELDS = ("properties", "required", "additionalProperties")
 _CLASS_OR_ESCAPE = re.compile(r"\[(?:\\.|[^]\\])*\]|\\.")
 _BEYOND_A_GRAMMAR = re.compile(r"\\[^][.(){}|+*?\\]|\(\?|[*+?}]\?|.\^(?<!\[\^)|\$.")
 
@@ -25,6 +26,30 @@ def for_grammar(node: Any) -> Any:
         elif pattern := _plain_pattern(value):
             sent[key] = pattern
     return sent
+
+
+def with_order_kept(node: Any) -> Any:
+    """The schema for a server that sorts the keys of a request before llama.cpp makes a grammar of it.
+
+    An object's fields become a list, which keeps its order. llama.cpp reads those in an `anyOf` as optional.
+    """
+    if not isinstance(node, dict):
+        return list(map(with_order_kept, node)) if isinstance(node, list) else node
+    sent: dict[str, Any] = {}
+    for key, value in node.items():
+        if key in _BY_NAME and isinstance(value, dict):
+            sent[key] = {name: with_order_kept(inner) for name, inner in value.items()}
+        else:
+            sent[key] = value if key in _VALUES else with_order_kept(value)
+    fields = sent.get("properties")
+    if not isinstance(fields, dict) or list(fields) == sorted(fields) or sent.get("additionalProperties"):
+        return sent
+    required = sent.get("required", ())
+    each = {name: {"properties": {name: field}} for name, field in fields.items()}
+    listed = [
+        one | {"required": [name]} if name in required else {"anyOf": [one]} for name, one in each.items()
+    ]
+    return {key: value for key, value in sent.items() if key not in _OF_FIELDS} | {"allOf": listed}
 
 
 def _plain_pattern(pattern: str) -> str | None:

@@ -157,11 +157,9 @@ class Caller:
 
     async def _call(self, call: ToolCall, watch: CallWatch) -> ToolOutput:
         entry = self._toolbox.entry(name := call.name)
-        if name in self._toolbox.catalogue and name not in self._toolbox.enabled:
-            raise ToolFailure(f'{name} is not enabled. Call enable_tool with {{"tools": ["{name}"]}} first.')
-        arguments = entry.tool._repaired(_arguments(call))
-        if name in self._toolbox.catalogue:
+        if name in self._toolbox.catalogue:  # a call enables its tool, so wrong arguments bring the schema
             self._toolbox.touch(name)
+        arguments = entry.tool._repaired(_arguments(call))
         checked = entry.tool._checked(arguments)
         if entry.needs_approval and not await self._approved(name, entry, arguments, watch.ask):
             raise ToolFailure(_DENIED)

@@ -6,7 +6,7 @@ Sizes are plain estimates, which never drift, so the listing stays the same from
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from lemon_widgets.context.tokens.estimate import estimate_tokens
 
@@ -14,12 +14,18 @@ _DESCRIPTION = 90  # characters
 _HEADING_TOKENS = 16
 
 
-def listing(descriptions: Mapping[str, str], budget: int) -> str | None:
-    """Every tool with its description, else every name, or None if not even the names fit."""
-    described = "\n".join(_line(name, text) for name, text in descriptions.items())
-    return next(
-        (text for text in (described, ", ".join(descriptions)) if estimate_tokens(text) <= budget), None
+def listing(
+    descriptions: Mapping[str, str], parameters: Mapping[str, Iterable[str]], budget: int
+) -> str | None:
+    """Every tool with its parameters' names and its description, else with less, or None if not even the names fit."""
+    forms = (
+        "\n".join(
+            _line(f"{name}({', '.join(parameters[name])})", text) for name, text in descriptions.items()
+        ),
+        "\n".join(_line(name, text) for name, text in descriptions.items()),
+        ", ".join(descriptions),
     )
+    return next((text for text in forms if estimate_tokens(text) <= budget), None)
 
 
 def best_matches(descriptions: Mapping[str, str], request: str, budget: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Mending the two slips that small models make in arguments: a value written as text, and null for "left out"."""
+"""Mending small models' slips in arguments: a value written as text, null for "left out", and a longer name."""
 
 import ast
 import contextlib
@@ -30,6 +30,15 @@ def repaired(
             return draft
         for problem in problems:
             _mend(draft, problem.path)
+    return arguments
+
+
+def renamed(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    """The arguments with `number` for `parcel_number`, if the one is all that is missing and the other all that is unknown."""
+    missing = [name for name in schema.get("required", ()) if name not in arguments]
+    unknown = [name for name in arguments if name not in schema.get("properties", ())]
+    if len(missing) == len(unknown) == 1 and f"_{missing[0]}_" in f"_{unknown[0]}_":
+        return {missing[0] if name == unknown[0] else name: value for name, value in arguments.items()}
     return arguments
 
 

@@ -14,7 +14,7 @@ import pydantic
 from lemon_widgets.errors import LemonError
 from lemon_widgets.loop import in_thread
 from lemon_widgets.tools.capture import Figures
-from lemon_widgets.tools.repairs import ArgumentProblem, repaired
+from lemon_widgets.tools.repairs import ArgumentProblem, renamed, repaired
 from lemon_widgets.tools.results import ToolOutput, result_of
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -68,11 +68,13 @@ class Tool:
         ]
 
     def _repaired(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return repaired(arguments, self._problems)
+        return repaired(renamed(arguments, self.parameters), self._problems)
 
     def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if problems := self._problems(arguments):
-            raise ToolFailure(f"Invalid arguments: {'; '.join(problem.message for problem in problems[:5])}")
+            faults = "; ".join(problem.message for problem in problems[:5])
+            names = ", ".join(map(json.dumps, self.parameters.get("properties") or ())) or "none"
+            raise ToolFailure(f"Invalid arguments: {faults}. Call it again. Its parameters are: {names}")
         return arguments
 
 

@@ -250,7 +250,10 @@ class Toolbox:
         if scope != self._scope:
             self._scope, self.evicted = scope, set()
         descriptions = {name: entry.tool.description for name, entry in self.catalogue.items()}
-        whole = listing(descriptions, budget)
+        parameters = {
+            name: entry.tool.parameters.get("properties") or () for name, entry in self.catalogue.items()
+        }
+        whole = listing(descriptions, parameters, budget)
         self._listing = f" The tools:\n{whole}" if whole else f" There are {len(descriptions)} tools."
         return [] if whole else best_matches(descriptions, request, budget)
 

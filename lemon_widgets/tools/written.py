@@ -1,12 +1,14 @@
 """Tool calls that a model wrote as text, because the server did not recognise their form."""
 
+import ast
+import contextlib
 import json
 import re
 from collections.abc import Container, Iterator
 from typing import Any
 
 from lemon_widgets.generation.completion import new_call_id
-from lemon_widgets.messages import ToolCall
+from lemon_widgets.messages import WRITTEN_ID, ToolCall
 
 # These are compiled at their first use, which a session without tools never makes.
 _TAG = (
@@ -14,7 +16,9 @@ _TAG = (
     r"\[/?(?:TOOL_CALLS|TOOL_REQUEST|END_TOOL_REQUEST)\]"
 )
 _BETWEEN_CALLS = rf"(?:{_TAG}|```\w*|[\s,;])*"
-_LIKE_A_CALL = rf'{_TAG}|<function=|"name"\s*:\s*"[\w-]+"\s*,\s*"(?:arguments|parameters)"\s*:'
+_LIKE_A_CALL = rf"""{_TAG}|<function=|(["'])name\1\s*:\s*\1[\w-]+\1\s*,\s*\1(?:arguments|parameters)\1\s*:"""
+_PYTHON_DICT = r"\{\s*'"
+_BRACE_OR_TEXT = r"""[{}]|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _FUNCTION = r"<function=([\w-]+)>\s*"
 # The line breaks around a value are not part of it. Models forget the closing tag of a value on its own lines.
 _PARAMETER = (
@@ -44,8 +48,21 @@ def _values(text: str) -> Iterator[Any]:
             arguments, position = _tagged_arguments(text, opening.end())
             yield {"name": opening[1], "arguments": arguments}
         else:
-            value, position = json.JSONDecoder().raw_decode(text, gap.end())
+            value, position = _decoded(text, gap.end())
             yield from value if isinstance(value, list) else [value]
+
+
+def _decoded(text: str, start: int) -> tuple[Any, int]:
+    """The value that begins here, and where it ends. A template that prints tools as Python does gets such calls."""
+    if not re.compile(_PYTHON_DICT).match(text, start):
+        return json.JSONDecoder().raw_decode(text, start)
+    depth = 0
+    for found in re.compile(_BRACE_OR_TEXT).finditer(text, start):
+        if not (depth := depth + (found[0] == "{") - (found[0] == "}")):
+            with contextlib.suppress(SyntaxError, TypeError, MemoryError):
+                return json.loads(json.dumps(ast.literal_eval(text[start : found.end()]))), found.end()
+            break
+    raise ValueError("this is no value")
 
 
 def _tagged_arguments(text: str, position: int) -> tuple[dict[str, Any], int]:
@@ -72,5 +89,5 @@ def _call(value: Any) -> ToolCall:
             "description" not in value
         ):
             arguments = given if isinstance(given, str) else json.dumps(given or {}, ensure_ascii=False)
-            return ToolCall(new_call_id(), name, arguments)
+            return ToolCall(WRITTEN_ID + new_call_id()[len(WRITTEN_ID) :], name, arguments)
     raise ValueError("this is no call")

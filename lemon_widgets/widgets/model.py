@@ -55,7 +55,10 @@ class HeaderPart(Part):
 
     @action(waits=True)
     def add_model(self, source: str) -> Value:
-        self._session.select_model(name := self._session.add_model(source.strip().strip('"')))
+        name = self._session.add_model(source.strip().strip('"'))
+        if (model := self._state.runtime.server.known(name)) and not model.chats:
+            return {"said": f"{name} is on the server, as a model for {model.capabilities[0]}."}
+        self._session.select_model(name)
         return {"said": f"{name} is on the server, and is picked."}
 
     @action(waits=False, slow=True)

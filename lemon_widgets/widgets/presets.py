@@ -11,14 +11,16 @@ from typing import Any
 
 from lemon_widgets.errors import PresetError
 from lemon_widgets.evaluation.result import report_of
+from lemon_widgets.exporters import without_keys, written
 from lemon_widgets.media.making import last_picture_prompt
-from lemon_widgets.presets.exporters import written
+from lemon_widgets.presets.diff import Memory
 from lemon_widgets.presets.importers import parse_presets
 from lemon_widgets.presets.preset import Preset
 from lemon_widgets.presets.starters import starters
 from lemon_widgets.session.facade import Session
 from lemon_widgets.session.snapshot import Snapshot
 from lemon_widgets.storage.preset_file import FILE_NAME
+from lemon_widgets.storage.records import new_id
 from lemon_widgets.widgets.form import values
 from lemon_widgets.widgets.form.fields import label_of
 from lemon_widgets.widgets.form.preset_list import PresetList, is_starter, key_of, looks_like
@@ -40,6 +42,8 @@ class PresetsPart(SavingPart):
         self.shown: Preset | None = None
         # The last preset that code has put into the form, and how many there have been.
         self._given: tuple[Preset | None, int] = None, 0
+        # The last result of Tune speed. It is kept here, since the page may be reloaded in the minutes that it takes.
+        self._speed: Value | None = None
 
     def show(self, preset: Preset | None) -> None:
         self.shown, self._given = preset, (preset, self._given[1] + 1)
@@ -58,10 +62,13 @@ class PresetsPart(SavingPart):
         diffed = self._session.snapshot(preset=now.preset)
         value = values.picker(listed, now, self._given[0]) | {
             "timesGiven": self._given[1],
+            "speed": self._speed,
             "problem": problem,
             "fields": values.fields(now),
             "verdict": values.verdict(now.preset, diffed, problem or obstacle(now)),
             "model": now.model_name or "the model",
+            # The browser asks about its draft again when this changes.
+            "memory": diffed.diff and _memory_stamp(diffed.diff.memory),
             "canTry": bool(last_picture_prompt(self._state))
             if task_of(now.model) == "image"
             else now.conversation.length > 0 and (not now.model or now.model.chats),
@@ -149,7 +156,8 @@ class PresetsPart(SavingPart):
         """`suffix` picks the format, and "py" is code for a cell."""
         draft, model = draft_of(preset, texts), self._session.snapshot().model_name
         if suffix == "py":
-            return {"text": draft.to_python()}
+            shared, notes = without_keys(draft)
+            return {"text": "\n".join([*(f"# {note}" for note in notes), shared.to_python()])}
         if suffix == "Modelfile" and not model:
             raise PresetError("A Modelfile names its model. Pick one first.")
         stem = "-".join(re.findall(r"\w+", draft.name.casefold())) or "preset"
@@ -157,16 +165,29 @@ class PresetsPart(SavingPart):
         return {"name": name, "text": text, "remarks": list(map(_with_label, notes))}
 
     @action(waits=True)
-    def tune_speed(self, preset: str, texts: Texts) -> Value:
-        """The result goes into the form, where the diff shows it and Reload applies it."""
+    def tune_speed(self, preset: str, texts: Texts, key: str) -> Value:
+        """The result goes into the draft under `key`, where the diff shows it and Reload applies it."""
         tuning = self._session.tune_speed(preset=draft_of(preset, texts))
         old, new = texts_of(tuning.start), texts_of(tuning.preset)
         said, *remarks = report_of(tuning).figures["sentences"]
         edits = {key: text for key, text in new.items() if old.get(key) != text}
-        return {"said": said + " It is in the form." * bool(edits), "remarks": remarks, "edits": edits}
+        said += " It is in the form." * bool(edits)
+        self._speed = {"stamp": new_id(), "key": key, "said": said, "remarks": remarks, "edits": edits}
+        return {"said": said}
 
     def _preset_list(self) -> PresetList:
         return PresetList(self._session.list_presets())
+
+
+def _memory_stamp(memory: Memory) -> list[object]:
+    """What a draft's memory line rests on. The free memory is in whole GB, since it always changes a little."""
+    return [
+        memory.running,
+        memory.next,
+        memory.cause,
+        memory.may_have_more,
+        memory.free and memory.free // 10**9,
+    ]
 
 
 def _saved(listed: PresetList, key: str) -> Preset:

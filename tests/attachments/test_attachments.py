@@ -264,7 +264,9 @@ def test_a_tools_table_and_figure_reach_the_model(seeing, lemonade):
         seeing.add_tool(lw.Tool(name=name, function=lambda value=value: value), enabled=True)
     lemonade.say(Say(calls=[call(name, id=name) for name in results]), "Seen.")
     seeing.chat("Go.")
-    table, nested, plot = (m["content"] for m in lemonade.chats[-1]["messages"] if m["role"] == "tool")
+    table, nested, plot = (
+        m["content"].partition("\n")[2] for m in lemonade.chats[-1]["messages"] if m["role"] == "tool"
+    )
     assert rows(table) == [["note"], [LONG]] and plot == "[result of plot]" and len(images(lemonade)) == 1
     assert nested.startswith('{"total": 3, "rows": "[result of nested]"}') and "from all 9,000" in nested
     assert "clipped" not in nested and not lemonade.overflows

@@ -31,7 +31,9 @@ def querying_with(server, sql):
 
 
 def result(server):
-    return server.chats[-1]["messages"][-1]["content"]
+    heading, _, text = server.chats[-1]["messages"][-1]["content"].partition("\n")
+    assert heading.startswith("Result of query_table(")
+    return text
 
 
 def saved(how, name, **options):

@@ -11,11 +11,12 @@ from tests.fakes import FakeLMStudio, Raw, Say
 
 
 def test_the_engine_inherits_only_what_it_needs(monkeypatch):
-    for name in ("OLLAMA_ORIGINS", "LLAMA_ARG_CTX_SIZE", "MY_TOKEN", "https_proxy", "CUDA_VISIBLE_DEVICES"):
+    needed = {"https_proxy", "CUDA_VISIBLE_DEVICES", "OLLAMA_VULKAN", "OLLAMA_IGPU_ENABLE", "VK_DRIVER_FILES"}
+    for name in ("OLLAMA_ORIGINS", "LLAMA_ARG_CTX_SIZE", "MY_TOKEN", *needed):
         monkeypatch.setenv(name, "x")
     monkeypatch.setattr(engine.subprocess, "Popen", lambda _command, env, **_options: env)
     env = engine._spawn("ollama", "127.0.0.1:1", None)
-    assert {name for name, value in env.items() if value == "x"} == {"https_proxy", "CUDA_VISIBLE_DEVICES"}
+    assert {name for name, value in env.items() if value == "x"} == needed
     assert env["USERPROFILE"] == env["HOME"]
 
 

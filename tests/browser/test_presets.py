@@ -176,3 +176,29 @@ def test_no_server_then_a_download(lab, lemonade, nowhere):
     expect(lab.status).to_be_focused()
     expect(lab.status).to_contain_text("topped")
     assert lemonade.hung_up.wait(20)
+
+
+def test_the_result_of_tune_speed_outlives_a_reload_of_the_page(lab, lemonade):
+    release = threading.Event()
+
+    def respond(_body):
+        release.wait(60)
+        speed = 100 if "--parallel 1" in lemonade.options().get("llamacpp_args", "") else 1
+        delta = {"choices": [{"index": 0, "delta": {"content": "Once"}, "finish_reason": "length"}]}
+        usage = {"prompt_tokens": 600, "completion_tokens": 200}
+        return Raw.events(delta, {"choices": [], "usage": usage, "timings": {"predicted_per_second": speed}})
+
+    lemonade.responder = respond
+    lab.open(connect(lemonade.url), "session")
+    lab.menu("Tune speed (up to 5 min)")
+    eventually(lambda: lemonade.chats)
+    lab.reload()
+    release.set()
+    note = lab.page.locator(".lw-tab .lw-note", has_text="It is in the form.")
+    for _ in range(2):
+        expect(note).to_be_visible()
+        expect(lab.button(RELOAD)).to_be_enabled()
+        lab.reload()
+    lab.inspect("tuned-speed")
+    note.get_by_role("button").click()
+    expect(note).to_be_hidden()

@@ -137,7 +137,12 @@ class _Handler(BaseHTTPRequestHandler):
         except OSError:
             fake.hung_up.set()
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
+
+    def do_HEAD(self):
+        """It has every blob already."""
+        self.send_response(200)
+        self.end_headers()
 
     def log_message(self, *_):
         pass

@@ -12,6 +12,8 @@ class FakeOllama(Fake):
         self.loaded = {}
         self.starts = 0
         self._shift = {}
+        # What each model was created with. It knows no file's chat template.
+        self.created = {}
 
     def route(self, path, body):
         if path == "/api/version":
@@ -20,13 +22,26 @@ class FakeOllama(Fake):
             return {"models": [{"name": name, "size": 271082910} for name in self.models]}
         if path == "/api/ps":
             return {"models": [{"name": n, "context_length": size} for n, size in list(self.loaded.items())]}
-        if path not in ("/api/show", "/api/chat"):
+        if path == "/api/create":
+            name = f"{body['model']}:latest"
+            self.models[name], self.created[name] = ["completion"], self.created.get(name, {}) | body
+            return {"status": "success"}
+        if path not in ("/api/show", "/api/chat", "/api/delete"):
             return Raw("404 page not found", 404, "text/plain")
         if (name := body["model"].removesuffix(":latest") + ":latest") not in self.models:
             return Raw({"error": f"model '{body['model']}' not found"}, 404)
+        if path == "/api/delete":
+            del self.models[name], self.created[name]
+            return {}
         if path == "/api/show":
+            kept = {
+                key: text
+                for key, text in self.created.get(name, {}).items()
+                if key in ("template", "license")
+            }
+            made = {"template": "{{ .Prompt }}"} | kept if kept else {}
             info = {"general.architecture": "llama", "llama.context_length": 8192}
-            return {"model_info": info, "capabilities": self.models[name]}
+            return {"model_info": info, "capabilities": self.models[name]} | made
         return self._chat(name, body)
 
     def _chat(self, name, body):

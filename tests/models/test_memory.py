@@ -1,8 +1,11 @@
 """What a reload will cost in memory."""
 
+import json
+
 import pytest
 
 import lemon_widgets as lw
+from lemon_widgets.backends.embedded.engine import models_folder
 from lemon_widgets.backends.protocol import Shape
 from lemon_widgets.models.memory import estimate
 from tests import gguf
@@ -18,6 +21,7 @@ LAYER = 3 * 64 * 2 * 2  # the bytes of one token in one layer
         (gguf.header(), "-ctk q8_0 --cache-type-v=f32", 30 * 8192 * LAYER * (34 / 32 + 4) / 4),
         (gguf.header(attention__key_length=128, attention__value_length=128), "", 60 * 8192 * LAYER),
         (gguf.header(attention__head_count_kv=[3, 0, 0] * 10), "", 10 * 8192 * LAYER),
+        (gguf.header(attention__key_length_mla=32), "", 15 * 8192 * LAYER),
         (gguf.header(full_attention_interval=3), "", 10 * 8192 * LAYER),
         (gguf.header("gemma3", attention__sliding_window=512), "-np 1", (5 * 8192 + 25 * 1024) * LAYER),
         (gguf.header("gemma3", attention__sliding_window=512), "-np 3", (5 * 8192 + 25 * 2048) * LAYER),
@@ -44,11 +48,42 @@ def test_a_diff_warns_and_does_not_forbid(session, tight, show):
     session.load_model(preset=(small := lw.Preset(name="Small", recipe_options={"ctx_size": 1024})))
     diff = session.diff(large := small.replace(ctx_size=8192))
     assert diff.memory.next - diff.memory.running == 30 * 7168 * LAYER
-    assert "Memory: 34 MB to 199 MB, of 107 MB free. That may not fit." in repr(diff)
+    assert "Memory: 34 MB to 199 MB, of 107 MB free. It does not fit." in repr(diff)
+    assert "Memory: 34 MB to 57 MB, of 107 MB free. It fits." in repr(
+        session.diff(small.replace(ctx_size=2048))
+    )
     assert "Memory" not in repr(session.diff(small.replace(seed=1)))
     browser = show(session)
     eventually(lambda: browser.presets["verdict"]["mostTokens"] == 5632)
     assert session.change_preset(large).kind == "reload"
+
+
+def test_a_graphics_card_of_unknown_use_leaves_it_open(session, tight, lemonade):
+    lemonade.overrides["/api/v1/system-info"]["devices"] = {"amd_gpu": [{"vram_gb": 96.0}]}
+    small, large = (session.diff(lw.Preset(recipe_options={"ctx_size": size})) for size in (1024, 8192))
+    assert ("It fits." in repr(small), large.memory.fits, large.memory.most_tokens) == (True, True, None)
+    assert "does not say what a graphics card has free" in repr(large)
+
+
+def test_the_form_is_told_when_the_memory_becomes_known(session, tight, lemonade, show):
+    files = lemonade.overrides.pop(route := "/api/v1/models/smol-a/files?include_paths=true")
+    session.refresh()
+    before = (browser := show(session)).presets["memory"]
+    lemonade.overrides[route] = files
+    session.refresh()
+    eventually(lambda: browser.presets["memory"] != before)
+
+
+def test_the_embedded_engine_need_not_run_for_an_estimate(open_session, tmp_path):
+    (manifest := models_folder() / "manifests/registry.ollama.ai/library/own/latest").parent.mkdir(
+        parents=True
+    )
+    (models_folder() / "blobs").mkdir()
+    gguf.write(models_folder() / "blobs" / "sha256-ab")
+    layer = {"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:ab", "size": 5000}
+    manifest.write_text(json.dumps({"layers": [layer]}))
+    diff = open_session(base_url="embedded", model="own").diff(lw.Preset(recipe_options={"ctx_size": 512}))
+    assert (diff.memory.next, "It fits." in repr(diff)) == (5000 + 30 * 512 * LAYER, True)
 
 
 def test_a_comparison_keeps_memory_and_quantisation(open_session, tight):
@@ -66,6 +101,7 @@ def test_what_cannot_be_known_is_not_said(session):
         None,
         False,
     )
+    assert "Whether it fits in memory is not known: the server does not give the model's shape." in repr(diff)
 
 
 @pytest.mark.engine

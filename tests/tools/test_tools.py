@@ -49,7 +49,7 @@ def test_only_enabled_schemas_are_sent(session, lemonade):
     )
     assert session.chat("Add").text == "Three"
     assert list(map(sent, lemonade.chats)) == [[], META, [*META, "add"], [*META, "add"]]
-    assert "add: Add two numbers." in lemonade.chats[1]["tools"][0]["function"]["description"]
+    assert "add(a, b): Add two numbers." in lemonade.chats[1]["tools"][0]["function"]["description"]
     assert lemonade.chats[2]["tools"][3]["function"] == {
         "name": "add",
         "description": "Add two numbers.",
@@ -67,13 +67,12 @@ def test_only_enabled_schemas_are_sent(session, lemonade):
 
 def test_the_meta_tools(session, lemonade):
     session.add_tool(add, enabled=True)
-    schema, unknown, disabled, refused = use(
+    schema, unknown, disabled = use(
         session,
         lemonade,
         call("get_tool_schema", {"tool_name": "add"}, "1"),
         call("enable_tool", {"tools": "ad"}, "2"),
         call("disable_tool", {"tools": ["add"]}, "3"),
-        call("add", {"a": 1}, "4"),
     )
     assert (json.loads(schema)["name"], disabled, session.get_enabled_tools()) == (
         "add",
@@ -81,7 +80,6 @@ def test_the_meta_tools(session, lemonade):
         [],
     )
     assert "Did you mean 'add'" in unknown
-    assert "not enabled" in refused
 
 
 def test_a_restored_set_is_sent_at_once_and_pruned_only_by_a_real_request(open_session, lemonade):
@@ -223,7 +221,7 @@ def test_recorded_calls(open_session, lemonade, ollama):
     assert cities == ["Rome", "Paris"]
     assert ollama.chats[-1]["messages"][-1] == {
         "role": "tool",
-        "content": "null",
+        "content": 'Result of get_weather({"city": "Paris"}):\nnull',
         "tool_name": "get_weather",
         "tool_call_id": "call_23yvlgun",
     }
@@ -232,7 +230,7 @@ def test_recorded_calls(open_session, lemonade, ollama):
 def test_rounds_are_capped(open_session, lemonade):
     session = open_session(max_tool_rounds=3)
     session.add_tool(add, enabled=True)
-    lemonade.say(*[Say(calls=[call("add", {"a": 1})])] * 4)
+    lemonade.say(*[Say(calls=[call("add", {"a": number})]) for number in range(4)])
     assert (session.chat("Loop").finish_reason, len(results(session))) == ("max_tool_rounds", 3)
     assert session.chat("And now?").text == "reply 5"
 

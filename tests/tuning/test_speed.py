@@ -89,7 +89,7 @@ def test_stop_puts_the_server_back(session, lemonade, show):
     session.load_model()
     before, stall = dict(lemonade.options()), Say("", hold=threading.Event())
     writes_at(lemonade, lambda flags: stall if flags else 10)
-    done = (browser := show(session)).start("tune_speed", **browser.draft())
+    done = (browser := show(session)).start("tune_speed", key="default", **browser.draft())
     eventually(lambda: "llamacpp_args" in lemonade.loaded.get("smol-a", {}).get("recipe_options", {}))
     session.stop()
     with pytest.raises(Refused, match="Stopped"):

@@ -1,12 +1,17 @@
 """The embedded engine as a backend. Looking at it starts nothing and downloads nothing."""
 
+import contextlib
+import json
 from dataclasses import replace
+from pathlib import Path
 
 from lemon_widgets.backends.embedded import starter
 from lemon_widgets.backends.embedded.engine import ENGINE, models_folder
+from lemon_widgets.backends.gguf import read_header
 from lemon_widgets.backends.http import Http
 from lemon_widgets.backends.ollama import Ollama
 from lemon_widgets.backends.protocol import Loaded, Machine, Model, Shape
+from lemon_widgets.loop import in_thread
 from lemon_widgets.presets.settings import short_name
 from lemon_widgets.status import Progress, Report, Status
 
@@ -66,10 +71,13 @@ class Embedded(Ollama):
         return await super().loaded() if await ENGINE.is_running() else []
 
     async def shape(self, model: Model) -> Shape | None:
-        return await super().shape(model) if await ENGINE.is_running() else None
+        if await ENGINE.is_running():
+            return await super().shape(model)
+        manifest = _on_disk().get(model.name)
+        return await in_thread(lambda: _shape_in(manifest)) if manifest else None
 
     async def machine(self) -> Machine:
-        return await super().machine() if await ENGINE.is_running() else Machine()
+        return self._this_computer()
 
     async def pull(self, model: str, report: Report) -> None:
         if model not in starter.SOURCES:
@@ -79,11 +87,23 @@ class Embedded(Ollama):
         return await self._follow("/api/create", recipe, f"Converting {model}", report)
 
 
-def _on_disk() -> list[str]:
-    """The names in Ollama's store, whose manifests lie at registry/namespace/model/tag."""
-    names = []
+def _shape_in(manifest: Path) -> Shape | None:
+    """A model's shape from Ollama's store. It is None while another engine is writing or deleting the model."""
+    with contextlib.suppress(OSError, ValueError, LookupError):
+        layers = {
+            layer["mediaType"].rpartition(".")[2]: layer
+            for layer in json.loads(manifest.read_bytes())["layers"]
+        }
+        header = read_header(models_folder() / "blobs" / layers["model"]["digest"].replace(":", "-"))
+        return Shape(sum(layer["size"] for layer in layers.values()), header)
+    return None
+
+
+def _on_disk() -> dict[str, Path]:
+    """The manifest of each model in Ollama's store, where they lie at registry/namespace/model/tag."""
+    names = {}
     for manifest in sorted(models_folder().glob("manifests/*/*/*/*")):
         *path, tag = manifest.parts[-4:]
         name = "/".join(path).removeprefix("registry.ollama.ai/").removeprefix("library/")
-        names.append(short_name(f"{name}:{tag}"))
+        names[short_name(f"{name}:{tag}")] = manifest
     return names

@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from lemon_widgets.backends.embedded import watchdog
 from lemon_widgets.backends.embedded.install import install_program, installed_program
 from lemon_widgets.backends.http import Http
+from lemon_widgets.backends.ollama import numbers_of
 from lemon_widgets.errors import LemonError, Unreachable
 from lemon_widgets.files import cache_folder
 from lemon_widgets.status import Report, Status
@@ -27,7 +28,10 @@ _OLDEST = (0, 12, 11)
 # What a program, its GPU and its downloads need. Settings such as OLLAMA_ORIGINS are meant for the user's own server.
 _INHERITED = re.compile(
     r"PATH(EXT)?|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PROGRAM(FILES|DATA)|TE?MP|TMPDIR|LANG|LC_\w+|TZ|(DY)?LD_LIBRARY_PATH"
-    r"|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|(CUDA|HIP|ROCR|GGML_VK)_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION",
+    r"|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)"
+    r"|OLLAMA_(VULKAN|IGPU_ENABLE|LLM_LIBRARY|SCHED_SPREAD|GPU_OVERHEAD)|GPU_DEVICE_ORDINAL|(CUDA|HIP|ROCM)_PATH"
+    r"|(CUDA|HIP|ROCR|GGML_VK)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|HSA_OVERRIDE_GFX_VERSION(_\d+)?"
+    r"|VK_(ICD_FILENAMES|(ADD_)?DRIVER_FILES)|GGML_CUDA_ENABLE_UNIFIED_MEMORY",
     re.IGNORECASE,
 )
 
@@ -69,7 +73,7 @@ class Engine:
         if program := shutil.which("ollama"):
             self._http = http = await self._start(program)
             version = str((await http.probe("/api/version")).get("version"))
-            if tuple(map(int, re.findall(r"\d+", version)[:3])) >= _OLDEST:
+            if numbers_of(version) >= _OLDEST:
                 return http
             await self.stop()
         return await self._start(installed_program() or await install_program(report))

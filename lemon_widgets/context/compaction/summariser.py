@@ -22,17 +22,17 @@ from lemon_widgets.storage.journal import Journal
 from lemon_widgets.storage.nodes import Node
 from lemon_widgets.storage.records import SummaryRecord, new_id
 
-MAX_CHUNKS = 24
+MAX_CHUNKS = 48
 _MAX_FAILURES = 3
 _PER_LINE = 3
 _TEMPLATE_TOKENS = 48
-_MAP = "Summarise this part of a conversation in at most {words} words. Keep names, numbers and decisions."
-_REDUCE = (
-    "Summarise these notes on a conversation in at most {words} words. Keep names, numbers and decisions."
-)
+_KEEP = "Write short notes, and no dialogue. Keep every name, number and decision. Where a fact was changed, give only the later one."
+_MAP = f"Summarise this part of a conversation in at most {{words}} words. {_KEEP}"
+_REDUCE = f"Summarise these notes on a conversation, which are in order of time, in at most {{words}} words. {_KEEP}"
 # Without this request, a small model gives the topics and none of the facts.
 _NAMED = "In at most {words} words, say what was said of each of these: {names}."
 _NAMED_TOKENS = 72
+_STATEMENTS = re.compile(r".*(?:[.!?;,]\s|[\n。；，])", re.DOTALL)
 _APOLOGY = re.compile(
     r"\W*(error\b|traceback|exception\b|internal server error|(i'm )?sorry|i (cannot|can't))", re.I
 )
@@ -83,18 +83,21 @@ class Summariser:
         self._journal, self._history, self._counter, self._status = journal, history, counter, status
         self._model, window = model, window or NOMINAL_WINDOW
         self._half = window // 2
-        self._chunk_summary_tokens = min(max(window // 20, 48), 400)
+        self._chunk_summary_tokens = min(max(window // 20, min(window // 12, 80), 48), 400)
         self._named_tokens = _NAMED_TOKENS if window >= 2048 else 0  # a smaller one has none to spare
+        self._most_chunks = MAX_CHUNKS // 2 if window >= 2048 else MAX_CHUNKS  # a smaller one's hold little
         self._failures: list[str] = []
         self._failures_in_a_row = 0
         self._left_out = False
+        # The summaries of the turns before the chunk in hand.
+        self._so_far = ""
 
     def _input_tokens(self, output: int) -> int:
-        """The tokens of text that fit one call, beside its instructions and `output` tokens of reply."""
+        """The tokens of text that fit one call, beside its instructions and a summary of `output` tokens."""
         fixed = (
             self._counter.at_most(_REDUCE) + self._named_tokens + _TEMPLATE_TOKENS + self._counter.overhead
         )
-        return max(self._half - output - fixed, 16)
+        return max(self._half - _with_slack(output) - fixed, 16)
 
     def _size(self, lines: list[Line]) -> int:
         count = self._counter.at_most
@@ -110,7 +113,9 @@ class Summariser:
         with self._status.working("Summarising earlier turns") as report:
             for done, chunk in enumerate(wanted):
                 report(Progress("Summarising earlier turns", done, len(wanted), "chunks"))
+                self._so_far = transcript(_lines(notes))
                 notes += await self._map(chunk)
+            self._so_far = ""
             report(Progress("Merging the summaries"))
             return await self._reduce(notes, budget)
 
@@ -119,7 +124,7 @@ class Summariser:
         notices = []
         if self._left_out:
             notices.append(
-                f"Only the latest {MAX_CHUNKS} chunks of the backlog are summarised. Recall still searches it all."
+                f"Only the latest {self._most_chunks} chunks of the backlog are summarised. Recall still searches it all."
             )
         if self._failures:
             notices.append(
@@ -142,7 +147,7 @@ class Summariser:
         for node in reversed(nodes):
             size = self._size(list(said(node.messages)))
             if not chunks or used + size > limit:
-                if len(chunks) == MAX_CHUNKS:
+                if len(chunks) == self._most_chunks:
                     break
                 chunks.insert(0, [])
                 used = 0
@@ -168,7 +173,7 @@ class Summariser:
         """Summaries of one turn that is larger than a chunk, cut by characters."""
         limit = self._input_tokens(self._chunk_summary_tokens)
         notes: list[SummaryRecord] = []
-        while text and len(notes) < MAX_CHUNKS:
+        while text and len(notes) < self._most_chunks:
             part = await self._start_of(text, limit)
             text = text[len(part) :]
             notes.append(await self._summary_of(span, _MAP, [("", part)], self._chunk_summary_tokens))
@@ -223,16 +228,17 @@ class Summariser:
             ]
             prompt = "\n\n".join([*filter(None, paragraphs), "Summary:"])
             try:
-                completion = await self._model.answer(prompt, tokens, self._counter)
+                completion = await self._model.answer(prompt, _with_slack(tokens), self._counter)
                 text = completion.message().text.strip()
+                text = text if completion.finish_reason == "stop" else _whole_statements(text)
                 await self._counter.learn([text])
-                fault = self._fault(text, completion.finish_reason, source, tokens)
+                fault = self._fault(text, source, tokens)
             except ServerError as error:
                 fault = f"summary failed: {str(error).rstrip('.')}"
             if not fault:
                 return "model", text
             self._failures.append(fault)
-        return "extract", extract(lines, tokens, self._counter.at_most)
+        return "extract", extract(lines, tokens, self._counter.at_most, self._so_far)
 
     def _names_request(self, lines: list[Line], words: int) -> str:
         """The request to cover the user's names and numbers, with as many of them as it has room for."""
@@ -242,15 +248,19 @@ class Summariser:
         )
         return next((text for text in requests if self._counter.at_most(text) <= self._named_tokens), "")
 
-    def _fault(self, text: str, finish_reason: str | None, source: str, tokens: int) -> str | None:
+    def _fault(self, text: str, source: str, tokens: int) -> str | None:
         """Why the model's summary is unusable, or None."""
         words = text.split()
         if not words:
             return "summary was empty"
         if _APOLOGY.match(text):
             return "summary was an error message"
-        too_long = len(text) > len(source) or self._counter(text) > tokens * 1.5
-        if finish_reason != "stop" or too_long or len(set(words)) < len(words) / 4:
+        size = self._counter(text)
+        if (
+            (len(text) > len(source) and size > tokens)
+            or size > tokens * 2
+            or len(set(words)) < len(words) / 4
+        ):
             return "summary rambled"
         return None
 
@@ -281,6 +291,16 @@ class Summariser:
         )
         self._journal.write_to(self._history.tree, record)
         return record
+
+
+def _with_slack(tokens: int) -> int:
+    """The limit for a summary that should take `tokens`. A model cannot count its words."""
+    return tokens * 3 // 2
+
+
+def _whole_statements(text: str) -> str:
+    """A text that was cut off, without its unfinished end."""
+    return found[0].strip() if (found := _STATEMENTS.match(text)) else ""
 
 
 def _lines(notes: list[SummaryRecord]) -> list[Line]:

@@ -7,6 +7,8 @@ from lemon_widgets.errors import LemonError
 
 # The window that is assumed while the real one is unknown.
 NOMINAL_WINDOW = 4096
+# The tokens that a few dozen short facts take.
+_USEFUL_SUMMARY = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +97,8 @@ class Budget:
 
     @property
     def summary(self) -> int:
-        return max(min(int(self.window * 0.15), self.target_history_tokens // 2, 4000), 24)
+        share = max(int(self.window * 0.15), min(self.window // 4, _USEFUL_SUMMARY))
+        return max(min(share, self.target_history_tokens // 2, 4000), 24)
 
     @property
     def recall(self) -> int:

@@ -6,17 +6,37 @@ import re
 import shlex
 import unicodedata
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from lemon_widgets.context.examples import Example, examples_of, most_shown, shown_places
+from lemon_widgets.context.prompt import system_prompt
 from lemon_widgets.errors import LemonWarning, PresetError
 from lemon_widgets.files import write_whole
 from lemon_widgets.presets.arguments import flags_in
 from lemon_widgets.presets.diff import live_fields, load_fields
 from lemon_widgets.presets.importers import llamacpp, lmstudio, modelfile, parse_presets
-from lemon_widgets.presets.preset import Preset
+from lemon_widgets.presets.preset import Preset, as_data
+from lemon_widgets.redaction import withhold_secrets
+from lemon_widgets.runner.task import Task
+from lemon_widgets.schemas.structure import structure_of
 
 _FORMATS = "Modelfile, NAME.preset.json (LM Studio), NAME.ini (llama.cpp) or NAME.json (Lemonade)"
+_NO_CLASSIFIER = "the classifier cannot go along. The model answers alone, so measure it again"
+_REASONS = {
+    "ask_share": _NO_CLASSIFIER,
+    "label_weights": _NO_CLASSIFIER,
+    "embedding_model": "only this library uses a second model",
+    "label_bias": "only this library weighs the labels. Some rows may get another one",
+    "nearest": "only this library picks examples for each row",
+}
+# At these values a server decides for itself. Another program may take the number literally.
+_AUTOMATIC = {"ctx_size": -1, "seed": -1, "max_tokens": -1, "--threads": "-1", "--parallel": "-1"}
+_IN_PLACE_OF_NEAREST = 16
+_IGNORED_BY_OLLAMA = ("mirostat", "mirostat_tau", "mirostat_eta")
+# Later versions have `load-mode` in their place, and none starts with a key that it does not know.
+_LOAD_MODES = ("--mlock", "--mmap", "--no-mmap", "--direct-io", "--no-direct-io")
 
 
 class _Settings:
@@ -25,6 +45,9 @@ class _Settings:
     def __init__(self, preset: Preset) -> None:
         self.values = live_fields(preset) | load_fields(preset)
         self.values |= flags_in(self.values.pop("llamacpp_args", None))
+        self.values = {
+            key: value for key, value in self.values.items() if (key, value) not in _AUTOMATIC.items()
+        }
         self.notes: list[str] = []
 
     def take(self, names: dict[str, str]) -> list[tuple[str, Any]]:
@@ -33,6 +56,15 @@ class _Settings:
 
     def leave_out(self, key: str, reason: str) -> None:
         self.notes.append(f"{key!r} was left out, because {reason}.")
+
+    def drop(self, keys: Iterable[str], reason: str) -> None:
+        for key in keys:
+            if self.values.pop(key, None) is not None:
+                self.leave_out(key, reason)
+
+    def drop_whole_window(self) -> None:
+        if self.values.get("ctx_size") == 0:
+            self.drop(["ctx_size"], "only llama.cpp reads 0 as the model's whole window")
 
 
 def write_preset(preset: Preset, path: str | os.PathLike[str], *, model: str | None = None) -> Path:
@@ -63,12 +95,20 @@ def write_preset(preset: Preset, path: str | os.PathLike[str], *, model: str | N
     return file
 
 
+def without_keys(preset: Preset) -> tuple[Preset, list[str]]:
+    """The preset without the options that hold a key, and a sentence for each."""
+    data = as_data(preset)
+    names = withhold_secrets(data["sampling"]) + withhold_secrets(data["recipe_options"])
+    notes = [f"{name!r} was left out, because it may hold a key." for name in names]
+    return (Preset(**data) if names else preset), notes
+
+
 def written(preset: Preset, filename: str, model: str | None) -> tuple[str, list[str]]:
-    name = filename.lower()
+    name, (preset, notes) = filename.lower(), without_keys(preset)
     if name == "lemon-presets.json":
         raise PresetError("That file is the folder's own. Keep a preset there with save_preset.")
     if name.endswith(".json") and not name.endswith(".preset.json"):
-        return preset.to_json(), []
+        return preset.to_json(), notes
     writers = {r"\.preset\.json$": _lm_studio, r"\.ini$": _ini, "modelfile": _modelfile}
     if not (writer := next((each for mark, each in writers.items() if re.search(mark, name)), None)):
         raise PresetError(f"The name {filename!r} picks no format. Name it {_FORMATS}.")
@@ -76,8 +116,8 @@ def written(preset: Preset, filename: str, model: str | None) -> tuple[str, list
         raise PresetError(f"A model's name is one line of text, not {model!r:.60}.")
     text = writer(preset, settings := _Settings(preset), model)
     for key in settings.values:
-        settings.leave_out(key, "this format has no such setting")
-    return text, settings.notes
+        settings.leave_out(key, _REASONS.get(key, "this format has no such setting"))
+    return text, notes + settings.notes
 
 
 def _is_replaceable(file: Path, preset: Preset, text: str) -> bool:
@@ -105,24 +145,44 @@ def _modelfile(preset: Preset, settings: _Settings, model: str | None) -> str:
         else:
             lines.extend(f'{start} """{text}"""' for start, text in statements)
 
+    system, examples = _task_in_words(preset, settings)
+    settings.drop(_IGNORED_BY_OLLAMA, "Ollama ignores it")
+    settings.drop_whole_window()
     for name, value in settings.take(_reversed(modelfile.SETTINGS)):
         lines.append(f"PARAMETER {name} {json.dumps(value)}")
     for stop in settings.values.pop("stop", ()):
         add("stop", ("PARAMETER stop", stop))
-    if system := settings.values.pop("system_prompt", ""):
+    if system:
         add("system_prompt", ("SYSTEM", system))
-    for question, answer in settings.values.pop("examples", ()):
-        if isinstance(question, str) and isinstance(answer, str):
-            add("examples", ("MESSAGE user", question), ("MESSAGE assistant", answer))
-        elif not any("is a row" in note for note in settings.notes):
-            settings.leave_out("examples", "a Modelfile holds only pairs of texts, and an example is a row")
+    for question, answer in examples:
+        add("examples", ("MESSAGE user", question), ("MESSAGE assistant", answer))
     return "\n".join(lines) + "\n"
+
+
+def _task_in_words(preset: Preset, settings: _Settings) -> tuple[str, list[Example]]:
+    """The system prompt and the examples that `map` sends. It takes the settings that they stand for."""
+    task = Task(preset, structure_of(preset.reply_schema))
+    structure, examples = task.structure, examples_of(preset, task.structure)
+    most = max(preset.nearest, _IN_PLACE_OF_NEAREST) if preset.nearest else most_shown(preset)
+    for key in ("system_prompt", "examples", "max_examples", "reply_schema"):
+        settings.values.pop(key, None)
+    if task.sets_temperature:
+        settings.values["temperature"] = 0
+    settings.drop(["prompt"], f"a Modelfile cannot fill it in. Write each message as {preset.prompt!r}")
+    if structure:
+        settings.notes.append("The instruction asks for the form of a reply, but Ollama does not enforce it.")
+    if settings.values.get("thinking") is False or (structure and structure.asked_for):
+        settings.values.pop("thinking", None)
+        settings.leave_out(
+            "thinking", "a Modelfile has no such setting. Run a model that thinks with --think=false"
+        )
+    return system_prompt(preset, structure), [examples[at] for at in shown_places(examples, most)]
 
 
 def _unquotable(text: str) -> str:
     """Why a Modelfile, which has no escapes, cannot have this text in quotes. Empty if it can."""
-    if re.search(r'"""\s*\n', text) or re.search(r"^\s*\n", text):
-        return "one of its lines ends in three quotes, or its first is blank, which ends a Modelfile's text"
+    if re.search(r'"""\s*\n', text):
+        return "one of its lines ends in three quotes, which ends a Modelfile's text"
     odd = (sign for sign in text if sign not in " \n\t" and unicodedata.category(sign)[0] in "CZ")
     return next((f"Ollama would drop its character U+{ord(sign):04X}" for sign in odd), "")
 
@@ -131,6 +191,7 @@ def _lm_studio(preset: Preset, settings: _Settings, _model: str | None) -> str:
     for ours, flag in {"flash_attention": "--flash-attn", "eval_batch_size": "--batch-size"}.items():
         settings.values |= {flag: settings.values.pop(ours)} if ours in settings.values else {}
     names = _reversed(lmstudio.SPELLED) | {"reply_schema": "llm.prediction.structured"}
+    settings.drop_whole_window()
     lists: dict[str, list[dict[str, Any]]] = {"operation": [], "load": []}
     if settings.values.get("--flash-attn") == "auto":
         del settings.values["--flash-attn"]
@@ -159,6 +220,7 @@ def _ini(preset: Preset, settings: _Settings, model: str | None) -> str:
         settings.values["--reasoning"] = "on" if settings.values.pop("thinking") else "off"
     elif thinking:
         settings.values["reasoning_effort"] = settings.values.pop("thinking")
+    settings.drop(_LOAD_MODES, "llama-server has changed this key, and does not start with one that it lacks")
     own = {key: key.lstrip("-") for key in settings.values if key.startswith("-")}
     lines = [f"[{re.sub(r'[][]', '', ' '.join((model or preset.name).split()))}]"]
     for key, value in settings.take(llamacpp.KEYS | own):
