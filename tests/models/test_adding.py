@@ -1,9 +1,10 @@
 """Bringing one's own model."""
 
+import httpx
 import pytest
 
 import lemon_widgets as lw
-from lemon_widgets.backends.embedded.engine import models_folder
+from lemon_widgets.backends.embedded.engine import ENGINE, models_folder
 from tests import gguf
 from tests.conftest import STARTER, noticed
 
@@ -149,3 +150,17 @@ def test_the_real_engine_takes_a_file(open_session, tmp_path):
     assert [session.add_model(file), session.add_model(file)] == ["own-starter"] * 2
     session.select_model("own-starter")
     assert session.ask("Hello", max_tokens=8).usage.completion_tokens > 0
+
+
+@pytest.mark.engine
+def test_the_real_engine_takes_the_template_that_is_made_for_a_file(open_session, tmp_path):
+    session = open_session(base_url="embedded")
+    name = session.add_model(with_template(tmp_path, f"{CHATML} enable_thinking /no_think <tool_call>"))
+    try:
+        session.select_model(name)
+        assert (session.snapshot().model.thinks, session.snapshot().model.calls_tools) == (True, True)
+    finally:
+        httpx.request("DELETE", f"{ENGINE._http.root}/api/delete", json={"model": name}, trust_env=False)
+    with pytest.raises(lw.LemonError, match="cannot use the chat template"):
+        session.add_model(with_template(tmp_path, "<|start_header_id|> of a kind that is not known " * 9))
+    assert name not in session.list_models()
