@@ -83,9 +83,9 @@ class Sample:
             Counter(self._answers[row] for row in self._population),
             set(range(len(own))) - set(self._population),
         )
-        return estimated(
-            own.labels(), answers, pairs, Counter(checked.get(row, own.given[row]) for row in others)
-        )
+        examples = own.origin.examples
+        known = (checked.get(row, examples.get(own.digests[row], own.given[row])) for row in others)
+        return estimated(own.labels(), answers, pairs, Counter(known))
 
 
 def estimated(
@@ -99,7 +99,7 @@ def estimated(
     """
     size, total, counts = answers.total(), answers.total() + known.total(), _corrected(answers, pairs)
     shares = []
-    for label in dict.fromkeys([*labels, *(truth for _, truth in pairs)]):
+    for label in dict.fromkeys([*labels, *(truth for _, truth in pairs), *known]):
         parts = [
             _count(rows, [truth == label for given, truth in pairs if (given == label) is is_given], is_given)
             for is_given, rows in ((True, answers[label]), (False, size - answers[label]))

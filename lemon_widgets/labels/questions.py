@@ -4,7 +4,7 @@ import hashlib
 import re
 import weakref
 from collections import deque
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lemon_widgets.calls.state import State
@@ -29,8 +29,8 @@ class MappedColumn(NamedTuple):
     # The columns that the prompt used, in the question's order.
     inputs: Sequence[Sequence[Any]]
     answers: Sequence[Any]
-    # The rows whose answers the preset knew, since they are among its examples.
-    examples: Container[int]
+    # The right answer of each row that is among the preset's examples.
+    examples: Mapping[int, Any]
     # The `id` of the table that it was returned in.
     table: int
 
@@ -60,9 +60,9 @@ class ColumnOrigin(NamedTuple):
 
     question: QuestionRecord
     is_mapped: bool = False
-    # By the digest of a row: the answer that `map` gave, and whether the row was an example.
+    # By the digest of a row: the answer that `map` gave, and the right one if the row was an example.
     answers: Mapping[str, Any] = {}
-    examples: Container[str] = ()
+    examples: Mapping[str, Any] = {}
 
     def takes(self, other: QuestionRecord, label: Any, given: Sequence[Any]) -> bool:
         """Whether a correction to the `other` question holds for this column, whose labels are `given`."""
@@ -97,7 +97,7 @@ def origin_of(state: State, data: Any, table: Table, name: str, given: Sequence[
             answers = dict(zip(digests, map(as_json, made.answers), strict=True))
             own = zip(row_digests([column(table, key) for key in question.values]), given, strict=True)
             if same := sum(digest in answers and answers[digest] == label for digest, label in own):
-                examples = {digest for row, digest in enumerate(digests) if row in made.examples}
+                examples = {digests[row]: answer for row, answer in made.examples.items()}
                 found.append(
                     ((same, made.table == id(data)), ColumnOrigin(question, True, answers, examples))
                 )

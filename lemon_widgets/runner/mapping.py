@@ -181,14 +181,15 @@ class NewColumns:
     def _mapped(self, columns: dict[str, Column], items: list[Item], table: int) -> Iterator[MappedColumn]:
         given, task = self._prompts.table, items[0].request.task if items else None
         used = sorted({name or given.names[0] for name in self.template.names}) if items else []
-        values, known = [column(given, name) for name in used], task.example_questions if task else set()
-        examples = {
-            row for row, text in enumerate(self._prompts.texts) if isinstance(text, str) and text in known
-        }
+        values = [column(given, name) for name in used]
         offered = {each.field or "": each.values for each in self.structure.labels} if self.structure else {}
         for field, name in self._fields.items() if items else ():
             if columns[name].kind.name not in ("list", "object"):
                 question = question_of(name, used, offered.get(field), self.template.text)
+                known, texts = task.example_answers(field) if task else {}, enumerate(self._prompts.texts)
+                examples = {
+                    row: known[text] for row, text in texts if isinstance(text, str) and text in known
+                }
                 yield MappedColumn(question, values, columns[name].values, examples, table)
 
     def _cells(self, outcome: Outcome | None) -> tuple[Any, str | None]:

@@ -217,9 +217,22 @@ class Task:
         key = fingerprint([*self._shared, request.identity, *number, *examples])
         return request._replace(repeat=repeat, copy=copy, key=key)
 
-    @property
-    def example_questions(self) -> set[str]:
-        return {example.question for example in self._examples}
+    def example_answers(self, field: str) -> dict[str, Any]:
+        """By each example's prompt, the value that it gives a field of the reply, or with "" the whole reply."""
+        structure, found = self.structure, dict[str, Any]()
+        labels = {each.field or "": each for each in structure.labels}.get(field) if structure else None
+        for (question, text), (_, given) in zip(self._examples, self.preset.examples, strict=True):
+            if not structure or structure.asked_for:
+                answer = text
+            elif not field or (isinstance(given, dict) and field in given):
+                answer = given[field] if field else given
+            else:
+                continue
+            if not labels:
+                found[question] = answer
+            elif (place := labels.find(answer)) is not None:
+                found[question] = labels.values[place]
+        return found
 
     def _values(self, prompt: str) -> str:
         """A prompt without the template's own words."""

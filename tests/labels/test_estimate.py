@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Literal
 
 import numpy
+import pydantic
 import pytest
 
 import lemon_widgets as lw
@@ -112,3 +113,23 @@ def test_examples_and_earlier_corrections_do_not_flatter_the_model(review, sessi
         == review(first.table, "reply", sample=40).estimate().accuracy.share
         == 0.5
     )
+
+
+class Sorted(pydantic.BaseModel):
+    reply: Literal["a", "b", "c"]
+    is_long: bool
+
+
+@pytest.mark.parametrize("is_record", [False, True])
+def test_an_example_counts_under_its_own_label_and_not_the_model_s(review, session, lemonade, is_record):
+    lemonade.responder = token_model({'{"reply": "a", "is_long": true}' if is_record else "a": 1})
+    examples = [
+        (f"row {n}", {"reply": label, "is_long": True} if is_record else label)
+        for n, label in enumerate(TRUTH[:8])
+    ]
+    schema = Sorted if is_record else Literal["a", "b", "c"]
+    preset = lw.Preset(prompt="{text}", reply_schema=schema, examples=examples)
+    made = review(session.map([f"row {n}" for n in range(12)], preset), "reply", sample=4)
+    for row in made.rows:
+        made.correct(row, TRUTH[row])
+    assert [each.share for each in made.estimate()] == [0.5, 0.25, 0.25]
