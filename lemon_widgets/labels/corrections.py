@@ -5,9 +5,12 @@ import json
 import time
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from lemon_widgets import loop
 from lemon_widgets.calls.state import State
 from lemon_widgets.errors import LemonError, suggest
+from lemon_widgets.labels.combining import AnsweredBy
 from lemon_widgets.labels.questions import origin_of, own_columns, row_digests
 from lemon_widgets.presets.examples import as_json
 from lemon_widgets.schemas.columns import NUMBER, TEXT, Column, ColumnType
@@ -17,6 +20,12 @@ from lemon_widgets.storage.records import Correction
 from lemon_widgets.tables.frames import column, table_of
 
 _KINDS = {str: "text", bool: "boolean", int: "integer", float: "number"}
+# What the columns beside the labels hold, by the ends of their names. A CSV file may have made text of them.
+_BESIDE: dict[str, TypeAdapter[Any]] = {
+    "confidence": TypeAdapter(list[float | None]),
+    "checked": TypeAdapter(list[bool | None]),
+    "by": TypeAdapter(list[AnsweredBy | None]),
+}
 
 
 class Corrections:
@@ -27,13 +36,17 @@ class Corrections:
         self.name, self._journal, self._status = name, state.journal, state.status
         self._may_write, self._own = not state.key.only_replays, column(table, name)
         try:
-            self.given = [_label(value) for value in self._own]
+            self.given = [None if label == "" else label for label in map(_label, self._own)]
         except ValueError as error:
             raise LemonError(f"The column {name!r} does not hold labels: {error}.") from None
+        self._beside = {end: own for end in _BESIDE if (own := self._read_beside(end))}
         self.confidence, self.was_checked = (
-            self._column(f"{name}_confidence"),
-            self._column(f"{name}_checked"),
+            self._beside.get(end) or [None] * len(table) for end in ("confidence", "checked")
         )
+        if f"{name}_checked" in table.names and len(table) and "checked" not in self._beside:
+            raise LemonError(
+                f"review() writes true or false in the column '{name}_checked', which holds other values. Rename it."
+            )
         self.content = {key: column(table, key) for key in own_columns(table, name)}
         if not (self.content and len(table)):
             raise LemonError(f"review() needs rows, and a column beside {name!r} to know them by.")
@@ -110,6 +123,7 @@ class Corrections:
         checked, own = self.checked(), dict(zip(self.given, self._own, strict=True))
         labels = [checked.get(row, label) for row, label in enumerate(self.given)]
         kinds = {type(own.get(label, label)) for label in labels if label is not None}
+        kinds = {float} if kinds == {int, float} else kinds
         kind = ColumnType(
             _KINDS.get(kinds.pop(), "any") if len(kinds) == 1 else "any" if kinds else "text", {}
         )
@@ -119,15 +133,20 @@ class Corrections:
                 ColumnType("boolean", {}), [row in checked for row in range(len(self))]
             ),
         }
-        if (name := f"{self.name}_confidence") in self._table.names:  # it was that of the model's label
-            kept = [
-                sure if labels[row] == self.given[row] else None for row, sure in enumerate(self.confidence)
-            ]
-            columns[name] = Column(NUMBER, kept)
-        if (name := f"{self.name}_by") in self._table.names:
-            own_by = zip(self._column(name), labels, self.given, strict=True)
-            columns[name] = Column(TEXT, [by if label == given else None for by, label, given in own_by])
+        for end, its_kind in (("confidence", NUMBER), ("by", TEXT)):  # they tell of the model's label
+            if end in self._beside:
+                rows = zip(self._beside[end], labels, self.given, strict=True)
+                kept = [value if label == given else None for value, label, given in rows]
+                columns[f"{self.name}_{end}"] = Column(its_kind, kept)
         return self._table.extended(columns)
+
+    def _read_beside(self, end: str) -> list[Any] | None:
+        """The values of a column such as `reply_confidence`. None if there is none, or it is the user's own."""
+        if (name := f"{self.name}_{end}") in self._table.names:
+            values = [None if isinstance(each, str) and not each else each for each in self._column(name)]
+            with contextlib.suppress(ValidationError):
+                return list(_BESIDE[end].validate_python(values))
+        return None
 
     def _column(self, name: str) -> list[Any]:
         return column(self._table, name) if name in self._table.names else [None] * len(self._table)
@@ -146,7 +165,8 @@ class Corrections:
         if isinstance(label, str) and kinds and str not in kinds:
             with contextlib.suppress(ValueError):
                 label = _label(json.loads(label.lower()))
-        if label is not None and len(kinds) == 1 and type(label) not in kinds:
+        fitting = kinds | {int} if float in kinds else kinds  # 2.0 has become 2
+        if label is not None and len(kinds) == 1 and type(label) not in fitting:
             raise LemonError(
                 f"The labels of {self.name!r} are such as {known[0]!r:.40}, and {value!r:.40} is not."
             )

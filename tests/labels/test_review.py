@@ -1,6 +1,7 @@
 """`review`: corrections are kept by each row's content."""
 
 import contextlib
+import csv
 import shutil
 from typing import Literal
 
@@ -184,3 +185,26 @@ def test_a_failed_row_has_no_label_to_accept(session, lemonade):
         with pytest.raises(Exception, match="no label to accept"):
             Browser(made).do("correct", place=0, label=None)
         assert not is_checked(made)
+
+
+def test_a_table_that_a_csv_file_has_made_text_of(review):
+    first = review()
+    first.correct(0, "glad")
+    made = review(list(csv.DictReader(first.table.to_csv(index=False).splitlines())), "other")
+    assert (made.rows, Browser(made).review["labels"]) == ([2, 1, 3, 0], ["glad", "sad"])
+    assert [row["mood_checked"] for row in made.table] == [True, False, False, False]
+
+
+def test_the_user_s_own_columns_beside_the_labels_are_kept(review):
+    made = review(TABLE.assign(mood_confidence="high", mood_by="Ann"))
+    made.correct(0, "sad")
+    assert (set(made.table.mood_confidence), set(made.table.mood_by)) == ({"high"}, {"Ann"})
+    with pytest.raises(lw.LemonError, match="'mood_checked', which holds other values"):
+        review(TABLE.assign(mood_checked="by Ann"))
+
+
+@pytest.mark.parametrize("labels", [[0.5, 1.5], [0.5, 1.0]])
+def test_a_whole_number_among_fractions_stays_a_number(review, labels):
+    made = review(polars.DataFrame({"text": ["a", "b"], "mood": labels}))
+    made.correct(0, 2.0)
+    assert made.table["mood"].to_list() == [2.0, labels[1]]
