@@ -54,7 +54,7 @@ class Cases(NamedTuple):
     expected: Any
     # One for each variant, or None for each where no answers are expected.
     expectations: Sequence[Expectation | None]
-    # A sentence, if a prompt names the column of the expected answers.
+    # A sentence, if a prompt names the column of the expected answers, or a copy of it.
     giveaway: str
 
     def scoring(self, score: Any) -> Scoring:
@@ -116,4 +116,4 @@ def cases_of(data: Any, variants: Sequence[Variant], expected: Any) -> Cases:
         f"A prompt has {{{each}}}, which holds the expected answers, so the model is shown them."
         for each in named or copies
     ]
-    return Cases(variants, cases, table, [*notices, *said], expected, expectations, said[0] if named else "")
+    return Cases(variants, cases, table, [*notices, *said], expected, expectations, said[0] if said else "")

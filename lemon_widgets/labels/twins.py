@@ -29,7 +29,7 @@ def twins(texts: Sequence[str], among: Sequence[str]) -> list[set[int]]:
     own, others = list(map(bare, texts)), list(map(bare, among))
     rows = {text: row for row, text in enumerate(dict.fromkeys([*own, *others]))}
     counter = CountVectorizer(analyzer="char", ngram_range=(4, 4), binary=True, dtype=np.float32)
-    runs = counter.fit_transform(f" {text[:_LONGEST_COMPARED]:2} " for text in rows)
+    runs = counter.fit_transform(f" {text[:_LONGEST_COMPARED]:_<2} " for text in rows)
     is_rare = np.asarray(runs.sum(axis=0)).ravel() <= max(2, _COMMON * len(rows))
     whole, rare = normalize(runs), runs.multiply(is_rare).tocsr()
     rare.eliminate_zeros()

@@ -55,7 +55,7 @@ class LabelSearch:
     def run(self) -> Finding:
         problem, trials = self._problem, self._trials
         candidates = [each for start in range(len(problem.starts)) for each in self._candidates(start)]
-        rows = self._unshown(candidates)
+        rows = self._unshown(candidates) or self._unshown([])  # a row is never shown to itself
         trials.expect(len(rows) + 2 * len(problem.held_out) + _ROWS_TO_PICK_ON * (len(candidates) - 1))
         for candidate in candidates[
             ::2
@@ -209,12 +209,16 @@ class LabelSearch:
         has_learnt = _is_convincing(
             [scores[row.case] - (row.score or 0) for row in guessed if row.case in scores]
         )
-        has_gain = sum(leads[self._start]) > 0 or option.preset.ask_share != 1
+        has_gain = sum(leads[self._start]) > 0 or _asked_share(option) < _asked_share(self._start)
         return option if _is_convincing(leads[self._start]) or (has_learnt and has_gain) else None
 
 
 def _with(candidate: Candidate, **changes: Any) -> Candidate:
     return candidate._replace(preset=candidate.preset.replace(**changes))
+
+
+def _asked_share(candidate: Candidate) -> float:
+    return 1 if candidate.preset.ask_share is None else candidate.preset.ask_share
 
 
 def _of_share(option: Candidate) -> Candidate:

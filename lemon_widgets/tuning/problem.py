@@ -69,7 +69,8 @@ class Problem:
         if count < 1 or len(known) - count < FEWEST_ROWS:
             raise LemonError(
                 f"tune() needs {FEWEST_ROWS} rows to search on and one to hold out, and this table has "
-                f"{pluralized(len(known), 'different row')} with an answer. A hundred or more make a sound verdict."
+                f"{pluralized(len(known), 'different row')} with an answer, of which holdout takes {count:,}. "
+                "A hundred or more make a sound verdict."
             )
         held = (
             self._covering(known, count, self.labels)

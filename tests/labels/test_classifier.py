@@ -218,3 +218,20 @@ def test_a_mistake_costs_no_request(session, lemonade, make, words):
     with pytest.raises(lw.PresetError, match=words):
         session.map(NEW, make())
     assert lemonade.chats == []
+
+
+def test_texts_of_one_character(session):
+    preset = PLAIN.replace(ask_share=0, examples=[("米", "food"), ("金", "bank")])
+    assert [row["reply"] for row in session.map(["金", "米"], preset)] == ["bank", "food"]
+
+
+def test_tune_with_prompts_that_between_them_show_every_row(session, lemonade):
+    lemonade.responder = token_model({"bank": 1})
+    prompts = [f"Sort {number}: {{text}}" for number in range(12)]
+    tuning = session.tune(KNOWN[:6], prompts, preset=PLAIN, expected="label", max_requests=40)
+    assert (tuning.preset, tuning.requests <= 40) == (tuning.start, True)
+
+
+def test_tune_keeps_a_start_that_is_as_right_and_as_fast(session):
+    start, rows = TASK.replace(ask_share=0), [row for row in NEW if not row["text"].startswith("well")]
+    assert session.tune(rows[:50], start, expected="label").preset == start

@@ -276,6 +276,10 @@ def test_the_held_out_rows_cover_each_label_that_has_enough():
 def test_a_prompt_with_the_answers_is_refused_or_named(session, lemonade):
     with pytest.raises(lw.LemonError, match=r"\{label\}, which holds the expected answers"):
         session.tune(TABLE, **OPTIONS | {"prompt": ["{text}", "{text} {label}"]})
+    with pytest.raises(lw.LemonError, match=r"\{label\}, which holds the expected answers"):
+        session.tune(TABLE, **OPTIONS | {"prompt": "{text} {label}", "expected": TABLE.label})
+    with pytest.raises(lw.LemonError, match=r"\{copy\}, which holds the expected answers"):
+        session.tune(TABLE.assign(copy=TABLE.label), **OPTIONS | {"prompt": "{text} {copy}"})
     assert lemonade.requests == []
     session.compare(TABLE[:3].assign(copy=TABLE.label), "Default", prompt="{text} {copy}", expected="label")
     assert noticed(session, "{copy}, which holds the expected answers")
