@@ -10,10 +10,8 @@ from lemon_widgets.context.tokens.counter import Count, clip, fair_share
 from lemon_widgets.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult
 
 # These follow a tool's result.
-_GO_ON = "\n\nIf you can answer the question now, do so in words. If not, make the next call that it needs."
-REPEATED = (
-    "\nYou have just made this call, so it was not run again. Now answer in words, or say that you cannot."
-)
+_GO_ON = "\n\nThe user has not seen this. If it answers their question, reply to them in words. If not, make the next call."
+REPEATED = "\nYou have just made this call, so it was not run again. Now answer in words, from this result."
 _NO_ANSWER = "(no answer)"
 MESSAGE_HEADING = "The new message:"
 # An old result with more characters than the first is cut to the second.

@@ -97,6 +97,10 @@ class Generator:
             send = functools.partial(self._send, request, limits, completion, gate or Gate())
             try:
                 await (send() if request.is_optional else with_retries(send, self._status))
+                if request.may_think and not request.structure and _ends_in_thought(request, completion):
+                    completion.note_rejected()
+                    request = request._replace(may_think=False)
+                    continue
                 completion.parsed = _parsed(request, completion)
                 return completion
             except ToolsRefused:
@@ -153,6 +157,13 @@ class Generator:
                     if error.is_shared and prompt.tokens < (limits.window or 0):
                         raise CacheFull(f"Other requests fill the server's cache. {error}") from None
                     raise
+
+
+def _ends_in_thought(request: Request, completion: Completion) -> bool:
+    """Whether the model has thought about a tool's result, and then stopped with neither an answer nor a call."""
+    if request.prompt.messages[-1].role != "tool" or completion.finish_reason != "stop" or completion.calls:
+        return False
+    return bool((message := completion.message()).reasoning) and not message.text.strip()
 
 
 def _parsed(request: Request, completion: Completion) -> object:

@@ -18,11 +18,13 @@ def listing(
     descriptions: Mapping[str, str], parameters: Mapping[str, Iterable[str]], budget: int
 ) -> str | None:
     """Every tool with its parameters' names and its description, else with less, or None if not even the names fit."""
+    lines = {name: _line(name, text) for name, text in descriptions.items()}
+    # A model would take "name(a, b)" for the tool's name.
     forms = (
         "\n".join(
-            _line(f"{name}({', '.join(parameters[name])})", text) for name, text in descriptions.items()
+            f"{line} Takes: {', '.join(parameters[name]) or 'nothing'}" for name, line in lines.items()
         ),
-        "\n".join(_line(name, text) for name, text in descriptions.items()),
+        "\n".join(lines.values()),
         ", ".join(descriptions),
     )
     return next((text for text in forms if estimate_tokens(text) <= budget), None)

@@ -93,7 +93,7 @@ def test_a_call_enables_its_tool_and_runs_once(session, sent, lemonade, open_ses
 def test_a_written_call_goes_back_as_text_in_later_turns_too(session, sent, lemonade, open_session, text):
     lemonade.say(text, "Sent.")
     assert (session.chat("Send P1").text, sent) == ("Sent.", ["P}1"])
-    assert "do so in words" in lemonade.chats[-1]["messages"][-1]["content"]
+    assert "reply to them in words" in lemonade.chats[-1]["messages"][-1]["content"]
     (other := open_session("other")).set_history(session.get_history())
     other.chat("And P2?")
     assert lemonade.chats[-1]["messages"][1]["content"] == '{"name": "send", "arguments": {"parcel": "P}1"}}'
@@ -103,7 +103,7 @@ def test_guessed_arguments_bring_the_tools_schema(session, sent, lemonade):
     lemonade.say(Say(calls=[call("send", {"id": "P1"})]))
     session.chat("Send P1")
     first, second = lemonade.chats
-    assert "send(parcel): Send a parcel." in first["tools"][0]["function"]["description"]
+    assert "send: Send a parcel. Takes: parcel" in first["tools"][0]["function"]["description"]
     assert second["messages"][-1]["content"].endswith('Its parameters are: "parcel"')
     assert (second["tools"][-1]["function"]["name"], sent) == ("send", [])
 
@@ -113,6 +113,14 @@ def test_a_longer_name_for_the_one_missing_argument_is_taken_for_it(session, sen
     lemonade.say(*(Say(calls=[call("send", guess)]) for guess in guesses))
     session.chat("Send them")
     assert sent == ["P1"]
+
+
+def test_a_model_that_only_thinks_about_a_result_is_asked_again_without_thinking(session, sent, lemonade):
+    lemonade.say(
+        Say(calls=[call("send", {"parcel": "P1"})]), Say(reasoning="Nothing more is needed."), "Sent."
+    )
+    assert (session.chat("Send P1").text, sent) == ("Sent.", ["P1"])
+    assert lemonade.chats[-1]["chat_template_kwargs"] == {"enable_thinking": False}
 
 
 def test_a_call_does_not_enable_a_tool_that_is_off(session, sent, lemonade):

@@ -49,7 +49,7 @@ def test_only_enabled_schemas_are_sent(session, lemonade):
     )
     assert session.chat("Add").text == "Three"
     assert list(map(sent, lemonade.chats)) == [[], META, [*META, "add"], [*META, "add"]]
-    assert "add(a, b): Add two numbers." in lemonade.chats[1]["tools"][0]["function"]["description"]
+    assert "add: Add two numbers." in lemonade.chats[1]["tools"][0]["function"]["description"]
     assert lemonade.chats[2]["tools"][3]["function"] == {
         "name": "add",
         "description": "Add two numbers.",
