@@ -37,6 +37,8 @@ class Labels(NamedTuple):
     field: str | None
     values: tuple[Any, ...]
     about: tuple[str, ...] = ()
+    # The description of each value, where the schema has one for all.
+    meanings: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -62,7 +64,7 @@ class Labels(NamedTuple):
 
         `template` has the texts around the values of a prompt, for a model that is shown no examples. A small
         model that only sees a list gives its first label to nearly every row. It does far better once it has
-        seen each label as the answer to that label itself.
+        seen each label as the answer to its meaning, or else to that label itself.
         """
         words = [self.words(index)[0] for index in range(len(self.values))]
         wanted = f"Give the {self.field.replace('_', ' ')}. " if self.field else ""
@@ -71,14 +73,16 @@ class Labels(NamedTuple):
             if template
             else ()
         )
+        asked = self.meanings or [word.replace("_", " ") for word in words]
         for parts in (template, near, ("", "")) if template else ():
             shown = "\n\n".join(
-                f"user\n{word.replace('_', ' ').join(parts)}\nassistant\n{word}" for word in words
+                f"user\n{text.join(parts)}\nassistant\n{word}"
+                for text, word in zip(asked, words, strict=True)
             )
             if len(shown) <= _LONGEST_SHOWING:
-                return "\n".join(
-                    [*self.about, f"{wanted}Answer with the one label that fits best.\n\n{shown}"]
-                )
+                # Beside these, a list of the meanings would draw a small model back to its first label.
+                about = [text for text in self.about if not text.endswith(self.meanings)]
+                return "\n".join([*about, f"{wanted}Answer with the one label that fits best.\n\n{shown}"])
         listed = ", ".join(f'"{word}"' if "," in word else word for word in words)
         return "\n".join([*self.about, f"{wanted}Answer with one of: {listed}."])
 
@@ -118,7 +122,18 @@ def labels_in(schema: dict[str, Any]) -> list[Labels]:
     for field, node in nodes.items():
         if (values := _values(node)) and len(set(map(name_of, values))) == len(values) > 1:
             about = dict.fromkeys(filter(None, [root.get("description"), *_descriptions(node)]))
-            found.append(Labels(field, tuple(values), tuple(about)))
+            options = node.get("anyOf") or node.get("oneOf") or ()
+            meanings = [
+                each["description"] for each in options if "const" in each and each.get("description")
+            ]
+            found.append(
+                Labels(
+                    field,
+                    tuple(values),
+                    tuple(about),
+                    tuple(meanings) if len(meanings) == len(values) else (),
+                )
+            )
     return found
 
 

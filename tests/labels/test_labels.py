@@ -233,7 +233,10 @@ def test_labels_with_their_meanings(session, lemonade):
     lemonade.responder = token_model({"title": 0.9, "type": 0.1})
     schema = {"type": "A question of kind", "title": "A question of name", "other": "All else"}
     assert session.map(["a"], "{text}", schema=schema)[0]["reply"] == "title"
-    assert "title: A question of name" in lemonade.chats[0]["messages"][0]["content"]
+    system = lemonade.chats[0]["messages"][0]["content"]
+    assert (system.count("All else"), "All else\nassistant\nother" in system) == (1, True)
+    session.map(["a"], lw.Preset(prompt="{text}", reply_schema=schema, examples=[("b", "type")]))
+    assert "title: A question of name" in lemonade.chats[1]["messages"][0]["content"]
     assert lw.Preset(reply_schema=schema) == eval(lw.Preset(reply_schema=schema).to_python())
     assert lw.Preset(reply_schema=(plain := {"type": "string", "x-note": "A name"})).reply_schema == plain
 
