@@ -7,7 +7,8 @@ from collections.abc import Sequence
 _TOKEN = re.compile(r"[-+]?\d+(?:[.,]\d+)*|[^\W\d_]+|[^\w\s.,!?;:'\"’“”…()。、！？-]")
 _LEAST_COSINE = 0.7
 # A piece of text that more than this share of the texts has is a form's wording, and makes no twins.
-_COMMON = 0.05
+# A few twins are a large share of a small table. So the share is of 200 texts at least, but of at most 4 times its own.
+_COMMON, _SMALL_TABLE, _MOST_GROWTH = 0.05, 200, 4
 _LONGEST_COMPARED = 2000
 _ROWS_AT_ONCE = 256
 
@@ -30,7 +31,8 @@ def twins(texts: Sequence[str], among: Sequence[str]) -> list[set[int]]:
     rows = {text: row for row, text in enumerate(dict.fromkeys([*own, *others]))}
     counter = CountVectorizer(analyzer="char", ngram_range=(4, 4), binary=True, dtype=np.float32)
     runs = counter.fit_transform(f" {text[:_LONGEST_COMPARED]:_<2} " for text in rows)
-    is_rare = np.asarray(runs.sum(axis=0)).ravel() <= max(2, _COMMON * len(rows))
+    size = max(len(rows), min(_SMALL_TABLE, _MOST_GROWTH * len(rows)))
+    is_rare = np.asarray(runs.sum(axis=0)).ravel() <= max(2, _COMMON * size)
     whole, rare = normalize(runs), runs.multiply(is_rare).tocsr()
     rare.eliminate_zeros()
     rare, theirs = normalize(rare), [rows[text] for text in others]

@@ -261,6 +261,13 @@ def test_rows_of_one_form_are_no_twins():
     assert (len(problem.searched), len(problem.held_out), problem.notices) == (63, 27, [])
 
 
+def test_five_twins_in_a_small_table_are_no_form():
+    endings = ["please", "thanks", "now", "ok", "hi"]
+    table = [row | {"text": f"{row['text']} {ending}"} for row in noise(12) for ending in endings]
+    problem = Problem(table, [lw.Preset()], ["{text}"], Literal[LABELS], "label", None, 0.3, None)
+    assert len(problem.searched) + len(problem.held_out) == 12
+
+
 def test_the_held_out_rows_cover_each_label_that_has_enough():
     names = [f"label {n}" for n in range(12)]
     labels = [names[0]] * 60 + names[1:11] * 4 + names[11:] * 2
