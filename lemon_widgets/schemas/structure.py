@@ -17,7 +17,7 @@ from lemon_widgets.schemas.wire import for_grammar, inlined
 
 _FENCE = re.compile(r"(?:```+|~~~+)(?:json\w*)?(.*?)(?=```|~~~|\Z)", re.DOTALL | re.IGNORECASE)
 _OPENING_FENCE = re.compile(r"\s*+(?:```+|~~~+)(?:json\w*)?", re.IGNORECASE)
-_TAKES = "schema= takes a pydantic model, a type like list[str], or a JSON Schema dict"
+_TAKES = "schema= takes a pydantic model, a type like list[str], a dict of labels and their meanings, or a JSON Schema dict"
 _PROBLEMS_SHOWN = 3
 
 

@@ -137,6 +137,13 @@ def test_the_cells_around_a_tuning_of_format_5_replay_with_no_server(folder, now
     assert (folder / "tune.lemon.jsonl").read_bytes().startswith((FORMAT_5 / "tune.lemon.jsonl").read_bytes())
 
 
+@pytest.mark.parametrize("name", ["labels", "clicks"])
+def test_a_notebook_of_format_6_replays_with_no_server(tmp_path, nowhere, name):
+    folder = shutil.copytree(DATA / "format-6", tmp_path / "copy")
+    assert_prints_what_it_printed(folder / f"{name}.ipynb", os.environ | {"LEMON_BASE_URL": nowhere})
+    assert contents(folder) == contents(DATA / "format-6")
+
+
 def test_a_script_of_format_5_replays_with_no_server(folder, nowhere):
     env = os.environ | {"LEMON_BASE_URL": nowhere}
     printed = subprocess.check_output([sys.executable, "script.py"], cwd=folder, env=env, text=True)
