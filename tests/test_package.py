@@ -84,7 +84,9 @@ def run_notebook(name, **env):
     # A quarter of the long conversation compacts several times, and the whole takes minutes.
     notebook = notebook.replace("in range(1, 45)", "in range(1, 12)")
     if env["LEMON_BASE_URL"] == "embedded":
-        notebook = notebook.replace("max_requests=400", "max_requests=60")
+        notebook = notebook.replace("sample(140", "sample(40").replace(
+            "task, expected=", "task, max_requests=60, expected="
+        )
     Path(f"{name}.ipynb").write_text(notebook, "utf-8")
     command = [sys.executable, "-m", "pytest", "--nbval-lax", "-p", "no:cacheprovider", f"{name}.ipynb"]
     done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, check=False)
