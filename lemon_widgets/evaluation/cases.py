@@ -116,4 +116,9 @@ def cases_of(data: Any, variants: Sequence[Variant], expected: Any) -> Cases:
         f"A prompt has {{{each}}}, which holds the expected answers, so the model is shown them."
         for each in named or copies
     ]
+    if f"{name}_checked" in table.names and (unchecked := column(table, f"{name}_checked").count(False)):
+        notices.append(
+            f"{unchecked:,} of the {len(table):,} expected answers are not checked, and may be a model's own. "
+            f"For true figures, keep to the rows where {name}_checked is true."
+        )
     return Cases(variants, cases, table, [*notices, *said], expected, expectations, said[0] if said else "")

@@ -91,8 +91,10 @@ async def refresh(state: State) -> None:
     except LemonError as error:
         state.status.notice(str(error), once=True)
     with contextlib.suppress(LemonError):  # the snapshot holds it
-        await state.runtime.server.briefly(state.runtime.observe())
-        if not state.runtime.server.problem:
-            await state.runtime.server.read_engines()
-            await state.runtime.server.read_memory(state.runtime.name)
+        server = state.runtime.server
+        await server.briefly(state.runtime.observe())
+        if not server.problem:
+            await server.briefly(server.read_engines())
+        if not server.problem:
+            await server.briefly(server.read_memory(state.runtime.name))
     state.status.changed()

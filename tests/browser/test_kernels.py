@@ -14,7 +14,8 @@ pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
 def test_refresh_in_mid_stream_then_stop_then_approve(lab, lemonade):
     text = " ".join(f"w{number}" for number in range(300))
     pull = Say(calls=[call("pull_model", {"model_name": "Qwen3-0.6B-GGUF"})])
-    lemonade.say(Say(text, delay=0.01, hold=threading.Event()), pull, pull, "Fetched")
+    other = Say(calls=[call("pull_model", {"model_name": "smol-b"})])
+    lemonade.say(Say(text, delay=0.01, hold=threading.Event()), other, pull, "Fetched")
     lab.open(
         connect(lemonade.url, ", preset='Assistant'"), "session.set_enabled_tools(['pull_model'])", "session"
     )

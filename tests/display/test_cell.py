@@ -116,7 +116,8 @@ def test_an_interrupt_stops_the_model_and_keeps_the_text(kernel, lemonade, code)
 def test_a_blocking_cell_asks_for_approval_with_input(kernel, lemonade):
     kernel.run("session.change_preset('Assistant'); session.set_enabled_tools(['pull_model'])", "tools")
     pull = Say(calls=[call("pull_model", {"model_name": "Qwen3-0.6B-GGUF"})])
-    lemonade.say(pull, "Nobody", pull, "Denied", pull, pull, "Done")
+    other = Say(calls=[call("pull_model", {"model_name": "smol-b"})])
+    lemonade.say(pull, "Nobody", pull, "Denied", pull, other, "Done")
     kernel.run("session.chat('With no stdin')", "a")
     assert "pull_model" in kernel.run("session.chat('Ask')", "b", typed=["n"]).prompts[0]
     assert lemonade.posted("/pull") == []

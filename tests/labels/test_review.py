@@ -10,6 +10,7 @@ import polars
 import pytest
 
 import lemon_widgets as lw
+from tests.conftest import noticed
 from tests.fakes import Raw
 from tests.fakes.tokens import token_model
 from tests.panels import Browser
@@ -208,3 +209,9 @@ def test_a_whole_number_among_fractions_stays_a_number(review, labels):
     made = review(polars.DataFrame({"text": ["a", "b"], "mood": labels}))
     made.correct(0, 2.0)
     assert made.table["mood"].to_list() == [2.0, labels[1]]
+
+
+def test_labels_that_were_not_checked_do_not_pass_for_right_answers(mapped, session):
+    (made := mapped("Mood: {text}", "sad", "glad")).correct(0, "sad")
+    session.compare(made.table, "Default", prompt="{text}", expected="reply")
+    assert noticed(session, "1 of the 2 expected answers are not checked")

@@ -139,7 +139,7 @@ def test_the_preset_file_may_have_a_bom_and_crlf(session, tmp_path):
     ("content", "cause"),
     [
         ('{"version": 1,\n"presets": [,', "line 2"),
-        ('{"version": 3}', "newer"),
+        ('{"version": 4}', "newer"),
         ("[]", "must hold"),
         ("", "is empty"),
     ],

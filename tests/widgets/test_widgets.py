@@ -178,7 +178,8 @@ def test_try_both_runs_a_tool_once_for_the_same_arguments(session, show, lemonad
     both = [call("mail", {"to": "ann"}, "a"), call("mail", {"to": "bo"}, "b")]
     lemonade.say(Say(calls=both[:1]), "Left", Say(calls=both), "Right")
     (browser := show(session)).do("try_both", **browser.draft(seed="1"), stamp="s")
-    assert (sent, texts(lemonade.chats[-1]["messages"])[-2:]) == (["ann", "bo"], ["sent 1", "sent 2"])
+    results = ['Result of mail({"to": "ann"}):\nsent 1', 'Result of mail({"to": "bo"}):\nsent 2']
+    assert (sent, texts(lemonade.chats[-1]["messages"])[-2:]) == (["ann", "bo"], results)
 
 
 def test_try_both_says_what_failed_and_goes_when_it_is_out_of_date(session, show, lemonade):

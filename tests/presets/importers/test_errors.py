@@ -26,7 +26,7 @@ from tests.presets.importers.samples import lmstudio, parse
         ('[{"name": "a"},\n3]', 2, "must be a JSON object"),
         ('[{"name": "a"},\n{"name": "A"}]', 2, "also has the id 'a'"),
         ('{"name": "app", "scripts": {}}', 1, "neither a Lemonade preset nor"),
-        ('{"version": 3, "presets": []}', 1, "newer lemon-widgets"),
+        ('{"version": 4, "presets": []}', 1, "newer lemon-widgets"),
         ('{"name": "a",\n"name": "b"}', 2, "another value on line 1"),
         ('{"name":\n"\\ud800"}', 2, "half of a character"),
         ('{"sampling":\n{"temperature": NaN}}', 2, "finite number"),
