@@ -156,7 +156,9 @@ def test_rows_that_fit_alone_are_answered_whole_by_slots_that_share_a_cache(open
 
 def test_labels_that_begin_alike_and_a_pattern(real):
     labels = ("card lost", "card arrived", "cash", "正面")
-    [row] = real.map(["I have lost my card."], "{text}", schema=Literal[labels], confidence=True)
+    texts = ("My card is gone.", "My card came today.", "I need coins.", "Lovely!")
+    task = lw.Preset(prompt="{text}", examples=list(zip(texts, labels, strict=True))[::-1] * 2)
+    [row] = real.map(["I have lost my card."], task, schema=Literal[labels], confidence=True)
     assert (row["reply"] in labels, 0 < row["reply_confidence"] <= 1) == (True, True)
     code = {"type": "string", "pattern": r"^\d{5}$"}
     assert real.ask("The postcode is 12345. What is it?", schema=code, retries=0).parsed.isdigit()
