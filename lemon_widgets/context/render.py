@@ -115,7 +115,7 @@ def _with_calls(message: Message, pairs: list[tuple[ToolCall, str]]) -> list[Mes
     for index, (call, result) in enumerate(pairs):
         call_id = call.id if call.id and call.id not in calls else f"call{index:05}"
         calls[call_id] = ToolCall(call_id, call.name, arguments_of(call))
-        results.append(Message("tool", (ToolResult(call_id, f"{_heading(calls[call_id])}\n{result}"),)))
+        results.append(Message("tool", (ToolResult(call_id, _with_name(calls[call_id], result)),)))
     if written := [_as_text(call) for call in calls.values() if call.was_written]:
         [last] = results[-1].only(ToolResult)
         if pairs[-1][0].name != table_tool.NAME and not last.text.endswith(REPEATED):  # those say what to do
@@ -128,9 +128,11 @@ def _as_text(call: ToolCall) -> str:
     return f'{{"name": {json.dumps(call.name)}, "arguments": {call.arguments}}}'
 
 
-def _heading(call: ToolCall) -> str:
+def _with_name(call: ToolCall, result: str) -> str:
+    """A result with the call that it answers. It leads where the call came as text, since that template is known to hide calls."""
     arguments = call.arguments if len(call.arguments) <= _LONG_RESULT else f"{call.arguments[:_STUB]}…"
-    return f"Result of {call.name}({arguments}):"
+    name = f"Result of {call.name}({arguments})"
+    return f"{name}:\n{result}" if call.was_written else f"{result}\n[{name}]"
 
 
 def trimmed(turn: list[Round], later: set[tuple[str, str]], *, stubs: bool) -> list[Round]:

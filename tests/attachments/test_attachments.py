@@ -265,7 +265,7 @@ def test_a_tools_table_and_figure_reach_the_model(seeing, lemonade):
     lemonade.say(Say(calls=[call(name, id=name) for name in results]), "Seen.")
     seeing.chat("Go.")
     table, nested, plot = (
-        m["content"].partition("\n")[2] for m in lemonade.chats[-1]["messages"] if m["role"] == "tool"
+        m["content"].rpartition("\n")[0] for m in lemonade.chats[-1]["messages"] if m["role"] == "tool"
     )
     assert rows(table) == [["note"], [LONG]] and plot == "[result of plot]" and len(images(lemonade)) == 1
     assert nested.startswith('{"total": 3, "rows": "[result of nested]"}') and "from all 9,000" in nested

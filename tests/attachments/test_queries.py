@@ -31,8 +31,8 @@ def querying_with(server, sql):
 
 
 def result(server):
-    heading, _, text = server.chats[-1]["messages"][-1]["content"].partition("\n")
-    assert heading.startswith("Result of query_table(")
+    text, _, name = server.chats[-1]["messages"][-1]["content"].rpartition("\n")
+    assert name.startswith("[Result of query_table(")
     return text
 
 

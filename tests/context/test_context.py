@@ -123,7 +123,7 @@ def test_superseded_calls_go_and_old_results_become_stubs(small, lemonade):
     small.set_history(given)
     small.chat("Go on")
     (request,) = lemonade.chats
-    old, new = (m["content"].partition("\n")[2] for m in request["messages"] if m["role"] == "tool")
+    old, new = (m["content"].rpartition("\n")[0] for m in request["messages"] if m["role"] == "tool")
     assert (old.startswith("unique"), "left out" in old, new) == (True, True, "current")
     assert small.get_history()[: len(given)] == given
 
@@ -421,7 +421,7 @@ def test_a_generous_max_tokens_gives_way(open_session, lemonade):
     request = lemonade.chats[-1]
     assert (sent(request)[-1], request["messages"][-1]["content"]) == (
         "look",
-        "Result of look({}):\n" + "found " * 50,
+        "found " * 50 + "\n[Result of look({})]",
     )
     assert lemonade.size(request) + request["max_tokens"] <= 4096
 

@@ -104,7 +104,7 @@ def test_guessed_arguments_bring_the_tools_schema(session, sent, lemonade):
     session.chat("Send P1")
     first, second = lemonade.chats
     assert "send: Send a parcel. Takes: parcel" in first["tools"][0]["function"]["description"]
-    assert second["messages"][-1]["content"].endswith('Its parameters are: "parcel"')
+    assert second["messages"][-1]["content"].splitlines()[0].endswith('Its parameters are: "parcel"')
     assert (second["tools"][-1]["function"]["name"], sent) == ("send", [])
 
 

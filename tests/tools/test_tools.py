@@ -221,7 +221,7 @@ def test_recorded_calls(open_session, lemonade, ollama):
     assert cities == ["Rome", "Paris"]
     assert ollama.chats[-1]["messages"][-1] == {
         "role": "tool",
-        "content": 'Result of get_weather({"city": "Paris"}):\nnull',
+        "content": 'null\n[Result of get_weather({"city": "Paris"})]',
         "tool_name": "get_weather",
         "tool_call_id": "call_23yvlgun",
     }

@@ -178,7 +178,7 @@ def test_try_both_runs_a_tool_once_for_the_same_arguments(session, show, lemonad
     both = [call("mail", {"to": "ann"}, "a"), call("mail", {"to": "bo"}, "b")]
     lemonade.say(Say(calls=both[:1]), "Left", Say(calls=both), "Right")
     (browser := show(session)).do("try_both", **browser.draft(seed="1"), stamp="s")
-    results = ['Result of mail({"to": "ann"}):\nsent 1', 'Result of mail({"to": "bo"}):\nsent 2']
+    results = ['sent 1\n[Result of mail({"to": "ann"})]', 'sent 2\n[Result of mail({"to": "bo"})]']
     assert (sent, texts(lemonade.chats[-1]["messages"])[-2:]) == (["ann", "bo"], results)
 
 

@@ -72,9 +72,7 @@ def test_one_from_an_earlier_format_holds_above_its_click(folder, server):
     add = "s.add_tool(lw.Tool(name='erase', function=lambda: 'Erased'), enabled=True)"
     cells = {"clicks-0": notebook()["setup"], "clicks-1": f"{add}\n{ask('Erase it')}"}
     folder.run_all(cells)
-    assert server.chats[-1]["messages"][-1]["content"].startswith(
-        "Result of erase({}):\nError: There is no tool 'erase'"
-    )
+    assert server.chats[-1]["messages"][-1]["content"].startswith("Error: There is no tool 'erase'")
 
 
 @pytest.mark.parametrize("clicks", [["off"], ["on", "off"]])
