@@ -95,7 +95,7 @@ def _beside_floor(work: str, seconds: Figures, target: str, met: bool) -> Row:
 
 
 def _fastest_peer(seconds: Figures) -> float:
-    return min(seconds[name] for name in PEERS)
+    return min(seconds[name] for name in PEERS if name in seconds)
 
 
 def _streaming(bench: _Bench) -> Iterator[Row]:
