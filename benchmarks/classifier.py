@@ -6,8 +6,6 @@ With no server, a stand-in gives vectors of MiniLM's size at once.
 import argparse
 import contextlib
 import random
-import resource
-import sys
 import tempfile
 import time
 from typing import Literal
@@ -16,7 +14,7 @@ import httpx
 
 import lemon_widgets as lw
 from benchmarks.loopback import MODEL, Handler, Json, serving
-from benchmarks.report import require, table
+from benchmarks.report import peak_megabytes, require, table
 
 _LABELS = ("billing", "shipping", "account", "product")
 _EXAMPLES, _BATCH = 200, 64
@@ -67,7 +65,7 @@ def main() -> None:
         embedded = time.perf_counter()
         assert all(row["reply"] for row in session.map(rows, task, confidence=True))
         bare, whole, size = embedded - began, time.perf_counter() - embedded, session.path.stat().st_size
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    peak = peak_megabytes()
     figures = [
         f"{bare:.1f} s",
         f"{whole:.1f} s",

@@ -3,6 +3,7 @@
 import importlib.metadata
 import os
 import platform
+import resource
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -32,3 +33,7 @@ def verdict(met: bool) -> str:
 
 def progress(text: str) -> None:
     print(f"{text}…", file=sys.stderr, flush=True)
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)

@@ -4,9 +4,7 @@ import argparse
 import asyncio
 import multiprocessing
 import os
-import resource
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -18,7 +16,7 @@ import pydantic
 
 import lemon_widgets as lw
 from benchmarks.loopback import MODEL
-from benchmarks.report import progress, require, table, verdict
+from benchmarks.report import peak_megabytes, progress, require, table, verdict
 from benchmarks.speed_server import running
 from benchmarks.tables_server import address
 
@@ -120,11 +118,7 @@ def _large(url: str, count: int, folder: str) -> tuple[float, float, float]:
     frame, start, used = pandas.DataFrame({"text": reviews(count)}), time.perf_counter(), time.process_time()
     with lw.Session("bench", directory=folder, base_url=url) as session:
         assert session.map(frame, PROMPT, schema=Label, concurrency=16)["stars"].sum() == 4 * count
-    return time.process_time() - used, time.perf_counter() - start, _peak_megabytes()
-
-
-def _peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return time.process_time() - used, time.perf_counter() - start, peak_megabytes()
 
 
 def scale(server: str) -> list[Line]:
@@ -168,7 +162,7 @@ def _queried(url: str, rows: int) -> list[Line]:
             "paid": random.random(rows) < 0.5,
         }
     )
-    before, times = _peak_megabytes(), [time.perf_counter()]
+    before, times = peak_megabytes(), [time.perf_counter()]
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LEMON_CACHE_DIR"] = folder
         with lw.Session("bench", directory=folder, base_url=url) as session:
@@ -177,7 +171,7 @@ def _queried(url: str, rows: int) -> list[Line]:
                 replies.append(session.chat(*message).text)
                 times.append(time.perf_counter())
     assert all(f"{rows},{frame['paid'].sum()},{round(frame['price'].mean(), 2)}" in each for each in replies)
-    more, size = _peak_megabytes() - before, frame.memory_usage(deep=True).sum() / 1e6
+    more, size = peak_megabytes() - before, frame.memory_usage(deep=True).sum() / 1e6
     frame.to_csv()
     first, later, text = numpy.diff([*times, time.perf_counter()])
     return [

@@ -1,7 +1,7 @@
 import type { Link } from "../kernel/link";
-import { Icon } from "../ui/Icon";
 import { UseButton } from "./Heads";
 import { SaveButton } from "./SaveButton";
+import { Chosen } from "./Tables";
 import type { Results } from "./types";
 
 /** A tuning's presets from the classifier alone to always both, with what each scores and costs. */
@@ -23,12 +23,7 @@ export function Options({ link, results }: { link: Link; results: Results }) {
           {results.options?.map(({ words, score, asked, seconds, whole, chosen }, place) => (
             <tr key={words}>
               <th scope="row">
-                {words}{" "}
-                {chosen && (
-                  <span class="lw-tag" data-tone="up">
-                    <Icon name="check" /> chosen
-                  </span>
-                )}
+                {words} {chosen && <Chosen />}
               </th>
               <td>
                 <b>{score.text}</b> <span class="lw-help">{score.interval}</span>

@@ -57,11 +57,7 @@ export function Trials({ results: { trials = [], requests = 0 } }: { results: Re
             <tr key={index}>
               <th scope="row">
                 {words} {hasPrompts && <span class="lw-help">{prompt}</span>}
-                {chosen && (
-                  <span class="lw-tag" data-tone="up">
-                    <Icon name="check" /> chosen
-                  </span>
-                )}
+                {chosen && <Chosen />}
               </th>
               <td>{number(rows)}</td>
               <td>{score}</td>
@@ -91,12 +87,7 @@ export function Timings({ timings: [heads, ...lines] }: { timings: NonNullable<R
           {lines.map(({ cells: [name, ...figures], chosen }) => (
             <tr key={name}>
               <th scope="row">
-                {name}{" "}
-                {chosen && (
-                  <span class="lw-tag" data-tone="up">
-                    <Icon name="check" /> chosen
-                  </span>
-                )}
+                {name} {chosen && <Chosen />}
               </th>
               {figures.map((figure, index) => (
                 <td key={index}>{figure}</td>
@@ -106,5 +97,14 @@ export function Timings({ timings: [heads, ...lines] }: { timings: NonNullable<R
         </tbody>
       </table>
     </details>
+  );
+}
+
+/** Marks the line of a table that a search has picked. */
+export function Chosen() {
+  return (
+    <span class="lw-tag" data-tone="up">
+      <Icon name="check" /> chosen
+    </span>
   );
 }

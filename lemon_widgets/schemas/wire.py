@@ -1,6 +1,7 @@
 """JSON schemas in the forms that servers take."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,17 +16,28 @@ _BEYOND_A_GRAMMAR = re.compile(r"\\[^][.(){}|+*?\\]|\(\?|[*+?}]\?|.\^(?<!\[\^)|\
 
 def for_grammar(node: Any) -> Any:
     """The schema without the patterns that llama.cpp cannot make a grammar of. The reply is still checked for them."""
+    return _rewritten(node, _with_plain_pattern)
+
+
+def _with_plain_pattern(node: dict[str, Any]) -> dict[str, Any]:
+    if "pattern" not in node:
+        return node
+    if pattern := _plain_pattern(node["pattern"]):
+        return node | {"pattern": pattern}
+    return {key: value for key, value in node.items() if key != "pattern"}
+
+
+def _rewritten(node: Any, change: Callable[[dict[str, Any]], Any]) -> Any:
+    """A copy with `change` applied to each schema in it, the inner ones first."""
     if not isinstance(node, dict):
-        return list(map(for_grammar, node)) if isinstance(node, list) else node
+        return [_rewritten(each, change) for each in node] if isinstance(node, list) else node
     sent: dict[str, Any] = {}
     for key, value in node.items():
         if key in _BY_NAME and isinstance(value, dict):
-            sent[key] = {name: for_grammar(inner) for name, inner in value.items()}
-        elif key != "pattern":
-            sent[key] = value if key in _VALUES else for_grammar(value)
-        elif pattern := _plain_pattern(value):
-            sent[key] = pattern
-    return sent
+            sent[key] = {name: _rewritten(inner, change) for name, inner in value.items()}
+        else:
+            sent[key] = value if key in _VALUES else _rewritten(value, change)
+    return change(sent)
 
 
 def with_order_kept(node: Any) -> Any:
@@ -33,14 +45,10 @@ def with_order_kept(node: Any) -> Any:
 
     An object's fields become a list, which keeps its order. llama.cpp reads those in an `anyOf` as optional.
     """
-    if not isinstance(node, dict):
-        return list(map(with_order_kept, node)) if isinstance(node, list) else node
-    sent: dict[str, Any] = {}
-    for key, value in node.items():
-        if key in _BY_NAME and isinstance(value, dict):
-            sent[key] = {name: with_order_kept(inner) for name, inner in value.items()}
-        else:
-            sent[key] = value if key in _VALUES else with_order_kept(value)
+    return _rewritten(node, _with_fields_listed)
+
+
+def _with_fields_listed(sent: dict[str, Any]) -> dict[str, Any]:
     fields = sent.get("properties")
     if not isinstance(fields, dict) or list(fields) == sorted(fields) or sent.get("additionalProperties"):
         return sent

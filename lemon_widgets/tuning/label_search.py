@@ -57,9 +57,8 @@ class LabelSearch:
         candidates = [each for start in range(len(problem.starts)) for each in self._candidates(start)]
         rows = self._unshown(candidates) or self._unshown([])  # a row is never shown to itself
         trials.expect(len(rows) + 2 * len(problem.held_out) + _ROWS_TO_PICK_ON * (len(candidates) - 1))
-        for candidate in candidates[
-            ::2
-        ]:  # all is embedded first, so that the server need not swap its two models
+        # All is embedded first, so that the server need not swap its two models.
+        for candidate in candidates[::2]:
             trials.rows(_with(candidate, ask_share=0), [*problem.searched, *problem.held_out])
         few = rows[: min(_ROWS_TO_PICK_ON, max(trials.affordable() // (2 * len(candidates)), 1))]
         rivals = {each: trials.results(each, few, keep=trials.kept()) for each in self._as_given()}
@@ -79,10 +78,7 @@ class LabelSearch:
         means = [fmean(own.values()) if own else -math.inf for own in scores]
         place = next(at for at, mean in enumerate(means) if mean >= max(means) - _ONE_POINT)
         result = self._result(options[place], scores[place], fitted, rivals)
-        is_chosen = result is options[place]
-        options = [_of_share(each) for each in options]
-        result = result if is_chosen else result and named(result, problem.name)
-        options[place] = result if result and is_chosen else options[place]
+        options = [each if each is result else _of_share(each) for each in options]
         self._lines[:0] = [
             trial_line(each.preset, list(own.values()), chosen=each is result)
             for each, own in zip(options, scores, strict=True)
@@ -203,7 +199,7 @@ class LabelSearch:
         }
         rival = min(leads, key=lambda each: sum(leads[each]))
         if _is_convincing([-lead for lead in leads[rival]]):
-            return None if rival == self._start else rival
+            return None if rival == self._start else named(rival, self._problem.name)
         commonest = Counter(self._right.values()).most_common(1)[0][0]
         guessed = self._trials.always(commonest, fitted)
         has_learnt = _is_convincing(
